@@ -1,0 +1,224 @@
+"""Alarms that say in plain words what went wrong in a run, and what to try."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from statistics import fmean, median
+from typing import Any
+
+_STATE_VERSION = 1
+_WATCHED = (
+    "rank/global",
+    "rank/gap",
+    "rank/gap_low",
+    "features/actor_rank",
+    "features/actor_dormant",
+    "features/critic_dormant",
+    "jitter/joint",
+    "jitter/power",
+)
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """One finding, at the iteration that confirmed it."""
+
+    name: str
+    iteration: int
+    message: str
+
+
+@dataclass(frozen=True)
+class AlarmThresholds:
+    """When alarms fire. References such as a peak are medians of `patience` measurements, taken after the warm-up."""
+
+    warmup_iterations: int = 40
+    """Ignored altogether: ranks fall from their random start, and a robot that cannot stand has no gait."""
+    patience: int = 3
+    """Measurements in a row that must agree."""
+    collapse_ratio: float = 0.5
+    """Of the peak of the policy's rank, or of the actor's feature rank."""
+    collapse_floor: float = 0.25
+    """Of the highest possible rank; catches a collapse that was over before the warm-up ended."""
+    inflation_ratio: float = 1.3
+    """Of the feature rank when the gap was widest: about half the 66% rise that over-training gave in the paper."""
+    established_gap: float = 0.5
+    """A smaller gap, or one whose interval holds 0, is not there to be lost."""
+    vanished_ratio: float = 0.25
+    """Of the widest gap."""
+    dormant_share: float = 0.4
+    """A fresh ReLU layer may have a fifth of its units dormant; ELU and LayerNorm have next to none."""
+    jitter_ratio: float = 2.0
+    """Of the lowest jitter, and of the absolute power at that time."""
+    jitter_floor: float = 0.04
+    """About three times what leakage alone gives a smooth gait."""
+    motion_floor: float = 0.03
+    """RMS joint motion in rad. Below it the robot stands, and jitter is a ratio of two noises."""
+    starved_patience: int = 5
+    """Measurements in a row without a gap."""
+    discriminator_accuracy: float = 0.98
+    style_floor: float = 0.1
+    """The style reward of a discriminator score of −0.9, where −1 is certainty."""
+    style_progress: float = 0.01
+    """A style reward that gains this much between the halves of the window is still being learned."""
+    discriminator_window: int = 40
+    """Logged values of the style reward that are judged together."""
+
+
+class HealthAlarms:
+    """Feed it each iteration's scalars, whichever there are. An alarm fires once, and again only after it cleared."""
+
+    def __init__(self, thresholds: AlarmThresholds | None = None) -> None:
+        self.thresholds = thresholds or AlarmThresholds()
+        self.fired: list[Alarm] = []
+        self._recent: dict[str, list[float]] = {}
+        self._references: dict[str, float] = {}
+        self._streaks: dict[str, int] = {}  # Positive: checks failed in a row. Negative: checks passed in a row.
+        self._active: list[str] = []
+
+    def update(self, iteration: int, scalars: Mapping[str, float]) -> list[Alarm]:
+        """The alarms that this iteration raises. `fired` keeps them all."""
+        limits = self.thresholds
+        if iteration < limits.warmup_iterations:
+            return []
+        fresh = {tag: float(value) for tag, value in scalars.items() if math.isfinite(value)}
+        lengths = dict.fromkeys(_WATCHED, limits.patience)
+        lengths |= dict.fromkeys(("amp/style_reward", "amp/accuracy"), limits.discriminator_window)
+        for tag, length in lengths.items():
+            if tag in fresh:
+                self._recent[tag] = [*self._recent.get(tag, []), fresh[tag]][-length:]
+        # Each check gives None when it has nothing to judge, "" when all is well, and otherwise its message.
+        checks = (
+            ("rank_collapse", self._collapse(fresh), limits.patience),
+            ("rank_inflation", self._inflation(fresh), limits.patience),
+            ("dormant_units", self._dormant(fresh), limits.patience),
+            ("rising_jitter", self._jitter(fresh), limits.patience),
+            ("starved_phase", self._starved(scalars), limits.starved_patience),
+            ("discriminator_won", self._discriminator(fresh), limits.patience),
+        )
+        new = []
+        for name, message, patience in checks:
+            if message is None:
+                continue
+            streak = self._streaks.get(name, 0)
+            streak = self._streaks[name] = max(streak, 0) + 1 if message else min(streak, 0) - 1
+            if streak >= patience and name not in self._active:
+                self._active.append(name)
+                new.append(Alarm(name, iteration, message))
+            elif streak <= -patience and name in self._active:
+                self._active.remove(name)
+        self.fired += new
+        return new
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain values from which `load_state_dict` goes on exactly."""
+        return {
+            "version": _STATE_VERSION,
+            "fired": [asdict(alarm) for alarm in self.fired],
+            "recent": dict(self._recent),
+            "references": dict(self._references),
+            "streaks": dict(self._streaks),
+            "active": list(self._active),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Undo `state_dict`."""
+        if state["version"] > _STATE_VERSION:
+            raise ValueError(f"The alarms' state has version {state['version']}: upgrade gaitscope to read it.")
+        self.fired = [Alarm(**alarm) for alarm in state["fired"]]
+        self._recent, self._references = dict(state["recent"]), dict(state["references"])
+        self._streaks, self._active = dict(state["streaks"]), list(state["active"])
+
+    def _typical(self, tag: str) -> float:
+        """The median of the last measurements; NaN, which fails every comparison, until there are enough."""
+        values = self._recent.get(tag, [])
+        return median(values) if len(values) >= self.thresholds.patience else math.nan
+
+    def _collapse(self, now: dict[str, float]) -> str | None:
+        limits, change = self.thresholds, ""
+        names = {"features/actor_rank": "The actor's feature rank", "rank/global": "The policy's rank"}
+        if not names.keys() & now.keys():
+            return None
+        if now.get("rank/global", math.inf) < limits.collapse_floor * now.get("rank/max", 0.0):
+            change = f"The policy's rank is {now['rank/global']:.1f} of a possible {now['rank/max']:.0f}"
+        for tag, name in names.items():
+            if self._typical(tag) > self._references.get(tag, 0.0):
+                self._references[tag] = self._typical(tag)
+            if now.get(tag, math.inf) < limits.collapse_ratio * self._references.get(tag, 0.0):
+                change = f"{name} fell from {self._references[tag]:.1f} to {now[tag]:.1f}"
+        return change and (
+            f"{change}: the policy responds along only a few directions. "
+            "Try a lower learning rate, fewer PPO epochs, or a network with LayerNorm such as SimBa."
+        )
+
+    def _inflation(self, now: dict[str, float]) -> str | None:
+        if "rank/gap" not in now or "features/actor_rank" not in now:
+            return None
+        limits, gap, rank = self.thresholds, self._typical("rank/gap"), self._typical("features/actor_rank")
+        if self._typical("rank/gap_low") > 0 and gap > self._references.get("gap", limits.established_gap):
+            self._references |= {"gap": gap, "rank_at_gap": rank}
+        gap, rank = self._references.get("gap", math.nan), self._references.get("rank_at_gap", math.nan)
+        if now["rank/gap"] < limits.vanished_ratio * gap and now["features/actor_rank"] > limits.inflation_ratio * rank:
+            return (
+                f"The actor's feature rank rose from {rank:.1f} to {now['features/actor_rank']:.1f} while the "
+                f"swing-stance gap fell from {gap:+.2f} to {now['rank/gap']:+.2f}. That is a sign of over-training, "
+                "which the reward may not show. Try fewer PPO epochs, or an earlier checkpoint."
+            )
+        return ""
+
+    def _dormant(self, now: dict[str, float]) -> str | None:
+        shares = {name: now[tag] for name in ("actor", "critic") if (tag := f"features/{name}_dormant") in now}
+        if not shares:
+            return None
+        name = max(shares, key=lambda network: shares[network])
+        if shares[name] > self.thresholds.dormant_share:
+            return (
+                f"{shares[name]:.0%} of the units in the {name}'s last hidden layer are dormant. "
+                "Try a lower learning rate, normalised observations, or ELU or LayerNorm in place of plain ReLU."
+            )
+        return ""
+
+    def _jitter(self, now: dict[str, float]) -> str | None:
+        limits = self.thresholds
+        if "jitter/joint" not in now or now.get("jitter/motion_rms", math.inf) < limits.motion_floor:
+            return None
+        if self._typical("jitter/joint") < self._references.get("jitter", math.inf):
+            power = self._typical("jitter/power")
+            self._references |= {"jitter": self._typical("jitter/joint"), "power": power if power > 0 else 0.0}
+        jitter, lowest = now["jitter/joint"], self._references.get("jitter", math.inf)
+        # The share also rises when the stride merely shrinks, so the shaking itself must have grown.
+        louder = now.get("jitter/power", math.inf) > limits.jitter_ratio * self._references.get("power", 0.0)
+        if louder and jitter > max(limits.jitter_floor, limits.jitter_ratio * lowest):
+            return (
+                f"Joint jitter rose from {lowest:.1%} to {jitter:.1%} of the joints' power, and may shake a real "
+                "robot. Try a stronger action-rate reward, the Lipschitz penalty, or an earlier checkpoint."
+            )
+        return ""
+
+    def _starved(self, scalars: Mapping[str, float]) -> str | None:
+        counts = {phase: scalars[tag] for phase in ("swing", "stance") if (tag := f"rank/count_{phase}") in scalars}
+        if not counts:
+            return None
+        phase = min(counts, key=lambda name: counts[name])
+        if math.isnan(scalars.get(f"rank/{phase}", 0.0)) and not math.isnan(scalars.get("rank/global", 0.0)):
+            return (
+                f"The {phase} phase had only {counts[phase]:.0f} recent states, so the gap cannot be measured. Check "
+                "in the footfall picture that the robot steps. A very clean trot does this too: then read the "
+                "per-leg ranks, or use more environments."
+            )
+        return ""
+
+    def _discriminator(self, now: dict[str, float]) -> str | None:
+        limits, style = self.thresholds, self._recent.get("amp/style_reward", [])
+        accuracy = self._recent.get("amp/accuracy")
+        if "amp/style_reward" not in now or not accuracy or len(style) < max(limits.discriminator_window, 2):
+            return None
+        early, late = fmean(style[: len(style) // 2]), fmean(style[len(style) // 2 :])
+        stuck = late < limits.style_floor and late - early < limits.style_progress
+        if stuck and fmean(accuracy) > limits.discriminator_accuracy:
+            return (
+                f"The discriminator has won outright: it is right {fmean(accuracy):.1%} of the time, and the style "
+                f"reward is stuck at {late:.2f}, which teaches nothing. Try a larger gradient penalty or a lower "
+                "learning rate for it, and check that the robot can follow the clips at the commanded speeds."
+            )
+        return ""

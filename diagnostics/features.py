@@ -1,0 +1,41 @@
+"""Health of a network's last hidden layer."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .probe import Probe
+from .spectra import entropy_rank, singular_values, threshold_rank
+
+DORMANT_LEVEL = 0.1
+"""A unit is dormant when its mean |h| is at most this share of the layer's."""
+
+
+def feature_health(features: Tensor) -> dict[str, float]:
+    """Effective rank, PCA rank, srank and dormant share of (B, H) uncentred features."""
+    values = singular_values(features)
+    activity = features.abs().mean(0)
+    dormant = (activity <= DORMANT_LEVEL * activity.mean()).double().mean()
+    return {
+        "rank": float(entropy_rank(values)),
+        "pca_rank": threshold_rank(values**2),
+        "srank": threshold_rank(values),
+        "dormant": float(dormant) if activity.isfinite().all() else math.nan,
+    }
+
+
+def network_health(name: str, probe: Probe, obs: Tensor, jacobians: Tensor) -> dict[str, float]:
+    """The `features/` tags of one network, from (B, D) raw observations and (n, A, D) Jacobians."""
+    features = probe.features(obs)
+    health = {} if features is None else feature_health(features)
+    health["jacobian_norm"] = float(torch.linalg.vector_norm(jacobians, dim=(1, 2)).mean())
+    if parameters := probe.parameters():
+        health["weight_norm"] = _norm(parameters)
+    if probe.head is not None:
+        health["head_norm"] = _norm(list(probe.head.parameters()))
+    return {f"features/{name}_{key}": value for key, value in health.items()}
+
+
+def _norm(parameters: list[torch.nn.Parameter]) -> float:
+    return math.hypot(*(float(torch.linalg.vector_norm(parameter.detach())) for parameter in parameters))

@@ -1,0 +1,73 @@
+"""Labels for states: the support phase, and the place in the gait cycle."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+
+def as_array(values: Tensor | ArrayLike) -> np.ndarray:
+    """A tensor from any device, or anything array-like, as a numpy array. It may share memory."""
+    return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else np.asarray(values)
+
+
+def as_flags(values: Tensor | ArrayLike, name: str) -> np.ndarray:
+    """Booleans, or zeros and ones, as a boolean array. Forces passed by mistake are refused."""
+    array = as_array(values)
+    if array.dtype != bool and not ((array == 0) | (array == 1)).all():
+        raise ValueError(f"{name} must be boolean. For foot contacts, pass `vertical_force > 1.0`.")
+    return array.astype(bool, copy=False)
+
+
+def phase_masks(contacts: np.ndarray) -> dict[str, np.ndarray]:
+    """(B,) membership of each support phase, from (B, feet) contacts.
+
+    Swing has fewer than half the feet down and stance more than half. A biped is the exception: single support is
+    its swing, and flight is a phase of its own.
+    """
+    feet = contacts.shape[-1]
+    down = np.zeros(len(contacts), np.int16)
+    for foot in contacts.T:  # Far faster than a sum along so short an axis.
+        down += foot
+    if feet == 2:
+        return {"swing": down == 1, "stance": down == 2, "flight": down == 0}
+    masks = {"swing": 2 * down < feet, "stance": 2 * down > feet}
+    if feet % 2 == 0:
+        masks["double" if feet == 4 else "half"] = 2 * down == feet
+    return masks
+
+
+def starved_message(phase: str, count: int, needed: int) -> str:
+    """Says why a phase has no rank."""
+    return f"The {phase} phase is starved: it has {count} states and needs {needed}, so its rank is NaN."
+
+
+class StrideClock:
+    """Estimates the gait phase from one foot: steps since its touchdown, over the length of its previous stride."""
+
+    MAX_ENVS = 1024
+    """Only this many environments are followed, which bounds memory."""
+    _NEVER = -(10**6)
+
+    def __init__(self) -> None:
+        # Per environment: contact at the last two steps, then the last two touchdowns, in steps before now.
+        self.memory = np.zeros((4, 0), np.int32)
+
+    def advance(self, contact: np.ndarray) -> np.ndarray:
+        """(T, N) contact of the foot -> (T, N) phase in [0, 1); NaN before a whole stride, or when one is overdue."""
+        phase = np.full(contact.shape, np.nan, np.float32)
+        contact = contact[:, : self.MAX_ENVS]
+        steps, envs = contact.shape
+        if self.memory.shape[1] != envs:
+            self.memory = np.tile(np.array([[1], [1], [self._NEVER], [self._NEVER]], np.int32), (1, envs))
+        down = np.concatenate([self.memory[:2] > 0, contact])
+        touchdown = down[2:] & ~(down[1:-1] | down[:-2])  # A bounce of one step starts no stride.
+        time = np.arange(steps, dtype=np.int32)[:, None]
+        last = np.maximum.accumulate(np.where(touchdown, time, self.memory[2]))
+        before = np.concatenate([self.memory[2:3], last[:-1]])
+        previous = np.maximum.accumulate(np.where(touchdown, before, self.memory[3]))
+        age, stride = time - last, last - previous
+        np.divide(age, stride, out=phase[:, :envs], where=(age < stride) & (previous > self._NEVER))
+        touchdowns = np.maximum(np.stack([last[-1], previous[-1]]) - steps, self._NEVER)
+        self.memory = np.concatenate([down[-2:], touchdowns], dtype=np.int32)
+        return phase

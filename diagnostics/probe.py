@@ -1,0 +1,86 @@
+"""A read-only view of a network: its Jacobians and its last hidden layer."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+Network = Callable[[Tensor], Tensor]
+
+
+@contextmanager
+def _evaluating(network: Network | None) -> Iterator[None]:
+    """Evaluation mode for a while, so that dropout draws no random numbers and running statistics stay put."""
+    training = [module for module in network.modules() if module.training] if isinstance(network, nn.Module) else []
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+class Probe:
+    """Looks into a network without changing its parameters, gradients or mode. Results are on the CPU.
+
+    Args:
+        network: (B, D) normalised observations -> (B, A) mean actions or values. Rows must be independent.
+        normalizer: Raw -> normalised observations, affine in each input, or None.
+        head: The linear layer whose input is "the features"; by default the last one in `network`. Where it is fed
+            more than B rows, as in a mirror-averaged actor, the first B count.
+    """
+
+    def __init__(self, network: Network, normalizer: Network | None = None, head: nn.Module | None = None) -> None:
+        if head is None and isinstance(network, nn.Module):
+            head = next((module for module in reversed([*network.modules()]) if isinstance(module, nn.Linear)), None)
+        self.network = network
+        self.normalizer = normalizer
+        self.head = head
+
+    def parameters(self) -> list[nn.Parameter]:
+        """The network's parameters; none for a plain function."""
+        return list(self.network.parameters()) if isinstance(self.network, nn.Module) else []
+
+    def normalize(self, obs: Tensor) -> Tensor:
+        """(B, D) raw observations as the network sees them, on its device."""
+        if parameters := self.parameters():
+            obs = obs.to(parameters[0])
+        if self.normalizer is None:
+            return obs
+        with torch.no_grad(), _evaluating(self.normalizer):
+            return self.normalizer(obs)
+
+    def input_scale(self, obs: Tensor) -> Tensor:
+        """(D,) how far one standard deviation of each raw input in (B, D) `obs` moves the network's input."""
+        inputs = self.normalize(obs)
+        return (inputs - inputs.mean(0)).square().mean(0).sqrt().cpu()
+
+    def jacobians(self, obs: Tensor) -> Tensor:
+        """(B, A, D) derivatives of the output by the normalised observation, at (B, D) raw observations."""
+        with torch.inference_mode(False), torch.enable_grad(), _evaluating(self.network):
+            inputs = self.normalize(obs).detach().clone().requires_grad_()
+            outputs = self.network(inputs)
+            if outputs.ndim not in (1, 2) or len(outputs) != len(inputs):
+                raise ValueError(f"The policy must map (B, D) to (B, A); {tuple(inputs.shape)} gave {outputs.shape}.")
+            if not outputs.requires_grad:
+                raise ValueError("The policy's output has no gradient. Remove any no_grad or detach from its forward.")
+            # Rows are independent, so one backward pass per output serves the whole batch. Sums stand in for
+            # `grad_outputs`, whose first use makes torch import sympy.
+            totals = outputs.reshape(len(inputs), -1).sum(0)
+            rows = [torch.autograd.grad(total, inputs, retain_graph=True, materialize_grads=True) for total in totals]
+        return torch.stack([row.detach() for (row,) in rows], dim=1).cpu()
+
+    def features(self, obs: Tensor) -> Tensor | None:
+        """(B, H) input of the head at (B, D) raw observations, or None where the head cannot be observed."""
+        if self.head is None or isinstance(self.head, torch.jit.ScriptModule):
+            return None
+        seen: list[Tensor] = []
+        hook = self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+        try:
+            with torch.no_grad(), _evaluating(self.network):
+                self.network(self.normalize(obs))
+        finally:
+            hook.remove()
+        return seen[0].reshape(-1, seen[0].shape[-1])[: len(obs)].cpu() if seen else None

@@ -1,0 +1,175 @@
+"""Follows a training run: keeps recent states, and measures today's networks on them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .features import network_health
+from .measurement import CYCLE_BINS, GroupJacobians, Measurement, cycle_rows
+from .phases import StrideClock, as_array, as_flags, phase_masks, starved_message
+from .pool import StatePool, group_masks
+from .probe import Probe
+
+_STATE_VERSION = 1
+
+
+class Watcher:
+    """Call `record` at every iteration, and `measure` now and then. Neither touches a network or a global RNG.
+
+    Args:
+        foot_names: In the order of the contacts' last axis.
+        leg_actions: For each foot, the indices of its leg's actions; adds the `rank_leg/` tags.
+        input_groups: Observation columns by name, for the picture of which inputs each phase depends on.
+        seed: Of the private random numbers.
+        states: How many states each phase averages. Ranks compare only at equal values.
+        min_states: A phase with fewer states in the pooled iterations is starved.
+        feature_states: How many states the feature ranks see. Keep it above the width of the last hidden layer.
+        resamples: Bootstrap draws.
+    """
+
+    def __init__(
+        self,
+        foot_names: Sequence[str],
+        leg_actions: Sequence[Sequence[int]] | None = None,
+        input_groups: Mapping[str, Sequence[int]] | None = None,
+        seed: int = 0,
+        *,
+        states: int = 64,
+        min_states: int = 128,
+        feature_states: int = 512,
+        resamples: int = 48,
+    ) -> None:
+        if not foot_names or len(set(foot_names)) != len(foot_names):
+            raise ValueError(f"foot_names must name each foot once, got {list(foot_names)}.")
+        if leg_actions is not None and len(leg_actions) != len(foot_names):
+            raise ValueError(f"leg_actions needs one list per foot: {len(foot_names)}, not {len(leg_actions)}.")
+        if states < 2 or resamples < 8 or seed < 0:
+            raise ValueError("states must be at least 2, resamples at least 8, and seed at least 0.")
+        self._feet = list(foot_names)
+        self._legs = {} if leg_actions is None else dict(zip(foot_names, map(_indices, leg_actions), strict=True))
+        self._inputs = {name: _indices(columns) for name, columns in (input_groups or {}).items()}
+        self._seed, self._states, self._resamples = seed, states, resamples
+        self._min_states = max(min_states, states)
+        self._pool = StatePool(self._feet, states, max(feature_states, states))
+        self._clock = StrideClock()
+        self._records = 0
+
+    def record(self, obs: Tensor, contacts: Tensor, moving: Tensor | None = None, cycle: Tensor | None = None) -> None:
+        """Take in one iteration's rollout. What is kept is copied, and forgotten ten calls later.
+
+        Args:
+            obs: (T, N, D) raw observations of the actor.
+            contacts: (T, N, feet) bool, at the instant of each observation.
+            moving: (T, N) bool: upright, under a command to move. By default every state is.
+            cycle: (T, N) gait phase in [0, 1). By default it is estimated from the first foot's touchdowns.
+        """
+        obs, down = torch.as_tensor(obs), as_flags(contacts, "contacts")
+        shape = tuple(obs.shape[:2])
+        if obs.ndim != 3 or not obs.numel() or down.shape != (*shape, len(self._feet)):
+            raise ValueError(
+                f"record needs obs (T, N, D) and contacts (T, N, {len(self._feet)}); "
+                f"got {tuple(obs.shape)} and {down.shape}."
+            )
+        active = np.ones(shape, bool) if moving is None else as_flags(moving, "moving")
+        phase = self._clock.advance(down[..., 0]) if cycle is None else as_array(cycle)
+        if active.shape != shape or phase.shape != shape:
+            raise ValueError(f"moving and cycle must have shape {shape}; got {active.shape} and {phase.shape}.")
+        self._records += 1
+        self._pool.add(obs, down, active, phase, self._rng(0))
+
+    def measure(
+        self, actor_probe: Probe, critic_probe: Probe | None = None, critic_obs: Tensor | None = None
+    ) -> Measurement:
+        """Ranks and feature health of the networks as they are now, on the recorded states.
+
+        `critic_obs` is (..., D) raw observations of the critic, such as the last rollout's; by default the actor's.
+        """
+        if not self._records:
+            raise RuntimeError("There are no states to measure on. Call record first.")
+        states, counts, rng = self._pool.sample(), self._pool.counts(), self._rng(1)
+        result = Measurement(foot_names=self._feet)
+        finite = np.isfinite(states["obs"]).all(1)
+        if not finite.all():
+            result.messages.append(f"{(~finite).sum()} sampled observations are not finite, so ranks may be NaN.")
+        obs, overall = torch.from_numpy(states["obs"]), slice(self._pool.overall)
+
+        masks = group_masks(states["contacts"], states["moving"], self._feet) | {"global": np.ones(len(obs), bool)}
+        fed = [group for group in masks if counts[group] >= self._min_states]
+        rows = {group: masks[group].nonzero()[0][: self._states] for group in fed}
+        rows |= cycle_rows(states["cycle"][overall], states["moving"][overall])
+        used = np.unique(np.concatenate([np.arange(min(self._states, len(obs))), *rows.values()]))
+        jacobians = actor_probe.jacobians(obs[used])
+        self._check_indices(*jacobians.shape[1:])
+        groups = GroupJacobians(jacobians, {group: np.searchsorted(used, members) for group, members in rows.items()})
+        if any(map(math.isnan, groups.ranks.values())) and finite.all():
+            result.messages.append("The policy's Jacobian is not finite: check its weights.")
+
+        phases = list(phase_masks(states["contacts"][:0]))
+        scale = actor_probe.input_scale(obs[overall])
+        tags = {"rank/": {group: groups.rank(group) for group in (*phases, "global")}, "rank_moving/": {}}
+        for prefix, tag in (("", "rank/"), ("moving/", "rank_moving/")):
+            figures, messages = groups.gap(prefix, states["env"][used], self._resamples, rng)
+            tags[tag] |= figures
+            result.messages += [message for message in messages if message not in result.messages]
+            for group in (prefix + "swing", prefix + "stance"):
+                if group not in rows and (not prefix or group.removeprefix(prefix) in rows):
+                    result.messages.append(starved_message(group.replace("/", " "), counts[group], self._min_states))
+        tags["rank/"] |= {f"count_{phase}": counts[phase] for phase in phases} | {"max": min(jacobians.shape[1:])}
+        tags["rank_moving/"] |= {f"count_{phase}": counts[f"moving/{phase}"] for phase in ("swing", "stance")}
+        tags["rank_moving/"]["share"] = counts["moving"] / counts["global"]
+        tags |= {"rank_per_std/": groups.per_std(scale), "rank_per_state/": groups.per_state()}
+        tags |= {f"rank_foot/{foot}_": groups.foot(foot) for foot in self._feet}
+        tags |= {f"rank_leg/{foot}_": groups.foot(foot, actions) for foot, actions in self._legs.items() if actions}
+        result.scalars = {tag + name: float(value) for tag, values in tags.items() for name, value in values.items()}
+
+        result.scalars |= network_health("actor", actor_probe, obs[overall], jacobians[: self._states])
+        if critic_probe is not None:
+            seen = obs[overall] if critic_obs is None else self._subsample(critic_obs, rng)
+            result.scalars |= network_health("critic", critic_probe, seen, critic_probe.jacobians(seen[: self._states]))
+
+        shown = [phase for phase in phases if math.isfinite(groups.rank(phase))]
+        shares = groups.input_shares(scale, self._inputs or _column_blocks(obs.shape[1]))
+        result.singular_values = {phase: groups.values[phase] for phase in shown}
+        result.input_shares = {phase: shares[phase] for phase in shown}
+        result.cycle_ranks = np.array([groups.rank(f"cycle/{index}") for index in range(CYCLE_BINS)])
+        return result
+
+    def state_dict(self) -> dict[str, Any]:
+        """Tensors and plain values from which a watcher with the same arguments goes on exactly."""
+        clock = torch.tensor(self._clock.memory)
+        return {"version": _STATE_VERSION, "records": self._records, "clock": clock, **self._pool.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Undo `state_dict`."""
+        if state["version"] > _STATE_VERSION:
+            raise ValueError(f"The watcher's state has version {state['version']}: upgrade gaitscope to read it.")
+        self._records = state["records"]
+        self._clock.memory = as_array(state["clock"])
+        self._pool.load_state_dict(state)
+
+    def _rng(self, stream: int) -> np.random.Generator:
+        # Derived from the iteration, so that how often one measures changes no later figure.
+        return np.random.default_rng([self._seed, self._records, stream])
+
+    def _subsample(self, obs: Tensor, rng: np.random.Generator) -> Tensor:
+        flat = obs.detach().flatten(0, -2)
+        return flat[rng.choice(len(flat), min(len(flat), self._pool.overall), replace=False)]
+
+    def _check_indices(self, actions: int, inputs: int) -> None:
+        for argument, sets, size in (("leg_actions", self._legs, actions), ("input_groups", self._inputs, inputs)):
+            for name, indices in sets.items():
+                if not all(0 <= index < size for index in indices):
+                    raise ValueError(f"{argument} for {name!r} must lie in 0 to {size - 1}, got {indices}.")
+
+
+def _indices(values: Sequence[int]) -> list[int]:
+    return [int(value) for value in values]
+
+
+def _column_blocks(width: int) -> dict[str, list[int]]:
+    """Stand-ins for named input groups: up to twelve runs of neighbouring columns."""
+    return {f"{part[0]}-{part[-1]}": part.tolist() for part in np.array_split(np.arange(width), min(width, 12))}
