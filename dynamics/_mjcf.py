@@ -1,0 +1,61 @@
+"""Reading a compiled MuJoCo model."""
+
+import mujoco
+import numpy as np
+
+from ._model import Body, Floats, Joint, JointKind, Model, Site
+
+_KINDS: dict[int, JointKind] = {
+    int(mujoco.mjtJoint.mjJNT_FREE): "free",
+    int(mujoco.mjtJoint.mjJNT_BALL): "ball",
+    int(mujoco.mjtJoint.mjJNT_SLIDE): "slide",
+    int(mujoco.mjtJoint.mjJNT_HINGE): "hinge",
+}
+
+
+def read_mujoco(m: mujoco.MjModel) -> Model:
+    if not isinstance(m, mujoco.MjModel):
+        raise TypeError(f"Expected a mujoco.MjModel, got {type(m).__name__}; Model.from_file loads a path.")
+    no_gravity = m.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY)
+    return Model(
+        bodies=tuple(_body(m, i) for i in range(m.nbody)),
+        sites=tuple(
+            Site(m.site(i).name, int(m.site_bodyid[i]), _floats(m.site_pos[i]), _floats(m.site_quat[i]))
+            for i in range(m.nsite)
+        ),
+        armature=_floats(m.dof_armature),
+        qpos0=_floats(m.qpos0),
+        gravity=(0.0, 0.0, 0.0) if no_gravity else _floats(m.opt.gravity),
+    )
+
+
+def _floats(array: np.ndarray) -> Floats:
+    return tuple(array.ravel().tolist())
+
+
+def _body(m: mujoco.MjModel, i: int) -> Body:
+    axes = np.empty((3, 3))
+    mujoco.mju_quat2Mat(axes.reshape(9), m.body_iquat[i])
+    return Body(
+        name=m.body(i).name,
+        parent=int(m.body_parentid[i]),
+        pos=_floats(m.body_pos[i]),
+        quat=_floats(m.body_quat[i]),
+        joints=tuple(_joint(m, m.body_jntadr[i] + k) for k in range(m.body_jntnum[i])),
+        mass=float(m.body_mass[i]),
+        com=_floats(m.body_ipos[i]),
+        inertia=_floats(axes * m.body_inertia[i] @ axes.T),
+    )
+
+
+def _joint(m: mujoco.MjModel, j: int) -> Joint:
+    kind, address = _KINDS[int(m.jnt_type[j])], int(m.jnt_qposadr[j])
+    return Joint(
+        name=m.joint(j).name,
+        kind=kind,
+        qpos_index=address,
+        dof_index=int(m.jnt_dofadr[j]),
+        axis=_floats(m.jnt_axis[j]),
+        anchor=_floats(m.jnt_pos[j]),
+        offset=-float(m.qpos0[address]) if kind in ("hinge", "slide") else 0.0,
+    )

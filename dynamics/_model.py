@@ -1,0 +1,176 @@
+"""A robot as plain, immutable data."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import hashlib
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import mujoco
+
+Floats: TypeAlias = tuple[float, ...]
+JointKind: TypeAlias = Literal["free", "ball", "slide", "hinge"]
+
+NQ = {"free": 7, "ball": 4, "slide": 1, "hinge": 1}
+NV = {"free": 6, "ball": 3, "slide": 1, "hinge": 1}
+NO_ROTATION = (1.0, 0.0, 0.0, 0.0)
+MAX_BODIES = 512
+MAX_DOFS = 128
+
+# Compiled torch graphs name a model by its digest, and may outlive the caller's reference to it.
+MODELS: dict[str, Model] = {}
+
+
+class Joint(NamedTuple):
+    """A hinge or slide moves by `multiplier * qpos[qpos_index] + offset`. A mimic joint has its leader's indices."""
+
+    name: str
+    kind: JointKind
+    qpos_index: int
+    dof_index: int
+    axis: Floats = (0.0, 0.0, 1.0)
+    anchor: Floats = (0.0, 0.0, 0.0)
+    multiplier: float = 1.0
+    offset: float = 0.0
+    mimic: bool = False
+
+
+class Body(NamedTuple):
+    """`pos` and `quat` are in the parent's frame; `com` and the row-major `inertia` about it in the body's."""
+
+    name: str
+    parent: int
+    pos: Floats = (0.0, 0.0, 0.0)
+    quat: Floats = NO_ROTATION
+    joints: tuple[Joint, ...] = ()
+    mass: float = 0.0
+    com: Floats = (0.0, 0.0, 0.0)
+    inertia: Floats = (0.0,) * 9
+
+
+class Site(NamedTuple):
+    name: str
+    body: int
+    pos: Floats = (0.0, 0.0, 0.0)
+    quat: Floats = NO_ROTATION
+
+
+def suggest(name: str, valid: Any) -> str:
+    """The end of a message about an unknown name."""
+    nearest = difflib.get_close_matches(str(name), list(valid), n=1, cutoff=0.0)
+    return f"did you mean {nearest[0]!r}?" if nearest else "there are none."
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """A kinematic tree in MuJoCo's coordinates. Body 0 is the world, and parents come before their children."""
+
+    bodies: tuple[Body, ...]
+    sites: tuple[Site, ...]
+    armature: Floats
+    qpos0: Floats
+    gravity: Floats = (0.0, 0.0, -9.81)
+    _digest: str = dataclasses.field(init=False, compare=False)
+    _frames: dict[str, int] = dataclasses.field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.nbody > MAX_BODIES or self.nv > MAX_DOFS:
+            raise ValueError(
+                f"The model has {self.nbody} bodies and {self.nv} degrees of freedom; the limits are {MAX_BODIES} and "
+                f"{MAX_DOFS}. Load the robot without the rest of its scene."
+            )
+        text = repr((self.bodies, self.sites, self.armature, self.qpos0, self.gravity))
+        object.__setattr__(self, "_digest", hashlib.sha256(text.encode()).hexdigest()[:24])
+        object.__setattr__(self, "_frames", self._index_frames())
+        MODELS.setdefault(self._digest, self)
+
+    @staticmethod
+    def from_mujoco(model: mujoco.MjModel) -> Model:
+        """Copy the tree of a compiled MuJoCo model. Later edits to that model are not seen."""
+        from ._mjcf import read_mujoco
+
+        return read_mujoco(model)
+
+    @staticmethod
+    def from_file(path: str | os.PathLike[str], floating_base: bool | None = None) -> Model:
+        """Load MJCF or URDF.
+
+        `floating_base=True` gives the root a free joint, `False` removes it, and `None` keeps what the file says.
+        """
+        from ._files import read_file
+
+        return read_file(path, floating_base)
+
+    @property
+    def nq(self) -> int:
+        return len(self.qpos0)
+
+    @property
+    def nv(self) -> int:
+        return len(self.armature)
+
+    @property
+    def nbody(self) -> int:
+        return len(self.bodies)
+
+    @property
+    def body_names(self) -> list[str]:
+        return [body.name for body in self.bodies]
+
+    @property
+    def site_names(self) -> list[str]:
+        return [site.name for site in self.sites]
+
+    @property
+    def joint_names(self) -> list[str]:
+        """The joints that have coordinates, in the order of `qpos`."""
+        return [joint.name for body in self.bodies for joint in body.joints if not joint.mimic]
+
+    @property
+    def mass(self) -> np.ndarray:
+        """(nbody,) in kg."""
+        return np.array([body.mass for body in self.bodies])
+
+    @property
+    def com(self) -> np.ndarray:
+        """(nbody, 3) centres of mass in m, each in its body's frame."""
+        return np.array([body.com for body in self.bodies])
+
+    @property
+    def inertia(self) -> np.ndarray:
+        """(nbody, 3, 3) in kg m², about each centre of mass, in the body's axes."""
+        return np.array([body.inertia for body in self.bodies]).reshape(-1, 3, 3)
+
+    def _index_frames(self) -> dict[str, int]:
+        """Bodies, then sites. A name that means two different frames needs its prefix."""
+        frames = {f"body:{body.name}": i for i, body in enumerate(self.bodies) if body.name}
+        frames |= {body.name: i for i, body in enumerate(self.bodies) if body.name}
+        for i, site in enumerate(self.sites, self.nbody):
+            if site.name:
+                frames[f"site:{site.name}"] = i
+                other = frames.setdefault(site.name, i)
+                if other != i and site != Site(site.name, other):
+                    del frames[site.name]
+        return frames
+
+    def _frame_index(self, name: str) -> int:
+        if name in self._frames:
+            return self._frames[name]
+        if f"site:{name}" in self._frames:
+            raise ValueError(f"{name!r} is both a body and a site; write 'body:{name}' or 'site:{name}'.")
+        raise ValueError(f"The model has no body or site {name!r}; {suggest(name, self._frames)}")
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.bodies, self.sites, self.armature, self.qpos0, self.gravity)
+
+    def __repr__(self) -> str:
+        return f"Model(nbody={self.nbody}, nq={self.nq}, nv={self.nv}, mass={self.mass.sum():.4g} kg)"
