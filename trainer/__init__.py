@@ -1,1 +1,1 @@
-"""gaitscope."""
+"""PPO with AMP, runs and checkpoints, evaluation, comparison, and the command line."""

@@ -1,0 +1,103 @@
+"""Action modes: how the policy's output becomes torque. Zero always holds the standing pose."""
+
+from typing import Protocol
+
+import numpy as np
+
+from ..dynamics import fuse
+from .errors import InputError
+from .observations import Mirror
+from .robots import Robot
+from .robots.gains import GRAVITY
+
+ACTION_LIMIT = 10.0  # far outside any gait: it only keeps a wild policy's numbers bounded
+
+
+class ActionMode(Protocol):
+    size: int
+    leg_actions: list[list[int]]  # per leg, its entries of the action
+
+    def mirror(self, joints: Mirror, feet: Mirror) -> Mirror: ...
+
+    def control(self, action: np.ndarray, qpos: np.ndarray, gain_factor: np.ndarray) -> dict[str, np.ndarray]:
+        """Arguments of `BatchEnvPool.control_step`. `gain_factor` (N, J) is the randomised share of the gains."""
+        ...
+
+    def for_torque(self, torque: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
+        """The action that gives `torque` (B, J) in this state, under nominal gains."""
+        ...
+
+
+class JointTargets:
+    """target = pose + scale * action, under PD control. Targets are not clipped to the joint ranges."""
+
+    def __init__(self, robot: Robot) -> None:
+        self.robot, self.size = robot, len(robot.pose)
+        self.leg_actions = [list(leg.joints) for leg in robot.legs]
+
+    def mirror(self, joints: Mirror, feet: Mirror) -> Mirror:
+        return joints
+
+    def control(self, action: np.ndarray, qpos: np.ndarray, gain_factor: np.ndarray) -> dict[str, np.ndarray]:
+        return {"targets": self.robot.pose + self.robot.action_scale * action}
+
+    def for_torque(self, torque: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
+        robot = self.robot
+        return (qpos[:, 7:] + (torque + robot.kd * qvel[:, 6:]) / robot.kp - robot.pose) / robot.action_scale
+
+
+class FootImpedance:
+    """Each foot hangs on a spring and damper from a target in the base frame, which the action moves.
+
+    tau = J' (k (target - foot) - d J qdot - weight / feet) + g(q). J and g are taken once per control step, and
+    the spring and damper act at the physics rate. Joints outside the legs hold their pose under PD control.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        if any(len(leg.joints) != 3 for leg in robot.legs):
+            raise InputError("task.action=impedance needs three joints in each leg; use task.action=position.")
+        self.robot, self.size = robot, 3 * len(robot.legs)
+        self.leg_actions = np.arange(self.size).reshape(-1, 3).tolist()
+        self._joints = np.array([joint for leg in robot.legs for joint in leg.joints])
+        lever = robot.legs[0].length / 2
+        self.scale = lever * robot.action_scale[self._joints].mean()  # m per unit of action
+        self.stiffness, self.damping = (gain[self._joints].mean() / lever**2 for gain in (robot.kp, robot.kd))
+        self._rest = (robot.stance - [0, 0, robot.height]).ravel()
+        self._held = np.ones(len(robot.pose))
+        self._held[self._joints] = 0
+        outputs = ["frame_pos", "frame_rot", "jacobian", "rnea"]
+        self._kernel = fuse(robot.dynamics, outputs, frames=[robot.base, *robot.foot_sites])
+
+    def mirror(self, joints: Mirror, feet: Mirror) -> Mirror:
+        return (3 * feet[0][:, None] + np.arange(3)).ravel(), np.tile([1.0, -1.0, 1.0], len(feet[0]))
+
+    def _linearize(self, qpos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The feet's Jacobian (B, 3 feet, J) in the base frame, and the torque (B, J) of a zero action at rest."""
+        still = np.zeros((len(qpos), qpos.shape[1] - 1), np.float32)
+        out = self._kernel.numpy(np.ascontiguousarray(qpos, np.float32), still, still)
+        rotation = out["frame_rot"][:, 0]
+        feet = ((out["frame_pos"][:, 1:] - qpos[:, None, :3]) @ rotation).reshape(len(qpos), -1)
+        jacobian = (rotation.mT[:, None] @ out["jacobian"][:, 1:, :3, 6:]).reshape(len(qpos), self.size, -1)
+        jacobian = jacobian * (1 - self._held)
+        support = np.tile(-rotation[:, 2], len(self.robot.legs)) * self.robot.mass * GRAVITY / len(self.robot.legs)
+        force = self.stiffness * (self._rest - feet) + support
+        return jacobian, (force[:, None] @ jacobian)[:, 0] + out["rnea"][:, 6:]
+
+    def control(self, action: np.ndarray, qpos: np.ndarray, gain_factor: np.ndarray) -> dict[str, np.ndarray]:
+        jacobian, torque = self._linearize(qpos)
+        gram, factor = jacobian.mT @ jacobian, gain_factor[:, :, None]
+        return {
+            "targets": np.where(self._held, self.robot.pose, qpos[:, 7:]),
+            "feedforward": gain_factor * (torque + self.stiffness * self.scale * (action[:, None] @ jacobian)[:, 0]),
+            "stiffness": factor * (self.stiffness * gram + np.diag(self._held * self.robot.kp)),
+            "damping": factor * (self.damping * gram + np.diag(self._held * self.robot.kd)),
+        }
+
+    def for_torque(self, torque: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
+        jacobian, rest = self._linearize(qpos)
+        normal = jacobian @ jacobian.mT + 1e-5 * np.eye(self.size)
+        force = np.linalg.solve(normal, jacobian @ (torque - rest)[..., None])
+        return (force + self.damping * jacobian @ qvel[:, 6:, None])[..., 0] / (self.stiffness * self.scale)
+
+
+ACTION_MODES: dict[str, type[JointTargets | FootImpedance]] = {"position": JointTargets, "impedance": FootImpedance}

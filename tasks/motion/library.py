@@ -1,0 +1,50 @@
+"""Reference clips laid end to end at the control rate, for AMP, for starts and for the warm start."""
+
+import numpy as np
+
+from ..errors import InputError
+from ..kinematics import Features, quat_multiply, rotate_planar, yaw_of, yaw_quat
+from ..robots import Robot
+from .clip import Clip
+
+
+class MotionLibrary:
+    """Float32 arrays with a row per frame. Each frame is moved to the origin and turned to face +x."""
+
+    def __init__(self, robot: Robot, clips: list[Clip], control_rate: float) -> None:
+        clips = [clip.resampled(control_rate) for clip in clips]
+        if short := [clip.name for clip in clips if clip.frames < 4]:
+            raise InputError(f"clip '{short[0]}' is too short: it needs 4 frames at {control_rate:g} Hz.")
+        velocities = [clip.qvel() for clip in clips]
+        qpos, qvel = np.concatenate([clip.qpos for clip in clips]), np.concatenate(velocities)
+        qacc = np.concatenate([np.gradient(velocity, 1 / control_rate, axis=0) for velocity in velocities])
+        turn = -yaw_of(qpos[:, 3:7])
+        qpos[:, :2], qpos[:, 3:7] = 0, quat_multiply(yaw_quat(turn), qpos[:, 3:7])
+        qvel[:, :2], qacc[:, :2] = rotate_planar(qvel[:, :2], turn), rotate_planar(qacc[:, :2], turn)
+        self.qpos, self.qvel, self.qacc = (array.astype(np.float32) for array in (qpos, qvel, qacc))
+
+        features = Features(robot)
+        self.kinematics = features.kinematics(self.qpos, self.qvel, self.qacc)
+        self.features = features.amp(self.qpos, self.qvel, self.kinematics, self.qpos[:, 2])
+        self.foot_height = (self.kinematics.foot_pos[..., 2] - robot.stance[:, 2]).astype(np.float32)
+
+        ends = np.cumsum([clip.frames for clip in clips])
+        self.start = np.repeat(np.r_[0, ends[:-1]], [clip.frames for clip in clips])  # first frame of a frame's clip
+        self.has_next = np.setdiff1d(np.arange(ends[-1]), ends - 1)  # frames that their clip goes on from
+        self.phase = np.concatenate([np.zeros(c.frames) if c.phase is None else c.phase % 1 for c in clips])
+        measured = np.split(np.c_[qvel[:, :2], qvel[:, 5]], ends[:-1])
+        commands = [_commands(clip, own, control_rate) for clip, own in zip(clips, measured, strict=True)]
+        self.command = np.concatenate(commands).astype(np.float32)
+
+    def pairs(self) -> np.ndarray:
+        """(P, 2 F) features of consecutive frames; no pair spans two clips."""
+        return np.concatenate([self.features[self.has_next], self.features[self.has_next + 1]], axis=1)
+
+
+def _commands(clip: Clip, velocity: np.ndarray, rate: float) -> np.ndarray:
+    """(T, 3) the command that a clip follows: the one it was made for, else its velocity averaged over a second."""
+    if clip.command is not None:
+        return np.tile(clip.command, (clip.frames, 1))
+    frames, total = np.arange(clip.frames), np.cumsum(np.r_[np.zeros((1, 3)), velocity], axis=0)
+    first, last = np.maximum(frames - int(rate / 2), 0), np.minimum(frames + int(rate / 2) + 1, clip.frames)
+    return (total[last] - total[first]) / (last - first)[:, None]

@@ -1,0 +1,112 @@
+"""Pictures and films of poses, with or without a display."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from .errors import InputError
+from .files import replacing
+
+_PROBE = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>'), 8, 8).close()"
+
+
+def _headless_context(width: int, height: int) -> Any:
+    """A GL context where MuJoCo's default, a window, cannot work; None elsewhere.
+
+    A backend that fails may abort the process, and PyOpenGL binds to the first one it is given, so each is tried
+    in a process of its own.
+    """
+    if sys.platform != "linux" or any(os.environ.get(name) for name in ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")):
+        return None
+    chosen = os.environ.get("PYOPENGL_PLATFORM")
+    for backend in [chosen] if chosen in ("egl", "osmesa") else ["egl", "osmesa"]:
+        environment = os.environ | {"MUJOCO_GL": backend, "PYOPENGL_PLATFORM": backend}
+        if (
+            chosen
+            or subprocess.run([sys.executable, "-c", _PROBE], env=environment, capture_output=True).returncode == 0
+        ):
+            os.environ["PYOPENGL_PLATFORM"] = backend
+            return __import__(f"mujoco.{backend}", fromlist=["GLContext"]).GLContext(width, height)
+    raise InputError("drawing without a display needs EGL or OSMesa; on Debian or Ubuntu: apt install libosmesa6.")
+
+
+def render_frames(
+    model: Any,
+    qpos: np.ndarray,
+    size: tuple[int, int] = (640, 400),
+    distance: float = 1.5,
+    azimuth: float = 115.0,
+    ghost: np.ndarray | None = None,
+) -> Iterator[np.ndarray]:
+    """An (H, W, 3) picture per row of `qpos`, from a camera that follows the base.
+
+    `model` comes from `build_scene(..., visuals=True)`. Rows of `ghost` are drawn see-through beside those of `qpos`.
+    """
+    gl = _headless_context(*size) or mujoco.GLContext(*size)
+    gl.make_current()
+    context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+    try:
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+        data, scene, options = mujoco.MjData(model), mujoco.MjvScene(model, 5000), mujoco.MjvOption()
+        camera, viewport = mujoco.MjvCamera(), mujoco.MjrRect(0, 0, *size)
+        camera.distance, camera.azimuth, camera.elevation, camera.lookat = distance, azimuth, -15, qpos[0, :3]
+        for index, pose in enumerate(qpos):
+            camera.lookat = [pose[0], pose[1], 0.9 * camera.lookat[2] + 0.1 * pose[2]]
+            _place(model, data, pose)
+            mujoco.mjv_updateScene(model, data, options, None, camera, mujoco.mjtCatBit.mjCAT_ALL, scene)
+            if ghost is not None:
+                solid = scene.ngeom
+                _place(model, data, ghost[index])
+                mujoco.mjv_addGeoms(model, data, options, mujoco.MjvPerturb(), mujoco.mjtCatBit.mjCAT_DYNAMIC, scene)
+                for geom in scene.geoms[solid : scene.ngeom]:
+                    geom.rgba, geom.transparent = [0.2, 0.6, 1.0, 0.3], 1
+            mujoco.mjr_render(viewport, scene, context)
+            pixels = np.empty((size[1], size[0], 3), np.uint8)
+            mujoco.mjr_readPixels(pixels, None, viewport, context)
+            yield pixels[::-1].copy()
+    finally:
+        context.free()
+        gl.free()
+
+
+def _place(model: Any, data: Any, qpos: np.ndarray) -> None:
+    data.qpos[:] = qpos
+    mujoco.mj_fwdKinematics(model, data)
+
+
+def write_picture(frames: Iterable[np.ndarray], file: Path, columns: int = 4) -> None:
+    """Save frames side by side, `columns` to a row."""
+    from PIL import Image
+
+    tiles = list(frames)
+    columns = min(columns, len(tiles))
+    tiles += [np.full_like(tiles[0], 255)] * (-len(tiles) % columns)
+    rows = [np.hstack(tiles[start : start + columns]) for start in range(0, len(tiles), columns)]
+    if file.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise InputError(f"{file} is not a picture's name; end it in .png or .jpg.")
+    with replacing(file) as temporary:
+        Image.fromarray(np.vstack(rows)).save(temporary)
+
+
+def write_video(frames: Iterable[np.ndarray], file: Path, fps: float) -> None:
+    """Save frames as .mp4 or .gif."""
+    if file.suffix.lower() not in (".mp4", ".gif"):
+        raise InputError(f"{file} is not a video's name; end it in .mp4 or .gif.")
+    try:
+        import imageio.v2 as imageio
+    except ImportError:
+        raise InputError("videos need the `video` extra: pip install 'imageio[ffmpeg]'.") from None
+    timing: Any = {"fps": fps} if file.suffix.lower() == ".mp4" else {"duration": 1000 / fps, "loop": 0}
+    with replacing(file) as temporary:
+        writer = imageio.get_writer(temporary, **timing)
+        try:
+            for frame in frames:
+                writer.append_data(frame)
+        finally:
+            writer.close()

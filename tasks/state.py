@@ -1,0 +1,53 @@
+"""What observation and reward terms see."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .kinematics import Kinematics
+from .motion import Gait
+from .robots import Robot
+
+CONTACT_FORCE = 1.0  # a foot is down above this vertical force, N
+STANDING_COMMAND = 0.05  # a command of a smaller norm says stand still
+PHYSICS_SIZE = 3
+
+
+def _later() -> np.ndarray:
+    return field(init=False)
+
+
+@dataclass
+class State:
+    """The robots at the end of a control step. Arrays are float32 with a row per environment; do not write to them."""
+
+    robot: Robot
+    gait: Gait | None  # None without a gait clock
+    qpos: np.ndarray = _later()  # (N, 7 + J)
+    qvel: np.ndarray = _later()  # (N, 6 + J); [3:6] is the gyro
+    torque: np.ndarray = _later()  # (N, J) last applied, N m
+    kinematics: Kinematics = field(init=False)
+    joint_offset: np.ndarray = _later()  # (N, J) from the standing pose, rad
+    gravity: np.ndarray = _later()  # (N, 3) unit vector, base frame
+    height: np.ndarray = _later()  # (N,) of the base over the ground, m
+    foot_height: np.ndarray = _later()  # (N, feet) of the soles over the ground, m
+    contact: np.ndarray = _later()  # (N, feet) bool
+    scan: np.ndarray = _later()  # (N, points) ground around the base, from the ground under it; no points when flat
+    action: np.ndarray = _later()  # (N, A) the one just applied
+    previous_action: np.ndarray = _later()
+    command: np.ndarray = _later()  # (N, 3) forward and sideways in m/s, yaw in rad/s
+    moving: np.ndarray = _later()  # (N,) 0 where the command says stand still, else 1
+    phase: np.ndarray = _later()  # (N,) of the gait clock, in [0, 1)
+    swing: np.ndarray = _later()  # (N, feet) progress of the swing that the clock asks for; 0 for down
+    physics: np.ndarray = _later()  # (N, 3) friction, payload share, and delay in control steps
+
+    def set_motion(self, qpos: np.ndarray, qvel: np.ndarray, kinematics: Kinematics) -> None:
+        self.qpos, self.qvel, self.kinematics = qpos, qvel, kinematics
+        self.joint_offset = qpos[:, 7:] - self.robot.pose.astype(np.float32)
+        self.gravity = -kinematics.rotation[:, 2]
+
+    def set_command(self, command: np.ndarray, phase: np.ndarray) -> None:
+        self.command, self.phase = command, phase.astype(np.float32)
+        self.moving = (np.vecdot(command, command) > STANDING_COMMAND**2).astype(np.float32)
+        if self.gait:
+            self.swing = self.gait.swing(self.phase) * self.moving[:, None]

@@ -1,0 +1,1 @@
+"""One module per command. Each imports what is heavy inside `run`, after its arguments have been read."""
