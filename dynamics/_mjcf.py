@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from ._model import Body, Floats, Joint, JointKind, Model, Site
+from ._model import Body, Floats, Joint, JointKind, Model, Site, check_size
 
 _KINDS: dict[int, JointKind] = {
     int(mujoco.mjtJoint.mjJNT_FREE): "free",
@@ -16,6 +16,7 @@ _KINDS: dict[int, JointKind] = {
 def read_mujoco(m: mujoco.MjModel) -> Model:
     if not isinstance(m, mujoco.MjModel):
         raise TypeError(f"Expected a mujoco.MjModel, got {type(m).__name__}; Model.from_file loads a path.")
+    check_size(m.nbody, m.nv)
     no_gravity = m.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY)
     return Model(
         bodies=tuple(_body(m, i) for i in range(m.nbody)),
@@ -23,7 +24,7 @@ def read_mujoco(m: mujoco.MjModel) -> Model:
             Site(m.site(i).name, int(m.site_bodyid[i]), _floats(m.site_pos[i]), _floats(m.site_quat[i]))
             for i in range(m.nsite)
         ),
-        armature=_floats(m.dof_armature),
+        armature=_floats(_armature(m)),
         qpos0=_floats(m.qpos0),
         gravity=(0.0, 0.0, 0.0) if no_gravity else _floats(m.opt.gravity),
     )
@@ -31,6 +32,22 @@ def read_mujoco(m: mujoco.MjModel) -> Model:
 
 def _floats(array: np.ndarray) -> Floats:
     return tuple(array.ravel().tolist())
+
+
+def _armature(m: mujoco.MjModel) -> np.ndarray:
+    """The joints' own, plus the rotors of their actuators. A tendon's would couple joints, which no kernel models."""
+    armature = m.dof_armature.copy()
+    tendons = np.flatnonzero(m.tendon_armature).tolist()
+    for i in np.flatnonzero(m.actuator_armature):
+        target = m.actuator_trnid[i, 0]
+        if m.actuator_trntype[i] == int(mujoco.mjtTrn.mjTRN_TENDON):
+            tendons.append(target)
+        else:
+            armature[m.dof_jntid == target] += m.actuator_armature[i] * m.actuator_gear[m.actuator_outadr[i], 0] ** 2
+    if tendons:
+        name = m.tendon(tendons[0]).name or int(tendons[0])
+        raise ValueError(f"Tendon {name!r} has armature, which is not supported; move it to the joints.")
+    return armature
 
 
 def _body(m: mujoco.MjModel, i: int) -> Body:

@@ -67,6 +67,21 @@ def suggest(name: str, valid: Any) -> str:
     return f"did you mean {nearest[0]!r}?" if nearest else "there are none."
 
 
+def _numbers(nested: Any) -> list[float]:
+    if isinstance(nested, tuple):
+        return [x for item in nested for x in _numbers(item)]
+    return [nested] if isinstance(nested, float) else []
+
+
+def check_size(bodies: int, dofs: int) -> None:
+    """Straight-line code grows with the model, and so does the time to compile it."""
+    for count, limit, what in ((bodies, MAX_BODIES, "bodies"), (dofs, MAX_DOFS, "degrees of freedom")):
+        if count > limit:
+            raise ValueError(
+                f"The model has {count} {what} and the limit is {limit}; load the robot without its scene."
+            )
+
+
 @dataclass(frozen=True, repr=False)
 class Model:
     """A kinematic tree in MuJoCo's coordinates. Body 0 is the world, and parents come before their children."""
@@ -80,12 +95,10 @@ class Model:
     _frames: dict[str, int] = dataclasses.field(init=False, compare=False)
 
     def __post_init__(self) -> None:
-        if self.nbody > MAX_BODIES or self.nv > MAX_DOFS:
-            raise ValueError(
-                f"The model has {self.nbody} bodies and {self.nv} degrees of freedom; the limits are {MAX_BODIES} and "
-                f"{MAX_DOFS}. Load the robot without the rest of its scene."
-            )
+        check_size(self.nbody, self.nv)
         text = repr((self.bodies, self.sites, self.armature, self.qpos0, self.gravity))
+        if not np.isfinite(_numbers((self.bodies, self.sites, self.armature, self.qpos0, self.gravity))).all():
+            raise ValueError("The model holds a NaN or an infinity; check its masses, inertias, poses and gravity.")
         object.__setattr__(self, "_digest", hashlib.sha256(text.encode()).hexdigest()[:24])
         object.__setattr__(self, "_frames", self._index_frames())
         MODELS.setdefault(self._digest, self)

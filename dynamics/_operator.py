@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from ._cpp import CompilerError, CppKernel
 from ._eager import EagerKernel
@@ -93,6 +94,7 @@ class _Differentiable(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.key, ctx.executor = inputs[:2]
         ctx.save_for_backward(*inputs[2:])
+        ctx.save_for_forward(*inputs[2:])
         ctx.set_materialize_grads(False)
 
     @staticmethod
@@ -109,7 +111,31 @@ class _Differentiable(torch.autograd.Function):
                 results[i] = result
         return (None, None, *results)
 
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Sequence[Tensor]:
+        """The backward pass is linear in the outputs' gradients, and its derivative in them is the forward mode."""
+        inputs, zeros = ctx.saved_tensors, _allocate(ctx.key, ctx.executor, ctx.saved_tensors)
+        given = {i: tangent for i, tangent in enumerate(tangents[2:]) if tangent is not None}
+        key = derivative_key(ctx.key, given, range(len(zeros)))
+        key = derivative_key(key, range(len(inputs), len(inputs) + len(zeros)), range(len(given)))
+        return tuple(run(key, ctx.executor, [*inputs, *[x.zero_() for x in zeros], *given.values()]))
+
+
+def differentiable(key: str, executor: str, inputs: Sequence[Tensor]) -> Any:
+    return _Differentiable.apply(key, executor, *inputs)
+
 
 def run(key: str, executor: str, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     """Evaluate a kernel on tensors with one batch axis."""
-    return _Differentiable.apply(key, executor, *inputs)  # pyright: ignore[reportReturnType]
+    if torch.compiler.is_dynamo_compiling():
+        from ._in_graph import differentiable_in_graph
+
+        return differentiable_in_graph(key, executor, inputs)  # pyright: ignore[reportCallIssue]
+    # An autograd.Function costs more than most kernels, so it is used only where a derivative could be asked for.
+    if (
+        (torch.is_grad_enabled() and any([x.requires_grad for x in inputs]))
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+    ):
+        return differentiable(key, executor, inputs)
+    return _operator(key, executor, inputs)
