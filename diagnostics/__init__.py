@@ -6,9 +6,12 @@ from .gap import PhaseRank, phase_rank
 from .jitter import jitter_scalars, joint_jitter
 from .layout import tensorboard_layout
 from .measurement import Measurement
+from .monitor import Monitor, rsl_rl_probe
 from .plots import pictures
 from .probe import Probe
+from .report import write_report
 from .spectra import effective_rank
+from .verdict import RunRecord, compare_runs
 from .watcher import Watcher
 
 __all__ = [
@@ -16,14 +19,19 @@ __all__ = [
     "AlarmThresholds",
     "HealthAlarms",
     "Measurement",
+    "Monitor",
     "PhaseRank",
     "Probe",
+    "RunRecord",
     "Watcher",
+    "compare_runs",
     "effective_rank",
     "feature_health",
     "jitter_scalars",
     "joint_jitter",
     "phase_rank",
     "pictures",
+    "rsl_rl_probe",
     "tensorboard_layout",
+    "write_report",
 ]

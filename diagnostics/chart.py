@@ -86,9 +86,9 @@ class Chart:
 
     def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike, color: str, opacity: float = 1) -> None:
         """Fill between two curves, cut off at the axis' limits."""
-        x, low, high = np.asarray(x), np.clip(low, *sorted(self._y_limits)), np.clip(high, *sorted(self._y_limits))
-        for run in _finite_runs(low + high):
-            outline = self._place(x[run], low[run]) + self._place(x[run], high[run])[::-1]
+        x, edges = np.asarray(x), np.array([low, high]).clip(min(self._y_limits), max(self._y_limits))
+        for run in _finite_runs(edges.sum(0)):
+            outline = self._place(x[run], edges[0, run]) + self._place(x[run], edges[1, run])[::-1]
             self._shapes.append(_Shape("area", outline, color, opacity=opacity))
 
     def dot(self, x: float, y: float, color: str, hint: str = "") -> None:

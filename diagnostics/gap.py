@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .phases import as_array, as_flags, phase_masks, starved_message
 from .probe import Network, Probe
-from .spectra import gram_rank
+from .spectra import entropy_rank, gram_rank, singular_values
 
 MIN_ENVIRONMENTS = 4
 """A phase that comes from fewer environments has no interval."""
@@ -102,16 +102,16 @@ def compare_phases(jacobians: Tensor, envs: np.ndarray, resamples: int, rng: np.
     return PhaseRank(swing, stance, gap, _interval(halves, clusters, gap, resamples, rng), null)
 
 
-def _weighted_ranks(weights: np.ndarray, jacobians: Tensor) -> np.ndarray:
-    """(R,) ranks of the sums of (n, A, D) Jacobians under (R, n) weights."""
+def _weighted_spectra(weights: np.ndarray, jacobians: Tensor) -> Tensor:
+    """(R, K) singular values of the sums of (n, A, D) Jacobians under (R, n) weights."""
     means = torch.from_numpy(weights).to(jacobians.dtype) @ jacobians.flatten(1)
-    return gram_rank(means.unflatten(1, jacobians.shape[1:])).numpy()
+    return singular_values(means.unflatten(1, jacobians.shape[1:]))
 
 
 def _shuffled_null(jacobians: Tensor, shuffles: int, rng: np.random.Generator) -> float:
     states = len(jacobians) // 2
     labels = rng.permuted(np.tile(np.arange(2 * states) < states, (shuffles, 1)), axis=1)
-    ranks = _weighted_ranks(np.concatenate([labels, ~labels]) / states, jacobians)
+    ranks = entropy_rank(_weighted_spectra(np.concatenate([labels, ~labels]) / states, jacobians)).numpy()
     # Shuffled gaps are symmetric about 0, and with few shuffles their spread is steadier than a tail quantile.
     return _student_t(shuffles) * math.sqrt(np.mean((ranks[:shuffles] - ranks[shuffles:]) ** 2))
 
@@ -122,27 +122,46 @@ def _interval(
     """Bootstrap over environments, for (2, n, A, D) Jacobians whose environments are numbered in (2, n) `clusters`.
 
     Noise in a mean raises its rank, and resampling adds the same noise again. A percentile interval would therefore
-    carry the bias twice. Here the resampled gaps give the bias, which is taken off, and the standard error.
+    carry the bias twice. Here the resampled gaps give the bias, which is taken off, and the standard error. Two
+    estimates of the bias agree where the means are well above their noise, and the interval spans both where not.
     """
     count, states = int(clusters.max()) + 1, clusters.shape[1]
     draws = rng.multinomial(count, np.full(count, 1 / count), size=resamples).astype(float)
     draws -= draws.mean(0)  # Balanced, so that luck in the draws is not mistaken for bias.
     draws /= draws.std(0, ddof=1).clip(min=1e-9)
-    ranks, freedom = [], []
+    ranks, denoised, replicas, freedom = [], [], [], []
     for jacobians, cluster in zip(halves, clusters, strict=True):
         share = np.bincount(cluster, minlength=count) / states
         # An environment pulls the mean toward itself by its share, which hides that much of its deviation.
         extra = (draws / np.sqrt(1 - share))[:, cluster]
         # The reweighted mean to first order: unlike the ratio, it exists when a draw misses a rare phase altogether.
-        ranks.append(_weighted_ranks((1 + extra - extra.mean(1, keepdims=True)) / states, jacobians))
+        resampled = _weighted_spectra((1 + extra - extra.mean(1, keepdims=True)) / states, jacobians)
+        ranks.append(entropy_rank(resampled).numpy())
+        rank, replica = _denoised_ranks(singular_values(jacobians.mean(0)), resampled)
+        denoised.append(rank)
+        replicas.append(replica)
         freedom.append(max(1 / np.sum(share**2) - 1, 1.0))
     gaps = ranks[0] - ranks[1]
     variances = np.var(ranks, axis=1) + 1e-30
     welch = np.sum((variances / variances.sum()) ** 2 / freedom)
-    half_width = _student_t(1 / (welch + 1 / resamples)) * gaps.std(ddof=1)
+    half_width = _student_t(1 / (welch + 1 / resamples)) * np.std(replicas[0] - replicas[1], ddof=1)
     half_width += 1e-5  # Rounding in float32 Jacobians must not pass for a gap where every state has the same one.
-    centre = 2 * gap - gaps.mean()
-    return float(min(centre - half_width, gap)), float(max(centre + half_width, gap))
+    centres = 2 * gap - gaps.mean(), denoised[0] - denoised[1]
+    return float(min(min(centres) - half_width, gap)), float(max(max(centres) + half_width, gap))
+
+
+def _denoised_ranks(values: Tensor, resampled: Tensor) -> tuple[float, np.ndarray]:
+    """Rank after the power that (R, K) resampling adds to each of (K,) singular values is taken off it.
+
+    Where a singular value is mostly noise, doubling the noise raises it by only √2, so the plain bootstrap finds 41%
+    of its bias. Squares add up, and show all of it. What holds less signal than noise counts as 0.
+    Also returns the (R,) ranks of the resamples less the added power, which flattens spectra and hides spread.
+    """
+    power = values.square()
+    noise = resampled.square().mean(0) - power
+    signal = power - noise
+    replicas = entropy_rank((resampled.square() - noise).clamp(min=0).sqrt())
+    return float(entropy_rank(torch.where(signal > noise, signal, 0.0).sqrt())), replicas.numpy()
 
 
 def _student_t(freedom: float) -> float:

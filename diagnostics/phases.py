@@ -45,8 +45,6 @@ def starved_message(phase: str, count: int, needed: int) -> str:
 class StrideClock:
     """Estimates the gait phase from one foot: steps since its touchdown, over the length of its previous stride."""
 
-    MAX_ENVS = 1024
-    """Only this many environments are followed, which bounds memory."""
     _NEVER = -(10**6)
 
     def __init__(self) -> None:
@@ -56,7 +54,7 @@ class StrideClock:
     def advance(self, contact: np.ndarray) -> np.ndarray:
         """(T, N) contact of the foot -> (T, N) phase in [0, 1); NaN before a whole stride, or when one is overdue."""
         phase = np.full(contact.shape, np.nan, np.float32)
-        contact = contact[:, : self.MAX_ENVS]
+        contact = np.ascontiguousarray(contact)
         steps, envs = contact.shape
         if self.memory.shape[1] != envs:
             self.memory = np.tile(np.array([[1], [1], [self._NEVER], [self._NEVER]], np.int32), (1, envs))
@@ -67,7 +65,7 @@ class StrideClock:
         before = np.concatenate([self.memory[2:3], last[:-1]])
         previous = np.maximum.accumulate(np.where(touchdown, before, self.memory[3]))
         age, stride = time - last, last - previous
-        np.divide(age, stride, out=phase[:, :envs], where=(age < stride) & (previous > self._NEVER))
+        np.divide(age, stride, out=phase, where=(age < stride) & (previous > self._NEVER))
         touchdowns = np.maximum(np.stack([last[-1], previous[-1]]) - steps, self._NEVER)
         self.memory = np.concatenate([down[-2:], touchdowns], dtype=np.int32)
         return phase

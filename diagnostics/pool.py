@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .phases import phase_masks
+from .phases import as_array, phase_masks
 
 POOLED_ITERATIONS = 10
 
@@ -43,18 +43,14 @@ class StatePool:
         self, obs: Tensor, contacts: np.ndarray, moving: np.ndarray, cycle: np.ndarray, rng: np.random.Generator
     ) -> None:
         """Take in one rollout: obs (T, N, D), contacts (T, N, feet), moving and cycle (T, N)."""
-        envs = obs.shape[1]
         keys = rng.random(moving.size)
         order = keys.argsort()
-        contacts, moving = contacts.reshape(len(keys), -1).take(order, axis=0), moving.ravel()[order]
-        masks = group_masks(contacts, moving, self.foot_names)
-        kept = self._leading(masks)
-        rows = order[kept]
-        picked = obs.detach().flatten(0, 1).index_select(0, torch.from_numpy(rows).to(obs.device))
-        batch = {"obs": picked.float().cpu().numpy(), "contacts": contacts[kept], "moving": moving[kept]}
-        self.batches.append(batch | {"cycle": cycle.ravel()[rows], "env": rows % envs, "key": keys[rows]})
-        tally = {group: int(np.count_nonzero(mask)) for group, mask in masks.items()}
-        self.tallies.append(tally | {"global": len(keys), "moving": int(np.count_nonzero(moving))})
+        batch, tally = self._pick(obs, contacts, moving, order)
+        if not np.isfinite(batch["obs"]).all():  # Rare, so the whole rollout is searched only now.
+            batch, tally = self._pick(obs, contacts, moving, order[as_array(obs.isfinite().all(-1)).ravel()[order]])
+        rows = batch.pop("row")
+        self.batches.append(batch | {"cycle": cycle.ravel()[rows], "env": rows % obs.shape[1], "key": keys[rows]})
+        self.tallies.append(tally | {"dropped": len(keys) - tally["global"]})
 
     def counts(self) -> dict[str, int]:
         """How many states each group had in the pooled iterations, kept or not."""
@@ -82,6 +78,19 @@ class StatePool:
         self.tallies.clear()
         self.batches.extend({name: values.cpu().numpy() for name, values in b.items()} for b in state["batches"])
         self.tallies.extend(state["tallies"])
+
+    def _pick(
+        self, obs: Tensor, contacts: np.ndarray, moving: np.ndarray, order: np.ndarray
+    ) -> tuple[States, dict[str, int]]:
+        """Copies of the leading states among a rollout's flat rows `order`, and the size of every group."""
+        contacts, moving = contacts.reshape(moving.size, -1).take(order, axis=0), moving.ravel().take(order)
+        masks = group_masks(contacts, moving, self.foot_names)
+        kept = self._leading(masks)
+        rows = order[kept]
+        picked = obs.detach().flatten(0, 1).index_select(0, torch.from_numpy(rows).to(obs.device))
+        batch = _take({"contacts": contacts, "moving": moving}, kept) | {"obs": as_array(picked.float()), "row": rows}
+        tally = {group: int(np.count_nonzero(mask)) for group, mask in (masks | {"moving": moving}).items()}
+        return batch, tally | {"global": len(order)}
 
     def _leading(self, masks: dict[str, np.ndarray]) -> np.ndarray:
         """Among states sorted by key, the rows that lead overall or in a group."""

@@ -57,6 +57,11 @@ class Probe:
         inputs = self.normalize(obs)
         return (inputs - inputs.mean(0)).square().mean(0).sqrt().cpu()
 
+    def outputs(self, obs: Tensor) -> Tensor:
+        """(B, A) mean actions or values at (B, D) raw observations."""
+        with torch.no_grad(), _evaluating(self.network):
+            return self.network(self.normalize(obs)).cpu()
+
     def jacobians(self, obs: Tensor) -> Tensor:
         """(B, A, D) derivatives of the output by the normalised observation, at (B, D) raw observations."""
         with torch.inference_mode(False), torch.enable_grad(), _evaluating(self.network):
@@ -79,8 +84,7 @@ class Probe:
         seen: list[Tensor] = []
         hook = self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
         try:
-            with torch.no_grad(), _evaluating(self.network):
-                self.network(self.normalize(obs))
+            self.outputs(obs)
         finally:
             hook.remove()
         return seen[0].reshape(-1, seen[0].shape[-1])[: len(obs)].cpu() if seen else None

@@ -92,9 +92,12 @@ class Watcher:
             raise RuntimeError("There are no states to measure on. Call record first.")
         states, counts, rng = self._pool.sample(), self._pool.counts(), self._rng(1)
         result = Measurement(foot_names=self._feet)
-        finite = np.isfinite(states["obs"]).all(1)
-        if not finite.all():
-            result.messages.append(f"{(~finite).sum()} sampled observations are not finite, so ranks may be NaN.")
+        if counts["dropped"]:
+            result.messages.append(
+                f"{counts['dropped']} states were left out because their observations are not finite."
+            )
+        if not counts["global"]:
+            return result
         obs, overall = torch.from_numpy(states["obs"]), slice(self._pool.overall)
 
         masks = group_masks(states["contacts"], states["moving"], self._feet) | {"global": np.ones(len(obs), bool)}
@@ -105,7 +108,7 @@ class Watcher:
         jacobians = actor_probe.jacobians(obs[used])
         self._check_indices(*jacobians.shape[1:])
         groups = GroupJacobians(jacobians, {group: np.searchsorted(used, members) for group, members in rows.items()})
-        if any(map(math.isnan, groups.ranks.values())) and finite.all():
+        if any(map(math.isnan, groups.ranks.values())):
             result.messages.append("The policy's Jacobian is not finite: check its weights.")
 
         phases = list(phase_masks(states["contacts"][:0]))

@@ -1,0 +1,93 @@
+import io
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from gaitscope.diagnostics import HealthAlarms
+
+HEALTHY = {
+    "rank/global": 8.0,
+    "rank/swing": 9.0,
+    "rank/stance": 7.5,
+    "rank/gap": 1.5,
+    "rank/gap_low": 1.2,
+    "rank/max": 12.0,
+    "rank/count_swing": 900.0,
+    "rank/count_stance": 9000.0,
+    "features/actor_rank": 50.0,
+    "features/actor_dormant": 0.02,
+    "features/critic_dormant": 0.1,
+    "jitter/joint": 0.02,
+    "jitter/power": 0.001,
+    "jitter/motion_rms": 0.2,
+    "amp/style_reward": 0.5,
+    "amp/accuracy": 0.85,
+}
+FAULTS = [
+    ("rank_collapse", {"rank/global": 3.5}),
+    ("rank_collapse", {"features/actor_rank": 12.0}),
+    ("rank_inflation", {"features/actor_rank": 83.0, "rank/gap": 0.0, "rank/gap_low": -0.3}),
+    ("dormant_units", {"features/critic_dormant": 0.7}),
+    ("rising_jitter", {"jitter/joint": 0.1, "jitter/power": 0.006}),
+    ("starved_phase", {"rank/swing": math.nan, "rank/gap": math.nan, "rank/count_swing": 20.0}),
+    ("discriminator_won", {"amp/style_reward": 0.02, "amp/accuracy": 1.0}),
+]
+
+
+def run(change, during, iterations=range(300), alarms=None):
+    """AMP's tags come at every iteration and the others at every tenth, with 3% noise."""
+    alarms = alarms or HealthAlarms()
+    for iteration in iterations:
+        rng, values = np.random.default_rng(iteration), HEALTHY | (change if iteration in during else {})
+        tags = [tag for tag in values if tag.startswith("amp/") or iteration % 10 == 0]
+        alarms.update(iteration, {tag: values[tag] * rng.normal(1, 0.03) for tag in tags})
+    return alarms
+
+
+@pytest.mark.parametrize(("name", "change"), FAULTS)
+def test_each_fault_raises_its_alarm_once(name, change):
+    (alarm,) = run(change, range(100, 300)).fired
+    assert alarm.name == name and 100 < alarm.iteration <= 145 and " Try " in alarm.message.replace("Check", "Try")
+
+
+@pytest.mark.parametrize(("name", "change"), FAULTS)
+def test_early_training_and_single_outliers_are_quiet(name, change):
+    assert run(change, [*range(40), 150]).fired == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"features/actor_rank": 83.0},
+        {"rank/gap": 0.0},
+        {"jitter/joint": 0.1},
+        {"jitter/joint": 0.5, "jitter/power": 0.006, "jitter/motion_rms": 0.01},
+        {"amp/accuracy": 1.0},
+    ],
+)
+def test_half_a_symptom_is_quiet(change):
+    assert run(change, range(100, 300)).fired == []
+
+
+def test_a_style_reward_that_climbs_from_zero_is_quiet():
+    alarms = HealthAlarms()
+    assert not any(alarms.update(i, {"amp/style_reward": 0.001 * i, "amp/accuracy": 1.0}) for i in range(200))
+
+
+def test_collapse_before_the_warm_up_ends_is_caught():
+    assert [alarm.name for alarm in run({"rank/global": 1.5}, range(300)).fired] == ["rank_collapse"]
+
+
+def test_an_alarm_that_cleared_fires_again():
+    fired = run({"features/actor_dormant": 0.8}, [*range(50, 100), *range(200, 300)]).fired
+    assert [alarm.iteration for alarm in fired] == [70, 220]
+
+
+@pytest.mark.parametrize(("name", "change"), FAULTS)
+def test_resume_is_exact(name, change):
+    file, resumed, during = io.BytesIO(), HealthAlarms(), range(100, 300)
+    torch.save(run(change, during, range(115)).state_dict(), file)
+    resumed.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    assert run(change, during, range(115, 300), resumed).fired == run(change, during).fired

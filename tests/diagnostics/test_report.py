@@ -1,0 +1,98 @@
+import csv
+import json
+import math
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from gaitscope.diagnostics import RunRecord, compare_runs, write_report
+from gaitscope.diagnostics.seeds import holm
+
+
+def arm(name, gap, jitter, rng, seeds=4):
+    steps, runs = np.arange(1, 31) * 1e5, []
+    for seed in range(seeds):
+        curves = {"rank/gap": (steps, rng.normal(gap, 0.2) + rng.normal(0, 0.1, 30))}
+        final = {"velocity_rmse": rng.normal(0.2, 0.01), "jitter": rng.normal(jitter, 0.002), "walks": True}
+        runs.append(RunRecord(f"{name}-{seed}", name, seed, {"actor": 36108}, curves, final))
+    return runs
+
+
+@pytest.fixture
+def runs():
+    rng = np.random.default_rng(0)
+    return arm("mlp", -0.3, 0.06, rng) + arm("simba", 2.1, 0.02, rng)
+
+
+def test_verdict_names_planted_differences_only(runs):
+    found = compare_runs(runs)
+    assert found.verdict[0] == "The arms differ in swing-stance gap and jitter."
+    assert any(line.startswith("simba has a lower jitter than mlp") for line in found.verdict)
+    assert "The seeds cannot tell the arms apart in tracking error." in found.verdict
+    assert "a larger gap goes with less jitter" in found.gap_and_jitter
+    assert "same arm, no relation shows" in found.gap_and_jitter
+    assert found.caveats == []
+
+
+def test_statistics_match_scipy(runs):
+    found, values = compare_runs(runs[1:]), [run.final["jitter"] for run in runs]
+    contrast, oracle = found.contrasts[-1], stats.ttest_ind(values[4:], values[1:4], equal_var=False)
+    assert (contrast.difference.low, contrast.difference.high) == pytest.approx(oracle.confidence_interval())
+    assert contrast.p_value == pytest.approx(oracle.pvalue)
+    mean = found.arms["simba"]["jitter/joint"]
+    assert (mean.low, mean.high) == pytest.approx(stats.ttest_1samp(values[4:], 0).confidence_interval())
+    r, p = stats.pearsonr([run.figures()["rank/gap"] for run in runs[1:]], values[1:])
+    assert f"r = {r:+.2f}, p = {p:.2g}" in found.gap_and_jitter
+    assert holm([0.01, 0.04, math.nan, 0.03]) == pytest.approx([0.03, 0.06, math.nan, 0.06], nan_ok=True)
+
+
+def test_equal_arms_are_rarely_told_apart():
+    rng = np.random.default_rng(0)
+    studies = [[run for name in "abc" for run in arm(name, 0, 0.02, rng, seeds=3)] for _ in range(200)]
+    assert np.mean(["cannot tell" in compare_runs(study).verdict[0] for study in studies]) >= 0.93
+
+
+def test_weak_evidence_is_said_to_be_weak(runs):
+    short = replace(runs[4], curves={"rank/gap": ([1e5, 2e5], [1.0, math.nan])}, final={"walks": False})
+    found = compare_runs([runs[0], short])
+    assert "at least two per arm" in found.verdict[0]
+    for words in ("Budgets are unequal", "only one seed", "does not walk in 1 of 1", "no swing-stance gap in 1 of 1"):
+        assert words in " ".join(found.caveats)
+
+
+def test_files_hold_the_data_and_text_stays_text(runs, tmp_path):
+    name = '=1+1<script src="x.js"></script>'
+    runs = [replace(run, name=name, arm=name + run.arm, alarms=[name]) for run in runs]
+    runs[0] = replace(runs[0], final={name: math.nan})
+    write_report(runs, tmp_path / "out" / "r.html", title=name)
+    elements, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: elements.extend([tag, *dict(attributes)])
+    parser.feed((tmp_path / "out" / "r.html").read_text(encoding="utf-8"))
+    assert not {"script", "src", "href"} & set(elements)
+    assert elements.count("svg") == 5 and elements.count("circle") == 7 + 8 + 7 + 7  # Each seed is shown.
+    rows = list(csv.DictReader((tmp_path / "out" / "r.csv").read_text(encoding="utf-8").splitlines()))
+    assert rows[1]["run"] == "'" + name and float(rows[1]["jitter/joint"]) == runs[1].final["jitter"]
+    assert float(rows[1]["rank/gap"]) == pytest.approx(runs[1].curves["rank/gap"][1][23:].mean())
+    data = json.loads((tmp_path / "out" / "r.json").read_text(), parse_constant=pytest.fail)
+    assert data["version"] == 1 and data["runs"][0]["final"][name] is None
+
+
+def test_bare_runs_still_make_a_page(tmp_path):
+    curves = {"rank/gap": ([], []), "train/reward": ([0], [1.0]), "jitter/joint": ([1, 2], [math.nan, math.nan])}
+    write_report([RunRecord("a", "mlp", 0), RunRecord("b", "mlp", 1, curves=curves)], tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "nothing is compared" in page and "nan" not in page
+
+
+def test_only_a_report_is_overwritten(runs, tmp_path):
+    for _ in range(2):
+        write_report(runs, tmp_path / "r.html")
+    (tmp_path / "summary.json").write_text("{}")
+    with pytest.raises(FileExistsError, match=r"summary\.json"):
+        write_report(runs, tmp_path / "summary.html")
+    assert (tmp_path / "summary.json").read_text() == "{}"
+    with pytest.raises(ValueError, match="count twice"):
+        write_report(runs + runs[:1], tmp_path / "r.html")

@@ -1,0 +1,217 @@
+import copy
+import io
+import math
+import re
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from gaitscope.diagnostics import Probe, Watcher, jitter_scalars, pictures, tensorboard_layout
+from gaitscope.diagnostics.phases import StrideClock
+
+FEET = ["FL", "FR", "RL", "RR"]
+
+
+def rollout(envs=64):
+    return torch.randn(24, envs, 8), torch.rand(24, envs, 4) < 0.5
+
+
+def measured(policy, *rollouts, **settings):
+    watcher = Watcher(FEET, **settings)
+    for arguments in rollouts:
+        watcher.record(*arguments)
+    return watcher.measure(policy if isinstance(policy, Probe) else Probe(policy))
+
+
+def test_planted_ranks_counts_and_inputs(switch, feet_down):
+    obs = torch.randn(24, 64, 8)
+    swing = obs[..., -1] > 1
+    groups = {"shared": [0, 1, 2], "swing only": [3], "unused": [4, 5, 6, 7]}
+    found = measured(switch(4, 3), (obs, feet_down(torch.where(swing, 1, 3))), input_groups=groups)
+    obs_ranks = [found.scalars[f"{kind}/swing"] for kind in ("rank", "rank_moving", "rank_per_state")]
+    assert obs_ranks == pytest.approx([4, 4, 4])
+    assert 3 < found.scalars["rank/stance"] < 4  # A mean of both kinds of state...
+    assert found.scalars["rank_per_state/stance"] < found.scalars["rank/stance"]  # ...outranks their average.
+    assert found.scalars["rank/count_swing"] == swing.sum()
+    assert found.scalars["rank/count_stance"] == (~swing).sum()
+    assert found.input_shares["swing"] == pytest.approx({"shared": 0.75, "swing only": 0.25, "unused": 0}, abs=0.05)
+
+
+def test_phases_average_equally_many_states(feet_down):
+    # State i has a Jacobian of its own direction, so the rank of a mean counts the states in it.
+    obs = torch.eye(60)[None]
+    found = measured(lambda x: x**2, (obs, feet_down([[0] * 17 + [4] * 43])), states=16, min_states=16, resamples=8)
+    assert [found.scalars[f"rank/{p}"] for p in ("swing", "stance", "global")] == pytest.approx([16] * 3, abs=0.01)
+
+
+def test_rare_states_pool_over_ten_iterations_and_no_more(switch, feet_down):
+    watcher, probe = Watcher(FEET), Probe(switch(4, 3))
+
+    def record(swinging):
+        obs, down = -torch.rand(24, 64, 8), torch.full((24, 64), 3)
+        obs[0, :swinging], down[0, :swinging] = 1.0, 0
+        watcher.record(obs, feet_down(down))
+        obs.zero_()  # The trainer reuses its buffers.
+        return watcher.measure(probe)
+
+    history = [record(13) for _ in range(10)]
+    assert all(math.isnan(found.scalars["rank/gap"]) for found in history[:9])
+    assert history[8].messages == ["The swing phase is starved: it has 117 states and needs 128, so its rank is NaN."]
+    assert history[9].scalars["rank/gap"] == pytest.approx(1)
+    assert history[9].scalars["rank/gap_low"] > 0.99
+    assert record(0).scalars["rank/count_swing"] == 117
+
+
+def test_sample_is_uniform_over_the_pooled_iterations(feet_down):
+    # The first iteration holds four fifths of the swing states, and the Jacobian is the iteration's number.
+    rollouts = [
+        (torch.full((1, 2000, 1), i), feet_down(4 * (torch.arange(2000)[None] >= n)))
+        for i, n in ((0.0, 1600), (1.0, 400))
+    ]
+    found = measured(lambda x: x**2 / 2, *rollouts, states=256)
+    assert found.singular_values["swing"][0] == pytest.approx(0.2, abs=0.07)
+    assert found.singular_values["stance"][0] == pytest.approx(0.8, abs=0.07)
+
+
+def test_a_gap_made_by_standing_robots_vanishes_among_moving_ones(switch, feet_down):
+    obs, moving = torch.rand(24, 128, 8), (torch.arange(128) < 32).expand(24, 128)
+    obs[~moving] *= -1
+    scalars = measured(switch(5, 2), (obs, feet_down(torch.where(moving & (obs[..., 0] > 0.5), 1, 4)), moving)).scalars
+    assert scalars["rank/gap_low"] > 0.5
+    assert scalars["rank_moving/gap_low"] <= 0 <= scalars["rank_moving/gap_high"]
+    assert scalars["rank_moving/share"] == 0.25
+
+
+def test_clean_trot_cancels_per_foot_but_not_per_leg():
+    obs = torch.randn(24, 64, 9)
+    first = obs[..., -1] > 0
+    contacts = torch.stack([first, ~first, ~first, first], dim=-1)
+
+    def policy(x):  # Each leg uses two inputs in the air and one on the ground.
+        up = torch.stack([x[:, -1] <= 0, x[:, -1] > 0, x[:, -1] > 0, x[:, -1] <= 0], dim=-1)
+        return x[:, :8] * torch.stack([torch.ones_like(up), up], dim=-1).flatten(1)
+
+    scalars = measured(policy, (obs, contacts), leg_actions=[[0, 1], [2, 3], [4, 5], [6, 7]]).scalars
+    assert math.isnan(scalars["rank/gap"]) and scalars["rank/double"] > 7
+    for foot in FEET:
+        assert (scalars[f"rank_foot/{foot}_gap"], scalars[f"rank_leg/{foot}_gap"]) == pytest.approx((0, 1), abs=1e-6)
+
+
+def test_per_std_rank_is_the_same_with_and_without_a_normaliser(mlp):
+    network, scale = mlp(8, 16, 6), torch.logspace(-2, 1, 8)
+    obs, contacts = rollout()
+    with_one = measured(Probe(network, lambda x: x / scale), (obs * scale, contacts)).scalars
+    without = measured(lambda x: network(x / scale), (obs * scale, contacts)).scalars
+    assert with_one["rank/swing"] > without["rank/swing"] + 1
+    assert with_one["rank_per_std/swing"] == pytest.approx(without["rank_per_std/swing"], rel=1e-4)
+
+
+def test_rank_follows_the_cycle_derived_from_touchdowns(switch):
+    phase = (torch.arange(24 * 8)[:, None] + torch.arange(64)) % 16 / 16
+    obs, contacts = torch.randn(24 * 8, 64, 8), (phase < 0.5)[..., None].expand(-1, -1, 4)
+    obs[..., -1] = phase - 0.7
+    found = measured(switch(5, 2), *zip(obs.split(24), contacts.split(24), strict=True))
+    assert found.cycle_ranks == pytest.approx([2] * 6 + [5] * 2)
+
+
+def test_stride_clock_ignores_bounces_and_gives_up_on_a_standing_foot():
+    contact = np.array([0, 0, 1, 1, 0, 0, 1, 0, 1, 1, 1, 1], bool)[:, None]
+    clock = StrideClock()
+    phase = np.concatenate([clock.advance(part) for part in np.split(contact, [1, 7])])[:, 0]
+    np.testing.assert_array_equal(phase, [math.nan] * 6 + [0, 0.25, 0.5, 0.75] + [math.nan] * 2)
+
+
+def test_norms_of_actor_and_critic():
+    actor, critic = nn.Linear(8, 2, bias=False), nn.Linear(3, 1, bias=False)
+    nn.init.constant_(actor.weight, 0.5), nn.init.constant_(critic.weight, 2.0)
+    watcher = Watcher(FEET)
+    watcher.record(*rollout())
+    scalars = watcher.measure(Probe(actor), Probe(critic), torch.randn(24, 64, 3)).scalars
+    for norm in ("jacobian", "weight", "head"):
+        assert scalars[f"features/actor_{norm}_norm"] == pytest.approx(2)
+        assert scalars[f"features/critic_{norm}_norm"] == pytest.approx(12**0.5)
+    assert scalars["features/critic_rank"] == pytest.approx(3, abs=0.02)
+
+
+def test_measuring_only_watches():
+    network = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.Dropout(), nn.ELU().eval(), nn.Linear(16, 3))
+    network(torch.randn(5, 8)).sum().backward()
+    arguments = rollout()
+
+    def snapshot():
+        gradients, modes = [p.grad for p in network.parameters()], [m.training for m in network.modules()]
+        return copy.deepcopy(
+            (network.state_dict(), gradients, modes, torch.get_rng_state(), np.random.get_state()[1:3])
+        )
+
+    before = snapshot()
+    measured(network, arguments)
+    torch.testing.assert_close(snapshot(), before, rtol=0, atol=0)
+    assert not network[-1]._forward_pre_hooks
+
+
+def test_resume_is_exact_and_measuring_changes_no_later_figure(mlp):
+    probe, rollouts = Probe(mlp(8, 16, 4)), [rollout() for _ in range(18)]
+    whole, resumed, file = Watcher(FEET), Watcher(FEET), io.BytesIO()
+    for arguments in rollouts[:12]:
+        whole.record(*arguments)
+    torch.save(whole.state_dict(), file)
+    resumed.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    whole.measure(probe)
+    for arguments in rollouts[12:]:
+        whole.record(*arguments), resumed.record(*arguments)
+        np.testing.assert_equal(vars(resumed.measure(probe)), vars(whole.measure(probe)))
+    with pytest.raises(ValueError, match="version 2"):
+        resumed.load_state_dict({"version": 2})
+
+
+def test_stored_states_do_not_grow_with_the_environments():
+    watcher = Watcher(FEET)
+    for _ in range(12):
+        watcher.record(*rollout(envs=2048))
+    assert sum(len(batch["obs"]) for batch in watcher.state_dict()["batches"]) < 2500
+
+
+def test_broken_numbers_give_messages_and_no_crash(mlp):
+    network, (obs, contacts) = mlp(8, 16, 4), rollout()
+    obs[:, 0, 3] = math.inf
+    found = measured(network, (obs, contacts))
+    assert math.isfinite(found.scalars["rank/gap_low"]) and "24 states were left out" in found.messages[0]
+    assert "1536 states were left out" in measured(network, (obs * math.nan, contacts)).messages[0]
+    network[0].weight.data[0, 0] = math.nan
+    found = measured(network, rollout())
+    assert math.isnan(found.scalars["rank/gap"]) and math.isnan(found.scalars["features/actor_rank"])
+    assert found.messages == ["The policy's Jacobian is not finite: check its weights."]
+    assert pictures(found) == {}
+
+
+def test_bad_input_is_named(mlp):
+    with pytest.raises(RuntimeError, match="record first"):
+        measured(mlp(8, 2))
+    with pytest.raises(ValueError, match=r"contacts \(T, N, 4\)"):
+        Watcher(FEET).record(torch.randn(3, 5, 8), torch.ones(3, 5, 2))
+    with pytest.raises(ValueError, match="leg_actions for 'RR' must lie in 0 to 2"):
+        measured(mlp(8, 3), rollout(), leg_actions=[[0], [1], [2], [3]])
+
+
+def test_every_chart_of_the_layout_finds_its_tags(mlp):
+    watcher, probe, signal = Watcher(FEET, [[0], [1], [2], [3]]), Probe(mlp(8, 16, 4)), torch.randn(50, 2, 1)
+    watcher.record(*rollout())
+    tags = watcher.measure(probe, probe).scalars | jitter_scalars(signal, signal, signal, 0.02, ["knee"])
+    for charts in tensorboard_layout().values():
+        for _, patterns in charts.values():
+            for pattern in patterns:
+                assert re.search("amp/|train/", pattern) or any(re.match(pattern, tag) for tag in tags), pattern
+
+
+def test_pictures_show_their_data(mlp):
+    found = measured(mlp(8, 16, 4), rollout())
+    contacts = torch.zeros(100, 4, dtype=torch.bool)
+    contacts[:50, 0] = True
+    images = pictures(found, contacts, torch.randn(100, 3, 4), 0.02)
+    assert len(images) == 5 and all(image.dtype == np.uint8 and image.shape[2] == 3 for image in images.values())
+    rows, columns = (images["pictures/footfall"] == (0, 114, 178)).all(-1).nonzero()
+    assert rows.max() < 110 and 200 < columns.max() < 300  # The first foot's row, the first half of the time.
+    assert "pictures/joint_spectrum" in pictures(found, joint_pos=torch.zeros(100, 3, 4), dt=0.02)
