@@ -34,6 +34,11 @@ class AlarmThresholds:
 
     warmup_iterations: int = 40
     """Ignored altogether: ranks fall from their random start, and a robot that cannot stand has no gait."""
+    climbing_gain: float = 0.05
+    """While the reward gains this share of itself between the halves of `window`, the gait is still forming, and the
+    alarms on jitter, starved phases and the discriminator wait."""
+    window: int = 40
+    """Logged values of the reward, and of AMP's figures, that are judged together."""
     patience: int = 3
     """Measurements in a row that must agree."""
     collapse_ratio: float = 0.5
@@ -61,8 +66,6 @@ class AlarmThresholds:
     """The style reward of a discriminator score of −0.9, where −1 is certainty."""
     style_progress: float = 0.01
     """A style reward that gains this much between the halves of the window is still being learned."""
-    discriminator_window: int = 40
-    """Logged values of the style reward that are judged together."""
 
 
 class HealthAlarms:
@@ -83,18 +86,20 @@ class HealthAlarms:
             return []
         fresh = {tag: float(value) for tag, value in scalars.items() if math.isfinite(value)}
         lengths = dict.fromkeys(_WATCHED, limits.patience)
-        lengths |= dict.fromkeys(("amp/style_reward", "amp/accuracy"), limits.discriminator_window)
+        lengths |= dict.fromkeys(("train/reward", "amp/style_reward", "amp/accuracy"), limits.window)
         for tag, length in lengths.items():
             if tag in fresh:
                 self._recent[tag] = [*self._recent.get(tag, []), fresh[tag]][-length:]
+        early, late = self._halves("train/reward")
+        settled = "train/reward" not in self._recent or late - early <= limits.climbing_gain * abs(late)
         # Each check gives None when it has nothing to judge, "" when all is well, and otherwise its message.
         checks = (
             ("rank_collapse", self._collapse(fresh), limits.patience),
             ("rank_inflation", self._inflation(fresh), limits.patience),
             ("dormant_units", self._dormant(fresh), limits.patience),
-            ("rising_jitter", self._jitter(fresh), limits.patience),
-            ("starved_phase", self._starved(scalars), limits.starved_patience),
-            ("discriminator_won", self._discriminator(fresh), limits.patience),
+            ("rising_jitter", self._jitter(fresh) if settled else None, limits.patience),
+            ("starved_phase", self._starved(scalars) if settled else None, limits.starved_patience),
+            ("discriminator_won", self._discriminator(fresh) if settled else None, limits.patience),
         )
         new = []
         for name, message, patience in checks:
@@ -133,6 +138,13 @@ class HealthAlarms:
         """The median of the last measurements; NaN, which fails every comparison, until there are enough."""
         values = self._recent.get(tag, [])
         return median(values) if len(values) >= self.thresholds.patience else math.nan
+
+    def _halves(self, tag: str) -> tuple[float, float]:
+        """Means of the older and the newer half of the window; NaN until it is full."""
+        values = self._recent.get(tag, [])
+        if len(values) < max(self.thresholds.window, 2):
+            return math.nan, math.nan
+        return fmean(values[: len(values) // 2]), fmean(values[len(values) // 2 :])
 
     def _collapse(self, now: dict[str, float]) -> str | None:
         limits, change = self.thresholds, ""
@@ -209,11 +221,10 @@ class HealthAlarms:
         return ""
 
     def _discriminator(self, now: dict[str, float]) -> str | None:
-        limits, style = self.thresholds, self._recent.get("amp/style_reward", [])
-        accuracy = self._recent.get("amp/accuracy")
-        if "amp/style_reward" not in now or not accuracy or len(style) < max(limits.discriminator_window, 2):
+        limits, accuracy = self.thresholds, self._recent.get("amp/accuracy")
+        if "amp/style_reward" not in now or not accuracy:
             return None
-        early, late = fmean(style[: len(style) // 2]), fmean(style[len(style) // 2 :])
+        early, late = self._halves("amp/style_reward")
         stuck = late < limits.style_floor and late - early < limits.style_progress
         if stuck and fmean(accuracy) > limits.discriminator_accuracy:
             return (

@@ -122,7 +122,7 @@ def _interval(
     """Bootstrap over environments, for (2, n, A, D) Jacobians whose environments are numbered in (2, n) `clusters`.
 
     Noise in a mean raises its rank, and resampling adds the same noise again. A percentile interval would therefore
-    carry the bias twice. Here the resampled gaps give the bias, which is taken off, and the standard error. Two
+    carry the bias twice. Here the resamples give the bias, which is taken off, and the standard error. Two
     estimates of the bias agree where the means are well above their noise, and the interval spans both where not.
     """
     count, states = int(clusters.max()) + 1, clusters.shape[1]
@@ -141,12 +141,11 @@ def _interval(
         denoised.append(rank)
         replicas.append(replica)
         freedom.append(max(1 / np.sum(share**2) - 1, 1.0))
-    gaps = ranks[0] - ranks[1]
-    variances = np.var(ranks, axis=1) + 1e-30
+    variances = np.var(replicas, axis=1) + 1e-30
     welch = np.sum((variances / variances.sum()) ** 2 / freedom)
     half_width = _student_t(1 / (welch + 1 / resamples)) * np.std(replicas[0] - replicas[1], ddof=1)
     half_width += 1e-5  # Rounding in float32 Jacobians must not pass for a gap where every state has the same one.
-    centres = 2 * gap - gaps.mean(), denoised[0] - denoised[1]
+    centres = 2 * gap - np.mean(ranks[0] - ranks[1]), denoised[0] - denoised[1]
     return float(min(min(centres) - half_width, gap)), float(max(max(centres) + half_width, gap))
 
 

@@ -111,6 +111,7 @@ class Monitor:
         rollout = {name: torch.stack(list(steps)) for name, steps in self._steps.items()}
         self.watcher.record(_inputs(self._actor, storage.observations), rollout["contacts"], rollout.get("moving"))
         self._footfalls.extend(rollout["contacts"][:, 0].cpu().clone())
+        self._check(writer, iteration, {"train/reward": float(storage.rewards.mean())})
         if (iteration + 1) % self._every:
             return
         self.latest = self.watcher.measure(*self._probes, _inputs(self._critic, storage.observations))
@@ -126,13 +127,16 @@ class Monitor:
             jitter = jitter_scalars(positions, actions, None, self._dt, names, valid)
             scalars |= {prefix + tag: value for tag, value in jitter.items()}
             positions = positions[:, valid] if self._eval_env is not None else None
+        self._check(writer, iteration, scalars)
+        if writer is not None:
+            self._write(writer, iteration, self.latest, positions)
+        self._measured += 1
+
+    def _check(self, writer: Any, iteration: int, scalars: Mapping[str, float]) -> None:
         for alarm in self.alarms.update(iteration, scalars):
             print(f"Alarm at iteration {iteration}: {alarm.message}", file=sys.stderr)
             if hasattr(writer, "add_text"):
                 writer.add_text(f"alarms/{alarm.name}", alarm.message, iteration)
-        if writer is not None:
-            self._write(writer, iteration, self.latest, positions)
-        self._measured += 1
 
     def _write(self, writer: Any, iteration: int, measurement: Measurement, positions: Tensor | None) -> None:
         for tag, value in measurement.scalars.items():

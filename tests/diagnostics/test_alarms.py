@@ -22,6 +22,7 @@ HEALTHY = {
     "jitter/joint": 0.02,
     "jitter/power": 0.001,
     "jitter/motion_rms": 0.2,
+    "train/reward": 1.0,
     "amp/style_reward": 0.5,
     "amp/accuracy": 0.85,
 }
@@ -37,11 +38,11 @@ FAULTS = [
 
 
 def run(change, during, iterations=range(300), alarms=None):
-    """AMP's tags come at every iteration and the others at every tenth, with 3% noise."""
+    """The reward and AMP's tags come at every iteration and the others at every tenth, with 3% noise."""
     alarms = alarms or HealthAlarms()
     for iteration in iterations:
         rng, values = np.random.default_rng(iteration), HEALTHY | (change if iteration in during else {})
-        tags = [tag for tag in values if tag.startswith("amp/") or iteration % 10 == 0]
+        tags = [tag for tag in values if tag.startswith(("amp/", "train/")) or iteration % 10 == 0]
         alarms.update(iteration, {tag: values[tag] * rng.normal(1, 0.03) for tag in tags})
     return alarms
 
@@ -74,6 +75,14 @@ def test_half_a_symptom_is_quiet(change):
 def test_a_style_reward_that_climbs_from_zero_is_quiet():
     alarms = HealthAlarms()
     assert not any(alarms.update(i, {"amp/style_reward": 0.001 * i, "amp/accuracy": 1.0}) for i in range(200))
+
+
+def test_a_slow_learner_is_left_alone_until_its_reward_levels_off():
+    alarms, standing = HealthAlarms(), HEALTHY | FAULTS[-2][1] | FAULTS[-1][1]
+    for iteration in range(300):
+        alarms.update(iteration, standing | {"train/reward": min(iteration, 200) / 200})
+    assert {alarm.name for alarm in alarms.fired} == {"starved_phase", "discriminator_won"}
+    assert alarms.fired[0].iteration > 200
 
 
 def test_collapse_before_the_warm_up_ends_is_caught():

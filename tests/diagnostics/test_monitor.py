@@ -5,7 +5,7 @@ from rsl_rl.runners import OnPolicyRunner
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensordict import TensorDict
 
-from gaitscope.diagnostics import Monitor, rsl_rl_probe
+from gaitscope.diagnostics import AlarmThresholds, Monitor, rsl_rl_probe
 
 
 class Toy(VecEnv):
@@ -72,6 +72,14 @@ def test_probe_is_the_deterministic_policy(distribution):
     runner.learn(1)
     actor, obs = runner.alg.get_policy(), runner.env.get_observations()
     torch.testing.assert_close(rsl_rl_probe(actor).outputs(torch.cat([obs["feet"], obs["joints"]], 1)), actor(obs))
+
+
+def test_alarms_reach_the_terminal(capsys):
+    runner = make_runner(activation="relu")
+    runner.alg.get_policy().mlp[0].bias.data[:12] = -100
+    Monitor(runner, lambda env: env.down, every=1, thresholds=AlarmThresholds(warmup_iterations=0))
+    runner.learn(3)
+    assert "actor's last hidden layer are dormant" in capsys.readouterr().err
 
 
 def test_mistakes_are_refused_before_training():

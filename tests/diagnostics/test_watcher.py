@@ -123,6 +123,14 @@ def test_stride_clock_ignores_bounces_and_gives_up_on_a_standing_foot():
     np.testing.assert_array_equal(phase, [math.nan] * 6 + [0, 0.25, 0.5, 0.75] + [math.nan] * 2)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_exported_policies_have_the_same_ranks(mlp):
+    network, arguments = mlp(8, 16, 4), rollout()
+    expected, found = measured(network, arguments).scalars, measured(torch.jit.script(network), arguments).scalars
+    assert found["rank/gap"] == pytest.approx(expected["rank/gap"], abs=1e-4)
+    assert "features/actor_rank" not in found
+
+
 def test_norms_of_actor_and_critic():
     actor, critic = nn.Linear(8, 2, bias=False), nn.Linear(3, 1, bias=False)
     nn.init.constant_(actor.weight, 0.5), nn.init.constant_(critic.weight, 2.0)
