@@ -3,5 +3,15 @@
 from ._control import Control, ControlOutput, ControlRecord
 from ._cores import available_cores
 from ._pool import BatchEnvPool, SimulationError
+from ._speed_up import Change, speed_up
 
-__all__ = ["BatchEnvPool", "Control", "ControlOutput", "ControlRecord", "SimulationError", "available_cores"]
+__all__ = [
+    "BatchEnvPool",
+    "Change",
+    "Control",
+    "ControlOutput",
+    "ControlRecord",
+    "SimulationError",
+    "available_cores",
+    "speed_up",
+]

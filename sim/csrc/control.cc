@@ -25,7 +25,8 @@ Control::Control(Pool& pool, ControlConfig config)
       config_(std::move(config)),
       joints_(static_cast<int>(config_.joints.size())),
       groups_(static_cast<int>(config_.groups.size())),
-      groups_of_geom_(pool.model().ngeom) {
+      groups_of_geom_(pool.model().ngeom),
+      memo_(pool) {
   const mjModel& m = pool.model();
   for (int joint : config_.joints) {
     qpos_address_.push_back(m.jnt_qposadr[joint]);
@@ -49,6 +50,7 @@ Control::Control(Pool& pool, ControlConfig config)
   qacc_ = Table(kFloat, {m.nv}, n);
   torque_ = Table(kFloat, {joints_}, n);
   contact_force_ = Table(kFloat, {groups_, 3}, n);
+  memo_force_ = Table(kFloat, {groups_, 3}, n);
   xpos_ = Table(kFloat, {bodies, 3}, n);
   xquat_ = Table(kFloat, {bodies, 4}, n);
   constexpr int kPadding = 16;  // keeps two workers off one cache line
@@ -84,6 +86,7 @@ void Control::CheckDelays() const {
 
 std::map<int, std::string> Control::Step(const Command& command, int nstep, const Record& record) {
   pool_.Select(std::nullopt);
+  if (config_.max_delay) memo_.Prepare();
   std::atomic<bool> any_diverged = false;
   const int failed = pool_.Run(true, [&](const Env& env) {
     pool_.diverged(env.id) = true;  // stands if MuJoCo raises an error
@@ -115,17 +118,17 @@ bool Control::Advance(const Env& env, const Command& command, int nstep, const R
   double* line = line_.Row<double>(env.id);
   std::uint8_t& primed = *primed_.Row<std::uint8_t>(env.id);
   // Clamped again because the table is live: another thread may have written it since CheckDelays.
-  const std::int64_t delay =
-      primed ? std::clamp<std::int64_t>(*delay_.Row<std::int64_t>(env.id), 0, config_.max_delay) : 0;
+  const std::int64_t delay = std::clamp<std::int64_t>(*delay_.Row<std::int64_t>(env.id), 0, config_.max_delay);
 
   ClearWarnings(env.d);
   if (BadState(env)) return false;
   pool_.Observe(env, false);
   for (int k = 0; k < nstep; k++) {
-    ApplyTorque(env, command, k < delay ? line + (delay - k - 1) * width : now);
-    mj_step(env.m, env.d);
+    if (!ApplyTorque(env, command, primed && k < delay ? line + (delay - k - 1) * width : now)) return false;
+    const bool replayed = k == 0 && memo_.Replay(env);
+    if (!replayed) mj_step(env.m, env.d);
     if (Warned(env.d) || BadState(env)) return false;
-    if (record.qpos) WriteRecord(env, record, static_cast<std::size_t>(env.id) * nstep + k);
+    if (record.qpos) WriteRecord(env, record, static_cast<std::size_t>(env.id) * nstep + k, replayed);
   }
   if (!ForwardEnv(pool_, env)) return false;
   Publish(env);
@@ -134,10 +137,22 @@ bool Control::Advance(const Env& env, const Command& command, int nstep, const R
   std::copy_backward(line, line + (config_.max_delay - fresh) * width, line + config_.max_delay * width);
   for (int i = 0; i < fresh; i++) std::copy_n(now, width, line + i * width);
   primed = 1;
+
+  // Matrices change with every call, so with them the next torque cannot be known yet.
+  if (delay && !command.stiffness && !command.damping) StepAhead(env, line + (delay - 1) * width, record.qpos);
   return true;
 }
 
-void Control::ApplyTorque(const Env& env, const Command& command, const double* setpoint) const {
+void Control::StepAhead(const Env& env, const double* setpoint, bool recording) {
+  double* last_torque = scratch_.Row<double>(env.worker);
+  for (int j = 0; j < joints_; j++) last_torque[j] = env.d->qfrc_applied[dof_address_[j]];
+  if (ApplyTorque(env, {}, setpoint) && memo_.StepAhead(env) && recording) {
+    SumContacts(env, memo_force_.Row<float>(env.id));
+  }
+  for (int j = 0; j < joints_; j++) env.d->qfrc_applied[dof_address_[j]] = last_torque[j];
+}
+
+bool Control::ApplyTorque(const Env& env, const Command& command, const double* setpoint) const {
   const double *kp = kp_.Row<double>(env.id), *kd = kd_.Row<double>(env.id);
   const double* limit = torque_limit_.Row<double>(env.id);
   auto error = [&](int j) { return setpoint[j] - env.d->qpos[qpos_address_[j]]; };
@@ -149,6 +164,7 @@ void Control::ApplyTorque(const Env& env, const Command& command, const double* 
     return sum;
   };
 
+  bool bad = false;
   for (int j = 0; j < joints_; j++) {
     double torque = setpoint[j];
     if (config_.actuator != Actuator::kTorque) {
@@ -162,8 +178,11 @@ void Control::ApplyTorque(const Env& env, const Command& command, const double* 
       high = Clip(stall * (1 - share), 0, limit[j]);
       low = Clip(stall * (-1 - share), -limit[j], 0);
     }
-    env.d->qfrc_applied[dof_address_[j]] = Clip(torque + setpoint[joints_ + j], low, high);
+    torque = Clip(torque + setpoint[joints_ + j], low, high);
+    bad |= AnyBad(&torque, 1) || !(low <= high);
+    env.d->qfrc_applied[dof_address_[j]] = torque;
   }
+  return !bad;
 }
 
 void Control::SumContacts(const Env& env, float* forces) const {
@@ -200,13 +219,18 @@ void Control::Publish(const Env& env) {
   }
 }
 
-void Control::WriteRecord(const Env& env, const Record& record, std::size_t index) const {
+void Control::WriteRecord(const Env& env, const Record& record, std::size_t index, bool replayed) const {
   Narrow(env.d->qpos, env.m->nq, record.qpos + index * env.m->nq);
   Narrow(env.d->qvel, env.m->nv, record.qvel + index * env.m->nv);
   for (int j = 0; j < joints_; j++) {
     Narrow(env.d->qfrc_applied + dof_address_[j], 1, record.torque + index * joints_ + j);
   }
-  SumContacts(env, record.contact_force + index * 3 * groups_);
+  float* forces = record.contact_force + index * 3 * groups_;
+  if (replayed) {
+    std::copy_n(memo_force_.Row<float>(env.id), 3 * groups_, forces);
+  } else {
+    SumContacts(env, forces);
+  }
 }
 
 void Control::Forget(int env) {
@@ -228,7 +252,7 @@ void Control::Restart(const Env& env, int nstep, const Record& record) {
   }
   for (int k = 0; record.qpos && k < nstep; k++) {
     const std::size_t index = static_cast<std::size_t>(env.id) * nstep + k;
-    WriteRecord(env, record, index);
+    WriteRecord(env, record, index, false);
     std::copy_n(qpos_.Row<float>(env.id), env.m->nq, record.qpos + index * env.m->nq);
   }
 }
@@ -238,7 +262,7 @@ void Control::Refresh() {
   pool_.Run(false, [&](const Env& env) {
     if (BadState(env)) return;
     mj_forward(env.m, env.d);
-    if (!AnyBad(env.d->qacc, env.m->nv)) Publish(env);
+    if (!BadAcceleration(env)) Publish(env);
   });
 }
 

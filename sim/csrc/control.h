@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "memo.h"
 #include "pool.h"
 
 namespace gaitscope {
@@ -57,10 +58,11 @@ class Control {
 
  private:
   bool Advance(const Env& env, const Command& command, int nstep, const Record& record);
-  void ApplyTorque(const Env& env, const Command& command, const double* setpoint) const;
+  void StepAhead(const Env& env, const double* setpoint, bool recording);
+  bool ApplyTorque(const Env& env, const Command& command, const double* setpoint) const;
   void SumContacts(const Env& env, float* forces) const;
   void Restart(const Env& env, int nstep, const Record& record);
-  void WriteRecord(const Env& env, const Record& record, std::size_t index) const;
+  void WriteRecord(const Env& env, const Record& record, std::size_t index, bool replayed) const;
 
   Pool& pool_;
   ControlConfig config_;
@@ -72,7 +74,9 @@ class Control {
   // A setpoint is J targets, then J feedforward torques. Entry i of a line is the one given i + 1 substeps ago.
   Table line_, primed_;
   Table qpos_, qvel_, qacc_, torque_, contact_force_, xpos_, xquat_;
-  Table scratch_;  // a row per worker: the current setpoint, then the contact sums
+  StepMemo memo_;
+  Table memo_force_;  // the contact forces of the remembered substep, for the record
+  Table scratch_;     // a row per worker: the current setpoint, then the contact sums
 };
 
 }  // namespace gaitscope

@@ -137,6 +137,44 @@ void Models::List(Tables& tables) const {
   for (int f : expanded_) tables[(input_[f] ? "model." : "constant.") + fields_[f].name] = tables_[f];
 }
 
+std::size_t Models::RowBytes() const {
+  std::size_t bytes = 0;
+  for (int f : expanded_) bytes += tables_[f].row_bytes;
+  return bytes;
+}
+
+void Models::SaveRows(int env, char* bytes) const {
+  for (int f : expanded_) bytes = std::copy_n(tables_[f].Row(env), tables_[f].row_bytes, bytes);
+}
+
+bool Models::RowsEqual(int env, const char* bytes) const {
+  for (int f : expanded_) {
+    if (std::memcmp(bytes, tables_[f].Row(env), tables_[f].row_bytes)) return false;
+    bytes += tables_[f].row_bytes;
+  }
+  return true;
+}
+
+void Models::Checkpoint(const std::vector<int>& envs) {
+  const std::size_t bytes = RowBytes();
+  if (checkpoint_.rows.size() < bytes * envs.size()) checkpoint_.rows.resize(bytes * envs.size());
+  checkpoint_.input = input_;
+  checkpoint_.tables = expanded_.size();
+  for (std::size_t i = 0; i < envs.size(); i++) SaveRows(envs[i], checkpoint_.rows.data() + i * bytes);
+}
+
+void Models::Undo(const std::vector<int>& envs) {
+  for (; expanded_.size() > checkpoint_.tables; expanded_.pop_back()) tables_[expanded_.back()] = {};
+  input_ = checkpoint_.input;
+  const char* bytes = checkpoint_.rows.data();
+  for (int env : envs) {
+    for (int f : expanded_) {
+      std::copy_n(bytes, tables_[f].row_bytes, tables_[f].Row(env));
+      bytes += tables_[f].row_bytes;
+    }
+  }
+}
+
 void Models::View(int env, int worker, mjModel* m) {
   const int v = variant_of_[env];
   *m = variants_[v];

@@ -36,6 +36,18 @@ class Models {
   // Adds the tables, as "model.<field>" for inputs and "constant.<field>" for the rest.
   void List(Tables& tables) const;
 
+  // The table of a field that belongs to the user, or null.
+  const Table* Input(int field) const { return input_[field] ? &tables_[field] : nullptr; }
+
+  // An environment's rows of all tables, end to end.
+  std::size_t RowBytes() const;
+  void SaveRows(int env, char* bytes) const;
+  bool RowsEqual(int env, const char* bytes) const;
+
+  // Undo returns `envs` to their rows at Checkpoint, and drops the tables made since.
+  void Checkpoint(const std::vector<int>& envs);
+  void Undo(const std::vector<int>& envs);
+
   // Writes an environment's model into `m`. It is valid until this worker's next View.
   void View(int env, int worker, mjModel* m);
 
@@ -65,6 +77,11 @@ class Models {
   std::vector<int> constants_;
   std::vector<std::atomic<bool>> changed_;  // by field
   std::vector<Scratch> scratch_;            // by worker
+
+  struct {
+    std::vector<char> rows, input;
+    std::size_t tables;
+  } checkpoint_;
 
   // bvh_aabb holds the bodies' volumes, which follow the centre of mass, and then the meshes', which are megabytes
   // that never change. Its Field and its table cover the first part alone.

@@ -6,7 +6,22 @@
 
 #include "hooks.h"
 
+#ifndef _WIN32
+#include <unistd.h>
+#endif
+
 namespace gaitscope {
+namespace {
+
+long Process() {
+#ifdef _WIN32
+  return 0;
+#else
+  return getpid();
+#endif
+}
+
+}  // namespace
 
 Pool::Pool(const std::vector<const mjModel*>& sources, const std::vector<int>& variant_of, int threads, bool persistent)
     : size_(static_cast<int>(variant_of.size())),
@@ -21,12 +36,16 @@ Pool::Pool(const std::vector<const mjModel*>& sources, const std::vector<int>& v
   config.nthread = threads;
   config.persistent = persistent;
   char error[1024] = "";
-  batch_.reset(mjb_makeBatch(&models_.widest(), size_, &config, error, sizeof(error)), mjb_deleteBatch);
+  batch_.reset(mjb_makeBatch(&models_.widest(), size_, &config, error, sizeof(error)),
+               [owner = Process()](mjBatch* batch) {
+                 // A forked child has none of the threads, and would wait for them for ever.
+                 if (owner == Process()) mjb_deleteBatch(batch);
+               });
   if (!batch_) throw std::invalid_argument(std::string("MuJoCo cannot batch this model: ") + error);
 
   for (const mjModel& m : models_.variants()) {
     // A sensor with a delay or an interval keeps a history, which is part of the state.
-    if (m.nhistory || m.nplugin || (m.opt.enableflags & mjENBL_SLEEP)) stateless_sensors_ = false;
+    if (m.nhistory || persistent) pure_models_ = false;
   }
   if (sources.size() > 1) {
     Select(std::nullopt);
@@ -67,7 +86,7 @@ int Pool::Dispatch(bool save, const void* job, Call call) {
   call_ = call;
   serial_ = ++runs;
   next_worker_ = 0;
-  skip_sensors_ = stateless_sensors_ && !HasCallbacks();
+  pure_ = pure_models_ && !HasCallbacks();
   const int failed = mjb_apply(batch_.get(), selected_.data(), static_cast<int>(selected_.size()), Enter, this, save);
   SetMuted(false);
   return failed;
@@ -120,7 +139,7 @@ void Pool::ComputeLazy(const Env& env) const {
 }
 
 void Pool::Observe(const Env& env, bool on) const {
-  if (!skip_sensors_) return;
+  if (!pure_) return;
   on = on && !outputs_.empty();
   env.m->nsensor = on ? model().nsensor : 0;
   env.m->ncam = on ? model().ncam : 0;

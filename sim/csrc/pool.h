@@ -71,6 +71,9 @@ class Pool {
   // any field is bound. Jobs begin with everything on.
   void Observe(const Env& env, bool on) const;
 
+  // Whether, in this Run, a step depends on nothing but state and model, and sensors have no part in it.
+  bool pure() const { return pure_; }
+
   bool& diverged(int env) const { return *diverged_.Row<bool>(env); }
 
   // Every table by name: "state", "diverged", "warnings", "data.<field>" and those of the models.
@@ -94,7 +97,7 @@ class Pool {
   std::map<std::string, Output> outputs_;
   Table diverged_;
   bool lazy_forces_ = false, lazy_velocities_ = false;
-  bool stateless_sensors_ = true;
+  bool pure_models_ = true;
 
   // The Run in progress.
   std::vector<int> selected_, row_of_;
@@ -102,7 +105,7 @@ class Pool {
   Call call_ = nullptr;
   std::uint64_t serial_ = 0;
   std::atomic<int> next_worker_ = 0;
-  bool skip_sensors_ = false;
+  bool pure_ = false;
 };
 
 // Whether any of n values is NaN or beyond MuJoCo's limit of 1e10.
@@ -113,6 +116,11 @@ inline bool AnyBad(const mjtNum* values, mjtSize n) {
 }
 
 inline bool BadState(const Env& env) { return AnyBad(env.d->qpos, env.m->nq) || AnyBad(env.d->qvel, env.m->nv); }
+
+// The solver can answer a NaN force with a finite acceleration, so its input is checked too.
+inline bool BadAcceleration(const Env& env) {
+  return AnyBad(env.d->qacc, env.m->nv) || AnyBad(env.d->qacc_smooth, env.m->nv);
+}
 
 inline void ClearWarnings(mjData* d) { std::memset(d->warning, 0, sizeof(d->warning)); }
 

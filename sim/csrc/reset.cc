@@ -61,17 +61,18 @@ void Check(Pool& pool, const std::vector<int>& envs, const ResetRequest& request
   }
 }
 
-// Runs mj_setConst on the selected environments until every constant that changes has a table. Returns MuJoCo's
-// objection, if any.
-std::string DeriveConstants(Pool& pool) {
+// Runs mj_setConst on the selected environments until every constant that changes has a table. If MuJoCo objects,
+// returns to the models' checkpoint and throws.
+void DeriveConstants(Pool& pool, const std::vector<int>& envs) {
   Models& models = pool.models();
   int failed;
   do {
     failed = pool.Run(false, [&](const Env& env) { models.SetConst(env.id, env.worker, env.m, env.d); });
   } while (models.ExpandChanged() && !failed);
-  if (!failed) return "";
+  if (!failed) return;
+  models.Undo(envs);
   const auto [env, message] = *pool.Errors().begin();
-  return "MuJoCo refuses the model of environment " + std::to_string(env) + ": " + message;
+  throw std::invalid_argument("MuJoCo refuses the model of environment " + std::to_string(env) + ": " + message);
 }
 
 }  // namespace
@@ -81,18 +82,15 @@ int Reset(Pool& pool, Control* control, Ids ids, const ResetRequest& request) {
   Check(pool, envs, request);
 
   Models& models = pool.models();
-  bool derive = false;
+  const bool derive =
+      std::ranges::any_of(request.patches, [&](const Patch& p) { return models.fields()[p.field].feeds_constants; });
+  if (derive) models.Checkpoint(envs);
   for (const Patch& patch : request.patches) {
     const Table& table = models.Expand(patch.field, true);
-    for (int env : envs) {
-      std::memcpy(table.Row(env), static_cast<const char*>(patch.values) + pool.RowOf(env) * table.row_bytes,
-                  table.row_bytes);
-    }
-    derive |= models.fields()[patch.field].feeds_constants;
+    const char* rows = static_cast<const char*>(patch.values);
+    for (int env : envs) std::copy_n(rows + pool.RowOf(env) * table.row_bytes, table.row_bytes, table.Row(env));
   }
-  if (derive) {
-    if (const std::string objection = DeriveConstants(pool); !objection.empty()) throw std::invalid_argument(objection);
-  }
+  if (derive) DeriveConstants(pool, envs);
 
   return pool.Run(true, [&](const Env& env) {
     pool.diverged(env.id) = true;  // stands if MuJoCo raises an error
@@ -107,8 +105,14 @@ int Reset(Pool& pool, Control* control, Ids ids, const ResetRequest& request) {
 }
 
 void SetConst(Pool& pool, Ids ids) {
-  pool.Select(ids);
-  if (const std::string objection = DeriveConstants(pool); !objection.empty()) throw std::invalid_argument(objection);
+  const std::vector<int>& envs = pool.Select(ids);
+  Models& models = pool.models();
+  for (int f = 0; f < std::ssize(models.fields()); f++) {
+    if (!models.Input(f)) continue;
+    for (int env : envs) CheckModelRow(pool.model(), models.fields()[f], env, models.Input(f)->Row(env));
+  }
+  models.Checkpoint(envs);
+  DeriveConstants(pool, envs);
 }
 
 }  // namespace gaitscope

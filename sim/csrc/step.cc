@@ -27,7 +27,7 @@ bool ForwardEnv(const Pool& pool, const Env& env) {
   if (BadState(env)) return false;
   pool.Observe(env, true);
   mj_forward(env.m, env.d);
-  if (AnyBad(env.d->qacc, env.m->nv)) return false;
+  if (BadAcceleration(env)) return false;
   pool.ComputeLazy(env);
   pool.CopyOutputs(env);
   return !Warned(env.d);
