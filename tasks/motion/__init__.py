@@ -8,30 +8,40 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .clip import Clip
+    from .feet import clip_contacts
     from .gaits import Gait, find_gait, generate_clips
     from .library import MotionLibrary
     from .loading import load_clip, load_extras
     from .options import ReadOptions
+    from .retarget import retarget_clip
     from .storage import save_clip
+    from .strides import StrideTiming, stride_timing
 
 __all__ = [
     "Clip",
     "Gait",
     "MotionLibrary",
     "ReadOptions",
+    "StrideTiming",
+    "clip_contacts",
     "find_gait",
     "generate_clips",
     "load_clip",
     "load_extras",
+    "retarget_clip",
     "save_clip",
+    "stride_timing",
 ]
 _MODULES = {
     "clip": ["Clip"],
+    "feet": ["clip_contacts"],
     "gaits": ["Gait", "find_gait", "generate_clips"],
     "library": ["MotionLibrary"],
     "loading": ["load_clip", "load_extras"],
     "options": ["ReadOptions"],
+    "retarget": ["retarget_clip"],
     "storage": ["save_clip"],
+    "strides": ["StrideTiming", "stride_timing"],
 }
 
 

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..errors import InputError
 from ..schema import option
 
 MAX_BYTES = 256 * 2**20  # of a file, and of what it unpacks to
+MAX_TEXT_BYTES = 128 * 2**20
 MAX_FRAMES = 200_000
+MAX_VALUES = 32_000_000  # in one array
 MAX_FPS = 10_000
 
 
@@ -25,4 +28,12 @@ class ReadOptions:
     joints: list[str] | None = option(None, "The name of each joint column of the file, in order.")
     source: str | None = option(None, "The robot that the file was made for, if another: retarget from it.")
     frames: tuple[int, int] | None = option(None, "The first and the last frame to keep, from 0.", 0, MAX_FRAMES)
-    ground: bool | None = option(None, "Move the clip up or down until its feet touch z = 0.")
+    ground: bool | None = option(None, "Move the clip up or down until its feet touch z = 0; by default, if near.")
+
+    def __post_init__(self) -> None:
+        if self.legs is not None:
+            self.legs = " ".join(self.legs).replace(",", " ").upper().split()
+            if sorted(self.legs) != ["FL", "FR", "RL", "RR"]:
+                raise InputError(f"'legs' must list FL, FR, RL and RR once each, in the file's order, not {self.legs}.")
+        if sum(getattr(self, key) is not None for key in ("legs", "joint_order", "joints")) > 1:
+            raise InputError("'legs', 'joint_order' and 'joints' each say which column is which joint; give only one.")
