@@ -61,10 +61,12 @@ def ground_level(heights: np.ndarray) -> float:
 def clip_contacts(clip: Clip, robot: Robot) -> np.ndarray:
     """(T, feet) whether each foot is down. A clip has no forces, so this means low and, in some point, slow.
 
-    Captured feet hover and slide a little, so the thresholds grow with the legs and with the pace of the clip.
+    Captured feet hover and slide, so low is within 6% of a leg's length of the ground, and slow is within a fifth of
+    the way from the usual speed of the slowest foot to that of a swing.
     """
     points, length = sole_points(robot, clip.qpos), robot.legs[0].length
     heights = points[..., 2].min(axis=2)
     speeds = np.linalg.norm(np.gradient(points, 1 / clip.fps, axis=0), axis=-1).min(axis=2)
-    slow = max(0.2 * np.quantile(speeds, 0.95), 0.05 * length)
+    sliding, swinging = np.median(speeds.min(axis=1)), np.quantile(speeds, 0.95)
+    slow = sliding + max(0.2 * (swinging - sliding), 0.05 * length)
     return (heights - ground_level(heights) < 0.06 * length) & (speeds < slow)

@@ -1,12 +1,13 @@
 """Which column of a recording is which joint of a robot."""
 
+import difflib
 import re
 from collections import Counter
 
 import mujoco
 import numpy as np
 
-from ..errors import InputError, unknown
+from ..errors import InputError
 from ..robots import Robot
 from ..robots.anatomy import posed
 from .options import ReadOptions
@@ -87,9 +88,9 @@ def _named(recording: Recording, names: list[str], robot: Robot, notes: list[str
         # A leg may lack one joint of five or six, such as an ankle's roll; with a column to spare it may be a typo.
         lacking = [robot.joint_names[joint] for joint in leg.joints if columns[joint] == MISSING]
         if len(lacking) > (len(leg.joints) > 4 and all("ankle" in name.lower() for name in lacking)):
-            nearest = str(unknown("joint", lacking[0], unused or names)).split("did you mean ")[1].split("?")[0]
+            nearest = difflib.get_close_matches(lacking[0], unused or names, n=1, cutoff=0.0)[0]
             raise InputError(
-                f"{recording.file} has no joint '{lacking[0]}' of {robot.name}; its nearest name is {nearest}. Check "
+                f"{recording.file} has no joint '{lacking[0]}' of {robot.name}; its nearest name is '{nearest}'. Check "
                 f"robot=, or name the robot that the clip was made for with {say('source=ROBOT')}, or the columns "
                 "with joints=[NAME,...] or joint_order=model."
             )
@@ -155,5 +156,5 @@ def _check_limits(recording: Recording, angles: np.ndarray, robot: Robot) -> Non
         raise InputError(
             f"{recording.file}: '{robot.joint_names[outside.argmax()]}' of {robot.name} is far outside its range in "
             f"{outside.max():.0%} of the frames, so the columns seem to mean something else. State them with "
-            f"{say('joint_order=breadth_first')} or model, or joints=[NAME,...]; for another robot's clip, source=ROBOT."
+            f"{say('joint_order=breadth_first')} or model, or joints=[NAME,...]; for another robot's, source=ROBOT."
         )

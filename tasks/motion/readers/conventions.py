@@ -1,4 +1,4 @@
-"""From a file's own conventions to MuJoCo's. The user's word beats the layout's; data that belie a layout are refused."""
+"""From a file's own conventions to MuJoCo's. Options beat the layout's; data that belie a layout are refused."""
 
 from dataclasses import replace
 from typing import Any
@@ -75,7 +75,8 @@ def _cut(recording: Recording, options: ReadOptions, notes: list[str]) -> Record
 
 def _rate(recording: Recording, options: ReadOptions, notes: list[str]) -> float:
     if options.fps is not None:
-        notes.append(f"The rate is {options.fps:g} Hz, by option.")
+        instead = f", not {recording.fps:g} Hz; that sets how fast the frames play" if recording.fps else ""
+        notes.append(f"The rate is {options.fps:g} Hz, by option{instead}.")
         return options.fps
     if recording.fps is None or not 1 <= recording.fps <= MAX_FPS:
         fault = "does not say its rate" if recording.fps is None else f"has a rate of {recording.fps:g} Hz"

@@ -32,11 +32,10 @@ class Recording:
     phase: np.ndarray | None = None
     command: np.ndarray | None = None
 
-    @property
-    def mean_speed(self) -> float:
-        """The root's mean horizontal speed, m/s."""
-        assert self.fps is not None
-        return float(np.linalg.norm(np.diff(self.position[:, :2], axis=0), axis=1).mean() * self.fps)
+
+def mean_speed(position: np.ndarray, fps: float) -> float:
+    """The mean horizontal speed along (T, 2 or more) root positions, m/s."""
+    return float(np.linalg.norm(np.diff(position[:, :2], axis=0), axis=1).mean() * fps)
 
 
 def say(setting: str) -> str:
