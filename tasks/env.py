@@ -78,10 +78,12 @@ class VelocityEnv(VecEnv):
         # Timers hold the step of the episode at which something happens.
         self.max_episode_length = self._length = max(1, round(config.episode_seconds / self.fleet.dt))
         self._episode_end, self._command_end, self._push_at = np.zeros((3, num_envs), np.int64)
-        self._start(np.arange(num_envs))
-        self._episode_end[:] = self.rng.integers(
-            1, self._length + 1, num_envs
-        )  # so that time-outs do not come in waves
+        self.restart()
+
+    def restart(self) -> None:
+        """Begin new episodes everywhere, of all lengths, so that time-outs do not come in waves."""
+        self._start(np.arange(self.num_envs))
+        self._episode_end[:] = self.rng.integers(1, self._length + 1, self.num_envs)
         self._features = self._amp_features()
         self._observe()
 
@@ -101,7 +103,7 @@ class VelocityEnv(VecEnv):
         fleet, state = self.fleet, self.fleet.state
         fleet.step(actions.detach().cpu().numpy())
         diverged = fleet.pool.diverged.copy()
-        falls = (fleet.fallen() | (state.height < _LOW_TRUNK * self.robot.height)) & ~diverged
+        falls = self.fallen() & ~diverged
         crossed = self.curriculum.left_tile(state.qpos[:, :2]) if self.curriculum else np.zeros_like(falls)
         time_outs = ((fleet.steps >= self._episode_end) | crossed) & ~falls & ~diverged
         reward = self._reward(diverged) - np.float32(self.cfg.fall_penalty) * falls
@@ -148,20 +150,28 @@ class VelocityEnv(VecEnv):
         self.fleet.observe(self.rng)
         self._critic_obs = self.critic_observer.read(self.fleet.state)
 
-    def _start(self, ids: np.ndarray) -> None:
+    def fallen(self) -> np.ndarray:
+        """(N,) bool."""
+        return self.fleet.fallen() | (self.fleet.state.height < _LOW_TRUNK * self.robot.height)
+
+    def place(self, ids: np.ndarray, frames: np.ndarray | None) -> None:
+        """Reset and randomise robots: most to these frames of the library, the rest standing, at the frames' phases."""
         count, rng, randomize = len(ids), self.rng, self.cfg.randomization
         qpos, qvel = self.robot.standing_qpos[None].repeat(count, axis=0), np.zeros((count, self.fleet.model.nv))
         phase = rng.random(count)
-        self.fleet.command[ids] = self._draw_commands(count)
-        if library := self.library:
-            rows = np.flatnonzero(rng.random(count) < self.cfg.reference_starts)
-            frames = rng.integers(len(library.qpos), size=len(rows))
-            qpos[rows], qvel[rows], phase[rows] = library.qpos[frames], library.qvel[frames], library.phase[frames]
-            qpos[rows, 2] -= np.minimum(library.foot_height[frames].min(axis=1), 0)  # a clip's feet may be underground
+        if frames is not None and (library := self.library):
+            phase, rows = library.phase[frames], rng.random(count) < self.cfg.reference_starts
+            qpos[rows], qvel[rows] = library.qpos[frames[rows]], library.qvel[frames[rows]]
+            qpos[rows, 2] -= np.minimum(library.foot_height[frames[rows]].min(axis=1), 0)  # feet may be underground
         if self.curriculum:
             qpos[:, :2] = self.curriculum.origins(ids) + rng.uniform(-0.2, 0.2, (count, 2))
         variation = Variation.draw(self.robot, count, randomize, rng) if randomize.enabled else None
         self.fleet.reset(ids, qpos, qvel, phase, variation)
+
+    def _start(self, ids: np.ndarray) -> None:
+        count, randomize = len(ids), self.cfg.randomization
+        self.place(ids, self.rng.integers(len(self.library.qpos), size=count) if self.library else None)
+        self.fleet.command[ids] = self._draw_commands(count)
         self._episode_end[ids] = self._length
         self._command_end[ids] = self._draw_steps(self.cfg.commands.hold, count)
         self._push_at[ids] = self._draw_steps(randomize.push_every, count)

@@ -156,6 +156,10 @@ class Fleet:
         self.obs = self.observer.advance(self.obs, self.observer.read(self.state, rng), np.flatnonzero(self.steps == 0))
         return self.obs
 
+    def set_phase(self, phase: np.ndarray) -> None:
+        """Put the gait clocks at (N,) `phase`."""
+        self.start_phase[:] = phase - self.steps * self._strides_per_step
+
     def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:
         """Add a planar (n, 2) velocity to the bases, in the world frame."""
         self.pool.bind("qvel")[ids, :2] += velocity

@@ -29,7 +29,7 @@ class MotionLibrary:
         self.foot_height = (self.kinematics.foot_pos[..., 2] - robot.stance[:, 2]).astype(np.float32)
 
         ends = np.cumsum([clip.frames for clip in clips])
-        self.start = np.repeat(np.r_[0, ends[:-1]], [clip.frames for clip in clips])  # first frame of a frame's clip
+        self.next = np.concatenate([end - c.frames + _successors(c) for c, end in zip(clips, ends, strict=True)])
         self.has_next = np.setdiff1d(np.arange(ends[-1]), ends - 1)  # frames that their clip goes on from
         self.phase = np.concatenate([np.zeros(c.frames) if c.phase is None else c.phase % 1 for c in clips])
         measured = np.split(np.c_[qvel[:, :2], qvel[:, 5]], ends[:-1])
@@ -48,3 +48,11 @@ def _commands(clip: Clip, velocity: np.ndarray, rate: float) -> np.ndarray:
     frames, total = np.arange(clip.frames), np.cumsum(np.r_[np.zeros((1, 3)), velocity], axis=0)
     first, last = np.maximum(frames - int(rate / 2), 0), np.minimum(frames + int(rate / 2) + 1, clip.frames)
     return (total[last] - total[first]) / (last - first)[:, None]
+
+
+def _successors(clip: Clip) -> np.ndarray:
+    """(T,) the frame after each: a clip that keeps to a clock goes round its stride, any other stays on its last."""
+    following = np.minimum(np.arange(clip.frames) + 1, clip.frames - 1)
+    if clip.phase is not None and clip.phase[-2] - clip.phase[0] >= 1:
+        following[-2:] = np.abs(clip.phase - (clip.phase[-1] - 1)).argmin()  # the last frame's velocity is one-sided
+    return following

@@ -18,7 +18,7 @@ def infer_motors(model: Any, legs: list[Leg], pose: np.ndarray, stated_limits: n
     in_leg = np.zeros(len(pose), bool)
     in_leg[[joint for leg in legs for joint in leg.joints]] = True
     data = posed(model, pose)
-    kp = np.full(len(pose), 0.55 * moment)
+    kp = np.full(len(pose), (0.55 if len(legs) == 2 else 0.65) * moment)
     if len(legs) == 2:
         # Stiff ankles fight the ground: the sole tips over long before they yield.
         kp[in_leg & (data.xanchor[1:, 2] < data.xanchor[legs[0].joints[0] + 1, 2] - 0.7 * length)] *= 0.4
@@ -31,7 +31,7 @@ def infer_motors(model: Any, legs: list[Leg], pose: np.ndarray, stated_limits: n
     mujoco.mj_solveM(model, data, inverse_mass, np.eye(model.nv))
     inertia = 1 / np.diag(inverse_mass)[6:]  # what a joint feels while all others are free
     kp = np.minimum(kp, 0.5 * inertia / PHYSICS_STEP**2)
-    kd = np.minimum(0.11 * np.sqrt(length / GRAVITY) * kp, 0.7 * inertia / PHYSICS_STEP)
+    kd = np.minimum((0.13 if len(legs) == 2 else 0.18) * np.sqrt(length / GRAVITY) * kp, 0.7 * inertia / PHYSICS_STEP)
     return {
         "kp": kp,
         "kd": kd,

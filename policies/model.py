@@ -1,0 +1,66 @@
+"""Our networks as rsl_rl models."""
+
+from collections.abc import Callable
+
+import torch
+from rsl_rl.models import MLPModel
+from rsl_rl.modules import EmpiricalNormalization
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from .mirror import Mirrored, Reflection
+
+
+class PolicyModel(MLPModel):
+    """An actor (with `noise`, the initial standard deviation of its Gaussian) or a critic.
+
+    `mlp` maps normalised observations to the mean action or the value, mirror averaging included.
+    """
+
+    def __init__(
+        self,
+        group: str,
+        inputs: int,
+        outputs: int,
+        build: Callable[[int, int], nn.Module],
+        normalize: bool = True,
+        noise: float | None = None,
+        mirror: tuple[Reflection, Reflection] | None = None,
+    ) -> None:
+        def network(inputs: int, outputs: int) -> nn.Module:
+            return Mirrored(build(inputs, outputs), *mirror) if mirror else build(inputs, outputs)
+
+        gaussian = {"class_name": "rsl_rl.modules:GaussianDistribution", "init_std": noise, "std_type": "log"}
+        super().__init__(
+            TensorDict({group: torch.zeros(1, inputs)}, batch_size=[1]),
+            {group: [group]},
+            group,
+            outputs,
+            obs_normalization=normalize,
+            network_cfg={"class_name": network},
+            distribution_cfg=None if noise is None else gaussian,
+        )
+
+    @property
+    def normalizer(self) -> EmpiricalNormalization | None:
+        return self.obs_normalizer if isinstance(self.obs_normalizer, EmpiricalNormalization) else None
+
+    @property
+    def log_std(self) -> Tensor:
+        """(A,) the parameter behind the exploration noise."""
+        return self.get_parameter("distribution.log_std_param")
+
+    def mean(self, obs: Tensor) -> Tensor:
+        """The mean action or the value at (B, D) raw observations."""
+        return self.mlp(self.obs_normalizer(obs))
+
+    def observe(self, obs: Tensor) -> None:
+        """Add (B, D) raw observations to the normaliser. Their mirror images go in too, which keeps it symmetric."""
+        if self.normalizer is not None:
+            self.normalizer.update(torch.cat([obs, self.mlp.inputs(obs)]) if isinstance(self.mlp, Mirrored) else obs)
+
+    def update_normalization(self, obs: TensorDict) -> None:
+        self.observe(obs[self.obs_groups[0]])
+
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())

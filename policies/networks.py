@@ -1,0 +1,78 @@
+"""Networks for actor and critic: (B, inputs) -> (B, outputs), on observations that are already normalised."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+from torch import Tensor, nn
+
+Builder = TypeVar("Builder", bound=Callable[..., nn.Module])
+NETWORKS: dict[str, Callable[..., nn.Module]] = {}
+
+
+def network(builder: Builder) -> Builder:
+    """Register a class or function `(inputs, outputs, **options) -> nn.Module` as `network.kind=<its name>`.
+
+    It receives those of the `network.*` settings that it names as arguments, and `head_gain` if it names that.
+    The name is in lower case. Diagnostics take the input of its last `nn.Linear` as its features.
+    """
+    NETWORKS[builder.__name__.lower()] = builder
+    return builder
+
+
+def _linear(inputs: int, outputs: int, initialize: Callable[[Tensor], Tensor]) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    initialize(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _head(inputs: int, outputs: int, gain: float) -> nn.Linear:
+    return _linear(inputs, outputs, lambda weight: nn.init.orthogonal_(weight, gain))
+
+
+@network
+class MLP(nn.Sequential):
+    """Linear layers with ELU between them."""
+
+    def __init__(self, inputs: int, outputs: int, hidden: Sequence[int] = (128, 128), head_gain: float = 1.0) -> None:
+        sizes = [inputs, *hidden]
+        layers = [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), nn.ELU(inplace=True))]
+        super().__init__(*layers, _head(sizes[-1], outputs, head_gain))
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int, scale: float, layer_norm: bool, residual: bool) -> None:
+        super().__init__()
+        self.scale, self.residual = scale, residual
+        self.branch = nn.Sequential(
+            nn.LayerNorm(width) if layer_norm else nn.Identity(),
+            _linear(width, 4 * width, nn.init.kaiming_normal_),
+            nn.ReLU(inplace=True),
+            _linear(4 * width, width, nn.init.kaiming_normal_),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.add(self.branch(x), alpha=self.scale) if self.residual else self.branch(x)
+
+
+@network
+class SimBa(nn.Sequential):
+    """Lee et al. 2024: a linear embedding, N blocks `x + W2 relu(W1 LayerNorm(x)) / sqrt(N)`, LayerNorm, a head."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        width: int = 64,
+        blocks: int = 1,
+        layer_norm: bool = True,
+        residual: bool = True,
+        head_gain: float = 1.0,
+    ) -> None:
+        super().__init__(
+            _linear(inputs, width, nn.init.orthogonal_),
+            *(_Block(width, blocks**-0.5, layer_norm, residual) for _ in range(blocks)),
+            nn.LayerNorm(width) if layer_norm else nn.Identity(),
+            _head(width, outputs, head_gain),
+        )

@@ -1,0 +1,88 @@
+"""A model-based controller that follows reference clips. It sees the true state, and only serves to be imitated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .fleet import Fleet
+from .motion import MotionLibrary
+from .motion.ik import foot_frames
+from .robots import Robot
+from .robots.gains import GRAVITY
+
+_DOWN = 0.004  # a reference foot this close above the lowest one carries weight, m
+_SOLE = 0.11  # how far a biped's centre of pressure may move, in leg lengths
+
+
+@dataclass(frozen=True)
+class _Gains:
+    """In units of the robot's weight, its height, and the time sqrt(height / g)."""
+
+    speed: float  # force per velocity error
+    tilt: float  # torque per tilt
+    spin: float  # torque per angular velocity error
+    reach: float  # shift of a swinging foot per velocity error
+
+
+_GAINS = {"quadruped": _Gains(0.5, 1.0, 0.5, 0.2), "biped": _Gains(1.0, 0.7, 0.2, 0.8)}
+
+
+def _base_error(gravity: np.ndarray, angular: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """(B, 9) velocity, small-angle tilt and spin of the base, in its own frame."""
+    return np.concatenate([linear, gravity[:, 1::-1] * [-1, 1], np.zeros_like(gravity[:, :1]), angular], axis=1)
+
+
+def _torque_by_wrench(robot: Robot, jacobian: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """(F, J, 6) joint torques that make the feet that are down put a wrench on the base, by least squares."""
+    length = robot.legs[0].length
+    leverage = np.r_[np.ones(3), np.full(3, _SOLE * length if robot.kind == "biped" else 0)]  # a point foot has none
+    contacts = (jacobian * (down[..., None] * leverage)[..., None]).reshape(len(down), -1, jacobian.shape[-1])
+    weights = np.r_[np.ones(3), np.full(3, 2 / length)]
+    base = contacts[..., :6] * weights
+    return -contacts[..., 6:].mT @ base @ (np.linalg.inv(base.mT @ base + 0.01 * np.eye(6)) * weights)
+
+
+def _torque_by_foot_shift(robot: Robot, jacobian: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """(F, J, feet, 3) what to add to the joints' PD torque to move a swinging foot by a metre."""
+    gain = np.zeros((len(down), len(robot.pose), len(robot.legs), 3))
+    weights = np.r_[np.ones(3), np.full(3, 0.1 if robot.kind == "biped" else 0)]
+    for foot, leg in enumerate(robot.legs):
+        joints = np.array(leg.joints)
+        own = jacobian[:, foot][..., joints + 6] * weights[:, None]
+        inverse = np.linalg.solve(own.mT @ own + 1e-3 * robot.height**2 * np.eye(len(joints)), own[:, :3].mT)
+        gain[:, joints, foot] = inverse * robot.kp[joints, None] * ~down[:, foot, None, None]
+    return gain
+
+
+class Teacher:
+    """Inverse dynamics of the reference frame, plus feedback on the base's errors.
+
+    Feet that are down push the base back to the reference; swinging feet reach out to where it is falling.
+    """
+
+    def __init__(self, fleet: Fleet, library: MotionLibrary) -> None:
+        self.fleet, self.library = fleet, library
+        robot, kinematics = fleet.robot, library.kinematics
+        down = library.foot_height <= library.foot_height.min(axis=1, keepdims=True) + _DOWN
+        jacobian = foot_frames(robot, library.qpos)["jacobian"]
+        by_wrench, by_shift = _torque_by_wrench(robot, jacobian, down), _torque_by_foot_shift(robot, jacobian, down)
+        needed = kinematics.inverse_dynamics
+        self._torque = needed[:, 6:] + (by_wrench @ needed[:, :6, None])[..., 0]
+
+        weight, beat = robot.mass * GRAVITY, np.sqrt(robot.height / GRAVITY)  # the units of force and time
+        gains, wrench = _GAINS[robot.kind], np.zeros((6, 9))
+        wrench[:3, :3] = -gains.speed * robot.mass / beat * np.eye(3)
+        wrench[3:, 3:] = -weight * robot.height * np.hstack([gains.tilt * np.eye(3), gains.spin * beat * np.eye(3)])
+        shift = np.zeros((*kinematics.foot_local.shape, 9))
+        shift[..., :2, :2] = gains.reach * beat * np.eye(2)
+        shift[..., 3:6] = np.cross(kinematics.foot_local[..., None, :], np.eye(3)).mT  # undoes the tilt
+        self._gain = (by_wrench @ wrench + np.einsum("fjli,flie->fje", by_shift, shift)).astype(np.float32)
+        self._wanted = _base_error(-kinematics.rotation[:, 2], library.qvel[:, 3:6], kinematics.linear)
+
+    def actions(self, frames: np.ndarray) -> np.ndarray:
+        """(N, A) for robots that should be at these frames of the library."""
+        state, library, limit = self.fleet.state, self.library, self.fleet.robot.torque_limit
+        error = _base_error(state.gravity, state.qvel[:, 3:6], state.kinematics.linear) - self._wanted[frames]
+        ahead = library.next[frames]  # an action is held until the next frame, and arrives late
+        torque = np.clip(self._torque[ahead] + np.einsum("nje,ne->nj", self._gain[ahead], error), -2 * limit, 2 * limit)
+        return self.fleet.actions.for_torque(torque, library.qpos[ahead], library.qvel[ahead]).astype(np.float32)

@@ -1,0 +1,75 @@
+"""Checkpoint files: written whole or not at all, checked when read, and pruned by one rule."""
+
+import io
+import pickle
+import re
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..tasks.errors import InputError
+from ..tasks.files import check_version, replacing
+
+FORMAT_VERSION = 1
+
+
+class Damaged(InputError):
+    """A checkpoint that cannot be read."""
+
+
+def list_checkpoints(folder: Path) -> dict[int, Path]:
+    """By iteration, oldest first."""
+    names = ((re.fullmatch(r"iteration_(\d+)\.pt", file.name), file) for file in folder.glob("iteration_*.pt"))
+    return dict(sorted((int(match[1]), file) for match, file in names if match))
+
+
+def checkpoint_path(folder: Path, iteration: int) -> Path:
+    return folder / f"iteration_{iteration:06d}.pt"
+
+
+def write_checkpoint(file: Path, state: dict[str, Any]) -> None:
+    """`state` holds tensors and plain values only."""
+    torch.save({"format_version": FORMAT_VERSION, **state}, buffer := io.BytesIO())
+    with replacing(file) as temporary:  # by way of memory, since torch hides why a write failed
+        temporary.write_bytes(buffer.getbuffer())
+
+
+def read_checkpoint(file: Path) -> dict[str, Any]:
+    """Runs no code from the file."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if archive.testzip() is not None:  # torch itself ignores the checksums
+                raise zipfile.BadZipFile
+        state = torch.load(file, map_location="cpu", weights_only=True)
+    except (zipfile.BadZipFile, RuntimeError, pickle.UnpicklingError, EOFError, ValueError, OSError, KeyError):
+        raise Damaged(f"checkpoint {file} is damaged, or holds more than tensors and plain values.") from None
+    check_version(
+        state.get("format_version") if isinstance(state, dict) else None, FORMAT_VERSION, f"checkpoint {file}"
+    )
+    return state
+
+
+def read_newest(folder: Path) -> dict[str, Any] | None:
+    """The newest checkpoint that is whole, with a warning for each newer one that is not; None if there are none."""
+    files = list(list_checkpoints(folder).values())
+    for file in reversed(files):
+        try:
+            return read_checkpoint(file)
+        except Damaged as error:
+            if file == files[0]:
+                raise InputError(f"no checkpoint in {folder} can be read; restore one from a backup.") from None
+            print(f"warning: {error} Falling back to the one before.", file=sys.stderr)
+    return None
+
+
+def survivors(rewards: dict[int, float], keep: int) -> list[int]:
+    """Which iterations to keep: the first, the newest two, the best by reward, and others spread evenly over the run."""
+    kept = sorted(rewards)
+    protected = {*kept[-2:], max(kept, key=rewards.__getitem__)}
+    while len(kept) > keep:
+        gaps = {kept[i]: kept[i + 1] - kept[i - 1] for i in range(1, len(kept) - 1) if kept[i] not in protected}
+        kept.remove(min(gaps, key=gaps.__getitem__) if gaps else kept[0])
+    return kept

@@ -1,0 +1,43 @@
+"""Train a policy. Settings are `key=value` words; docs/config.md lists them all."""
+
+import argparse
+import sys
+
+from ...tasks.errors import InputError
+from .. import STARTED
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "gaitscope train [CONFIG] [key=value ...]\n       gaitscope train --resume RUN [key=value ...]"
+    parser.epilog = (
+        "main keys: robot policy seed iterations num_envs max_seconds threads device run_dir checkpoint_every "
+        "amp.clips amp.weight"
+    )
+    parser.add_argument("settings", nargs="*", help="a YAML file or a shipped config's name, then key=value words")
+    parser.add_argument("--resume", metavar="RUN", help="go on with a run; `iterations` is the total")
+    parser.add_argument("--replay", metavar="DUMP", help="repeat the update that stopped a run with a non-finite loss")
+    parser.add_argument("--trust", action="store_true", help="run the Python modules that a config file or run names")
+
+
+def run(args: argparse.Namespace) -> int:
+    from ..settings import read_settings, split_arguments
+
+    file, words = split_arguments(args.settings)
+    if args.replay and (args.settings or args.resume):
+        raise InputError("--replay takes the dump alone; leave the other arguments out.")
+    if args.resume and file:
+        raise InputError(f"--resume takes the run's own config; leave '{file}' out, or write it as key=value.")
+    settings = read_settings(file, words, args.trust)
+
+    from ..session import TrainingFailed
+    from ..training import replay, resume, train
+
+    if args.replay:
+        print("\n".join(replay(args.replay, args.trust)))
+        return 0
+    try:
+        summary = resume(args.resume, settings, args.trust, STARTED) if args.resume else train(settings, STARTED)
+    except TrainingFailed as error:
+        print(f"gaitscope: {error}", file=sys.stderr)
+        return 1
+    return 128 + summary["signal"] if summary["signal"] else 0
