@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
 
 Builder = TypeVar("Builder", bound=Callable[..., nn.Module])
@@ -31,13 +32,21 @@ def _head(inputs: int, outputs: int, gain: float) -> nn.Linear:
     return _linear(inputs, outputs, lambda weight: nn.init.orthogonal_(weight, gain))
 
 
+class _ELU(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        if x.requires_grad or x.dtype != torch.float32 or not x.is_cpu or torch.jit.is_tracing():
+            return nn.functional.elu(x, inplace=True)
+        # torch's own float32 kernel goes through expm1, which takes longer than the layer's matrix product.
+        return torch.maximum(x, x.clamp(max=0).exp_().sub_(1))
+
+
 @network
 class MLP(nn.Sequential):
     """Linear layers with ELU between them."""
 
     def __init__(self, inputs: int, outputs: int, hidden: Sequence[int] = (128, 128), head_gain: float = 1.0) -> None:
         sizes = [inputs, *hidden]
-        layers = [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), nn.ELU(inplace=True))]
+        layers = [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), _ELU())]
         super().__init__(*layers, _head(sizes[-1], outputs, head_gain))
 
 

@@ -12,12 +12,12 @@ GaitName = Literal["trot", "pace", "walk"]
 @dataclass
 class PhysicsConfig:
     control_rate: float = option(50.0, "Policy steps per second, Hz.", 20, 500)
-    substeps: int = option(4, "Physics steps per policy step in training. Evaluation uses 2 ms or less.", 1, 100)
+    substeps: int = option(3, "Physics steps per policy step in training. Evaluation uses 2 ms or less.", 1, 100)
     collisions: Literal["feet", "ground", "all"] = option(
         "feet", "What collides in training: the feet with the ground, every shape with the ground, or everything."
     )
     solver: Literal["pgs", "newton"] = option("pgs", "MuJoCo's solver in training. Evaluation uses Newton.")
-    solver_iterations: int = option(10, "Most solver iterations per physics step in training.", 2, 1000)
+    solver_iterations: int = option(6, "Most solver iterations per physics step in training.", 2, 1000)
 
 
 @dataclass

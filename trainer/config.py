@@ -74,7 +74,7 @@ class Config:
     robot: str = option("quadruped", "`quadruped`, `humanoid`, a Menagerie name, or an MJCF, URDF or robot YAML file.")
     policy: str = option("mlp", "A preset of the `network` keys: `mlp` or `simba`.")
     seed: int = option(0, "With the config, it decides the result.", 0, 2**32 - 1)
-    iterations: int = option(200, "PPO iterations in all, also when resuming.", 1, 10**9)
+    iterations: int = option(100, "PPO iterations in all, also when resuming.", 1, 10**9)
     num_envs: int = option(256, "Environments, per process.", 1, 262_144)
     max_seconds: float | None = option(None, "Stop, with a checkpoint, this long after the process started.", 0, 1e9)
     threads: int = option(0, "Threads for physics; 0: the cores that this process may use.", 0, 1024)

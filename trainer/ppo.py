@@ -22,6 +22,11 @@ from .optim import FlatAdam, average_across_ranks
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
+def thinned(obs: Tensor) -> Tensor:
+    """Every fourth step of (T, N, D) observations, flat. Neighbouring steps tell a normaliser nothing new."""
+    return obs[::4].flatten(0, 1)
+
+
 class FastPPO(PPO):
     """Per iteration: `begin`, then `act` and `process_env_step` for each step, `compute_returns`, and `update`."""
 
@@ -69,7 +74,7 @@ class FastPPO(PPO):
     def act(self, obs: TensorDict) -> Tensor:
         step = self.storage.step
         self.actor_obs[step], self.critic_obs[step] = obs["actor"], obs["critic"]
-        self.means[step] = mean = self.actor.mean(self.actor_obs[step])
+        self.means[step] = mean = self.forward(self.actor.mlp, self.actor.obs_normalizer(self.actor_obs[step]))
         return torch.add(mean, self._noise[step], out=self.storage.actions[step])
 
     def process_env_step(self, obs: TensorDict, rewards: Tensor, dones: Tensor, extras: dict[str, Tensor]) -> dict:
@@ -152,7 +157,7 @@ class FastPPO(PPO):
                 outputs.append(self.config.lipschitz * slope.float().square().sum(1).mean())
                 gradients.append(None)
             self.actor_adam.step(outputs, gradients)
-        self.actor.observe(self.actor_obs.flatten(0, 1))
+        self.actor.observe(thinned(self.actor_obs))
         surrogate, kl = (sum(column) / len(stats) for column in zip(*stats, strict=True))
         noise = float(log_std.detach().exp().mean())
         return {
@@ -177,7 +182,7 @@ class FastPPO(PPO):
             loss = torch.nn.functional.mse_loss(self.forward(self.critic.mlp, *inputs), returns)
             self.critic_adam.step(loss)
             losses.append(loss.item())
-        self.critic.observe(self.critic_obs.flatten(0, 1))
+        self.critic.observe(thinned(self.critic_obs))
         return {"loss/value": sum(losses) / len(losses)}
 
     def save(self) -> dict:

@@ -5,7 +5,7 @@ import torch
 
 from ..tasks.env import VelocityEnv
 from ..tasks.teacher import Teacher
-from .ppo import FastPPO
+from .ppo import FastPPO, thinned
 
 _ROUND = 12  # control steps between fits
 _FIT_STEPS, _BATCH, _RATE = 40, 256, 3e-3
@@ -32,7 +32,7 @@ def warm_start(ppo: FastPPO, env: VelocityEnv, rounds: int, generator: torch.Gen
         fleet.set_phase(library.phase[frames])
         seen[step], taught[step] = torch.from_numpy(fleet.observe(rng)), torch.from_numpy(teacher.actions(frames))
         with torch.no_grad():
-            action = taught[step].lerp(actor.mean(seen[step]), min(1.0, 2 * (step // _ROUND) / rounds)).cpu()
+            action = taught[step].lerp(ppo.forward(actor.mlp, actor.obs_normalizer(seen[step])), min(1.0, 2 * (step // _ROUND) / rounds)).cpu()
         fleet.step((action + _NOISE * torch.randn(action.shape, generator=generator)).numpy())
         pushed = np.flatnonzero(rng.random(count) < _PUSH)
         fleet.push(pushed, rng.uniform(-1, 1, (len(pushed), 2)) * env.cfg.randomization.push_speed)
@@ -42,7 +42,7 @@ def warm_start(ppo: FastPPO, env: VelocityEnv, rounds: int, generator: torch.Gen
         )
 
         if (step + 1) % _ROUND == 0:
-            actor.observe(seen[step + 1 - _ROUND : step + 1].flatten(0, 1))
+            actor.observe(thinned(seen[step + 1 - _ROUND : step + 1]))
             inputs, targets = actor.obs_normalizer(seen[: step + 1].flatten(0, 1)), taught[: step + 1].flatten(0, 1)
             for done in range(_FIT_STEPS):
                 rows = torch.randint(len(inputs), (_BATCH,), generator=generator).to(ppo.device)
