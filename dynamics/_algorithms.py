@@ -27,7 +27,7 @@ def rnea(tree: Tree, inertias: list[Inertia], applied: list[Vector], qvel: Vecto
     for i, link in reversed(tree.moving()):
         force = add(forces[i], _net_force(inertias[i], velocities[i][3:], accelerations[i]))
         for dof in link.dofs:
-            tau[dof.index] += dof.multiplier * force[dof.axis]
+            tau[dof.column] += dof.multiplier * force[dof.axis]
         forces[link.parent] = force_in_parent(force, link, forces[link.parent])
     return tau
 
@@ -41,11 +41,11 @@ def crba(tree: Tree, inertias: list[Inertia]) -> Matrix:
             force = composites[i].times([dof.multiplier * (k == dof.axis) for k in range(6)])
             for j in tree.chain(i):
                 for other in tree.links[j].dofs:
-                    if j == i and other.index > dof.index:
+                    if j == i and other.column > dof.column:
                         continue
                     # A mimic joint and its leader on one chain put both of their cross terms on the diagonal.
-                    count = 2.0 if j != i and other.index == dof.index else 1.0
-                    row, column = sorted((dof.index, other.index))
+                    count = 2.0 if j != i and other.column == dof.column else 1.0
+                    row, column = sorted((dof.column, other.column))
                     upper[row][column] += count * other.multiplier * force[other.axis]
                 force = force_in_parent(force, tree.links[j])
     return symmetric(upper)

@@ -23,10 +23,10 @@ _TARGETS = {
     "AVX2": (32, ["-mavx2", "-mfma"]),
 }
 # No fast-math: it would lose NaNs, and linking with it makes the whole process flush denormals to zero.
-_FLAGS = ["-std=c++17", "-O1", "-fexpensive-optimizations", "-ffp-contract=fast", "-shared", "-fPIC", "-w"]
+_FLAGS = ["-std=c++17", "-O2", "-ffp-contract=fast", "-shared", "-fPIC", "-w"]
 
-_GRAIN = 40_000  # vector instructions that a thread takes at a time: some microseconds
-_WORTH_THREADS = 400_000  # below this the caller is done before a helper wakes
+_GRAIN = 16_000  # vector instructions that a thread takes at a time: some microseconds
+_WORTH_THREADS = 200_000  # below this the caller is done before a helper wakes
 
 
 class CompilerError(RuntimeError):
@@ -40,7 +40,7 @@ class CppKernel:
         def source() -> str:
             from ._emit_cpp import emit_cpp
 
-            return emit_cpp(trace(key), "float" if itemsize == 4 else "double", vector_bytes // itemsize)
+            return emit_cpp(trace(key), itemsize, vector_bytes)
 
         library = _library(f"{key}|{itemsize}", source, flags)
         self._run = library.run

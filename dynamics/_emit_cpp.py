@@ -19,8 +19,7 @@ constexpr int kLanes = {lanes}, kSlots = {slots}, kCost = {cost};
 #else
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, Mask{{__VA_ARGS__}})
 #endif
-#define ZIP_LOW(a, b) SHUFFLE(a, b, {low})
-#define ZIP_HIGH(a, b) SHUFFLE(a, b, {high})
+{shuffles}
 #ifdef _WIN32
 #define EXPORT __declspec(dllexport)
 #else
@@ -29,95 +28,133 @@ constexpr int kLanes = {lanes}, kSlots = {slots}, kCost = {cost};
 """
 
 
-class _Slots:
-    """Where values are kept between stages. Inputs come first, in order."""
+class _Emitter:
+    """Values that cross from one function to another live in an array of slots, `s`. Inputs come first, in order."""
 
     def __init__(self, program: Program, lanes: int) -> None:
+        self.program, self.nodes, self.lanes = program, program.nodes, lanes
+        self.results = {i for output in program.outputs for i in output}
         self.starts = [0, *itertools.accumulate(program.input_sizes)]
-        self.of = {i: self.starts[a] + b for i, (op, a, b) in program.nodes.items() if op == "input"}
-        self.count = self.starts[-1] + lanes
+        self.slot = {i: self.starts[a] + b for i, (op, a, b) in self.nodes.items() if op == "input"}
+        self.slot_count = self.starts[-1] + lanes
         self.free: list[int] = []
+        self.definitions: list[str] = []
+        self.body: list[str] = []
 
-    def take(self, node: int) -> int:
-        if not self.free:
-            self.free.append(self.count)
-            self.count += 1
-        self.of[node] = self.free.pop()
-        return self.of[node]
+    def reserve(self, count: int) -> int:
+        self.slot_count += count
+        return self.slot_count - count
+
+    def constants(self) -> None:
+        lines = []
+        for i in sorted(i for i in self.results if self.nodes[i][0] == "const"):
+            self.slot[i] = self.reserve(1)
+            lines.append(f"s[{self.slot[i]}] = splat({self.nodes[i][1]!r});")
+        self.definitions.append(_function("static void prepare(Lanes* s)", lines))
+
+    def loads(self) -> None:
+        """Only the tiles that hold a column in use."""
+        for k, width in enumerate(self.program.input_sizes):
+            used = [column for op, tensor, column in self.nodes.values() if op == "input" and tensor == k]
+            for first in _cover(used, self.lanes, width):
+                self.body.append(f"load(arrays[{k}] + row * {width}, left, {width}, {first}, s + {self.starts[k]});")
+
+    def arithmetic(self) -> None:
+        """All sines come first, in one loop: a call amid the arithmetic would spill every register."""
+        nodes = self.nodes
+        angles = sorted({a for op, a, _ in nodes.values() if op in ("sin", "cos")})
+        first = self.reserve(3 * len(angles))
+        triple = {angle: first + 3 * k for k, angle in enumerate(angles)}
+        self.slot |= {i: triple[a] + 1 + (op == "cos") for i, (op, a, _) in nodes.items() if op in ("sin", "cos")}
+        early = set(angles)
+        for i in reversed(nodes):
+            if i in early:
+                early.update(operands(nodes[i]))
+
+        work = [i for i, node in nodes.items() if node[0] in _EXPRESSIONS]
+        late = [i for i in work if i not in early]
+        stages = [[i for i in work if i in early], *(late[k : k + _STAGE] for k in range(0, len(late), _STAGE))]
+        last_stage = {x: k for k, stage in enumerate(stages) for i in stage for x in operands(nodes[i])}
+        for k, stage in enumerate(stages):
+            lines, local = [], set(stage)
+            for i in stage:
+                values = [self._value(x, local) for x in operands(nodes[i])]
+                lines.append(f"const Lanes v{i} = {_EXPRESSIONS[nodes[i][0]].format(*values)};")
+                if i in self.results or last_stage.get(i, k) > k:
+                    self.slot[i] = self.free.pop() if self.free else self.reserve(1)
+                    lines.append(f"s[{self.slot[i]}] = v{i};")
+            self.body.append(f"stage{k}(s);")
+            if k == 0:
+                lines += [f"s[{triple[angle]}] = {self._value(angle, local)};" for angle in angles]
+                self.body.append(f"sin_cos(s + {first}, {len(angles)});")
+            self.definitions.append(_function(f"NOINLINE void stage{k}(Lanes* __restrict s)", lines))
+            read = {x for i in stage for x in operands(nodes[i])} - local - self.results
+            self.free += sorted(self.slot[x] for x in read if last_stage[x] == k and x in self.slot)
+
+    def stores(self) -> None:
+        for k, output in enumerate(self.program.outputs, len(self.program.input_sizes)):
+            width = len(output)
+            source = [self.slot[i] for i in output] + [0] * (self.lanes - width)
+            starts = _cover([j for j, i in enumerate(output) if self.nodes[i][:2] != ("const", 0)], self.lanes, width)
+            if len(starts) * self.lanes > 0.6 * width:  # too few zeros to repay clearing the block first
+                starts = _cover(list(range(width)), self.lanes, width)
+            for name, table in (("source", source), ("starts", starts or [0])):
+                self.definitions.append(f"static const int {name}{k}[] = {{{','.join(map(str, table))}}};")
+            self.body.append(
+                f"store(arrays[{k}] + row * {width}, left, {width}, s, source{k}, starts{k}, {len(starts)});"
+            )
+
+    def _value(self, i: int, local: set[int]) -> str:
+        if self.nodes[i][0] == "const":
+            return f"Real({self.nodes[i][1]!r})"
+        return f"v{i}" if i in local else f"s[{self.slot[i]}]"
 
 
-def emit_cpp(program: Program, real: str, lanes: int) -> str:
-    nodes, slots = program.nodes, _Slots(program, lanes)
-    results = {i for output in program.outputs for i in output}
-    constants = [f"s[{slots.take(i)}] = splat({nodes[i][1]!r});" for i in sorted(results) if nodes[i][0] == "const"]
-    stages = _stages(program, slots, results)
-
-    tables, body = [], []
-    for k, size in enumerate(program.input_sizes):
-        body.append(f"load(arrays[{k}] + row * {size}, left, {size}, s + {slots.starts[k]});")
-    body += [f"stage{k}(s);" for k in range(len(stages))]
-    for k, output in enumerate(program.outputs, len(program.input_sizes)):
-        source = [slots.of[i] for i in output] + [0] * (lanes - len(output))
-        tables.append(f"static const int source{k}[] = {{{', '.join(map(str, source))}}};")
-        body.append(f"store(arrays[{k}] + row * {len(output)}, left, {len(output)}, s, source{k});")
+def emit_cpp(program: Program, itemsize: int, vector_bytes: int) -> str:
+    lanes = vector_bytes // itemsize
+    emitter = _Emitter(program, lanes)
+    emitter.constants()
+    emitter.loads()
+    emitter.arithmetic()
+    emitter.stores()
 
     columns = sum(program.input_sizes) + sum(map(len, program.outputs))
-    zipped = [str(i // 2 + i % 2 * lanes) for i in range(2 * lanes)]
     preamble = _PREAMBLE.format(
-        real=real,
+        real="float" if itemsize == 4 else "double",
         lanes=lanes,
-        slots=slots.count,
-        cost=(len(nodes) + 12 * columns) // lanes + 1,
-        low=", ".join(zipped[:lanes]),
-        high=", ".join(zipped[lanes:]),
+        slots=emitter.slot_count,
+        cost=(len(program.nodes) + 12 * columns) // lanes + 1,
+        shuffles=_shuffles(lanes, 16 // itemsize),
     )
+    support = (Path(__file__).parent / "csrc" / "lanes.h").read_text(encoding="utf-8")
+    evaluate = _function("static void evaluate(Real* const* arrays, Index row, Index left, Lanes* s)", emitter.body)
+    return "\n".join([preamble, support, *emitter.definitions, evaluate])
+
+
+def _cover(columns: list[int], size: int, width: int) -> list[int]:
+    """The starts of the fewest tiles of `size` that hold the sorted `columns`, inside the row if it is wide enough."""
+    starts: list[int] = []
+    for column in columns:
+        if not starts or column >= starts[-1] + size:
+            starts.append(max(0, min(column, width - size)))
+    return starts
+
+
+def _shuffles(lanes: int, piece: int) -> str:
+    """Macros on two vectors: interleave the low or high half of each 16-byte piece; take every other piece."""
+    low = [i - i % piece + i % piece // 2 + i % 2 * lanes for i in range(lanes)]
+    even = [2 * i - i % piece for i in range(lanes)]
+    patterns = {
+        "ZIP_LOW": (low, 0),
+        "ZIP_HIGH": (low, piece // 2),
+        "EVEN_PIECES": (even, 0),
+        "ODD_PIECES": (even, piece),
+    }
     return "\n".join(
-        [
-            preamble,
-            (Path(__file__).parent / "csrc" / "lanes.h").read_text(encoding="utf-8"),
-            *(_function(f"NOINLINE void stage{k}(Lanes* __restrict s)", lines) for k, lines in enumerate(stages)),
-            *tables,
-            _function("static void prepare(Lanes* s)", constants),
-            _function("static void evaluate(Real* const* arrays, Index row, Index left, Lanes* s)", body),
-        ]
+        f"#define {name}(a, b) SHUFFLE(a, b, {', '.join(str(i + shift) for i in indices)})"
+        for name, (indices, shift) in patterns.items()
     )
 
 
 def _function(head: str, lines: list[str]) -> str:
     return "\n  ".join([head + " {", *lines]) + "\n}"
-
-
-def _stages(program: Program, slots: _Slots, results: set[int]) -> list[list[str]]:
-    nodes = program.nodes
-    # Angles and their sines get a stage of their own: a call amid the arithmetic would spill every register.
-    early = {i for i, node in nodes.items() if node[0] in ("sin", "cos")}
-    for i in reversed(nodes):
-        if i in early:
-            early.update(operands(nodes[i]))
-    work = [i for i, node in nodes.items() if operands(node)]
-    late = [i for i in work if i not in early]
-    groups = [[i for i in work if i in early], *(late[k : k + _STAGE] for k in range(0, len(late), _STAGE))]
-    last_stage = {x: stage for stage, group in enumerate(groups) for i in group for x in operands(nodes[i])}
-
-    stages = []
-    for stage, group in enumerate(groups):
-        lines, local, angles = [], set(), set()
-        for i in group:
-            op, a, _ = nodes[i]
-            values = [
-                f"Real({nodes[x][1]!r})" if nodes[x][0] == "const" else f"v{x}" if x in local else f"s[{slots.of[x]}]"
-                for x in operands(nodes[i])
-            ]
-            if op not in _EXPRESSIONS and a not in angles:
-                angles.add(a)
-                lines.append(f"Lanes sin{a}, cos{a}; sin_cos(&{values[0]}, &sin{a}, &cos{a});")
-            lines.append(
-                f"const Lanes v{i} = {_EXPRESSIONS[op].format(*values) if op in _EXPRESSIONS else op + str(a)};"
-            )
-            local.add(i)
-            if i in results or last_stage[i] > stage:
-                lines.append(f"s[{slots.take(i)}] = v{i};")
-        read = {x for i in group for x in operands(nodes[i])} - local - results
-        slots.free += sorted(slots.of[x] for x in read if last_stage[x] == stage and x in slots.of)
-        stages.append(lines)
-    return stages

@@ -50,7 +50,7 @@ def _free_base(model: Model) -> Model:
     for i, body in enumerate(model.bodies[1:], 1):
         top[i] = top[body.parent] or i
     roots = sorted({top[i] for i, body in enumerate(model.bodies) if body.joints} or set(top[1:]))
-    if any(map(_is_free, model.bodies)):
+    if roots and set(roots) == {top[i] for i, body in enumerate(model.bodies) if _is_free(body)}:
         return model
     if len(roots) != 1 or model.bodies[roots[0]].joints:
         names = [model.bodies[i].name for i in roots]

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,18 +10,12 @@ from torch import Tensor
 
 from ._cpp import CppKernel
 from ._model import Model, suggest
-from ._operator import EXECUTORS, load, run
-from ._request import INPUTS, OPTIONAL, OUTPUTS, Shape, join, row_shape, signature
+from ._operator import EXECUTORS, is_observed, load, run
+from ._request import INPUTS, OPTIONAL, OUTPUTS, Shape, join, row_shape
 
 _TORCH_DTYPES = {np.dtype(np.float32): torch.float32, np.dtype(np.float64): torch.float64}
-
-
-class _Plan(NamedTuple):
-    """What `Kernel.numpy` remembers for a dtype and a set of inputs."""
-
-    kernel: CppKernel
-    inputs: list[tuple[int, Shape]]
-    outputs: list[tuple[str, Shape]]
+_CPU = torch.device("cpu")
+_Bytes: Any = ctypes.c_char * 0
 
 
 class Kernel:
@@ -49,7 +43,8 @@ class Kernel:
             for position, (name, shape) in enumerate(INPUTS.items())
             if name in read
         ]
-        self._plans: dict[tuple[Any, ...], _Plan] = {}
+        self._writes = [(name, row_shape(model, len(self.frames), OUTPUTS[name][0])) for name in self.outputs]
+        self._variants: dict[tuple[Any, ...], CppKernel | None] = {}
 
     def __call__(
         self,
@@ -71,7 +66,10 @@ class Kernel:
             forces: (..., F, 6) external force and torque at each frame's origin, in world axes.
             mass, com, inertia: replace the model's own, in the shapes of `Model.mass` and the like.
         """
-        given = self._select((qpos, qvel, qacc, tau, forces, mass, com, inertia))
+        arguments = (qpos, qvel, qacc, tau, forces, mass, com, inertia)
+        if not torch.compiler.is_compiling() and (results := self._shortcut(arguments)) is not None:
+            return results
+        given = self._select(arguments)
         batches = [_batch_shape(name, x, shape, qpos) for name, x, shape in given]
         batch, inputs = batches[0], [x for _, x, _ in given]
         flat = len(batch) == 1 and all([other == batch for other in batches])
@@ -96,25 +94,67 @@ class Kernel:
         inertia: np.ndarray | None = None,
     ) -> dict[str, np.ndarray]:
         """The same on NumPy arrays, bypassing torch. The results are new arrays."""
-        arrays = (qpos, qvel, qacc, tau, forces, mass, com, inertia)
-        variant = tuple([getattr(x, "dtype", type(x)) for x in arrays])
-        plan = self._plans.get(variant)
-        if plan is not None and (results := _launch(plan, arrays)) is not None:
+        arguments = (qpos, qvel, qacc, tau, forces, mass, com, inertia)
+        if (results := self._numpy_shortcut(arguments)) is not None:
             return results
-
-        # A first call, or an unusual one: the torch path checks, broadcasts and reports.
-        given = self._select(arrays)
-        for name, x, _ in given:
+        tensors = {}  # an unusual call: the torch path checks, broadcasts and reports
+        for name, x, _ in self._select(arguments):
             if not isinstance(x, np.ndarray) or x.dtype not in _TORCH_DTYPES:
-                kind = getattr(x, "dtype", type(x).__name__)
+                kind = f"{x.dtype} array" if isinstance(x, np.ndarray) else type(x).__name__
                 raise TypeError(f"{name} must be a float32 or float64 NumPy array, got {kind}.")
-        tensors = {name: torch.from_numpy(np.array(x, order="C")) for name, x, _ in given}
-        results = {name: x.numpy() for name, x in self(**tensors).items()}
-        key = self._prefix + join(tensors)
-        if plan is None and isinstance(kernel := load(key, self.executor, "cpu", _TORCH_DTYPES[qpos.dtype]), CppKernel):
-            inputs = [(position, shape) for position, name, shape in self._reads if name in tensors]
-            self._plans[variant] = _Plan(kernel, inputs, list(zip(self.outputs, signature(key).outputs, strict=True)))
+            tensors[name] = torch.from_numpy(np.array(x, order="C"))
+        return {name: x.numpy() for name, x in self(**tensors).items()}
+
+    def _shortcut(self, arguments: Sequence[Any]) -> dict[str, Tensor] | None:
+        """Call the C++ kernel without torch's dispatcher, for plain CPU tensors with one batch axis."""
+        qpos = arguments[0]
+        if type(qpos) is not Tensor or not qpos.is_cpu or qpos.ndim != 2:
+            return None
+        rows, dtype, inputs, positions = qpos.shape[0], qpos.dtype, [], []
+        for position, name, shape in self._reads:
+            x = arguments[position]
+            if x is None and name in OPTIONAL:
+                continue
+            if type(x) is not Tensor or x.dtype is not dtype or not x.is_cpu or x.shape != (rows, *shape):
+                return None
+            inputs.append(x)
+            positions.append(position)
+        if not rows or is_observed(inputs) or not (kernel := self._cpp_kernel(arguments, dtype, positions)):
+            return None
+        results = {name: torch.empty(rows, *shape, dtype=dtype, device=_CPU) for name, shape in self._writes}
+        buffers = [x.contiguous() for x in inputs]
+        kernel.launch([x.data_ptr() for x in (*buffers, *results.values())], rows)
         return results
+
+    def _numpy_shortcut(self, arguments: Sequence[Any]) -> dict[str, np.ndarray] | None:
+        qpos = arguments[0]
+        if not isinstance(qpos, np.ndarray) or qpos.ndim != 2:
+            return None
+        rows, dtype, buffers, positions = len(qpos), qpos.dtype, [], []
+        for position, name, shape in self._reads:
+            x = arguments[position]
+            if x is None and name in OPTIONAL:
+                continue
+            if not isinstance(x, np.ndarray) or x.dtype != dtype or x.shape != (rows, *shape):
+                return None
+            buffers.append(x if x.flags.carray else np.array(x, order="C"))
+            positions.append(position)
+        if not rows or not (kernel := self._cpp_kernel(arguments, _TORCH_DTYPES.get(dtype), positions)):
+            return None
+        results = {name: np.empty((rows, *shape), dtype) for name, shape in self._writes}
+        # A third of the cost of `x.ctypes.data`.
+        kernel.launch([ctypes.addressof(_Bytes.from_buffer(x)) for x in (*buffers, *results.values())], rows)
+        return results
+
+    def _cpp_kernel(
+        self, arguments: Sequence[Any], dtype: torch.dtype | None, positions: list[int]
+    ) -> CppKernel | None:
+        variant = (dtype, *positions)
+        if variant not in self._variants:
+            key = self._prefix + join([name for name, _, _ in self._select(arguments)])
+            kernel = load(key, self.executor, "cpu", dtype) if dtype in _TORCH_DTYPES.values() else None
+            self._variants[variant] = kernel if isinstance(kernel, CppKernel) else None
+        return self._variants[variant]
 
     def _select(self, arguments: Sequence[Any]) -> list[tuple[str, Any, Shape]]:
         given = []
@@ -171,22 +211,3 @@ def _broadcast(batches: list[torch.Size], names: list[str]) -> torch.Size:
                 shapes = ", ".join([f"{name} {tuple(batch)}" for name, batch in zip(names, batches, strict=True)])
                 raise ValueError(f"The inputs must have the same batch shape, or ones that broadcast; got {shapes}.")
     return torch.Size(result)
-
-
-def _launch(plan: _Plan, arrays: Sequence[Any]) -> dict[str, np.ndarray] | None:
-    """None unless every input has the same single batch axis."""
-    batch, dtype = arrays[0].shape[:1], arrays[0].dtype
-    buffers = []
-    for position, shape in plan.inputs:
-        x = arrays[position]
-        if x.shape != batch + shape:
-            return None
-        buffers.append(x if x.flags.carray else np.array(x, order="C"))
-    results = {name: np.empty(batch + shape, dtype) for name, shape in plan.outputs}
-    buffers += results.values()
-    # A third of the cost of `x.ctypes.data`.
-    plan.kernel.launch([ctypes.addressof(_Bytes.from_buffer(x)) for x in buffers], batch[0])
-    return results
-
-
-_Bytes = ctypes.c_char * 0

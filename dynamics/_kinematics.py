@@ -92,7 +92,7 @@ def body_jacobian(tree: Tree, frame: Frame) -> Matrix:
         link = tree.links[i]
         for dof in link.dofs:
             unit = [dof.multiplier * (k == dof.axis) for k in range(6)]
-            columns[dof.index] = shift_motion(unit, Frame(i, *pose), columns[dof.index])
+            columns[dof.column] = shift_motion(unit, Frame(i, *pose), columns[dof.column])
         pose = compose(Pose(link.pos, link.rot), Frame(i, *pose))
     return transpose(columns)
 
@@ -106,6 +106,6 @@ def world_jacobian(tree: Tree, poses: list[Pose], frame: Frame) -> Matrix:
         for dof in link.dofs:
             axis = scale(dof.multiplier, transpose(poses[i].rot)[dof.axis % 3])
             column = [*axis, *ZERO] if dof.axis < 3 else [*cross(axis, lever), *axis]
-            columns[dof.index] = add(columns[dof.index], column)
+            columns[dof.column] = add(columns[dof.column], column)
         lever = apply(poses[link.parent].rot, link.pos, lever)
     return transpose(columns)

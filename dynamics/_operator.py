@@ -130,12 +130,24 @@ def run(key: str, executor: str, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     if torch.compiler.is_dynamo_compiling():
         from ._in_graph import differentiable_in_graph
 
-        return differentiable_in_graph(key, executor, inputs)  # pyright: ignore[reportCallIssue]
-    # An autograd.Function costs more than most kernels, so it is used only where a derivative could be asked for.
-    if (
+        return differentiable_in_graph(key, executor, inputs)
+    # An autograd.Function costs more than many kernels.
+    return (differentiable if _may_differentiate(inputs) else _operator)(key, executor, inputs)
+
+
+def _may_differentiate(inputs: Sequence[Tensor]) -> bool:
+    return (
         (torch.is_grad_enabled() and any([x.requires_grad for x in inputs]))
         or torch._C._are_functorch_transforms_active()
         or forward_ad._current_level >= 0
-    ):
-        return differentiable(key, executor, inputs)
-    return _operator(key, executor, inputs)
+    )
+
+
+def is_observed(inputs: Sequence[Tensor]) -> bool:
+    """Whether autograd, a transform or a tracer needs to see a call, which must then go through `run`."""
+    return (
+        _may_differentiate(inputs)
+        or torch.overrides.has_torch_function(inputs)
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_tracing()
+    )

@@ -16,10 +16,10 @@ from ._model import Joint, Model
 
 
 class Dof(NamedTuple):
-    """Component `axis` of a link's velocity relative to its parent is `multiplier * qvel[index]`."""
+    """Component `axis` of a link's velocity relative to its parent is `multiplier * qvel[column]`."""
 
     axis: int
-    index: int
+    column: int
     multiplier: float = 1.0
 
 
@@ -46,7 +46,7 @@ class Link(NamedTuple):
         """The joint's share of the link's velocity or acceleration, given `qvel` or `qacc`."""
         motion: list[Scalar] = [0.0] * 6
         for dof in self.dofs:
-            motion[dof.axis] = dof.multiplier * rates[dof.index]
+            motion[dof.axis] = dof.multiplier * rates[dof.column]
         return motion
 
 

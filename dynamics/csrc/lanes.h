@@ -6,6 +6,7 @@
 typedef long long Index;
 typedef Real Lanes __attribute__((vector_size(sizeof(Real) * kLanes)));
 typedef decltype(Lanes{} < Lanes{}) Mask;
+constexpr int kPiece = 16 / sizeof(Real);
 
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE static __attribute__((noinline))
@@ -14,7 +15,8 @@ typedef decltype(Lanes{} < Lanes{}) Mask;
 INLINE Lanes splat(Real x) { return x - Lanes{}; }
 
 // Sine and cosine to about one rounding: reduction by quarter turns in three exact steps, then Taylor series.
-NOINLINE void sin_cos(const Lanes* angle, Lanes* sine, Lanes* cosine) {
+// `slots` holds `count` triples of angle, sine and cosine.
+NOINLINE void sin_cos(Lanes* slots, int count) {
   constexpr bool kSingle = sizeof(Real) == 4;
   constexpr Real kRound = kSingle ? 0x1.8p23 : 0x1.8p52;  // adding it leaves the nearest integer in the low bits
   constexpr Real kHigh = kSingle ? 0x1.92p0 : 0x1.921fb544p0;
@@ -27,70 +29,96 @@ NOINLINE void sin_cos(const Lanes* angle, Lanes* sine, Lanes* cosine) {
                                 -1 / 3628800., 1 / 479001600., -1 / 87178291200., 1 / 20922789888000.};
   constexpr int kTerms = kSingle ? 5 : 8;
 
-  const Lanes x = *angle, rounded = x * Real(0.63661977236758134308) + kRound, turns = rounded - kRound;
-  const Lanes r = x - turns * kHigh - turns * kMiddle - turns * kLow, square = r * r;
-  Lanes s = splat(kSine[kTerms - 1]), c = splat(kCosine[kTerms - 1]);
-  UNROLL for (int i = kTerms - 2; i >= 0; --i) {
-    s = s * square + Real(kSine[i]);
-    c = c * square + Real(kCosine[i]);
-  }
-  s = s * (square * r) + r;
-  c = c * square + Real(1);
-  const Mask quadrant = (Mask)rounded, swap = ((Mask)s ^ (Mask)c) & -(quadrant & 1);
   constexpr int kToSign = 8 * sizeof(Real) - 2;
-  *sine = (Lanes)((Mask)s ^ swap ^ ((quadrant & 2) << kToSign));
-  *cosine = (Lanes)((Mask)c ^ swap ^ (((quadrant + 1) & 2) << kToSign));
 
-  Mask far = x * x > kReach * kReach;
-  UNROLL for (int i = 1; i < kLanes; i *= 2) far = ZIP_LOW(far, far) | ZIP_HIGH(far, far);
-  if (__builtin_expect(far[0], 0)) {
+  Lanes largest{};
+  for (Lanes* triple = slots; triple < slots + 3 * count; triple += 3) {
+    const Lanes x = triple[0], rounded = x * Real(0.63661977236758134308) + kRound, turns = rounded - kRound;
+    const Lanes r = x - turns * kHigh - turns * kMiddle - turns * kLow, square = r * r;
+    Lanes s = splat(kSine[kTerms - 1]), c = splat(kCosine[kTerms - 1]);
+    UNROLL for (int i = kTerms - 2; i >= 0; --i) {
+      s = s * square + Real(kSine[i]);
+      c = c * square + Real(kCosine[i]);
+    }
+    s = s * (square * r) + r;
+    c = c * square + Real(1);
+    const Mask quadrant = (Mask)rounded, swap = ((Mask)s ^ (Mask)c) & -(quadrant & 1);
+    triple[1] = (Lanes)((Mask)s ^ swap ^ ((quadrant & 2) << kToSign));
+    triple[2] = (Lanes)((Mask)c ^ swap ^ (((quadrant + 1) & 2) << kToSign));
+    largest = x * x > largest ? x * x : largest;
+  }
+
+  Mask far = largest > kReach * kReach;
+  UNROLL for (int i = 1; i < kPiece; i *= 2) far = ZIP_LOW(far, far) | ZIP_HIGH(far, far);
+  UNROLL for (int i = kPiece; i < kLanes; i *= 2) far = EVEN_PIECES(far, far) | ODD_PIECES(far, far);
+  if (__builtin_expect(!far[0], 1)) return;
+  for (Lanes* triple = slots; triple < slots + 3 * count; triple += 3) {
     for (int i = 0; i < kLanes; ++i) {
-      if (x[i] * x[i] > kReach * kReach) (*sine)[i] = __builtin_sin(x[i]), (*cosine)[i] = __builtin_cos(x[i]);
+      const Real x = triple[0][i];
+      if (x * x > kReach * kReach) triple[1][i] = __builtin_sin(x), triple[2][i] = __builtin_cos(x);
     }
   }
 }
 
+// CPUs shuffle fastest within each 16-byte piece of a vector, or by whole pieces, so a transpose is one of each.
+INLINE void transpose_within_pieces(Lanes* tile) {
+  UNROLL for (int step = 1; step < kPiece; step *= 2) {
+    Lanes next[kPiece];
+    UNROLL for (int i = 0; i < kPiece / 2; ++i) {
+      next[2 * i] = ZIP_LOW(tile[i], tile[i + kPiece / 2]);
+      next[2 * i + 1] = ZIP_HIGH(tile[i], tile[i + kPiece / 2]);
+    }
+    UNROLL for (int i = 0; i < kPiece; ++i) tile[i] = next[i];
+  }
+}
+
 INLINE void transpose(Lanes (&tile)[kLanes]) {
-  UNROLL for (int step = 1; step < kLanes; step *= 2) {
+  UNROLL for (int i = 0; i < kLanes; i += kPiece) transpose_within_pieces(tile + i);
+  UNROLL for (int step = kPiece; step < kLanes; step *= 2) {
     Lanes next[kLanes];
     UNROLL for (int i = 0; i < kLanes / 2; ++i) {
-      next[2 * i] = ZIP_LOW(tile[i], tile[i + kLanes / 2]);
-      next[2 * i + 1] = ZIP_HIGH(tile[i], tile[i + kLanes / 2]);
+      const int a = 2 * i - i % kPiece, b = a + kPiece;
+      next[i] = EVEN_PIECES(tile[a], tile[b]);
+      next[i + kLanes / 2] = ODD_PIECES(tile[a], tile[b]);
     }
     UNROLL for (int i = 0; i < kLanes; ++i) tile[i] = next[i];
   }
 }
 
-// Column j of a block goes to slots[j]. `left` rows remain in the array from `rows` on.
-// Whole tiles are read, so up to kLanes - 1 slots after the last column are overwritten.
-NOINLINE void load(const Real* rows, Index left, int width, Lanes* slots) {
-  if (left < kLanes || (left - kLanes) * width < (width < kLanes ? kLanes - width : 0)) {
-    for (int i = 0; i < kLanes; ++i) {
-      const Real* row = rows + (i < left ? i : left - 1) * width;
-      for (int j = 0; j < width; ++j) slots[j][i] = row[j];
+// Whether the `left` rows that remain have room for whole tiles, which overhang a row that is narrower than they are.
+INLINE bool tiles_fit(Index left, int width) {
+  return (left - kLanes) * width >= (width < kLanes ? kLanes - width : 0);
+}
+
+// The kLanes columns of a block from `first` on go to slots[first] and after, even past the end of a narrow row.
+NOINLINE void load(const Real* rows, Index left, int width, int first, Lanes* slots) {
+  if (!tiles_fit(left, width)) {
+    for (int j = first; j < first + kLanes && j < width; ++j) {
+      slots[j] = splat(rows[j]);
+      for (int i = 1; i < kLanes && i < left; ++i) slots[j][i] = rows[i * width + j];
     }
     return;
   }
-  for (int next = 0; next < width; next += kLanes) {
-    const int j = next && next + kLanes > width ? width - kLanes : next;
-    Lanes tile[kLanes];
-    UNROLL for (int i = 0; i < kLanes; ++i) __builtin_memcpy(&tile[i], rows + i * width + j, sizeof(Lanes));
-    transpose(tile);
-    UNROLL for (int i = 0; i < kLanes; ++i) slots[j + i] = tile[i];
-  }
+  Lanes tile[kLanes];
+  UNROLL for (int i = 0; i < kLanes; ++i) __builtin_memcpy(&tile[i], rows + i * width + first, sizeof(Lanes));
+  transpose(tile);
+  UNROLL for (int i = 0; i < kLanes; ++i) slots[first + i] = tile[i];
 }
 
 // Column j of a block comes from slots[source[j]]; `source` has at least kLanes entries.
+// Tiles begin at the `count` `starts`, and what they leave out is zero, as most of a Jacobian is.
 // A row narrower than a tile spills into the next ones, which this thread writes afterwards.
-NOINLINE void store(Real* rows, Index left, int width, const Lanes* slots, const int* source) {
-  if (left < kLanes || (left - kLanes) * width < (width < kLanes ? kLanes - width : 0)) {
+NOINLINE void store(Real* rows, Index left, int width, const Lanes* slots, const int* source, const int* starts,
+                    int count) {
+  if (!tiles_fit(left, width)) {
     for (int i = 0; i < kLanes && i < left; ++i) {
       for (int j = 0; j < width; ++j) rows[i * width + j] = slots[source[j]][i];
     }
     return;
   }
-  for (int next = 0; next < width; next += kLanes) {
-    const int j = next && next + kLanes > width ? width - kLanes : next;
+  if (count * kLanes < width) __builtin_memset(rows, 0, width * sizeof(Lanes));
+  for (int k = 0; k < count; ++k) {
+    const int j = starts[k];
     Lanes tile[kLanes];
     UNROLL for (int i = 0; i < kLanes; ++i) tile[i] = slots[source[j + i]];
     transpose(tile);

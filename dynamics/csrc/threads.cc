@@ -9,6 +9,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <vector>
 
 #ifdef _WIN32
 #define EXPORT __declspec(dllexport)
@@ -21,29 +22,47 @@ namespace {
 using Index = long long;
 using Kernel = int (*)(void* const* arrays, Index begin, Index end);
 
+// Each thread starts on its own share of the rows, which its cache may still hold, and then helps with the others.
 struct Job {
-  Kernel kernel;
-  void* const* arrays;
-  Index rows, grain;
-  std::atomic<Index> next{0};
-  std::atomic<int> status{0}, helpers{0};
+  struct alignas(128) Share {
+    std::atomic<Index> next;
+    Index end;
+  };
 
-  void Work() {
-    for (Index begin; (begin = next.fetch_add(grain)) < rows;) {
-      status |= kernel(arrays, begin, std::min(begin + grain, rows));
+  Job(Kernel kernel, void* const* arrays, Index rows, Index grain, int threads)
+      : kernel(kernel), arrays(arrays), grain(grain), shares(threads) {
+    const Index grains = (rows + grain - 1) / grain;
+    for (int i = 0; i < threads; ++i) {
+      shares[i].next = grains * i / threads * grain;
+      shares[i].end = std::min(grains * (i + 1) / threads * grain, rows);
     }
   }
+
+  void Work(size_t first) {
+    for (size_t i = 0; i < shares.size(); ++i) {
+      Share& share = shares[(first + i) % shares.size()];
+      for (Index begin; (begin = share.next.fetch_add(grain)) < share.end;) {
+        if (kernel(arrays, begin, std::min(begin + grain, share.end))) status = 1;
+      }
+    }
+  }
+
+  const Kernel kernel;
+  void* const* const arrays;
+  const Index grain;
+  std::vector<Share> shares;
+  std::atomic<int> status{0}, helpers{0};
 };
 
 class Pool {
  public:
   void Run(Job& job, int threads) {
     std::unique_lock<std::mutex> turn(caller_, std::try_to_lock);
-    if (!turn) return job.Work();  // another caller has the helpers
+    if (!turn) return job.Work(0);  // another caller has the helpers
     Grow(threads - 1);
     Offer(&job, threads - 1);
     wake_.notify_all();
-    job.Work();
+    job.Work(0);
     Offer(nullptr, 0);
     while (job.helpers) std::this_thread::yield();  // for one grain at most
   }
@@ -67,10 +86,10 @@ class Pool {
       std::unique_lock<std::mutex> lock(mutex_);
       wake_.wait(lock, [this] { return places_ > 0; });
       Job* job = job_;
-      --places_;
+      const int share = places_--;
       ++job->helpers;
       lock.unlock();
-      job->Work();
+      job->Work(share);
       --job->helpers;
     }
   }
@@ -88,7 +107,7 @@ extern "C" EXPORT void* make_pool() { return new Pool; }
 
 extern "C" EXPORT int run_on_pool(void* pool, Kernel kernel, void* const* arrays, Index rows, Index grain,
                                   int threads) {
-  Job job{kernel, arrays, rows, grain};
+  Job job(kernel, arrays, rows, grain, threads);
   static_cast<Pool*>(pool)->Run(job, threads);
   return job.status;
 }

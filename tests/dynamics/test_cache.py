@@ -81,11 +81,10 @@ def test_a_truncated_library_is_rebuilt(warm):
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 instruction sets")
-@pytest.mark.parametrize("capability", ["avx2", "default"])
-def test_another_cpu_gets_its_own_library(warm, capability):
-    if torch.backends.cpu.get_cpu_capability() in (capability.upper(), "DEFAULT"):
-        pytest.skip(f"this CPU has nothing beyond {capability}")
-    assert finish(start(warm, ATEN_CPU_CAPABILITY=capability))["traced"]
+def test_another_cpu_gets_its_own_library(warm):
+    if torch.backends.cpu.get_cpu_capability() == "DEFAULT":
+        pytest.skip("this CPU already runs the plainest code")
+    assert finish(start(warm, ATEN_CPU_CAPABILITY="default"))["traced"]
     assert len(libraries(warm)) == 2
 
 

@@ -13,6 +13,7 @@ import pytest
 import torch
 
 from gaitscope.dynamics import Model, forward_kinematics, fuse
+from gaitscope.dynamics._cpp import CppKernel
 from gaitscope.dynamics._request import trace
 
 # Rows narrower than a SIMD vector, wider, and of one number.
@@ -90,6 +91,24 @@ def test_sine_and_cosine_at_any_angle(dtype):
     assert (rot[:, :2, 0] - expected).abs().max() <= torch.finfo(dtype).eps
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("target", ["AVX512", "AVX2", "DEFAULT"])
+def test_every_vector_width_writes_every_output(hopper, monkeypatch, dtype, target):
+    """The world's Jacobian is all zeros. Outputs are poisoned first, and so is a row after their end."""
+    if target not in ("DEFAULT", here := torch.backends.cpu.get_cpu_capability()) and here != "AVX512":
+        pytest.skip(f"this CPU lacks {target}")
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: target)
+    q, frames = hopper.state(48, dtype=dtype)["qpos"], ["world", "foot", "world", "world"]
+    reference = fuse(hopper.model, ["jacobian", "com", "potential_energy"], frames, executor="eager")
+    q[5, 7] = 1e7  # an angle that takes the slow path
+    for size in (37, 48):
+        expected = list(reference(q[:size]).values())
+        outputs = [x.new_full((size + 1, *x.shape[1:]), torch.nan) for x in expected]
+        CppKernel(reference._prefix + "qpos", dtype.itemsize)([q[:size]], outputs)
+        torch.testing.assert_close([x[:-1] for x in outputs], expected)
+        assert all(x[-1].isnan().all() for x in outputs)
+
+
 def test_numpy_equals_torch(hopper, kernel):
     state = hopper.state(50, dtype=torch.float32)
     expected, arrays = kernel(**state), {name: x.numpy() for name, x in state.items()}
@@ -163,7 +182,8 @@ from triton.backends.compiler import GPUTarget
 from gaitscope.dynamics import Model, fuse
 from gaitscope.dynamics._triton import TritonKernel
 model = Model.from_mujoco(mujoco.MjModel.from_xml_string({hopper_xml!r}))
-kernel = TritonKernel(fuse(model, ["aba", "jacobian"], ["foot"])._prefix + "qpos,qvel,tau", "cuda", torch.float32)._kernel
+key = fuse(model, ["aba", "jacobian"], ["foot"])._prefix + "qpos,qvel,tau"
+kernel = TritonKernel(key, "cuda", torch.float32)._kernel
 types = {{name: "i32" if name == "rows" else "*fp32" for name in kernel.arg_names}}
 binary = triton.compile(triton.compiler.ASTSource(kernel, types), GPUTarget("cuda", 90, 32), {{"num_warps": 1}})
 assert binary.asm["cubin"]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from gaitscope.dynamics import aba, crba, forward_kinematics, fuse, rnea
 
@@ -46,6 +47,7 @@ def test_second_derivatives(hopper):
     assert torch.autograd.gradgradcheck(lambda q: rnea(hopper.model, q, v.detach(), a.detach()), (q,))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_forward_mode(hopper):
     q, v, a, _ = hopper.state(1).values()
     assert torch.autograd.gradcheck(
@@ -89,3 +91,10 @@ def test_torch_compile_without_graph_breaks(hopper):
         inputs = (q.requires_grad_(), v, a, torch.tensor(hopper.model.mass, requires_grad=True))
         results = [(x := f(*inputs), torch.autograd.grad(x, inputs[::3])) for f in (compiled, loss)]
         torch.testing.assert_close(*results)
+
+
+def test_tracers_see_the_kernel(hopper):
+    """The shortcut past torch's dispatcher would leave a recorded graph with no kernel in it."""
+    first, second = (hopper.state(3, seed)["qpos"] for seed in range(2))
+    graph = make_fx(lambda q: crba(hopper.model, q))(first)
+    assert torch.equal(graph(second), crba(hopper.model, second))

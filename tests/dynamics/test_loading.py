@@ -89,6 +89,9 @@ def test_other_refusals(load, hopper_xml, tmp_path):
     tendon = '<tendon><fixed name="belt" armature="1"><joint joint="hip" coef="1"/></fixed></tendon></mujoco>'
     with pytest.raises(ValueError, match="'belt' has armature"):
         load(hopper_xml.replace("</mujoco>", tendon))
+    cube = '<body name="cube"><freejoint/><geom size="1"/></body></worldbody>'
+    with pytest.raises(ValueError, match=r"roots are \['trunk', 'cube'\]"):
+        load(hopper_xml.replace("<freejoint/>", "").replace("</worldbody>", cube), floating_base=True)
     balls = '<body><freejoint/><geom size="1"/></body>' * 22
     with pytest.raises(ValueError, match="132 degrees of freedom and the limit is 128"):
         load(f"<mujoco><worldbody>{balls}</worldbody></mujoco>")
