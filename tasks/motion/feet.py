@@ -51,7 +51,7 @@ def sole_points(robot: Robot, qpos: np.ndarray) -> np.ndarray:
 
 
 def ground_level(heights: np.ndarray) -> float:
-    """The height at which feet rest, from their heights (T, ...): the lower quartile of the lowest one's.
+    """Roughly the height at which feet rest, from their heights (T, ...): the lower quartile of the lowest one's.
 
     The minimum would follow the capture's noise, and the median a gait's flight.
     """
@@ -70,3 +70,9 @@ def clip_contacts(clip: Clip, robot: Robot) -> np.ndarray:
     sliding, swinging = np.median(speeds.min(axis=1)), np.quantile(speeds, 0.95)
     slow = sliding + max(0.2 * (swinging - sliding), 0.05 * length)
     return (heights - ground_level(heights) < 0.06 * length) & (speeds < slow)
+
+
+def planted_level(clip: Clip, robot: Robot) -> float:
+    """The median height of the soles that are down, m: where the clip's ground is."""
+    heights, down = sole_points(robot, clip.qpos)[..., 2].min(axis=2), clip_contacts(clip, robot)
+    return float(np.median(heights[down])) if down.any() else ground_level(heights)

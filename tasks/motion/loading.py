@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..files import existing_file
 from ..robots import Robot, load_robot
 from .clip import Clip
-from .feet import feet_from_base, ground_level, sole_points
+from .feet import feet_from_base, planted_level
 from .joints import MISSING, by_legs, by_name, find_columns, pick
 from .options import MAX_BYTES, ReadOptions
 from .readers import read_recording
@@ -44,10 +44,11 @@ def load_with_recording(
     recording = settle(recording, options, notes)
     if options.source is None:
         return _fit(recording, robot, options, notes), recording
-    if recording.format == "gaitscope" and recording.feet is not None:
-        notes.append("The file carries its own foot positions, so the option `source` is not used.")
-        return _fit(recording, robot, options, notes), recording
     source = load_robot(options.source)
+    made_for_robot = recording.joint_names == robot.joint_names != source.joint_names
+    if recording.format == "gaitscope" and (recording.feet is not None or made_for_robot):
+        notes.append("The file tells which robot it was made for, so the option `source` is not used.")
+        return _fit(recording, robot, options, notes), recording
     clip = _fit(recording, source, options, notes)
     if source.joint_names == robot.joint_names and np.allclose(source.stance, robot.stance, atol=1e-4):
         return clip, recording
@@ -154,7 +155,7 @@ def _note_limits(clip: Clip, robot: Robot, notes: list[str]) -> None:
 
 
 def _on_ground(clip: Clip, robot: Robot, notes: list[str]) -> Clip:
-    level = ground_level(sole_points(robot, clip.qpos)[..., 2])
+    level = planted_level(clip, robot)
     qpos = clip.qpos.copy()
     qpos[:, 2] -= level
     if abs(level) >= 5e-4:

@@ -44,7 +44,8 @@ def _content(file: Path, notes: list[str]) -> Any:
     text = read_text(existing_file(file, "text clip", MAX_TEXT_BYTES))
     if "\0" in text[:1000]:
         raise InputError(f"{file} is no clip that gaitscope knows: it is not NumPy, pickle or text.")
-    return _json(file, text) if re.match(r"\s*(\{|\[\s*\[)", text) else read_table(file, text, notes)
+    is_json = re.match(r"\s*(\{|\[\s*\[)", text) or re.search(r'"Frames"\s*:', text[:2000])
+    return _json(file, text) if is_json else read_table(file, text, notes)
 
 
 def _json(file: Path, text: str) -> Any:

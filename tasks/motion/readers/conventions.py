@@ -80,6 +80,8 @@ def _rate(recording: Recording, options: ReadOptions, notes: list[str]) -> float
         return options.fps
     if recording.fps is None or not 1 <= recording.fps <= MAX_FPS:
         fault = "does not say its rate" if recording.fps is None else f"has a rate of {recording.fps:g} Hz"
+        if recording.format == "table":
+            fault = f"is a table with {recording.angles.shape[1]} joint columns, in no known layout, and {fault}"
         raise InputError(f"{recording.file} {fault}; give one from 1 to {MAX_FPS:,} Hz with {say('fps=RATE')}.")
     return recording.fps
 

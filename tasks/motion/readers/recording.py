@@ -76,13 +76,16 @@ def numbers(file: Path, content: Mapping[str, Any], key: str, shape: tuple[int |
 def _stacked(file: Path, key: str, rows: list | tuple, depth: int) -> np.ndarray:
     """Nested lists as an array. Sizes are checked first: a pickle's lists can repeat one another without end."""
     check_frame_count(file, len(rows))
+    too_many = InputError(f"{file}: '{key}' holds more than the limit of {MAX_VALUES:,} values.")
+    if sum(len(row) for row in rows if isinstance(row, list | tuple)) > MAX_VALUES:
+        raise too_many
     frames, values = [], 0
     for index, row in enumerate(rows):
         level = [row]
         for _ in range(depth - 1):
             lists = [item for item in level if isinstance(item, list | tuple)]
             if (values := values + sum(map(len, lists))) > MAX_VALUES:
-                raise InputError(f"{file}: '{key}' holds more than the limit of {MAX_VALUES:,} values.")
+                raise too_many
             level = [inner for item in lists for inner in item]
         try:
             if any(item is None or isinstance(item, list | tuple | bool) for item in level):

@@ -16,6 +16,7 @@ from .recording import check_frame_count
 MIN_COLUMNS = 8  # the root's pose and one joint
 _MAX_LINE = 100_000  # characters
 _SEPARATORS = ",;\t| "
+_FAILED = re.compile(r"#[A-Z/0]+[!?]|#N/A|#{3,}|(?i:n/?a|null|none)")  # where a program had no number
 _SPELLINGS = str.maketrans({",": ".", "−": "-", "–": "-", "_": "?"})  # float() would read 1_0 as 10
 
 
@@ -24,6 +25,18 @@ class Table:
     values: np.ndarray  # (T, columns)
     header: list[str] | None = None
     title: str = ""  # all other text above the numbers
+
+
+@dataclass(frozen=True)
+class _Row:
+    line: int
+    values: np.ndarray
+    others: dict[int, str]  # the cells that are not numbers, by column
+
+    @property
+    def width(self) -> int:
+        """Columns up to the last number."""
+        return next((end for end in range(len(self.values), 0, -1) if end - 1 not in self.others), 0)
 
 
 def _number(cell: str) -> float | None:
@@ -65,13 +78,15 @@ def _rows(file: Path, text: str) -> Iterator[tuple[int, list[str]]]:
             yield number, cells
 
 
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not _FAILED.fullmatch(cells[0])
+
+
 def _is_text(cells: list[str], values: list[float | None]) -> bool:
     """Whether a row is a title, a header or a comment. A row of numbers with a few bad cells is a damaged frame."""
-    words = sum(value is None and bool(cell) for cell, value in zip(cells, values, strict=True))
-    errors = sum(cell.upper() in ("NA", "N/A", "NULL", "NONE") or cell.startswith("#") for cell in cells)
-    if errors > MIN_COLUMNS // 2:
-        return False
-    return cells[0].startswith("#") or 2 * words >= sum(map(bool, cells))
+    pairs = zip(cells, values, strict=True)
+    words = sum(value is None and bool(cell) and not _FAILED.fullmatch(cell) for cell, value in pairs)
+    return _is_comment(cells) or 2 * words >= sum(map(bool, cells))
 
 
 def _is_numbering(values: list[float | None]) -> bool:
@@ -80,54 +95,53 @@ def _is_numbering(values: list[float | None]) -> bool:
     return len(given) >= MIN_COLUMNS and given in (list(range(len(given))), list(range(1, len(given) + 1)))
 
 
-def read_table(file: Path, text: str, notes: list[str]) -> Table:
-    """The numbers in `text`. Text may stand above and below them; between them only comments and the header again."""
-    above: list[list[str]] = []
-    rows: list[tuple[int, list[str] | None, np.ndarray]] = []  # line, its cells if one is bad, its values
-    stray = None
+def _split(file: Path, text: str, notes: list[str]) -> tuple[list[list[str]], list[_Row]]:
+    """The rows of text above the numbers, and the rows of numbers."""
+    above, rows, stray = [], [], None
     for line, cells in _rows(file, text):
         values = [_number(cell) for cell in cells]
         if not rows and _is_numbering(values):
             continue
         if None in values and _is_text(cells, values):
             if not rows:
-                above.append(cells)
-            elif cells not in above and not cells[0].startswith("#"):
-                stray = stray or (line, cells)
+                above.append(cells[cells[0] == "#" :])
+            elif cells not in above and not _is_comment(cells):
+                stray = stray or (line, " ".join(cells)[:40])
             continue
         if stray:
-            found = " ".join(stray[1])[:40]
-            raise InputError(f"{file}, frame {len(rows)} (line {stray[0]}): '{found}' is not a row of numbers.")
-        rows.append((line, cells if None in values else None, np.array(values, dtype=np.float64)))
-    width = Counter(len(row) for *_, row in rows).most_common(1)[0][0] if rows else 0
-    if width < MIN_COLUMNS:
-        raise InputError(
-            f"{file} is no clip that gaitscope knows: it is not NumPy, pickle or JSON, nor a table whose rows hold "
-            "the root's position, its quaternion and the joint angles."
-        )
-    check_frame_count(file, len(rows))
+            raise InputError(f"{file}, frame {len(rows)} (line {stray[0]}): '{stray[1]}' is not a row of numbers.")
+        others = {column: cells[column] for column, value in enumerate(values) if value is None}
+        rows.append(_Row(line, np.array(values, dtype=np.float64), others))
     if stray:
         notes.append(f"The text from line {stray[0]} on, under the numbers, is left out.")
-    margin = min(next((i for i, cell in enumerate(cells) if cell), 0) if cells else 0 for _, cells, _ in rows)
-    for frame, (line, cells, row) in enumerate(rows):
-        where = f"{file}, frame {frame} (line {line})"
-        if len(row) != width:
-            raise InputError(f"{where} has {len(row)} values, and other rows {width}; repair or delete the row.")
-        if bad := [i for i, cell in enumerate(cells or []) if i >= margin and _number(cell) is None]:
-            found = f"'{cells[bad[0]][:40]}' is not a number" if cells and cells[bad[0]] else "the cell is empty"
+    return above, rows
+
+
+def read_table(file: Path, text: str, notes: list[str]) -> Table:
+    """The numbers in `text`. Text may stand above and below them, or fill whole columns."""
+    above, rows = _split(file, text, notes)
+    width = Counter(row.width for row in rows).most_common(1)[0][0] if rows else 0
+    if width < MIN_COLUMNS:
+        raise InputError(
+            f"{file} holds no frames that gaitscope can read: it is not NumPy, pickle or JSON, nor a table whose rows "
+            "hold the root's position, its quaternion and the joint angles."
+        )
+    check_frame_count(file, len(rows))
+    skipped = set(range(width)).intersection(*(row.others for row in rows))
+    for frame, row in enumerate(rows):
+        where = f"{file}, frame {frame} (line {row.line})"
+        if bad := [column for column in row.others if column < width and column not in skipped]:
+            cell = row.others[bad[0]][:40]
+            found = f"'{cell}' is not a number" if cell else "the cell is empty"
             raise InputError(f"{where}, column {bad[0] + 1}: {found}; repair or delete the row.")
-    header = _header(file, above, width)
-    title = "\n".join(" ".join(cells) for cells in above if cells is not header)
-    return Table(np.stack([row[margin:] for *_, row in rows]), header and header[margin:], title)
-
-
-def _header(file: Path, above: list[list[str]], width: int) -> list[str] | None:
-    """The row that names the columns: of those that are wide enough, the one with most different cells."""
-    for cells in above:
-        if cells[0] == "#":
-            del cells[0]
-    if wide := [cells for cells in above if len(cells) == width]:
-        return max(wide, key=lambda cells: len(set(cells)))
-    if above and len(above[-1]) >= MIN_COLUMNS and sum(bool(re.search(r"\w_\w", c)) for c in above[-1]) >= MIN_COLUMNS:
+        if row.width != width:
+            raise InputError(f"{where} has {row.width} values, and other rows {width}; repair or delete the row.")
+    # Of the rows that are wide enough, the header has most different cells: a row of units has few.
+    header = max((cells for cells in above if len(cells) >= width), key=lambda cells: len(set(cells)), default=None)
+    if header is None and above and sum("_" in cell for cell in above[-1]) >= MIN_COLUMNS:
         raise InputError(f"{file}: the header names {len(above[-1])} columns, but the rows have {width}.")
-    return None
+    if left_out := sorted(skipped.union(range(width, max(len(header or []), *(len(row.values) for row in rows))))):
+        notes.append(f"These columns hold no numbers, and are left out: {', '.join(str(i + 1) for i in left_out)}.")
+    kept = [column for column in range(width) if column not in skipped]
+    title = "\n".join(" ".join(cells) for cells in above if cells is not header)
+    return Table(np.stack([row.values[kept] for row in rows]), header and [header[i] for i in kept], title)
