@@ -1,0 +1,1 @@
+"""Studies: arms x seeds under equal budgets, and their report. See docs/comparing.md."""

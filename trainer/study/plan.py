@@ -1,0 +1,164 @@
+"""From a study file and `key=value` words to a checked config for every arm."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ...diagnostics.verdict import MAX_ARMS
+from ...tasks.errors import InputError, unknown
+from ...tasks.fleet import Fleet
+from ...tasks.robots import load_robot
+from ...tasks.schema import build
+from ...tasks.yaml_reader import read_yaml
+from ..assembly import build_actor, clock_gait
+from ..config import Config
+from ..settings import (
+    Settings,
+    _anchor_paths,
+    as_settings,
+    flatten,
+    import_modules,
+    merge,
+    nest,
+    parse_overrides,
+    require_trust,
+    resolve,
+    shipped,
+)
+from ..training import _read_clips
+
+DEFAULT_STUDY = "mlp_vs_simba"
+MAX_SEEDS = 1000
+_SECTIONS = ("seeds", "settings", "arms")
+# Where, for how long and with what bookkeeping a run trains. Runs that differ only in these are seeds of one arm.
+_INCIDENTAL = {
+    *("seed", "run_dir", "iterations", "max_seconds", "threads", "device", "checkpoint_every", "keep_checkpoints"),
+    *("evaluate", "ppo.threads", "ppo.precision", "diagnostics.enabled", "diagnostics.every"),
+    "diagnostics.pictures_every",
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    folder: Path
+    seeds: list[int]
+    arms: dict[str, Config]
+
+
+def recipe(config: Config) -> dict[str, Any]:
+    """The settings that make an arm what it is, by dotted key."""
+    return {key: value for key, value in flatten(as_settings(config)) if key not in _INCIDENTAL}
+
+
+def steps_per_iteration(config: Config) -> int:
+    return config.num_envs * config.ppo.steps
+
+
+def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False) -> Study:
+    """`name` is a path or a shipped study's name. Later layers win: `settings`, the arm's own, the words."""
+    file = _find(name or DEFAULT_STUDY)
+    content, overrides = read_yaml(file, "study"), parse_overrides(words)
+    for section in content:
+        if section not in _SECTIONS:
+            raise unknown(f"section in study {file}:", section, _SECTIONS)
+    seeds = _seeds(overrides.pop("seeds", content.get("seeds", 3)))
+    folder = build(Config, {"run_dir": overrides.pop("run_dir", None)}).run_dir or Path("runs") / file.stem
+    build(Config, _layer(overrides, "the command line"))
+    shared, arms = _layer(content.get("settings"), f"'settings' of {file}"), {}
+    robots = cache(load_robot)
+    for arm, own in _arms(content.get("arms"), file).items():
+        with _blaming(arm):
+            stated = merge(shared, _layer(own, "an arm"))
+            require_trust(build(Config, stated).modules, trust, f"study {file}")
+            _anchor_paths(stated, file.resolve().parent)
+            settings = merge(stated, overrides)
+            given = build(Config, settings)
+            import_modules(given.modules)
+            robot = robots(given.robot)
+            config = arms[arm] = resolve(settings, robot.kind)
+            # Some mistakes show only when things are built, and should not wait for the arm's turn.
+            build_actor(config, Fleet(robot, config.task, clock_gait(config, robot), 1, threads=1))
+            _read_clips(config, robot, quiet=True)
+    _check_comparable(arms)
+    return Study(file.stem, Path(os.path.expanduser(folder)), seeds, arms)
+
+
+def _find(name: str) -> Path:
+    studies, path = shipped("studies"), Path(os.path.expanduser(name))
+    if name in studies:
+        return studies[name]
+    if re.fullmatch(r"[\w-]+", name) and not path.exists():
+        raise unknown("study", name, studies)
+    return path
+
+
+@contextmanager
+def _blaming(arm: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"arm '{arm}': {error}") from None
+
+
+def _layer(values: Any, where: str) -> Settings:
+    if not isinstance(values, dict | None):
+        raise InputError(f"{where} must hold settings, such as {{policy: simba}}, not {values!r}.")
+    settings = nest(flatten(values or {}))
+    if "seed" in settings:
+        raise InputError(f"{where} cannot set 'seed'; a study takes `seeds`, a count or a list such as [0,1,2].")
+    if "run_dir" in settings:
+        raise InputError(f"{where} cannot set 'run_dir'; give the study's folder on the command line.")
+    return settings
+
+
+def _seeds(value: Any) -> list[int]:
+    if type(value) is int and 1 <= value <= MAX_SEEDS:
+        return list(range(value))
+    whole = isinstance(value, list) and all(type(seed) is int and 0 <= seed < 2**32 for seed in value)
+    if not whole or not 1 <= len(value) <= MAX_SEEDS:
+        raise InputError(
+            f"'seeds' must be a count from 1 to {MAX_SEEDS}, or a list such as [0,1,2], not {str(value)[:60]}."
+        )
+    if len(set(value)) < len(value):
+        raise InputError("'seeds' names a seed twice, which would count it twice; keep one.")
+    return value
+
+
+def _arms(arms: Any, file: Path) -> dict[str, Any]:
+    if not isinstance(arms, dict) or not arms:
+        raise InputError(f"study {file} needs `arms`: names with their settings, such as `simba: {{policy: simba}}`.")
+    if len(arms) > MAX_ARMS:
+        raise InputError(f"study {file} has {len(arms)} arms, over the limit of {MAX_ARMS}; split it.")
+    named: dict[str, Any] = {}
+    for key, settings in arms.items():
+        if key is None or isinstance(key, bool):
+            raise InputError(f"YAML reads an arm's name in {file} as {key}; put names such as on and off in quotes.")
+        if not re.fullmatch(r"\w[\w .+=-]{0,59}(?<![ .])", arm := str(key)) or re.match(r"(report|study)\.", arm):
+            raise InputError(f"arm '{arm[:60]}' cannot name a folder; use up to 60 letters, digits, _ and -.")
+        if arm.casefold() in map(str.casefold, named):
+            raise InputError(f"arm '{arm}' differs from another only in case, which not all disks tell; rename it.")
+        named[arm] = settings
+    return named
+
+
+def _check_comparable(arms: dict[str, Config]) -> None:
+    budgets = {arm: config.iterations * steps_per_iteration(config) for arm, config in arms.items()}
+    if len(set(budgets.values())) > 1:
+        listed = ", ".join(f"{arm} {steps:,}" for arm, steps in budgets.items())
+        raise InputError(
+            f"the arms' budgets differ ({listed} environment steps); "
+            "make iterations x num_envs x ppo.steps the same in all."
+        )
+    configs = list(arms.values())
+    for arm, config in arms.items():
+        if (first := list(arms)[configs.index(config)]) != arm:
+            raise InputError(
+                f"arms '{first}' and '{arm}' have the same settings, and would repeat each other; "
+                "change one, and see that no key=value word overrides the difference."
+            )

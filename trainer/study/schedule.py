@@ -1,0 +1,119 @@
+"""Keeping jobs running side by side, until all have ended or the user stops them."""
+
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from .jobs import Job
+
+_POLL, _LINE_EVERY = 0.2, 60.0  # s
+
+
+class Process(Protocol):
+    def poll(self) -> int | None: ...
+    def stop(self) -> None: ...
+    def kill(self) -> None: ...
+
+
+@dataclass
+class Outcome:
+    failed: list[Job] = field(default_factory=list)
+    signals: list[int] = field(default_factory=list)
+
+
+def run_jobs(jobs: Sequence[Job], slots: int, start: Callable[[Job], Process]) -> Outcome:
+    """Start the jobs in order, `slots` at a time. Ctrl-C or SIGTERM lets all save; a second Ctrl-C kills them."""
+    waiting, outcome = deque(jobs), Outcome()
+    running: list[tuple[Job, Process]] = []
+    with _catching_signals(outcome.signals), _Board(jobs) as board:
+        while running or (waiting and not outcome.signals):
+            while waiting and len(running) < slots and not outcome.signals:
+                job = waiting.popleft()
+                try:
+                    running.append((job, start(job)))
+                except OSError as error:
+                    outcome.failed.append(job)
+                    board.say(f"{job.name} could not start: {error}")
+            time.sleep(_POLL)
+            for job, process in list(running):
+                if (status := process.poll()) is not None:
+                    running.remove((job, process))
+                    failed = status != 0 and not outcome.signals and not job.finished()
+                    outcome.failed += [job] * failed
+                    board.say(_failure(job, status) if failed else _ending(job))
+                elif outcome.signals.count(signal.SIGINT) > 1:
+                    process.kill()
+                elif outcome.signals:
+                    process.stop()
+            board.show([job for job, _ in running])
+    return outcome
+
+
+def _ending(job: Job) -> str:
+    return f"{job.name} finished." if job.finished() else f"{job.name} stopped at iteration {job.iteration()}."
+
+
+def _failure(job: Job, status: int) -> str:
+    if status < 0 or status > 128:
+        cause = f"it was ended by signal {abs(status) % 128}."
+    else:
+        lines = job.log.read_text("utf-8", "replace").strip().splitlines() if job.log.is_file() else []
+        cause = lines[-1] if lines else f"its exit status is {status}."
+    return f"{job.name} failed: {cause} Its output is in {job.log}"
+
+
+@contextmanager
+def _catching_signals(received: list[int]) -> Iterator[None]:
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, lambda caught, _: received.append(caught)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+class _Board:
+    """A bar over all jobs' saved iterations, or a line now and then where output goes to a file."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._done, self._shown = {job.name: job.iteration() for job in jobs}, time.monotonic()
+        text = TextColumn("left  {task.description}", markup=False)
+        self._bar = Progress(
+            *(BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), text),
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            speed_estimate_period=600,
+        )
+        total = sum(job.config.iterations for job in jobs)
+        self._task = self._bar.add_task("", total=total, completed=sum(self._done.values()))
+
+    def __enter__(self) -> "_Board":
+        if self._console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._console.is_terminal:
+            self._bar.stop()
+
+    def say(self, message: str) -> None:
+        self._console.print(message)
+
+    def show(self, running: Sequence[Job]) -> None:
+        self._done |= {job.name: job.iteration() for job in running}
+        text = ", ".join(f"{job.name} at {self._done[job.name]}" for job in running)
+        self._bar.update(self._task, completed=sum(self._done.values()), description=text, refresh=True)
+        if not self._console.is_terminal and running and time.monotonic() - self._shown > _LINE_EVERY:
+            self._shown = time.monotonic()
+            self.say(f"{self._bar.tasks[0].percentage:.0f}% of the iterations done: {text}")
