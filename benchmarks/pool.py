@@ -1,11 +1,13 @@
 """The pool against mujoco.batch, mujoco.rollout and a Python loop.
 
-MENAGERIE_ROOT=... python benchmarks/pool.py [step control latency threads variants sparse memory]
+MENAGERIE_ROOT=... python benchmarks/pool.py [step control latency threads variants sparse memory overhead]
 """
 
 import argparse
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -101,19 +103,21 @@ def controller(model: Any, threads: int, envs: int = ENVS, nstep: int = SUBSTEPS
     return timed(lambda: [pool.control_step(targets, nstep) for _ in range(CALLS)], rewind)
 
 
-def batch_controller(model: Any, threads: int, servos: bool, persistent: bool) -> Timer:
-    batch, start = Batch(model, ENVS, threads, persistent=persistent), common.start_poses(model, ENVS)
+def batch_controller(
+    model: Any, threads: int, servos: bool, persistent: bool, envs: int = ENVS, nstep: int = SUBSTEPS
+) -> Timer:
+    batch, start = Batch(model, envs, threads, persistent=persistent), common.start_poses(model, envs)
     qpos, qvel, ctrl, force, sensors = map(batch.bind, ("qpos", "qvel", "ctrl", "qfrc_applied", "sensordata"))
     targets, stage = start[:, 7:].astype(np.float32), mujoco.mjtStage
 
     def control_step() -> list[np.ndarray]:
         if servos:
             ctrl[:] = targets
-            batch.step(nstep=SUBSTEPS, stage=stage.mjSTAGE_ACC)
+            batch.step(nstep=nstep, stage=stage.mjSTAGE_ACC)
         else:
-            for k in range(SUBSTEPS):
+            for k in range(nstep):
                 force[:, 6:] = np.clip(KP * (targets - qpos[:, 7:]) - KD * qvel[:, 6:], -LIMIT, LIMIT)
-                batch.step(stage=stage.mjSTAGE_ACC if k == SUBSTEPS - 1 else stage.mjSTAGE_NONE)
+                batch.step(stage=stage.mjSTAGE_ACC if k == nstep - 1 else stage.mjSTAGE_NONE)
         return [array.astype(np.float32) for array in (qpos, qvel, sensors)]
 
     def rewind() -> None:
@@ -182,39 +186,67 @@ def sparse(threads: int, rounds: int) -> None:
 
 
 def memory(threads: int, rounds: int) -> None:
-    subprocess.run([sys.executable, __file__, "--threads", str(threads), "--measure-memory"], check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        file = str(Path(folder, "go1.mjb"))  # compiling the meshes takes more memory than the pool does
+        mujoco.mj_saveModel(control_model(fast=False, servos=False), file)
+        subprocess.run([sys.executable, __file__, "--threads", str(threads), "--memory-of", file], check=True)
 
 
-def measure_memory(threads: int) -> None:
+def measure_memory(file: str, threads: int) -> None:
     """In a process of its own: the peak of resident memory, before and after the pool."""
-    import resource
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return print("memory: measured on Linux only")
 
     def peak() -> float:
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
-    model, envs = control_model(fast=False, servos=False), 4096
+    model, envs = mujoco.MjModel.from_binary_path(file), 4096
     before = peak()
     pool = BatchEnvPool(model, envs, threads)
-    pool.configure_control(JOINTS, kp=KP, kd=KD, contacts=[[foot] for foot in FEET])
-    pool.reset(qpos=common.start_poses(model, envs), patches=common.patches(model, envs))
-    pool.control_step(pool.bind("qpos")[:, 7:], SUBSTEPS)
+    pool.configure_control(JOINTS, kp=KP, kd=KD, contacts=[[foot] for foot in FEET], max_delay=4).delay[:] = 2
+    for _ in range(2):
+        pool.reset(qpos=common.start_poses(model, envs), patches=common.patches(model, envs))
+        pool.control_step(pool.bind("qpos")[:, 7:], SUBSTEPS)
     print(f"memory, {envs} randomised Go1 with meshes: process peak {peak():.0f} MB, {before:.0f} MB before the pool")
 
 
+def overhead(threads: int, rounds: int) -> None:
+    """The fixed cost of a call, on a model with almost no physics."""
+    model = mujoco.MjModel.from_xml_string(
+        '<mujoco><worldbody><body><joint/><geom size="1"/></body></worldbody></mujoco>'
+    )
+    pool, batch = BatchEnvPool(model, threads, threads), Batch(model, threads, threads)
+    pool.configure_control([0], kp=1, kd=1)
+    targets, force = np.zeros((threads, 1), np.float32), batch.bind("qfrc_applied")
+
+    def batch_step() -> None:
+        force[:] = targets
+        batch.step(stage=mujoco.mjtStage.mjSTAGE_ACC)
+
+    calls = range(1000)
+    timers = {
+        "pool": timed(lambda: [pool.control_step(targets) for _ in calls]),
+        "batch": timed(lambda: [batch_step() for _ in calls]),
+    }
+    seconds = interleave(timers, rounds)
+    report("1,000 calls, a pendulum per thread: mujoco.batch", seconds["pool"], seconds["batch"])
+
+
 PARTS = {"step": step, "control": control, "latency": latency, "threads": scaling}
-PARTS |= {"variants": variants, "sparse": sparse, "memory": memory}
+PARTS |= {"variants": variants, "sparse": sparse, "memory": memory, "overhead": overhead}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
     parser.add_argument("--threads", type=int, default=available_cores())
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--measure-memory", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--memory-of", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if unknown := set(args.parts) - PARTS.keys():
         parser.error(f"unknown parts {sorted(unknown)}; choose from {', '.join(PARTS)}")
-    if args.measure_memory:
-        measure_memory(args.threads)
+    if args.memory_of:
+        measure_memory(args.memory_of, args.threads)
     else:
         for part in args.parts or PARTS:
             PARTS[part](args.threads, args.rounds)

@@ -94,5 +94,5 @@ def interleave(timers: dict[str, Timer], rounds: int) -> dict[str, np.ndarray]:
 def report(label: str, ours: np.ndarray, peer: np.ndarray) -> None:
     """Prints both medians, and the median and quartiles of the rounds' ratios of speed."""
     low, ratio, high = np.percentile(peer / ours, [25, 50, 75])
-    times = f"{np.median(ours) * 1e3:9.3f} ms against {np.median(peer) * 1e3:9.3f} ms"
+    times = f"{np.median(ours) * 1e3:9.4g} ms against {np.median(peer) * 1e3:9.4g} ms"
     print(f"{label:<62}{times}  {ratio:6.2f} x  ({low:.2f} to {high:.2f})", flush=True)

@@ -9,6 +9,7 @@ The peer pins another MuJoCo, so it runs in its own interpreter, and the two tak
 import argparse
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -93,9 +94,9 @@ def loop_jobs(model: Any, qpos: np.ndarray, patches: dict[str, np.ndarray]) -> J
 def serve(jobs: Jobs) -> None:
     """For each job named on standard input, prints its seconds and the sum of what it returns."""
     for line in sys.stdin:
-        results = []
-        seconds = timed(lambda job=jobs[line.strip()], results=results: results.append(job()))()
-        print(seconds, np.abs(results[0]).sum() if isinstance(results[0], np.ndarray) else 0, flush=True)
+        start = time.perf_counter()
+        result = jobs[line.strip()]()
+        print(time.perf_counter() - start, np.abs(result).sum() if isinstance(result, np.ndarray) else 0, flush=True)
 
 
 def compare(args: argparse.Namespace, ours: Jobs, loop: Jobs) -> None:

@@ -64,6 +64,12 @@ def array(name: str, value: Any, shape: tuple[int, ...], dtype: DTypeLike = FLOA
     return result
 
 
+def private(name: str, value: Any, shape: tuple[int, ...], dtype: DTypeLike = FLOAT) -> np.ndarray:
+    """As `array`, and never a view, which could be of the very rows that a reset is about to overwrite."""
+    result = array(name, value, shape, dtype)
+    return result if result.base is None else result.copy()
+
+
 def env_ids(value: Any, num_envs: int) -> np.ndarray | None:
     """int64 ids from ids or a mask; None stands for all. The core checks their range and that none repeats."""
     if value is None:

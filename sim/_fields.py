@@ -31,7 +31,8 @@ _NOT_COMPUTED = {"qfrc_inverse", "bvh_active", "plugin", "plugin_data", "qH", "q
 
 # Other integers are sizes, addresses or types, and one wrong value would make MuJoCo read outside its arrays.
 _SAFE_INTEGERS = {"geom_contype", "geom_conaffinity", "geom_priority", "geom_group", "eq_active0"}
-_SAFE_CONSTANTS = {"body_contype", "body_conaffinity", "ngravcomp"}
+_SAFE_CONSTANTS = {"body_contype", "body_conaffinity", "ngravcomp", "tree_sleep_policy"}
+ACTUATOR_IDS = {"jnt_actuatorid", "tendon_actuatorid"}  # constants too, safe once their range is checked
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Field:
     def restorable(self) -> bool:
         """Whether a saved state may hold this field as a derived constant."""
         flag = self.name in _SAFE_CONSTANTS or self.name.startswith("flg_") or self.name.endswith("_sameframe")
-        return self.constant and (self.dtype.kind == "f" or flag)
+        return self.constant and (self.dtype.kind == "f" or flag or self.name in ACTUATOR_IDS)
 
 
 class Fields:

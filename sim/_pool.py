@@ -160,15 +160,15 @@ class BatchEnvPool:
             ids = _checks.env_ids(env_ids, self._num_envs)
             n = self._num_envs if ids is None else len(ids)
             if qpos is not None:
-                qpos = _checks.array("qpos", qpos, (n, self._nq), copy=True)  # it may be a view of the state
+                qpos = _checks.private("qpos", qpos, (n, self._nq))
             if qvel is not None:
-                qvel = _checks.array("qvel", qvel, (n, self._nv), copy=True)
+                qvel = _checks.private("qvel", qvel, (n, self._nv))
             if patches is not None and not isinstance(patches, Mapping):
                 raise TypeError(f"patches must be a dict from field names to rows, not {type(patches).__name__}")
             rows = {}
             for name, value in (patches or {}).items():
                 field = self._fields.settable(name)
-                rows[field.index] = _checks.array(name, value, (n, *field.shape), field.dtype, copy=True)
+                rows[field.index] = _checks.private(name, value, (n, *field.shape), field.dtype)
             key = -1 if keyframe is None else _checks.object_id(self._model, "keyframe", keyframe)
             self._raise(core.reset(ids, qpos, qvel, key, rows))
 

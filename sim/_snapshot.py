@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _checks, _core
 from ._control import ControlOutput, ControlRecord, resize_record
-from ._fields import Field, Fields
+from ._fields import ACTUATOR_IDS, Field, Fields
 
 VERSION = 1
 _RECORD = tuple(f"record.{field.name}" for field in fields(ControlRecord))
@@ -47,6 +47,10 @@ def restore(
         else:
             raise ValueError(f"this pool has no {name!r}; call configure_control() as for the pool that was saved")
         values[name] = _checked(name, state, shape, dtype)
+        if name.removeprefix("constant.") in ACTUATOR_IDS:
+            actuators = catalogue.model["actuator_trntype"].shape[0]
+            if ((values[name] < -2) | (values[name] >= actuators)).any():
+                raise ValueError(f"state[{name!r}] names an actuator that this model does not have")
     record = []
     if recording and all(name in state for name in _RECORD):
         nstep = (*np.shape(state[_RECORD[0]]), 0, 0)[1]

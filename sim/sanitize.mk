@@ -14,8 +14,10 @@ sanitize-thread: RUNTIME = libtsan.so
 sanitize-address sanitize-thread: .venv/.ready
 	cmake -S sim -B build/$@ -DCMAKE_BUILD_TYPE=RelWithDebInfo -DGAITSCOPE_SANITIZE=$(SANITIZERS) \
 	  -DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -DPython_EXECUTABLE=$(abspath $(PY))
+	echo called_from_lib:libmujoco.so > build/$@/suppressions
 	cmake --build build/$@ --parallel 2
 	$$(setarch -R true 2>/dev/null && echo setarch -R) env OMP_NUM_THREADS=1 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=$(RUNTIME)) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1 \
+	  ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+	  TSAN_OPTIONS=halt_on_error=1:suppressions=build/$@/suppressions \
 	  $(PY) tests/sim/run_sanitized.py build/$@

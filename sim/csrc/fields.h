@@ -20,6 +20,7 @@ struct Field {
   bool constant = false;         // mj_setConst writes it
 
   std::size_t bytes() const;
+  bool real() const { return type.kind == 'f' && type.size == sizeof(mjtNum); }
 
   // The values of this field in an mjModel or mjData.
   char* In(const void* owner) const {
@@ -38,6 +39,13 @@ struct Field {
     }
   }
 };
+
+// Whether any of n values is NaN or beyond MuJoCo's limit of 1e10.
+inline bool AnyBad(const mjtNum* values, mjtSize n) {
+  bool bad = false;
+  for (mjtSize i = 0; i < n; i++) bad |= !(values[i] >= -mjMAXVAL && values[i] <= mjMAXVAL);
+  return bad;
+}
 
 // Arrays, options ("opt.gravity") and the scalars that mj_setConst writes. The order is the same for every model.
 std::vector<Field> ModelFields(const mjModel* m);

@@ -5,10 +5,10 @@
 namespace gaitscope {
 
 void StepMemo::Prepare() {
-  // Tables are only ever added, so an equal size means an equal layout.
-  if (rows_ && model_bytes_ == pool_.models().RowBytes()) return;
+  // Inputs are only ever added, so an equal size means an equal layout.
+  if (rows_ && model_bytes_ == pool_.models().KeyBytes()) return;
   nstate_ = mj_stateSize(&pool_.model(), mjSTATE_INTEGRATION);
-  const std::size_t model_bytes = pool_.models().RowBytes();
+  const std::size_t model_bytes = pool_.models().KeyBytes();
   const std::ptrdiff_t length = 2 + 2 * nstate_ + model_bytes / sizeof(mjtNum);
   rows_ = Table(Type::Of<mjtNum>(), {length}, pool_.size());
   scratch_ = Table(Type::Of<mjtNum>(), {length}, pool_.threads());
@@ -30,7 +30,7 @@ bool StepMemo::StepAhead(const Env& env) {
   mj_getState(env.m, env.d, After(env.id), mjSTATE_INTEGRATION);
   mj_setState(env.m, env.d, Before(env.id), mjSTATE_INTEGRATION);
   std::copy_n(warnings, mjNWARNING, env.d->warning);
-  pool_.models().SaveRows(env.id, Model(env.id));
+  pool_.models().SaveKey(env.id, Model(env.id));
   Valid(env.id) = sound;
   return sound;
 }
@@ -41,7 +41,7 @@ bool StepMemo::Replay(const Env& env) {
   mjtNum* state = scratch_.Row<mjtNum>(env.worker);
   mj_getState(env.m, env.d, state, mjSTATE_INTEGRATION);
   if (std::memcmp(state, Before(env.id), nstate_ * sizeof(mjtNum))) return false;
-  if (!pool_.models().RowsEqual(env.id, Model(env.id))) return false;
+  if (!pool_.models().KeyEquals(env.id, Model(env.id))) return false;
   mj_setState(env.m, env.d, After(env.id), mjSTATE_INTEGRATION);
   return true;
 }

@@ -25,7 +25,7 @@ class StepMemo {
   bool Replay(const Env& env);
 
  private:
-  // A row is the valid flag, the state before, the state after, and the model's rows.
+  // A row is the valid flag, the state before, the state after, and the model's key.
   mjtNum* Before(int env) const { return rows_.Row<mjtNum>(env) + 1; }
   mjtNum* After(int env) const { return Before(env) + nstate_; }
   char* Model(int env) const { return reinterpret_cast<char*>(After(env) + nstate_); }

@@ -33,6 +33,7 @@ Models::Models(const std::vector<const mjModel*>& sources, std::vector<int> vari
       variant_of_(std::move(variant_of)),
       tables_(fields_.size()),
       input_(fields_.size()),
+      revision_(variant_of_.size()),
       changed_(fields_.size()),
       scratch_(workers),
       volumes_(FindField(fields_, "bvh_aabb")) {
@@ -130,6 +131,7 @@ void Models::Restore(int field) {
   if (!table) return;
   for (int env = 0; env < std::ssize(variant_of_); env++) {
     std::memcpy(table.Row(env), Nominal(field, env), table.row_bytes);
+    revision_[env]++;
   }
 }
 
@@ -137,30 +139,47 @@ void Models::List(Tables& tables) const {
   for (int f : expanded_) tables[(input_[f] ? "model." : "constant.") + fields_[f].name] = tables_[f];
 }
 
-std::size_t Models::RowBytes() const {
-  std::size_t bytes = 0;
-  for (int f : expanded_) bytes += tables_[f].row_bytes;
+bool Models::Bad(int env) const {
+  return std::ranges::any_of(expanded_, [&](int f) {
+    return input_[f] && fields_[f].feeds_constants && fields_[f].real() &&
+           AnyBad(tables_[f].Row<mjtNum>(env), tables_[f].row_bytes / sizeof(mjtNum));
+  });
+}
+
+std::size_t Models::KeyBytes() const {
+  std::size_t bytes = sizeof(revision_[0]);
+  for (int f : expanded_) bytes += input_[f] ? tables_[f].row_bytes : 0;
   return bytes;
 }
 
-void Models::SaveRows(int env, char* bytes) const {
-  for (int f : expanded_) bytes = std::copy_n(tables_[f].Row(env), tables_[f].row_bytes, bytes);
+void Models::SaveKey(int env, char* key) const {
+  key = std::copy_n(reinterpret_cast<const char*>(&revision_[env]), sizeof(revision_[0]), key);
+  for (int f : expanded_) {
+    if (input_[f]) key = std::copy_n(tables_[f].Row(env), tables_[f].row_bytes, key);
+  }
 }
 
-bool Models::RowsEqual(int env, const char* bytes) const {
+bool Models::KeyEquals(int env, const char* key) const {
+  if (std::memcmp(key, &revision_[env], sizeof(revision_[0]))) return false;
+  key += sizeof(revision_[0]);
   for (int f : expanded_) {
-    if (std::memcmp(bytes, tables_[f].Row(env), tables_[f].row_bytes)) return false;
-    bytes += tables_[f].row_bytes;
+    if (!input_[f]) continue;
+    if (std::memcmp(key, tables_[f].Row(env), tables_[f].row_bytes)) return false;
+    key += tables_[f].row_bytes;
   }
   return true;
 }
 
 void Models::Checkpoint(const std::vector<int>& envs) {
-  const std::size_t bytes = RowBytes();
-  if (checkpoint_.rows.size() < bytes * envs.size()) checkpoint_.rows.resize(bytes * envs.size());
+  std::size_t bytes = 0;
+  for (int f : expanded_) bytes += tables_[f].row_bytes * envs.size();
+  if (checkpoint_.rows.size() < bytes) checkpoint_.rows.resize(bytes);
   checkpoint_.input = input_;
   checkpoint_.tables = expanded_.size();
-  for (std::size_t i = 0; i < envs.size(); i++) SaveRows(envs[i], checkpoint_.rows.data() + i * bytes);
+  char* next = checkpoint_.rows.data();
+  for (int env : envs) {
+    for (int f : expanded_) next = std::copy_n(tables_[f].Row(env), tables_[f].row_bytes, next);
+  }
 }
 
 void Models::Undo(const std::vector<int>& envs) {
@@ -188,6 +207,7 @@ void Models::View(int env, int worker, mjModel* m) {
 }
 
 void Models::SetConst(int env, int worker, mjModel* m, mjData* d) {
+  revision_[env]++;
   // mj_setConst must never write an array that other environments share. It leaves the meshes' volumes alone.
   for (int f : constants_) {
     if (input_[f]) continue;

@@ -7,6 +7,7 @@
 #include <mujoco/mujoco.h>
 
 #include <atomic>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -39,10 +40,14 @@ class Models {
   // The table of a field that belongs to the user, or null.
   const Table* Input(int field) const { return input_[field] ? &tables_[field] : nullptr; }
 
-  // An environment's rows of all tables, end to end.
-  std::size_t RowBytes() const;
-  void SaveRows(int env, char* bytes) const;
-  bool RowsEqual(int env, const char* bytes) const;
+  // Whether the user wrote a bad number into an environment's geometry or inertia. MuJoCo's collision code can crash
+  // on those, so such an environment must not be run.
+  bool Bad(int env) const;
+
+  // A key identifies an environment's model: it holds the inputs, and a count of the changes to the constants.
+  std::size_t KeyBytes() const;
+  void SaveKey(int env, char* key) const;
+  bool KeyEquals(int env, const char* key) const;
 
   // Undo returns `envs` to their rows at Checkpoint, and drops the tables made since.
   void Checkpoint(const std::vector<int>& envs);
@@ -75,6 +80,7 @@ class Models {
   std::vector<char> input_;    // by field
   std::vector<int> expanded_;  // the fields that have a table
   std::vector<int> constants_;
+  std::vector<std::uint64_t> revision_;     // by environment
   std::vector<std::atomic<bool>> changed_;  // by field
   std::vector<Scratch> scratch_;            // by worker
 

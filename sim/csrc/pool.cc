@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "hooks.h"
+#include "race_notes.h"
 
 #ifndef _WIN32
 #include <unistd.h>
@@ -87,25 +88,29 @@ int Pool::Dispatch(bool save, const void* job, Call call) {
   serial_ = ++runs;
   next_worker_ = 0;
   pure_ = pure_models_ && !HasCallbacks();
+  race_notes::RunBegins(race_tokens_);
   const int failed = mjb_apply(batch_.get(), selected_.data(), static_cast<int>(selected_.size()), Enter, this, save);
+  race_notes::RunEnds(race_tokens_);
   SetMuted(false);
   return failed;
 }
 
 void Pool::Enter(const mjModel*, mjData* d, int id, void* self) {
   Pool& pool = *static_cast<Pool*>(self);
+  race_notes::JobBegins(pool.race_tokens_);
   // The runtime does not number its threads, so each takes a number on its first environment of a Run.
   thread_local std::uint64_t serial = 0;
   thread_local int worker = 0;
   if (serial != pool.serial_) {
     serial = pool.serial_;
-    worker = pool.next_worker_++;
+    worker = pool.next_worker_.fetch_add(1, std::memory_order_relaxed);
     SetMuted(true);
   }
   mjModel m;
   pool.models_.View(id, worker, &m);
   m.vis.global.bvactive = 0;  // only a viewer reads these flags, and clearing them is slow with meshes
-  pool.call_(pool.job_, {id, pool.row_of_[id], worker, &m, d});
+  pool.call_(pool.job_, {id, pool.row_of_[id], worker, pool.models_.Bad(id), &m, d});
+  race_notes::JobEnds(pool.race_tokens_);
 }
 
 std::map<int, std::string> Pool::Errors() const {

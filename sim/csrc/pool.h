@@ -22,10 +22,11 @@ namespace gaitscope {
 // What a job sees of one environment.
 struct Env {
   int id;
-  int row;     // its position among the ids of the call
-  int worker;  // in [0, threads)
-  mjModel* m;  // the header is the job's to edit; its arrays are shared
-  mjData* d;   // holds the state; derived fields are another environment's until computed
+  int row;         // its position among the ids of the call
+  int worker;      // in [0, threads)
+  bool bad_model;  // see Models::Bad
+  mjModel* m;      // the header is the job's to edit; its arrays are shared
+  mjData* d;       // holds the state; derived fields are another environment's until computed
 };
 
 // Environments in the caller's order; nullopt selects all.
@@ -106,16 +107,12 @@ class Pool {
   std::uint64_t serial_ = 0;
   std::atomic<int> next_worker_ = 0;
   bool pure_ = false;
+  char race_tokens_[2] = {};
 };
 
-// Whether any of n values is NaN or beyond MuJoCo's limit of 1e10.
-inline bool AnyBad(const mjtNum* values, mjtSize n) {
-  bool bad = false;
-  for (mjtSize i = 0; i < n; i++) bad |= !(values[i] >= -mjMAXVAL && values[i] <= mjMAXVAL);
-  return bad;
+inline bool BadState(const Env& env) {
+  return env.bad_model || AnyBad(env.d->qpos, env.m->nq) || AnyBad(env.d->qvel, env.m->nv);
 }
-
-inline bool BadState(const Env& env) { return AnyBad(env.d->qpos, env.m->nq) || AnyBad(env.d->qvel, env.m->nv); }
 
 // The solver can answer a NaN force with a finite acceleration, so its input is checked too.
 inline bool BadAcceleration(const Env& env) {

@@ -29,9 +29,10 @@ void CheckFinite(const std::string& name, int env, const double* values, std::si
 }
 
 void CheckModelRow(const mjModel& m, const Field& field, int env, const char* row) {
-  if (field.type.kind != 'f' || field.type.size != sizeof(double)) return;
+  if (!field.real()) return;
   const double* values = reinterpret_cast<const double*>(row);
   const std::size_t n = field.bytes() / sizeof(double);
+  if (field.feeds_constants) CheckFinite(field.name, env, values, n);
   const bool not_negative = std::ranges::count(kNotNegative, field.name);
   for (std::size_t i = 0; i < n; i++) {
     if (!std::isfinite(values[i])) Refuse(field.name, env, i, values[i], "it must be finite");

@@ -6,7 +6,7 @@ int Step(Pool& pool, int nstep) {
   return pool.Run(true, [&](const Env& env) {
     pool.diverged(env.id) = true;  // stands if MuJoCo raises an error
     ClearWarnings(env.d);
-    const bool restarts = !(env.m->opt.disableflags & mjDSBL_AUTORESET);
+    const bool restarts = !env.bad_model && !(env.m->opt.disableflags & mjDSBL_AUTORESET);
     for (int k = 0; k < nstep; k++) {
       if (!restarts && BadState(env)) return;
       const bool last = k == nstep - 1;

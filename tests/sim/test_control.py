@@ -118,7 +118,16 @@ def test_every_write_between_steps_counts(walker):
             owner = next(o for o in (serial.data, serial.model, serial.model.opt) if hasattr(o, name))
             getattr(owner, name)[index] = value
 
+    def set_const():
+        pool.set_const()
+        for serial in serials:
+            mujoco.mj_setConst(serial.model, mujoco.MjData(serial.model))
+
     edits = [
+        lambda: write("body_mass", 1, 6.0),
+        set_const,
+        lambda: write("body_mass", 1, 3.0),
+        set_const,
         lambda: write("qvel", 0, 0.3),
         lambda: write("xfrc_applied", 1, 2.0),
         lambda: write("qacc_warmstart", 2, 50.0),

@@ -167,6 +167,19 @@ np.savez("after.npz", **pool.get_state())
     same_state(dict(np.load("after.npz")), pool.get_state())
 
 
+def test_any_patch_can_be_saved_and_restored(walker):
+    tendon = '<tendon><spatial name="t"><site site="imu"/><site site="foot_a"/></spatial></tendon>'
+    model = walker(motors=True, extra=tendon + '<actuator><motor tendon="t"/></actuator>')
+    pool, twin = BatchEnvPool(model, 1), BatchEnvPool(model, 1)
+    names = ("actuator_armature", "actuator_damping", "tendon_damping", "body_gravcomp", "site_pos", "geom_size")
+    pool.reset(patches={name: getattr(model, name)[None] + 0.01 for name in names})
+    twin.set_state(pool.get_state())
+    data = mujoco.MjData(pool.get_model(0))
+    mujoco.mj_step(pool.get_model(0), data, 30)
+    twin.step(30)
+    assert_array_equal(twin.bind("qpos")[0], data.qpos)
+
+
 def test_going_back_undoes_later_patches(walker):
     model = walker()
     pool, twin = randomised(model), randomised(model)

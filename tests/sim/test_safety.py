@@ -205,6 +205,21 @@ def test_a_control_step_contains_divergence(walker, capfd, poison):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize("name", ["qpos0", "body_pos", "geom_size", "geom_quat", "geom_margin"])
+def test_a_bad_number_in_the_geometry_never_reaches_mujoco(walker, name):
+    """Its collision code can crash on one."""
+    terrain = """<asset><hfield name="h" nrow="8" ncol="8" size="3 2 .03 .1"/></asset>
+      <worldbody><geom type="hfield" hfield="h"/></worldbody>"""
+    pool = controlled(walker(extra=terrain))
+    pool.expand(name)[2] = np.nan
+    pool.bind("xpos")
+    for call in (pool.step, pool.forward, pool.reset, lambda: pool.control_step(ZERO)):
+        call()
+        assert pool.diverged.tolist() == [False, False, True, False]
+    with pytest.raises(ValueError, match="within 1e10"):
+        pool.reset([0], patches={name: np.full_like(pool.expand(name)[:1], 1e300)})
+
+
 def test_a_mujoco_error_stays_in_its_environment(walker):
     """Environment 2's variant has a solver that does not exist."""
     models = [walker() for _ in range(N)]
@@ -244,7 +259,7 @@ def test_arrays_outlive_their_pool(walker):
     copies = [array.copy() for array in arrays]
     pool.close()
     pool.close()
-    for call in (pool.step, pool.reset, pool.get_state, pool.wait, lambda: pool.bind("qpos")):
+    for call in (pool.step, pool.reset, pool.get_state, pool.wait, lambda closed=pool: closed.bind("qpos")):
         with pytest.raises(RuntimeError, match="closed"):
             call()
     del pool, out, call
