@@ -155,13 +155,14 @@ class VelocityEnv(VecEnv):
         return self.fleet.fallen() | (self.fleet.state.height < _LOW_TRUNK * self.robot.height)
 
     def place(self, ids: np.ndarray, frames: np.ndarray | None) -> None:
-        """Reset and randomise robots: most to these frames of the library, the rest standing, at the frames' phases."""
+        """Reset and randomise robots: most to these frames of the library, with their commands; the rest standing."""
         count, rng, randomize = len(ids), self.rng, self.cfg.randomization
         qpos, qvel = self.robot.standing_qpos[None].repeat(count, axis=0), np.zeros((count, self.fleet.model.nv))
         phase = rng.random(count)
         if frames is not None and (library := self.library):
             phase, rows = library.phase[frames], rng.random(count) < self.cfg.reference_starts
             qpos[rows], qvel[rows] = library.qpos[frames[rows]], library.qvel[frames[rows]]
+            self.fleet.command[ids[rows]] = library.command[frames[rows]]
             qpos[rows, 2] -= np.minimum(library.foot_height[frames[rows]].min(axis=1), 0)  # feet may be underground
         if self.curriculum:
             qpos[:, :2] = self.curriculum.origins(ids) + rng.uniform(-0.2, 0.2, (count, 2))
@@ -170,8 +171,8 @@ class VelocityEnv(VecEnv):
 
     def _start(self, ids: np.ndarray) -> None:
         count, randomize = len(ids), self.cfg.randomization
-        self.place(ids, self.rng.integers(len(self.library.qpos), size=count) if self.library else None)
         self.fleet.command[ids] = self._draw_commands(count)
+        self.place(ids, self.rng.integers(len(self.library.qpos), size=count) if self.library else None)
         self._episode_end[ids] = self._length
         self._command_end[ids] = self._draw_steps(self.cfg.commands.hold, count)
         self._push_at[ids] = self._draw_steps(randomize.push_every, count)
