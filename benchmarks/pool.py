@@ -149,8 +149,11 @@ def latency(threads: int, rounds: int) -> None:
 def scaling(threads: int, rounds: int) -> None:
     for name, fast in (("Go1", False), ("quick Go1", True)):
         model = control_model(fast, servos=False)
-        seconds = interleave({str(n): controller(model, n) for n in (1, threads)}, 2 * rounds)
-        report(f"control, {name}: {threads} threads against 1", seconds[str(threads)], seconds["1"])
+        timers = {f"pool {n}": controller(model, n) for n in (1, threads)}
+        timers |= {f"mujoco.batch {n}": stepper(Batch(model, ENVS, n), model) for n in (1, threads)}
+        seconds = interleave(timers, 2 * rounds)
+        for who in ("pool", "mujoco.batch"):  # the peer shows what the machine allows
+            report(f"{who}, {name}: {threads} threads against 1", seconds[f"{who} {threads}"], seconds[f"{who} 1"])
 
 
 def variants(threads: int, rounds: int) -> None:

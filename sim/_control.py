@@ -101,7 +101,8 @@ def checked_gains(actuator: str, shape: tuple[int, int], given: Mapping[str, Any
 
 def make_control(tables: Mapping[str, np.ndarray], actuator: str, max_delay: int) -> Control:
     """Wraps the core's tables."""
-    out = ControlOutput(*(tables[f"out.{field.name}"] for field in fields(ControlOutput)[:-1]))
+    arrays = {name.removeprefix("out."): table for name, table in tables.items() if name.startswith("out.")}
+    out = ControlOutput(**arrays, record=None)
     return Control(actuator, max_delay, *(tables[f"control.{field.name}"] for field in fields(Control)[2:-1]), out=out)
 
 

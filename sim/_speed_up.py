@@ -50,11 +50,7 @@ def speed_up(
     Returns:
         The model, and each change that was made.
     """
-    if not isinstance(model, mujoco.MjSpec | str | os.PathLike):
-        raise TypeError(f"speed_up needs an MjSpec or the path of an XML file, not {type(model).__name__}")
-    if not isinstance(model, mujoco.MjSpec) and not os.path.isfile(model):
-        raise FileNotFoundError(f"no model file at {os.fspath(model)[:200]}")
-    spec = model.copy() if isinstance(model, mujoco.MjSpec) else mujoco.MjSpec.from_file(os.fspath(model))
+    spec = _own_spec(model)
     original = spec.compile()
 
     changes = []
@@ -88,6 +84,16 @@ def speed_up(
         fluid = bool(original.opt.density or original.opt.viscosity) and bool(original.geom_fluid.any())
         changes.append(Change(f"removed what only a viewer or a ray sees ({counts})", fluid))
     return fast, changes
+
+
+def _own_spec(model: Any) -> Any:
+    if isinstance(model, mujoco.MjSpec):
+        return model.copy()
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(f"speed_up needs an MjSpec or the path of an XML file, not {type(model).__name__}")
+    if not os.path.isfile(model):
+        raise FileNotFoundError(f"no model file at {os.fspath(model)[:200]}")
+    return mujoco.MjSpec.from_file(os.fspath(model))
 
 
 def _colliding(spec: Any, model: mujoco.MjModel, moving: bool) -> list[Any]:
