@@ -10,7 +10,6 @@ from .motion.ik import foot_frames
 from .robots import Robot
 from .robots.gains import GRAVITY
 
-_DOWN = 0.004  # a reference foot this close above the lowest one carries weight, m
 _SOLE = 0.11  # how far a biped's centre of pressure may move, in leg lengths
 
 
@@ -62,8 +61,7 @@ class Teacher:
 
     def __init__(self, fleet: Fleet, library: MotionLibrary) -> None:
         self.fleet, self.library = fleet, library
-        robot, kinematics = fleet.robot, library.kinematics
-        down = library.foot_height <= library.foot_height.min(axis=1, keepdims=True) + _DOWN
+        robot, kinematics, down = fleet.robot, library.kinematics, library.down
         jacobian = foot_frames(robot, library.qpos)["jacobian"]
         by_wrench, by_shift = _torque_by_wrench(robot, jacobian, down), _torque_by_foot_shift(robot, jacobian, down)
         needed = kinematics.inverse_dynamics

@@ -84,7 +84,7 @@ class Learner:
                 obs, rewards, dones, extras = env.step(actions)
                 stepping += time.perf_counter() - before
                 ppo.process_env_step(obs, rewards, dones, extras)
-                falls += np.count_nonzero(extras["falls"].numpy())
+                falls += int(np.count_nonzero(extras["falls"].numpy()))
                 if self.amp:
                     self.pairs[step] = extras["amp_pairs"]
             scalars = self._mix_rewards()

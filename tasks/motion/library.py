@@ -6,6 +6,7 @@ from ..errors import InputError
 from ..kinematics import Features, quat_multiply, rotate_planar, yaw_of, yaw_quat
 from ..robots import Robot
 from .clip import Clip
+from .feet import clip_contacts
 
 
 class MotionLibrary:
@@ -29,6 +30,8 @@ class MotionLibrary:
         self.foot_height = (self.kinematics.foot_pos[..., 2] - robot.stance[:, 2]).astype(np.float32)
 
         ends = np.cumsum([clip.frames for clip in clips])
+        heights = np.split(self.foot_height, ends[:-1])
+        self.down = np.concatenate([_down(clip, robot, height) for clip, height in zip(clips, heights, strict=True)])
         self.next = np.concatenate([end - c.frames + _successors(c) for c, end in zip(clips, ends, strict=True)])
         self.has_next = np.setdiff1d(np.arange(ends[-1]), ends - 1)  # frames that their clip goes on from
         self.phase = np.concatenate([np.zeros(c.frames) if c.phase is None else c.phase % 1 for c in clips])
@@ -56,3 +59,8 @@ def _successors(clip: Clip) -> np.ndarray:
     if clip.phase is not None and clip.phase[-2] - clip.phase[0] >= 1:
         following[-2:] = np.abs(clip.phase - (clip.phase[-1] - 1)).argmin()  # the last frame's velocity is one-sided
     return following
+
+
+def _down(clip: Clip, robot: Robot, foot_height: np.ndarray) -> np.ndarray:
+    """(T, feet) which feet carry weight. A generated clip's are exactly on the ground; captured ones hover and slide."""
+    return clip_contacts(clip, robot) if clip.phase is None else foot_height < 0.004
