@@ -18,10 +18,12 @@ from .verdict import Comparison, RunRecord, compare_runs
 _FORMAT, _VERSION = "gaitscope-report", 1
 
 
-def write_report(runs: Sequence[RunRecord], path: str | os.PathLike, title: str = "gaitscope report") -> Comparison:
+def write_report(
+    runs: Sequence[RunRecord], path: str | os.PathLike, title: str = "gaitscope report", notes: Sequence[str] = ()
+) -> Comparison:
     """Write the page to `path`, which ends in .html, and a .csv and a .json of the same name. Returns the findings.
 
-    An earlier report is replaced. Any other file in the way is refused.
+    `notes` join the caveats. An earlier report is replaced. Any other file in the way is refused.
     """
     page = Path(path)
     if page.suffix.lower() not in (".html", ".htm"):
@@ -32,6 +34,7 @@ def write_report(runs: Sequence[RunRecord], path: str | os.PathLike, title: str 
             f"{taken[0]} exists and is no part of a report that can be replaced. Choose another name."
         )
     comparison = compare_runs(runs)
+    comparison.caveats.extend(notes)
     records = [{**vars(run), "steps": run.steps(), "final": run.figures()} for run in runs]
     document = {"format": _FORMAT, "version": _VERSION, "title": title, **asdict(comparison), "runs": records}
     texts = {

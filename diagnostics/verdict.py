@@ -12,8 +12,11 @@ from .seeds import Estimate, correlation, difference, estimate, holm
 MAX_ARMS = 8
 HEADLINES = {"velocity_rmse": "tracking error", "rank/gap": "swing-stance gap", "jitter/joint": "jitter"}
 """The figures on which arms are judged."""
-_FROM_CURVES = ("rank/gap", "rank_moving/gap", "jitter/joint", "features/actor_rank", "train/reward")
-_FINAL_SHARE = 0.2
+_FROM_CURVES = (
+    *("rank/gap", "rank/swing", "rank/stance", "rank_moving/gap", "rank_per_std/gap", "jitter/joint"),
+    *("features/actor_rank", "features/actor_dormant", "features/critic_rank", "train/reward"),
+)
+_FINAL_SHARE, _FINAL_POINTS = 0.2, 3
 
 
 @dataclass(frozen=True)
@@ -36,17 +39,23 @@ class RunRecord:
         return max((float(steps[-1]) for steps, _ in self.curves.values() if len(steps)), default=0.0)
 
     def figures(self) -> dict[str, float]:
-        """`final`, and for the main curves that it lacks, their mean over the last fifth of the run."""
+        """`final`, and for the main curves that it lacks, their mean over the last fifth of the run.
+
+        One measurement is noisy, so the last three count too, as far as they lie in the run's second half.
+        """
         figures = {}
         for name, value in self.final.items():
             try:
                 figures["jitter/joint" if name == "jitter" else name] = math.nan if value is None else float(value)
             except (TypeError, ValueError):
                 raise ValueError(f"Run {self.name!r}: the final figure {name!r} must be one number.") from None
+        end = self.steps()
         for tag in _FROM_CURVES:
             if tag in self.curves and tag not in figures:
                 steps, values = np.array(self.curves[tag], float)
-                figures[tag] = estimate(values[steps >= (1 - _FINAL_SHARE) * self.steps()].tolist()).mean
+                late = steps >= (1 - _FINAL_SHARE) * end
+                late[-_FINAL_POINTS:] |= steps[-_FINAL_POINTS:] > end / 2
+                figures[tag] = estimate(values[late].tolist()).mean
         return figures
 
 

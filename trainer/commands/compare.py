@@ -1,7 +1,8 @@
 """Train arms x seeds under equal budgets, and write a report. Run it again to go on; see docs/comparing.md."""
 
 import argparse
-import sys
+import os
+import re
 
 from ...tasks.errors import InputError
 
@@ -11,33 +12,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "keys: seeds (a count, or a list), run_dir (the study's folder), and those of train, for every arm"
     parser.add_argument("settings", nargs="*", help="a YAML file or a shipped study (default mlp_vs_simba), then keys")
     parser.add_argument("--jobs", type=int, metavar="N", help="how many train at once (default: one for each core)")
+    parser.add_argument(
+        "--ray",
+        nargs="?",
+        const="",
+        metavar="ADDRESS",
+        help="use Ray: HOST:PORT or `auto` (default: RAY_ADDRESS, or else a private Ray on this machine)",
+    )
     parser.add_argument("--trust", action="store_true", help="run the Python modules that the study names")
 
 
 def run(args: argparse.Namespace) -> int:
     if args.jobs is not None and args.jobs < 1:
         raise InputError(f"--jobs must be 1 or more, not {args.jobs}.")
+    words, address = args.settings, args.ray
+    if address and not re.fullmatch(r"auto|local|ray://.+|[^=]+:\d+", address):  # a bare --ray took the next word
+        words, address = [*words, address] if "=" in address else [address, *words], ""
+    if address == "":
+        address = os.environ.get("RAY_ADDRESS") or "local"
 
-    from ...sim import available_cores
-    from ..run import Run
     from ..settings import split_arguments
-    from ..study.jobs import claimed, list_jobs
-    from ..study.local import LocalProcess
+    from ..study.conduct import conduct
     from ..study.plan import read_study
-    from ..study.records import publish, read_record
-    from ..study.schedule import run_jobs
 
-    study = read_study(*split_arguments(args.settings), args.trust)
-    with claimed(study):
-        jobs = list_jobs(study)
-        pending = [job for job in jobs if not job.finished()]
-        slots = max(1, min(args.jobs or available_cores(), len(pending)))
-        print(f"{len(pending)} of {len(jobs)} jobs to train in {study.folder}, {slots} at a time.", flush=True)
-        outcome = run_jobs(pending, slots, lambda job: LocalProcess(job, max(1, available_cores() // slots)))
-        finished = [job for job in jobs if job.finished()]
-        if finished and not outcome.signals:
-            records = [read_record(Run.open(job.folder), job.name, job.arm) for job in finished]
-            publish(records, study.folder / "report.html", study.name)
-    if len(finished) < len(jobs):
-        print(f"{len(finished)} of {len(jobs)} jobs are finished; the same command goes on.", file=sys.stderr)
-    return 128 + outcome.signals[0] if outcome.signals else int(bool(outcome.failed))
+    return conduct(read_study(*split_arguments(words), args.trust), args.jobs, address)

@@ -9,7 +9,8 @@ from ...tasks.errors import InputError
 from ...tasks.files import check_version
 from ..checkpoints import list_checkpoints
 from ..config import Config
-from ..run import Run, _read_json, locked, to_json, write_text
+from ..folder import locked, read_json
+from ..run import Run, to_json, write_text
 from .plan import Study, recipe
 
 FORMAT_VERSION = 1
@@ -37,12 +38,17 @@ class Job:
         return max(list_checkpoints(self.folder / "checkpoints"), default=0)
 
     def finished(self) -> bool:
-        try:
-            summary = Run(self.folder, self.config).summary()
-        except InputError:  # resuming writes a new one
-            return False
-        ended = summary.get("status") == "finished" and summary.get("iteration") == self.config.iterations
-        return ended and bool(summary.get("evaluation") or not self.config.evaluate)
+        return is_finished(Run(self.folder, self.config))
+
+
+def is_finished(run: Run) -> bool:
+    """Whether it has done all that its config asks for."""
+    try:
+        summary = run.summary()
+    except InputError:  # resuming writes a new one
+        return False
+    ended = summary.get("status") == "finished" and summary.get("iteration") == run.config.iterations
+    return ended and bool(summary.get("evaluation") or not run.config.evaluate)
 
 
 def list_jobs(study: Study) -> list[Job]:
@@ -69,7 +75,7 @@ def arm_runs(folder: Path) -> list[Path]:
 
 def stored_arms(folder: Path) -> list[str]:
     """Every arm that was ever started in a study's folder, in the order of the study's file."""
-    marker = _read_json(folder / _MARKER)
+    marker = read_json(folder / _MARKER)
     check_version(marker.get("format_version"), FORMAT_VERSION, f"study {folder}")
     arms = marker.get("arms")
     if not isinstance(arms, list) or not all(isinstance(arm, str) for arm in arms):
@@ -83,6 +89,8 @@ def claimed(study: Study) -> Iterator[None]:
     folder = study.folder
     if folder.is_dir() and not is_study(folder) and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise InputError(f"run_dir {folder} is not empty and holds no study; choose a new or empty folder.")
+    if any(path.is_file() for path in (folder, *folder.parents)):
+        raise InputError(f"run_dir {folder} is a file, or lies under one; choose a folder.")
     earlier = stored_arms(folder) if is_study(folder) else []
     with locked(folder):
         for arm, config in study.arms.items():

@@ -17,6 +17,7 @@ from ...tasks.schema import build
 from ...tasks.yaml_reader import read_yaml
 from ..assembly import build_actor, clock_gait
 from ..config import Config
+from ..machine import check_memory
 from ..settings import (
     Settings,
     _anchor_paths,
@@ -73,7 +74,7 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
     shared, arms = _layer(content.get("settings"), f"'settings' of {file}"), {}
     robots = cache(load_robot)
     for arm, own in _arms(content.get("arms"), file).items():
-        with _blaming(arm):
+        with blaming(arm):
             stated = merge(shared, _layer(own, "an arm"))
             require_trust(build(Config, stated).modules, trust, f"study {file}")
             _anchor_paths(stated, file.resolve().parent)
@@ -82,6 +83,7 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
             import_modules(given.modules)
             robot = robots(given.robot)
             config = arms[arm] = resolve(settings, robot.kind)
+            check_memory(config, len(robot.pose))
             # Some mistakes show only when things are built, and should not wait for the arm's turn.
             build_actor(config, Fleet(robot, config.task, clock_gait(config, robot), 1, threads=1))
             _read_clips(config, robot, quiet=True)
@@ -99,7 +101,7 @@ def _find(name: str) -> Path:
 
 
 @contextmanager
-def _blaming(arm: str) -> Iterator[None]:
+def blaming(arm: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:

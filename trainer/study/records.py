@@ -1,8 +1,11 @@
 """Runs on disk as the plain records that a report takes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+
+from google.protobuf.message import DecodeError
 
 from ...diagnostics import RunRecord, write_report
 from ...tasks.errors import InputError
@@ -15,6 +18,13 @@ _EVALUATED = ("walks", "velocity_rmse", "yaw_rate_rmse", "fall_rate", "jitter")
 
 
 def read_record(run: Run, name: str, arm: str) -> RunRecord:
+    try:
+        return _record(run, name, arm)
+    except (DecodeError, KeyError, TypeError, AttributeError):
+        raise InputError(f"the events or summary.json of {run.folder} are damaged; leave that run out.") from None
+
+
+def _record(run: Run, name: str, arm: str) -> RunRecord:
     scalars, summary = read_scalars(run.folder), run.summary()
     # Under torchrun only the summary knows the number of processes.
     stride = summary["steps"] // summary["iteration"] if summary.get("iteration") else steps_per_iteration(run.config)
@@ -23,18 +33,24 @@ def read_record(run: Run, name: str, arm: str) -> RunRecord:
         for tag, values in scalars.items()
         if tag.startswith(_CURVES)
     }
-    # A run that went on since keeps its old summary until it ends again.
-    current = summary.get("iteration") == max(scalars.get("train/reward", [0]))
-    evaluation = (current and summary.get("evaluation")) or {}
+    # A run that has gone on keeps its old summary until it ends again.
+    outdated = summary.get("iteration", 0) < max(scalars.get("train/reward", [0]))
+    evaluation = (not outdated and summary.get("evaluation")) or {}
     final = {key: evaluation[key] for key in _EVALUATED if key in evaluation} | evaluation.get("smoothness", {})
     alarms = [f"iteration {alarm['iteration']}: {alarm['message']}" for alarm in summary.get("alarms", [])]
     return RunRecord(name, arm, run.config.seed, summary.get("parameters", {}), curves, final, alarms)
 
 
-def publish(records: Sequence[RunRecord], file: str | Path, title: str) -> None:
-    """Write the report, and print its verdict."""
+def publish(arms: Mapping[str, Mapping[str, Run]], file: Path, title: str, left_out: Sequence[str] = ()) -> None:
+    """Write the report of runs by arm and name, and print its verdict."""
+    records = [read_record(run, name, arm) for arm, runs in arms.items() for name, run in runs.items()]
+    notes = [f"Left out, as unfinished: {', '.join(left_out)}."] if left_out else []
+    if not all("jitter" in record.final for record in records):
+        # The jitter test and training differ in physics and commands, so one table must not hold both.
+        notes.append("Not every run has been evaluated, so jitter is that of the end of training in all of them.")
+        records = [replace(r, final={k: v for k, v in r.final.items() if "jitter" not in k}) for r in records]
     try:
-        found = write_report(records, os.path.expanduser(file), title)
+        found = write_report(records, os.path.expanduser(file), title, notes)
     except (ValueError, FileExistsError) as error:
         raise InputError(str(error)) from None
     print("\n".join([*found.verdict, *found.caveats, f"The report is {file}, with CSV and JSON beside it."]))

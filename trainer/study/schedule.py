@@ -44,30 +44,44 @@ def run_jobs(jobs: Sequence[Job], slots: int, start: Callable[[Job], Process]) -
                     board.say(f"{job.name} could not start: {error}")
             time.sleep(_POLL)
             for job, process in list(running):
-                if (status := process.poll()) is not None:
+                ended, cause = _check(job, process, outcome.signals)
+                if ended:
                     running.remove((job, process))
-                    failed = status != 0 and not outcome.signals and not job.finished()
-                    outcome.failed += [job] * failed
-                    board.say(_failure(job, status) if failed else _ending(job))
-                elif outcome.signals.count(signal.SIGINT) > 1:
-                    process.kill()
-                elif outcome.signals:
-                    process.stop()
+                    if cause and not outcome.signals and not job.finished():
+                        outcome.failed.append(job)
+                        board.say(f"{job.name} failed: {cause}")
+                    else:
+                        board.say(_ending(job))
             board.show([job for job, _ in running])
     return outcome
+
+
+def _check(job: Job, process: Process, signals: list[int]) -> tuple[bool, str | None]:
+    """Pass the signals on. Returns whether the job has ended, and why, if it ended badly."""
+    try:
+        status = process.poll()
+    except OSError as error:
+        return True, str(error)
+    if status is not None:
+        return True, _cause(job, status) if status else None
+    if signals.count(signal.SIGINT) > 1:
+        process.kill()
+    elif signals:
+        process.stop()
+    return False, None
 
 
 def _ending(job: Job) -> str:
     return f"{job.name} finished." if job.finished() else f"{job.name} stopped at iteration {job.iteration()}."
 
 
-def _failure(job: Job, status: int) -> str:
+def _cause(job: Job, status: int) -> str:
     if status < 0 or status > 128:
         cause = f"it was ended by signal {abs(status) % 128}."
     else:
         lines = job.log.read_text("utf-8", "replace").strip().splitlines() if job.log.is_file() else []
         cause = lines[-1] if lines else f"its exit status is {status}."
-    return f"{job.name} failed: {cause} Its output is in {job.log}"
+    return f"{cause} Its output is in {job.log}"
 
 
 @contextmanager

@@ -1,0 +1,107 @@
+"""Which checkpoint of a run to deploy."""
+
+import math
+import shlex
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...diagnostics import rsl_rl_probe
+from ...tasks.errors import InputError
+from ..checkpoints import Damaged, read_checkpoint
+from ..evaluation import SETTLE, evaluate
+from ..run import Run
+from ..watch import make_watcher
+from .text import gap_text, number, table
+
+TRACKING_TIE = 0.1
+RULE = (
+    f"Checkpoints that walk come first. Those within {TRACKING_TIE:.0%} of their lowest velocity RMSE are ordered by "
+    "jitter, and the others follow by RMSE. Those that do not walk come last, by falls and then RMSE. "
+    "Ranks are shown and decide nothing."
+)
+_MOVING = 0.1  # m/s or rad/s of command
+
+Row = dict[str, Any]
+
+
+def examine(run: Run, checkpoint: dict[str, Any], seed: int) -> Row:
+    """The evaluation of one checkpoint, with its ranks and feature health on the states of the walk test."""
+    actor = run.actor(checkpoint)
+    result, walk = evaluate(actor.mean, run.config, run.robot, seed)
+    settled = slice(round(SETTLE / walk.dt), None)
+    moving = ~walk.fallen & (np.abs(walk.command).max(axis=-1) > _MOVING)
+    watcher = make_watcher(run.fleet(), seed)
+    watcher.record(*(torch.from_numpy(values[settled]) for values in (walk.obs, walk.contact, moving)))
+    found = watcher.measure(rsl_rl_probe(actor))
+    iteration = checkpoint["learner"]["iteration"]
+    return {"iteration": iteration, **result, "diagnostics": found.scalars, "messages": found.messages}
+
+
+def in_order(rows: list[Row]) -> list[Row]:
+    """By `RULE`, best first. Of equals, the later."""
+
+    def finite(value: float) -> float:
+        return value if math.isfinite(value) else math.inf
+
+    best = min((row["velocity_rmse"] for row in rows if row["walks"]), default=math.inf)
+
+    def key(row: Row) -> tuple[float, ...]:
+        rmse = finite(row["velocity_rmse"])
+        if not row["walks"]:
+            return 2, row["fall_rate"], rmse, -row["iteration"]
+        if rmse <= (1 + TRACKING_TIE) * best:
+            return 0, finite(row["jitter"]), rmse, -row["iteration"]
+        return 1, rmse, finite(row["jitter"]), -row["iteration"]
+
+    return sorted(rows, key=key)
+
+
+def diagnose_run(run: Run, which: str | None, seed: int) -> dict[str, Any]:
+    """All checkpoints in order, or only `which`. Each meets the same commands."""
+    states = [run.checkpoint(which)] if which is not None or not run.checkpoints() else _readable(run)
+    if not (rows := in_order([examine(run, state, seed) for state in states])):
+        raise InputError(f"no checkpoint in {run.checkpoint_folder} can be read; restore one from a backup.")
+    chosen = rows[0]["iteration"] if rows[0]["walks"] else None
+    return {"run": str(run.folder), "seed": seed, "rule": RULE, "recommended": chosen, "checkpoints": rows}
+
+
+def _readable(run: Run) -> Iterator[dict[str, Any]]:
+    files = list(run.checkpoints().values())
+    for count, file in enumerate(files, 1):
+        if sys.stderr.isatty():
+            print(f"Testing checkpoint {count} of {len(files)}", end="\r", file=sys.stderr, flush=True)
+        try:
+            yield read_checkpoint(file)
+        except Damaged as error:
+            print(f"warning: {error} It is left out.", file=sys.stderr)
+
+
+def describe_run(result: dict[str, Any], trust: bool) -> str:
+    """The result of `diagnose_run`, for a terminal."""
+    rows = result["checkpoints"]
+    header = ["iteration", "walks", "RMSE m/s", "falls", "jitter", "gap (95% interval)", "feature rank", "dormant"]
+    cells = [
+        [
+            *(str(row["iteration"]), "yes" if row["walks"] else "no", number(row["velocity_rmse"], ".3f")),
+            *(number(row["fall_rate"], ".0%"), number(row["jitter"], ".4f"), gap_text(row["diagnostics"], "rank/")),
+            number(row["diagnostics"].get("features/actor_rank"), ".1f"),
+            number(row["diagnostics"].get("features/actor_dormant"), ".0%"),
+        ]
+        for row in rows
+    ]
+    lines, first = [table([header, *cells]), "", *([RULE] if len(rows) > 1 else [])], rows[0]
+    lines += [f"Iteration {first['iteration']}: {message}" for message in first["messages"]]
+    if not first["walks"]:
+        lines.append(f"{'None walks. ' * (len(rows) > 1)}Iteration {first['iteration']} fails because:")
+        lines += [f"  - {failure}" for failure in first["failures"]]
+    elif len(rows) > 1:
+        command = f"gaitscope eval {shlex.quote(result['run'])} --checkpoint {first['iteration']}"
+        lines.append(
+            f"Iteration {first['iteration']} comes first. Picking the best flatters its figures, so confirm them on "
+            f"other commands:\n  {command} --seed {result['seed'] + 1}{' --trust' * trust}"
+        )
+    return "\n".join(lines).rstrip()

@@ -1,0 +1,104 @@
+"""Rank, feature health and jitter of a policy trained elsewhere, on its recording."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...diagnostics import Probe, Watcher, jitter_scalars
+from ...diagnostics.jitter import windows
+from ...tasks.errors import InputError
+from .loading import load_policy
+from .recording import Recording, read_recording
+from .text import gap_text, number, table
+
+_FEW_ROBOTS, _STRETCH = 16, 100  # with fewer robots, the interval resamples stretches of this many steps
+_TRIAL_STATES = 1024
+_MAX_MISMATCH = 0.01
+
+
+def diagnose_policy(policy: str, recording: str, activation: str | None, trust: bool, seed: int) -> dict[str, Any]:
+    data, messages = read_recording(recording)
+    obs = data.obs.reshape(-1, data.obs.shape[-1])
+    if not len(finite := np.flatnonzero(np.isfinite(obs).all(axis=1))):
+        raise InputError(f"no observation in {recording} is finite; check how it was recorded.")
+    rows = np.random.default_rng(seed).choice(finite, _TRIAL_STATES)
+    trial = torch.from_numpy(obs[rows])
+    loaded = load_policy(policy, trial, activation, trust)
+    messages += loaded.notes
+    if data.actions is not None:
+        messages += _check_actions(loaded.probe, trial, data.actions.reshape(len(obs), -1)[rows])
+
+    watcher = Watcher(data.foot_names, seed=seed)
+    moving = np.ones(data.obs.shape[:2], bool) if data.moving is None else data.moving
+    watcher.record(*(torch.from_numpy(_stretches(values)) for values in (data.obs, data.contacts, moving)))
+    try:
+        found = watcher.measure(loaded.probe)
+    except ValueError as error:
+        raise InputError(f"{policy}: {error}") from None
+    scalars = {
+        tag: value for tag, value in found.scalars.items() if data.moving is not None or "rank_moving/" not in tag
+    }
+    jitter, remarks = _jitter(data)
+    steps, robots = data.obs.shape[:2]
+    facts = {"policy": policy, "kind": loaded.kind, "recording": recording, "steps": steps, "robots": robots}
+    return facts | {"seed": seed, "diagnostics": scalars | jitter, "messages": messages + found.messages + remarks}
+
+
+def _stretches(values: np.ndarray) -> np.ndarray:
+    """(T, N, ...) of a few robots as (about 100, many, ...): stretches far enough apart to count as independent."""
+    if values.shape[1] >= _FEW_ROBOTS:
+        return values
+    count = max(1, len(values) // _STRETCH)
+    return np.concatenate(np.split(values[len(values) % count :], count), axis=1)
+
+
+def _check_actions(probe: Probe, obs: torch.Tensor, recorded: np.ndarray) -> list[str]:
+    computed = probe.outputs(obs).numpy().reshape(len(obs), -1)
+    if computed.shape != recorded.shape:
+        raise InputError(
+            f"the policy has {computed.shape[1]} actions and the recording {recorded.shape[1]}; record its own output."
+        )
+    mismatch = np.sqrt(np.mean((computed - recorded) ** 2)) / max(float(recorded.std()), 1e-9)
+    if mismatch <= _MAX_MISMATCH:
+        return []
+    return [
+        f"The policy's actions differ from the recorded ones by {mismatch:.0%} of their spread. Check the activation, "
+        "that 'obs' is not normalised, and that 'actions' answer the same step's 'obs' without exploration noise."
+    ]
+
+
+def _jitter(data: Recording) -> tuple[dict[str, float], list[str]]:
+    if data.joint_pos is None or data.dt is None or len(data.joint_pos) < 4:
+        return {}, ["Jitter needs 'joint_pos' and 'dt' in the recording, over 2 s or more."]
+    positions = windows(data.joint_pos, data.dt)
+    actions = None if data.actions is None else windows(data.actions, data.dt)
+    valid = np.isfinite(positions).all(axis=(0, 2))
+    if data.resets is not None:
+        valid &= ~windows(data.resets[..., None], data.dt)[1:].any(axis=(0, 2))
+    remarks = [] if valid.any() else ["There is no jitter: every window of 2 s holds a reset or a NaN."]
+    if data.dt >= 0.05:
+        remarks.append("Steps of 0.05 s or more cannot show jitter, which is the power above 10 Hz.")
+    return jitter_scalars(positions, actions, None, data.dt, data.joint_names, valid), remarks
+
+
+def describe_policy(result: dict[str, Any]) -> str:
+    """The result of `diagnose_policy`, for a terminal."""
+    scalars = result["diagnostics"]
+    families = {"rank/": "rank", "rank_moving/": "moving robots only", "rank_per_std/": "per standard deviation"}
+    ranks = [
+        [label, *(number(scalars[family + phase], ".2f") for phase in ("swing", "stance")), gap_text(scalars, family)]
+        for family, label in families.items()
+        if f"{family}swing" in scalars
+    ]
+    counts = ["states", *(number(scalars.get(f"rank/count_{phase}"), ",.0f") for phase in ("swing", "stance")), ""]
+    others = {
+        "features/actor_rank": ("feature rank", ".1f"),
+        "features/actor_dormant": ("dormant units", ".0%"),
+        "jitter/joint": ("jitter", ".4f"),
+        "jitter/joint_hann": ("jitter under a Hann taper", ".2g"),
+    }
+    figures = [[label, number(scalars[tag], form)] for tag, (label, form) in others.items() if tag in scalars]
+    title = f"{result['policy']} ({result['kind']}), on {result['steps']:,} steps x {result['robots']:,} robots"
+    parts = [title, table([["", "swing", "stance", "gap (95% interval)"], *ranks, counts]), table(figures)]
+    return "\n\n".join(filter(None, [*parts, "\n".join(result["messages"])]))

@@ -1,0 +1,109 @@
+"""The .npz of observations and contacts that goes with a policy trained elsewhere."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...tasks.errors import InputError, unknown
+from ...tasks.files import check_version, existing_file
+
+FORMAT_VERSION = 1
+MAX_BYTES = 2**31  # unpacked
+MAX_FEET = 32
+_PER_STEP = {
+    "obs": "inputs",
+    "contacts": "feet",
+    "actions": "actions",
+    "joint_pos": "joints",
+    "moving": "",
+    "resets": "",
+}
+_FLAGS = ("contacts", "moving", "resets")
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Arrays are (T, N, ...): steps, then robots."""
+
+    obs: np.ndarray
+    contacts: np.ndarray
+    foot_names: list[str]
+    joint_names: list[str]
+    actions: np.ndarray | None = None
+    joint_pos: np.ndarray | None = None
+    moving: np.ndarray | None = None
+    resets: np.ndarray | None = None
+    dt: float | None = None
+
+
+def read_recording(path: str) -> tuple[Recording, list[str]]:
+    """The checked recording, and a note on each array that was not used."""
+    file = existing_file(path, "recording", MAX_BYTES)
+    arrays = _load(file)
+    check_version(_scalar(arrays.pop("format_version", FORMAT_VERSION)), FORMAT_VERSION, f"recording {file}")
+    for key in ("obs", "contacts"):
+        if key not in arrays:
+            held = ", ".join(list(arrays)[:12]) or "nothing"
+            raise InputError(f"recording {file} has no array '{key}'; it holds {held}. See docs/comparing.md.")
+    if arrays["obs"].ndim not in (2, 3):
+        raise InputError(
+            f"'obs' in {file} must be (steps, robots, inputs) or (steps, inputs), not {arrays['obs'].shape}."
+        )
+    leading = arrays["obs"].shape[:-1]
+    series = {key: _series(arrays[key], key, leading, file) for key in _PER_STEP if key in arrays}
+    if (feet := series["contacts"].shape[-1]) > MAX_FEET:
+        raise InputError(f"'contacts' in {file} has {feet} feet, over the limit of {MAX_FEET}; feet are its last axis.")
+    dt = _scalar(arrays.get("dt"))
+    if ("joint_pos" in series or "dt" in arrays) and not (type(dt) in (int, float) and 1e-5 <= dt <= 1):
+        raise InputError(f"recording {file} needs 'dt', the seconds between two steps, such as 0.02.")
+    joints = series["joint_pos"].shape[-1] if "joint_pos" in series else 0
+    names = _names(arrays, "foot_names", feet, file), _names(arrays, "joint_names", joints, file) if joints else []
+    known = [field.name for field in fields(Recording)]
+    notes = [f"Not used: {unknown('array', key, known)}".partition(" Valid:")[0] for key in arrays if key not in known]
+    return Recording(foot_names=names[0], joint_names=names[1], dt=dt, **series), notes
+
+
+def _load(file: Path) -> dict[str, np.ndarray]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size <= MAX_BYTES:
+            with np.load(file, allow_pickle=False) as arrays:
+                return {key: np.asarray(arrays[key]) for key in arrays.files}
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError):
+        raise InputError(
+            f"recording {file} is not an .npz of plain arrays; write it with np.savez, without Python objects."
+        ) from None
+    raise InputError(f"recording {file} unpacks to more than the limit of {MAX_BYTES // 2**30} GiB; record less.")
+
+
+def _scalar(value: Any) -> Any:
+    return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
+
+
+def _series(values: np.ndarray, key: str, leading: tuple[int, ...], file: Path) -> np.ndarray:
+    """As (T, N, ...), in float32 or bool."""
+    last = [_PER_STEP[key]] if _PER_STEP[key] else []
+    if values.shape[: len(leading)] != leading or values.ndim != len(leading) + len(last):
+        wanted = ", ".join(map(str, [*leading, *last]))
+        raise InputError(f"'{key}' in {file} must have shape ({wanted}) to go with 'obs', not {values.shape}.")
+    if values.dtype.kind not in "biuf" or not values.size:
+        raise InputError(f"'{key}' in {file} must hold numbers, not {values.dtype if values.size else 'nothing'}.")
+    if key in _FLAGS and not ((values == 0) | (values == 1)).all():
+        hint = "; from forces, save `vertical_force > 1.0`" if key == "contacts" else ""
+        raise InputError(f"'{key}' in {file} must be true or false{hint}.")
+    values = values.astype(bool if key in _FLAGS else np.float32, copy=False)
+    return values if len(leading) == 2 else values[:, None]
+
+
+def _names(arrays: dict[str, np.ndarray], key: str, count: int, file: Path) -> list[str]:
+    if key not in arrays:
+        return [f"{key.removesuffix('_names')}{index}" for index in range(count)]
+    names = arrays[key]
+    if names.dtype.kind != "U" or names.shape != (count,) or len(set(names)) < count:
+        raise InputError(f"'{key}' in {file} must be a list of {count} different names.")
+    return names.tolist()

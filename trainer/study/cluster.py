@@ -1,0 +1,120 @@
+"""Running jobs on Ray. Each is the same process as on one machine, started by an actor that reserves its cores."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ...sim import available_cores
+from ...tasks.errors import InputError
+from .jobs import Job, is_study
+from .local import LocalProcess
+
+_HOME = ("HOME", "USERPROFILE")
+
+
+class _Host:
+    """The actor. If it dies, its job saves and stops."""
+
+    def start(self, job: Job, cores: int, directory: str, environment: dict[str, str]) -> None:
+        os.environ.update(environment)
+        os.chdir(directory)
+        if not is_study(job.folder.parents[1]):
+            raise OSError(f"this node does not see {job.folder.parents[1]}; put run_dir on a shared file system.")
+        self._process = LocalProcess(job, cores)
+
+    def poll(self, stop: bool) -> int | None:
+        if stop:
+            self._process.stop()
+        return self._process.poll()
+
+
+class RayProcess:
+    """A job that runs on the cluster, or waits there for its cores."""
+
+    def __init__(self, ray: Any, job: Job, cores: int, environment: dict[str, str]) -> None:
+        self._ray, self._stopping, self._started = ray, False, False
+        gpus = int(job.config.device.startswith("cuda"))
+        self._host = ray.remote(_Host).options(num_cpus=cores, num_gpus=gpus).remote()
+        self._answer = self._host.start.remote(job, cores, os.getcwd(), environment)
+
+    def poll(self) -> int | None:
+        """The exit status, or None while it runs. Raises OSError if Ray could not start it, or has lost it."""
+        if not self._ray.wait([self._answer], timeout=0)[0]:
+            return None
+        try:
+            status = self._ray.get(self._answer)
+        except self._ray.exceptions.RayError as error:
+            self.kill()
+            raise OSError(str(getattr(error, "cause", None) or error).strip().splitlines()[0]) from None
+        if status is None:
+            self._answer, self._started = self._host.poll.remote(self._stopping), True
+        else:
+            self.kill()
+        return status
+
+    def stop(self) -> None:
+        self._stopping = True
+        if not self._started:
+            self.kill()
+
+    def kill(self) -> None:
+        self._ray.kill(self._host)
+
+
+class Cluster:
+    def __init__(self, ray: Any, environment: dict[str, str]) -> None:
+        self._ray, self._environment = ray, environment
+        sizes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        self.cores, self._largest = max(1, sum(sizes)), max([1, *sizes])
+
+    def start(self, job: Job, cores: int) -> RayProcess:
+        return RayProcess(self._ray, job, min(cores, self._largest), self._environment)
+
+
+def _import_ray(private: bool) -> Any:
+    if private:  # Ray reads these when it is imported. The second keeps it on the loopback interface on any system.
+        os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    try:
+        import ray  # pyright: ignore[reportMissingImports]
+    except ImportError:
+        raise InputError("--ray needs Ray; install it with: pip install 'gaitscope[ray]'") from None
+    return ray
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Cluster]:
+    """Join the cluster at `address`; `local` starts a private one on this machine, and ends it afterwards."""
+    ray, home = _import_ray(address == "local"), {name: os.environ[name] for name in _HOME if name in os.environ}
+    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            if address == "local":
+                with _stand_in_home(scratch, home):
+                    ray.init("local", num_cpus=available_cores(), include_dashboard=False, **quiet)
+            else:
+                ray.init(address, **quiet)
+        except (OSError, ValueError, RuntimeError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(f"cannot use Ray at '{address}' ({cause}); check it with `ray status`.") from None
+        try:
+            yield Cluster(ray, home if address == "local" else {})
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _stand_in_home(folder: str, home: dict[str, str]) -> Iterator[None]:
+    """Even with usage statistics off, a starting Ray asks the clouds' metadata servers where it runs, unless it finds
+    a cluster config in the home folder."""
+    Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+    os.environ.update(dict.fromkeys(_HOME, folder))
+    try:
+        yield
+    finally:
+        for name in _HOME:
+            del os.environ[name]
+        os.environ.update(home)

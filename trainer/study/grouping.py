@@ -1,0 +1,109 @@
+"""Sorting the folders that a user names into arms."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...tasks.errors import InputError
+from ..config import Config
+from ..run import Run
+from ..settings import as_settings, flatten
+from .jobs import arm_runs, is_finished, is_run, is_study, stored_arms
+from .plan import recipe
+
+_NAMED_KEYS = 3
+Arms = dict[str, dict[str, Run]]  # by arm, then by the run's name
+
+
+def gather(paths: Sequence[Path]) -> tuple[Arms, list[str]]:
+    """The arms in studies, runs and folders of runs; and the names of a study's runs that are not finished."""
+    folders = _distinct(paths)
+    studies = [folder for folder in folders if is_study(folder)]
+    arms: Arms = {}
+    unfinished, seen = [], set()
+    for study, label in zip(studies, _short_names(studies), strict=True):
+        prefix = f"{label}/" if len(studies) > 1 else ""
+        for arm in stored_arms(study):
+            for folder in arm_runs(study / arm):
+                run, name = Run.open(folder), f"{prefix}{arm}/{folder.name}"
+                seen.add(folder.resolve())
+                if is_finished(run):
+                    arms.setdefault(prefix + arm, {})[name] = run
+                else:
+                    unfinished.append(name)
+    plain = _distinct([run for folder in folders if folder not in studies for run in _runs_in(folder)])
+    plain = [folder for folder in plain if folder.resolve() not in seen]
+    for arm, runs in _by_config(dict(zip(_short_names(plain), map(Run.open, plain), strict=True))).items():
+        arms[f"{arm} (other runs)" if arm in arms else arm] = runs
+    if not arms:
+        raise InputError(
+            f"study {studies[0]} has no finished run; wait for one, or name its arms' folders to see them so far."
+        )
+    return arms, unfinished
+
+
+def _distinct(folders: Sequence[Path]) -> list[Path]:
+    return list({os.path.realpath(folder): folder for folder in folders}.values())
+
+
+def _runs_in(folder: Path) -> list[Path]:
+    """The runs directly inside a folder. Otherwise the folder itself, and `Run.open` says what is wrong with it."""
+    return [folder] if is_run(folder) else sorted(filter(is_run, folder.glob("*"))) or [folder]
+
+
+def _short_names(folders: Sequence[Path]) -> list[str]:
+    """The fewest last parts of the paths that tell all apart."""
+    parts = [folder.resolve().parts for folder in folders]
+    depth = 1
+    while len({own[-depth:] for own in parts}) < len(parts):
+        depth += 1
+    return ["/".join(own[-depth:]) for own in parts]
+
+
+def _by_config(runs: dict[str, Run]) -> Arms:
+    def essential(config: Config) -> dict[str, Any]:
+        return recipe(config) | {"iterations": config.iterations}
+
+    def everything(config: Config) -> dict[str, Any]:
+        return {key: value for key, value in flatten(as_settings(config)) if key not in ("seed", "run_dir")}
+
+    groups = _grouped(runs, essential)
+    if any(len({run.config.seed for run in group.values()}) < len(group) for _, group in groups):
+        groups = _grouped(runs, everything)  # one seed twice: then threads or precision may be the very question
+    if len(groups) == 1:
+        return {groups[0][0]["policy"]: runs}
+    recipes = [settings for settings, _ in groups]
+    keys = _telling_keys(recipes)
+    names = [" ".join(_setting(key, settings.get(key)) for key in keys) for settings in recipes]
+    return {name: group for name, (_, group) in zip(names, groups, strict=True)}
+
+
+def _grouped(
+    runs: dict[str, Run], describe: Callable[[Config], dict[str, Any]]
+) -> list[tuple[dict[str, Any], dict[str, Run]]]:
+    groups: dict[str, tuple[dict[str, Any], dict[str, Run]]] = {}
+    for name, run in runs.items():
+        settings = describe(run.config)
+        groups.setdefault(json.dumps(settings, sort_keys=True), (settings, {}))[1][name] = run
+    return list(groups.values())
+
+
+def _telling_keys(recipes: list[dict[str, Any]]) -> list[str]:
+    """The first few keys that differ, and any more that it takes to tell all arms apart."""
+
+    def kinds(keys: list[str]) -> int:
+        return len({repr([settings.get(key) for key in keys]) for settings in recipes})
+
+    keys: list[str] = []
+    for key in dict.fromkeys(key for settings in recipes for key in settings):
+        follows_policy = key == "network.kind" and "policy" in keys
+        if kinds([*keys, key]) > kinds(keys) or (kinds([key]) > 1 and len(keys) < _NAMED_KEYS and not follows_policy):
+            keys.append(key)
+    return keys
+
+
+def _setting(key: str, value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return text if key == "policy" else f"{key}={text}"
