@@ -92,7 +92,7 @@ class Model:
     qpos0: Floats
     gravity: Floats = (0.0, 0.0, -9.81)
     _digest: str = dataclasses.field(init=False, compare=False)
-    _frames: dict[str, int] = dataclasses.field(init=False, compare=False)
+    _frames: dict[str, str] = dataclasses.field(init=False, compare=False)
 
     def __post_init__(self) -> None:
         check_size(self.nbody, self.nv)
@@ -160,7 +160,7 @@ class Model:
         """(nbody, 3, 3) in kg m², about each centre of mass, in the body's axes."""
         return np.array([body.inertia for body in self.bodies]).reshape(-1, 3, 3)
 
-    def _index_frames(self) -> dict[str, int]:
+    def _index_frames(self) -> dict[str, str]:
         """Bodies, then sites. A name that means two different frames needs its prefix."""
         frames = {f"body:{body.name}": i for i, body in enumerate(self.bodies) if body.name}
         frames |= {body.name: i for i, body in enumerate(self.bodies) if body.name}
@@ -170,9 +170,9 @@ class Model:
                 other = frames.setdefault(site.name, i)
                 if other != i and site != Site(site.name, other):
                     del frames[site.name]
-        return frames
+        return {name: str(i) for name, i in frames.items()}  # text, which torch.compile never makes dynamic
 
-    def _frame_index(self, name: str) -> int:
+    def _frame_index(self, name: str) -> str:
         if name in self._frames:
             return self._frames[name]
         if f"site:{name}" in self._frames:
