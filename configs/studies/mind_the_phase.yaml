@@ -11,6 +11,7 @@ settings:
   amp: {warm_start: 0, weight: 0.55}
   task:
     clock: false
+    history: 1
     episode_seconds: 3
     reference_starts: 0.7
     fall_penalty: 1
