@@ -32,7 +32,9 @@ OBS = np.r_[np.arange(14), 14 + LEGS, 26 + LEGS, 38 + LEGS]
 OBS_SIGN = np.r_[[1, -1, 1], [-1, 1, -1], [1, -1, 1], [1, -1, -1], [-1, -1], np.tile(LEG_SIGN, 3)]
 
 
-def observe(qpos: np.ndarray, qvel: np.ndarray, command: np.ndarray, phase: np.ndarray, action: np.ndarray) -> np.ndarray:
+def observe(
+    qpos: np.ndarray, qvel: np.ndarray, command: np.ndarray, phase: np.ndarray, action: np.ndarray
+) -> np.ndarray:
     """(N, 50). The actor sees the true base velocity too, which makes its task easier than ours."""
     w, xyz = qpos[:, 3:4], qpos[:, 4:7]
 
@@ -81,7 +83,10 @@ class Joystick(VecEnv):
 
     def reset(self, ids: np.ndarray) -> None:
         self.qpos[ids], self.qvel[ids], self.action[ids], self.episode_length_buf[ids] = self.home, 0, 0, 0
-        self.command[ids], self.phase[ids] = self.rng.uniform(-1, 1, (len(ids), 3)) * COMMANDS, self.rng.random(len(ids))
+        self.command[ids], self.phase[ids] = (
+            self.rng.uniform(-1, 1, (len(ids), 3)) * COMMANDS,
+            self.rng.random(len(ids)),
+        )
 
     def get_observations(self) -> TensorDict:
         obs = observe(self.qpos, self.qvel, self.command, self.phase, self.action)

@@ -135,7 +135,9 @@ def main() -> None:
                 command = [baseline.__file__, str(folder), "--seed", str(seed), "--threads", str(available_cores())]
                 pattern, passes = "model_*.pt", baseline_passes
             times.append(race([sys.executable, *command], pattern, folder, passes, env))
-    print(f"{args.who} {' '.join(args.settings)}: median {statistics.median(times):.1f} s, {min(times):.1f} to {max(times):.1f}")
+    print(
+        f"{args.who} {' '.join(args.settings)}: median {statistics.median(times):.1f} s, {min(times):.1f} to {max(times):.1f}"
+    )
 
 
 if __name__ == "__main__":

@@ -57,7 +57,9 @@ class Course(HeightField):
         return solids
 
 
-def cross(policy: Policy, config: Config, robot: Robot, kind: str, tries: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def cross(
+    policy: Policy, config: Config, robot: Robot, kind: str, tries: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each try's time to the far side (inf for a fall or a time-out), and the first try's (T, nq) poses.
 
     Tries differ in starting place, heading and clock phase. They are steered along the middle, as with a joystick.

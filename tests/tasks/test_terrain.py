@@ -1,0 +1,82 @@
+import mujoco
+import numpy as np
+import pytest
+import torch
+
+from gaitscope.tasks.config import TaskConfig, TerrainConfig
+from gaitscope.tasks.env import VelocityEnv
+from gaitscope.tasks.fleet import Fleet
+from gaitscope.tasks.robots import load_robot
+from gaitscope.tasks.scene import build_scene, careful_physics
+from gaitscope.tasks.terrain import SCAN_OFFSETS, HeightField, Terrain
+from gaitscope.trainer.course import Course
+
+
+@pytest.fixture(scope="module")
+def robot():
+    return load_robot("quadruped")
+
+
+def ground_by_rays(model, points):
+    data = mujoco.MjData(model)
+    data.qpos[2] = -10
+    mujoco.mj_forward(model, data)
+    visible, down = np.array([1, 1, 1, 1, 1, 0], np.uint8), np.array([0, 0, -1.0])
+    return np.array([5 - mujoco.mj_ray(model, data, np.r_[xy, 5.0], down, visible, True, -1, None) for xy in points])
+
+
+@pytest.mark.parametrize("resolution", [0.02, 0.05, 0.1])
+def test_feet_stand_as_high_on_a_flat_field_as_on_a_plane(robot, resolution):
+    heights = []
+    for ground in (None, HeightField(np.zeros((81, 81)), resolution)):
+        fleet = Fleet(robot, TaskConfig(), None, 1, ground=ground, threads=1)
+        for _ in range(100):
+            fleet.step(np.zeros((1, 12), np.float32))
+        heights.append(np.r_[fleet.state.foot_height[0], fleet.state.height])
+    np.testing.assert_allclose(*heights, atol=0.002)
+
+
+def test_tiles_have_the_stated_steps_and_slopes_in_mujoco(robot):
+    terrain = Terrain(TerrainConfig(kinds=["stairs", "slopes"], levels=2), seed=0)
+    model = build_scene(robot, careful_physics(50), terrain)
+    line = np.c_[np.arange(0.75, 2.7, 0.3), np.full(7, 0.01)]
+    for shape, step in enumerate([-0.1, 0.1, -0.3 * np.tan(np.radians(18)), 0.3 * np.tan(np.radians(18))]):
+        points = terrain.origins[1, shape] + line
+        np.testing.assert_allclose(np.diff(ground_by_rays(model, points)), step, atol=1e-3)
+        np.testing.assert_allclose(terrain.height(points), ground_by_rays(model, points), atol=0.01)
+        np.testing.assert_allclose(ground_by_rays(model, terrain.origins[0, shape] + line), 0, atol=1e-5)
+
+
+def test_the_course_is_five_stairs_of_8_by_30_cm_and_a_slope_of_15_degrees(robot):
+    points = np.c_[np.arange(0.505, 6, 0.01), np.zeros(550)]
+    stairs, slope = (
+        ground_by_rays(build_scene(robot, careful_physics(50), Course(k)), points) for k in ("stairs", "slope")
+    )
+    edges = np.flatnonzero(np.abs(np.diff(stairs)) > 1e-6)
+    np.testing.assert_allclose(np.diff(stairs)[edges], [0.08] * 5 + [-0.08] * 5)
+    assert np.diff(edges).tolist() == [30] * 4 + [100] + [30] * 4
+    assert np.degrees(np.arctan(np.diff(slope) / 0.01))[[100, 400]] == pytest.approx([15, -15])
+    np.testing.assert_allclose(Course("slope").height(points), slope, atol=0.005)
+
+
+def test_scans_match_rays(robot):
+    config = TaskConfig(terrain=TerrainConfig(kinds=["slopes"], levels=1))
+    terrain = Terrain(config.terrain, seed=0)
+    fleet, xy = Fleet(robot, config, None, 1, ground=terrain, threads=1), terrain.origins[0, :1] + [1.5, 0]
+    fleet.stand(np.array([0]), xy=xy)
+    expected = ground_by_rays(fleet.model, xy + SCAN_OFFSETS) - (fleet.state.qpos[0, 2] - robot.height)
+    np.testing.assert_allclose(fleet.state.scan[0], expected, atol=1e-3)
+
+
+def test_levels_start_at_zero_and_only_a_finished_episode_moves_one(robot):
+    env = VelocityEnv(robot, TaskConfig(episode_seconds=1000, terrain=TerrainConfig(kinds=["rough"])), 3, threads=1)
+    env.episode_length_buf = torch.zeros(3, dtype=torch.long)
+    assert env.curriculum.level.tolist() == [0, 0, 0]
+    qpos = env.fleet.pool.bind("qpos")
+    qpos[0, 0] += 3.4  # across its tile
+    qpos[1, 0] += 2.0  # on its way
+    env.step(torch.zeros(3, 12))
+    assert env.curriculum.level.tolist() == [1, 0, 0]
+    qpos[0, 3:7] = [0, 1, 0, 0]  # on its back
+    env.step(torch.zeros(3, 12))
+    assert env.curriculum.level.tolist() == [0, 0, 0]

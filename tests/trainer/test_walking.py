@@ -1,0 +1,77 @@
+import json
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from gaitscope.trainer.cli import main
+from gaitscope.trainer.evaluation import foot_phases, judge, walk_commands
+from gaitscope.trainer.rollout import Trajectory
+
+FEET = ["FL", "FR", "RL", "RR"]
+
+
+def perfect_trot(period=20, lift=0.05):
+    """Ten seconds of 64 robots that track exactly."""
+    command = np.tile(walk_commands("quadruped", 64, 0), (500, 1, 1))
+    down = (np.arange(500)[:, None] + np.array([0, 1, 1, 0]) * period // 2) % period < 0.6 * period
+    contact, nothing = np.tile(down[:, None], (1, 64, 1)), np.zeros((500, 64, 0))
+    fallen = np.zeros((500, 64), bool)
+    return Trajectory(
+        0.02, command, nothing, nothing, nothing, command.copy(), nothing, contact, lift * ~contact, fallen
+    )
+
+
+def test_a_planted_trot_gives_its_planted_figures():
+    run = perfect_trot()
+    run.velocity[:50] += 5  # the first second does not count
+    run.velocity[50:] += [0.03, 0.04, 0.1]
+    run.fallen[-1, :3] = True
+    result = judge(run, "quadruped", FEET)
+    assert result["walks"] and result["fall_rate"] == 3 / 64
+    assert [result["velocity_rmse"], result["yaw_rate_rmse"]] == pytest.approx([0.05, 0.1])
+    assert result["duty_factor"] == pytest.approx([0.6] * 4, abs=0.01)
+    assert result["swing_seconds"] == pytest.approx([0.16] * 4)
+    assert foot_phases(run.contact) == [0, 0.5, 0.5, 0]
+
+
+def test_standing_still_scores_about_two_thirds():
+    run = perfect_trot()
+    run.velocity[:] = 0
+    assert judge(run, "quadruped", FEET)["velocity_rmse"] == pytest.approx(0.65, abs=0.05)
+
+
+def test_each_condition_fails_by_itself():
+    unturning, fallen, limping, swaying = (perfect_trot() for _ in range(4))
+    unturning.velocity[..., 2] *= 0.4
+    fallen.fallen[-1, :4] = True
+    limping.contact[..., 2] = (np.arange(500) % 100 < 90)[:, None]
+    swaying.velocity[..., 1] += 0.4 * np.sin(2 * np.pi * np.arange(500) / 25)[:, None]
+    cases = {"yaw error": unturning, "fell": fallen, "RL is down": limping, "velocity RMSE": swaying}
+    cases |= {"swings for": perfect_trot(period=10), "clears": perfect_trot(lift=0.015)}
+    for cause, run in cases.items():
+        result = judge(run, "quadruped", FEET)
+        assert not result["walks"] and cause in result["failures"][0]
+        assert cause == "RL is down" or all(cause in failure for failure in result["failures"])
+
+
+@pytest.mark.parametrize("policy", ["mlp", "simba"])
+def test_the_whole_command_trains_a_policy_that_walks_and_logs_its_health(policy, tmp_path, capsys):
+    run = tmp_path / "run"
+    assert (
+        main(["train", f"policy={policy}", "iterations=6", "diagnostics.every=4", "evaluate=false", f"run_dir={run}"])
+        == 0
+    )
+    capsys.readouterr()
+    assert main(["eval", str(run), "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["walks"], result["failures"]
+    assert np.cos(2 * np.pi * np.array(result["foot_phase"])) == pytest.approx([1, -1, -1, 1], abs=0.1)
+
+    events = EventAccumulator(str(run)).Reload()
+    for tag in ("train/reward", "amp/style_reward", "reward/track_linear", "reward/inertial_power"):
+        assert [point.step for point in events.Scalars(tag)] == [1, 2, 3, 4, 5, 6]
+    for tag in ("rank/swing", "rank/stance", "rank/global", "rank/gap", "jitter/joint"):
+        assert [point.step for point in events.Scalars(tag) if np.isfinite(point.value)] == [4, 6]
+    assert events.Scalars("amp/style_share")[-1].value >= 0.25
+    assert len(events.Tags()["images"]) == 5
