@@ -8,11 +8,17 @@ class InputError(ValueError):
     """Bad input from the user. The message names the cause and the fix; the command line exits with status 2."""
 
 
+def shown(value: object) -> str:
+    """A user's value for a message: its repr, which is one line, cut short."""
+    text = repr(value)
+    return text if len(text) <= 120 else f"{text[:120]}..."
+
+
 def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
     """The error for a name that is not among `valid`, with the nearest one."""
-    names = sorted(valid)
+    names, name = sorted(valid), str(name)[:200]
     if not names:
-        return InputError(f"unknown {what} '{name}': there are none to choose from.")
-    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0.0)[0]
+        return InputError(f"unknown {what} {shown(name)}: there are none to choose from.")
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.0)[0]
     choices = f" Valid: {', '.join(names)}." if len(names) <= 12 else ""
-    return InputError(f"unknown {what} '{name}'; did you mean '{nearest}'?{choices}")
+    return InputError(f"unknown {what} {shown(name)}; did you mean '{nearest}'?{choices}")

@@ -1,7 +1,6 @@
 """Checkpoint files: written whole or not at all, checked when read, and pruned by one rule."""
 
 import io
-import pickle
 import re
 import sys
 import zipfile
@@ -14,6 +13,7 @@ from ..tasks.errors import InputError
 from ..tasks.files import check_version, replacing
 
 FORMAT_VERSION = 1
+_FOLDER = 0x10  # a zip entry's attribute, with which torch's reader would silently skip its data
 
 
 class Damaged(InputError):
@@ -41,14 +41,20 @@ def read_checkpoint(file: Path) -> dict[str, Any]:
     """Runs no code from the file."""
     try:
         with zipfile.ZipFile(file) as archive:
-            if archive.testzip() is not None:  # torch itself ignores the checksums
+            # torch never compresses, so nothing can unpack to more than the file's size. It ignores the checksums.
+            if any(entry.compress_type or entry.external_attr & _FOLDER for entry in archive.infolist()):
+                raise zipfile.BadZipFile
+            if archive.testzip() is not None:
                 raise zipfile.BadZipFile
         state = torch.load(file, map_location="cpu", weights_only=True)
-    except (zipfile.BadZipFile, RuntimeError, pickle.UnpicklingError, EOFError, ValueError, OSError, KeyError):
+    except (PermissionError, MemoryError):  # no fault of the file
+        raise
+    except Exception:  # a changed byte can make the zip and pickle readers raise nearly anything
         raise Damaged(f"checkpoint {file} is damaged, or holds more than tensors and plain values.") from None
-    check_version(
-        state.get("format_version") if isinstance(state, dict) else None, FORMAT_VERSION, f"checkpoint {file}"
-    )
+    version = state.get("format_version") if isinstance(state, dict) else None
+    check_version(version, FORMAT_VERSION, f"checkpoint {file}")
+    if "learner" not in state:
+        raise Damaged(f"{file} is not a gaitscope checkpoint.")
     return state
 
 
@@ -66,7 +72,7 @@ def read_newest(folder: Path) -> dict[str, Any] | None:
 
 
 def survivors(rewards: dict[int, float], keep: int) -> list[int]:
-    """Which iterations to keep: the first, the newest two, the best by reward, and others spread evenly over the run."""
+    """Which iterations to keep: the newest two, the best by reward, then the first, and others spread evenly."""
     kept = sorted(rewards)
     protected = {*kept[-2:], max(kept, key=rewards.__getitem__)}
     while len(kept) > keep:

@@ -32,7 +32,7 @@ def _usage() -> str:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    if not arguments or arguments[0] in ("-h", "--help"):
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
         print(_usage())
         return 0
     if arguments[0] == "--version":
@@ -49,7 +49,8 @@ def _dispatch(arguments: list[str]) -> int:
     args, left_over = parser.parse_known_args(rest)
     # argparse stops filling a list of positionals at the first flag; key=value words may come anywhere.
     if left_over and (not hasattr(args, "settings") or any(word.startswith("-") for word in left_over)):
-        parser.error(f"unrecognized arguments: {' '.join(left_over)}")
+        hint = " (settings are written key=value, without dashes)" if hasattr(args, "settings") else ""
+        parser.error(f"unrecognized arguments: {' '.join(left_over)}{hint}")
     if left_over:
         args.settings = [*args.settings, *left_over]
     return command.run(args) or 0
@@ -64,6 +65,9 @@ def main(arguments: list[str] | None = None) -> int:
         return 2
     except OSError as error:
         print(f"gaitscope: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("gaitscope: out of memory; close other programs, or lower num_envs.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -9,10 +9,12 @@ import os
 import struct
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import event_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -28,7 +30,8 @@ class EventLog:
                 file.unlink()
             elif file.stat().st_size > kept[file.name]:
                 os.truncate(file, kept[file.name])
-        self._kept, self._name = kept, f"events.out.tfevents.{int(time.time())}.{len(kept):04d}"
+        # Readers go by name, and the next machine's clock may be behind: so the count comes before the time.
+        self._kept, self._name = kept, f"events.out.tfevents.{len(kept):04d}.{int(time.time())}"
         self._file = open(folder / self._name, "wb")  # noqa: SIM115
         self._records = RecordWriter(self._file)
         self._write(_Event(file_version="brain.Event:2"))
@@ -64,17 +67,21 @@ class EventLog:
         return self._kept | {self._name: self._file.tell()}
 
     def close(self) -> None:
-        self._file.close()
+        with suppress(OSError):  # every record was flushed, or its failure has been raised already
+            self._file.close()
 
 
 def read_scalars(folder: Path) -> dict[str, dict[int, float]]:
-    """Each tag's values by iteration. A record that a killed process left unfinished is skipped."""
+    """Each tag's values by iteration. A file is read up to the first record that is unfinished or damaged."""
     curves: dict[str, dict[int, float]] = defaultdict(dict)
     for file in sorted(folder.glob(_PATTERN)):
         data, at = file.read_bytes(), 0
         # A record is its length in 8 bytes, a checksum in 4, the event, and another checksum.
         while at + 12 <= len(data) and (end := at + 12 + struct.unpack_from("<Q", data, at)[0]) + 4 <= len(data):
-            event = _Event.FromString(data[at + 12 : end])
+            try:
+                event = _Event.FromString(data[at + 12 : end])
+            except DecodeError:
+                break
             for value in event.summary.value:
                 if value.WhichOneof("value") == "simple_value":
                     curves[value.tag][event.step] = value.simple_value

@@ -1,6 +1,7 @@
 """The terminal's view of a run: a bar with the time left, or plain lines where output goes to a file."""
 
 import time
+from contextlib import suppress
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -9,16 +10,29 @@ _SHOWN = {"train/reward": "reward", "amp/style_reward": "style", "rank/gap": "ga
 _LINE_EVERY = 5.0  # s
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        self.quiet = True  # rich would exit, and Ctrl-C ends a `| tee` before the run has saved
+
+
 class Display:
+    """Losing the terminal or the log file never stops a run."""
+
     def __init__(self, first: int, total: int, quiet: bool = False) -> None:
-        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=quiet)
-        columns = (BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("left  {task.description}"))
+        self._console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=quiet)
+        columns = (
+            BarColumn(20),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+            TextColumn("left  {task.description}", markup=False),
+        )
         self._bar = Progress(*columns, console=self._console, auto_refresh=False, disable=not self._console.is_terminal)
         self._task = self._bar.add_task("", total=total, completed=first)
         self._total, self._shown, self._latest = total, time.monotonic(), {}
 
     def say(self, message: str) -> None:
-        self._console.print(message)
+        with suppress(OSError, UnicodeError):
+            self._console.print(message)
 
     def update(self, iteration: int, scalars: dict[str, float]) -> None:
         self._latest |= {name: scalars[tag] for tag, name in _SHOWN.items() if tag in scalars}
@@ -32,9 +46,11 @@ class Display:
                 f"iteration {iteration}/{self._total}  {self._bar.tasks[0].time_remaining or 0:.0f} s left  {text}"
             )
         else:
-            self._bar.start()
-            self._bar.refresh()
+            with suppress(OSError):
+                self._bar.start()
+                self._bar.refresh()
 
     def close(self) -> None:
         if not self._bar.disable:
-            self._bar.stop()
+            with suppress(OSError):
+                self._bar.stop()

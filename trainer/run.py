@@ -13,24 +13,19 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ..policies import PolicyModel
 from ..tasks.errors import InputError
 from ..tasks.files import check_version, replacing
 from ..tasks.fleet import Fleet
 from ..tasks.motion import Clip, load_clip, save_clip
 from ..tasks.robots import Robot, load_robot, save_robot
-from ..tasks.schema import build
-from ..tasks.yaml_reader import read_yaml
 from .assembly import build_actor, clock_gait
 from .checkpoints import list_checkpoints, read_checkpoint, read_newest
 from .config import Config
+from .folder import FORMAT_VERSION, INPUTS, read_json, stored_config
+from .machine import describe_machine
 from .settings import import_modules, module_file, require_trust, to_yaml
 
-FORMAT_VERSION = 1
-_LOCK = ".lock"
-_INPUTS = ("robot", "clips", "modules", "run.json")
 _PACKAGES = ("gaitscope", "mujoco", "torch", "rsl-rl-lib", "numpy")
 
 
@@ -52,6 +47,11 @@ def write_text(file: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
+def _copy(source: str | Path, target: str | Path) -> None:
+    with replacing(Path(target)) as temporary:
+        shutil.copyfile(source, temporary)
+
+
 @dataclass(eq=False)
 class Run:
     folder: Path
@@ -61,12 +61,7 @@ class Run:
     def open(folder: str | Path) -> "Run":
         """Reads the config, and runs no code: call `trust_modules` before building anything."""
         folder = Path(os.path.expanduser(folder))
-        if not os.path.isdir(folder):
-            raise InputError(f"run {folder} does not exist or is not a folder; give the folder that `train` printed.")
-        if not (folder / "config.yaml").is_file() or not (folder / "run.json").is_file():
-            raise InputError(f"{folder} is not a gaitscope run: it lacks config.yaml or run.json.")
-        check_version(_read_json(folder / "run.json").get("format_version"), FORMAT_VERSION, f"run {folder}")
-        return Run(folder, build(Config, read_yaml(folder / "config.yaml", "config file")))
+        return Run(folder, stored_config(folder))
 
     @staticmethod
     def stage(folder: Path, config: Config, robot: Robot, clips: list[Clip]) -> "Run":
@@ -80,16 +75,16 @@ class Run:
             shutil.copyfile(file, folder / "modules" / file.name)
         versions = {name: metadata.version(name) for name in _PACKAGES} | {"python": platform.python_version()}
         facts = {"format_version": FORMAT_VERSION, "seed": config.seed, "versions": versions}
-        write_text(folder / "run.json", to_json(facts | {"platform": platform.platform()}))
+        write_text(folder / "run.json", to_json(facts | {"machine": describe_machine()}))
         return Run(folder, config)
 
     def copy_into(self, folder: Path) -> "Run":
         """Make a staged run real. `config.yaml` comes last: a folder that has it can be resumed."""
-        for name in _INPUTS:
+        for name in INPUTS:
+            shutil.rmtree(folder / name, ignore_errors=True)  # of a run that died at this point
             if (self.folder / name).is_dir():
-                shutil.rmtree(folder / name, ignore_errors=True)
-                shutil.copytree(self.folder / name, folder / name)
-        shutil.copyfile(self.folder / "run.json", folder / "run.json")
+                shutil.copytree(self.folder / name, folder / name, copy_function=_copy)
+        _copy(self.folder / "run.json", folder / "run.json")
         run = Run(folder, self.config)
         run.write_config()
         return run
@@ -129,7 +124,7 @@ class Run:
         files = self.checkpoints()
         if which not in (None, "best"):
             file = files.get(int(which)) if str(which).isdecimal() else Path(os.path.expanduser(str(which)))
-            if file is None or not file.is_file():
+            if file is None or not os.path.isfile(file):
                 raise InputError(f"run {self.folder} has no checkpoint '{which}'; it has iterations {list(files)}.")
             return read_checkpoint(file)
         if (state := read_newest(self.checkpoint_folder)) is None:
@@ -154,7 +149,7 @@ class Run:
         """Around loading a checkpoint into what the config describes."""
         try:
             yield
-        except (RuntimeError, KeyError, ValueError) as error:
+        except (RuntimeError, LookupError, TypeError, ValueError) as error:
             cause = " ".join(str(error).split())[:200]
             raise InputError(
                 f"the checkpoint does not fit {self.folder / 'config.yaml'}; undo edits to it ({cause})."
@@ -163,46 +158,12 @@ class Run:
     def summary(self) -> dict[str, Any]:
         """Empty for a run that has not written one."""
         file = self.folder / "summary.json"
-        return _read_json(file) if file.is_file() else {}
+        if not file.is_file():
+            return {}
+        check_version((summary := read_json(file)).get("format_version"), FORMAT_VERSION, str(file))
+        return summary
 
-
-def _read_json(file: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(file.read_bytes())
-    except (ValueError, RecursionError):
-        content = None
-    if not isinstance(content, dict):
-        raise InputError(f"{file} is damaged; restore it from a backup.")
-    return content
-
-
-def check_unused(folder: Path) -> None:
-    """A new run needs a folder that is missing, empty, or left by a run that died before its config was written."""
-    if any(os.path.isfile(path) for path in (folder, *folder.parents)):
-        raise InputError(f"run_dir {folder} is a file, or lies under one; choose a folder.")
-    names = {entry.name for entry in folder.iterdir()} if os.path.isdir(folder) else set()
-    if "config.yaml" in names and "run.json" in names:
-        raise InputError(f"{folder} already holds a run; choose another run_dir, or go on with `--resume {folder}`.")
-    if names and not (_LOCK in names and names <= {_LOCK, ".partial-config.yaml", *_INPUTS}):
-        raise InputError(f"run_dir {folder} is not empty; choose a new or empty folder.")
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold the right to write into a run. The system frees the lock when its process dies, however it dies."""
-    lock = FileLock(folder / _LOCK)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(
-            f"another process is training in {folder}; stop it first, or choose another run_dir."
-        ) from None
-    except OSError as error:
-        raise InputError(f"cannot write into {folder} ({error.strerror}); choose another run_dir.") from None
-    try:
-        for leftover in [*folder.glob(".partial-*"), *folder.glob("*/.partial-*")]:
-            leftover.unlink()
-        yield
-    finally:
-        lock.release()
+    def machine(self) -> dict[str, Any]:
+        """What `describe_machine` said when the run began."""
+        machine = read_json(self.folder / "run.json").get("machine")
+        return machine if isinstance(machine, dict) else {}

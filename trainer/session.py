@@ -2,12 +2,10 @@
 
 import math
 import shlex
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,10 +15,12 @@ from ..diagnostics import tensorboard_layout
 from .checkpoints import checkpoint_path, survivors, write_checkpoint
 from .evaluation import describe, evaluate
 from .events import EventLog
+from .folder import FORMAT_VERSION
 from .learner import Learner
 from .optim import NonFiniteLoss
 from .progress import Display
-from .run import FORMAT_VERSION, Run, to_json, write_text
+from .run import Run, to_json, write_text
+from .signals import noting_signals
 from .watch import Watch
 
 
@@ -34,19 +34,23 @@ class Session:
     def __init__(self, run: Run, learner: Learner, checkpoint: dict[str, Any] | None, started: float) -> None:
         """`started` is when the process did, by `time.monotonic`."""
         self.run, self.config, self.learner, self.ranks = run, run.config, learner, learner.ranks
-        self.started, self.leads, self.signal = started, learner.ranks.rank == 0, 0
+        self.started, self.leads = started, learner.ranks.rank == 0
+        self.signals: list[int] = []
         self.watch = Watch(learner) if self.leads and self.config.diagnostics.enabled else None
         self.fresh = checkpoint is None
         self.rewards: dict[int, float] = {}  # at each checkpoint
         self.alarms: list[dict[str, Any]] = []
         self.latest: dict[str, float] = {}
+        # The measurement that ends a run, with the log's lengths before it. It is dropped if the run goes on.
+        self._closing: dict[str, Any] | None = None
         self._earlier_seconds, self._event_files = 0.0, {}
         if checkpoint:
             own = checkpoint["ranks"]
             with run.fitting():
                 learner.load(checkpoint["learner"], own[self.ranks.rank] if self.ranks.rank < len(own) else None)
-            if self.watch and checkpoint["watch"]:
-                self.watch.load_state_dict(checkpoint["watch"])
+                if self.watch and checkpoint["watch"]:
+                    self.watch.load_state_dict(checkpoint["watch"])
+            self._closing = checkpoint["closing"]
             self.rewards, self.alarms, self.latest = checkpoint["rewards"], checkpoint["alarms"], checkpoint["latest"]
             self._earlier_seconds, self._event_files = checkpoint["seconds"], checkpoint["events"]
             learner.seconds.update(checkpoint["time"])
@@ -61,58 +65,73 @@ class Session:
     def train(self) -> dict[str, Any]:
         """Run to the end, the time limit or a signal, and return the summary."""
         try:
-            with self._catching_signals():
-                status = self._loop()
-            return self._finish(status) if self.leads else {"status": status, "signal": self.signal}
+            with noting_signals(self.signals), closing(self.display), ExitStack() as stack:
+                status = None if self.fresh else self._reason_to_stop()
+                if self.leads:
+                    self.events = stack.enter_context(closing(self._rewind(going_on=not status)))
+                status = status or self._loop()
+                summary = self._finish(status) if self.leads else {"status": status}
+            return summary | {"signal": self.signals[0] if self.signals else 0}
+        except KeyboardInterrupt:
+            self.display.say(f"Stopped without saving. {self._what_is_left()}")
+            raise
         except OSError as error:
-            raise TrainingFailed(
-                f"cannot write into {self.run.folder}: {error.strerror}. {self._what_is_left()}"
-            ) from error
+            cause = error.strerror or error
+            raise TrainingFailed(f"cannot write into {self.run.folder}: {cause}. {self._what_is_left()}") from error
         except RuntimeError as error:
-            if self.ranks.size == 1 or isinstance(error, TrainingFailed):
+            if not self.ranks.lost_one(error):
                 raise
-            raise TrainingFailed(f"another process of the job has gone ({error}). {self._what_is_left()}") from error
-        finally:
-            self.display.close()
+            raise TrainingFailed(f"another process of the job has gone. {self._what_is_left()}") from error
+
+    def _rewind(self, going_on: bool) -> EventLog:
+        """Put the folder back to how it was at the checkpoint."""
+        self.run.checkpoint_folder.mkdir(exist_ok=True)
+        for iteration, file in self.run.checkpoints().items():
+            if iteration > self.learner.iteration:  # it could not be read, and must not count as the newest again
+                file.replace(file.with_suffix(".damaged"))
+        if going_on and self._closing:
+            self._event_files, self._closing = self._closing["events"], None
+        return EventLog(self.run.folder, self._event_files, self.learner.iteration + 1)
 
     def _loop(self) -> str:
-        learner, config = self.learner, self.config
-        if self.leads:
-            self.events = EventLog(self.run.folder, self._event_files, learner.iteration + 1)
-            self.run.checkpoint_folder.mkdir(exist_ok=True)
-            for iteration, file in self.run.checkpoints().items():
-                if iteration > learner.iteration:  # it could not be read, and must not count as the newest again
-                    file.replace(file.with_suffix(".damaged"))
+        status = None
         if self.fresh:
-            learner.warm_start()
             if self.watch:
                 self.events.add_layout(tensorboard_layout())
+            try:
+                self.learner.warm_start()
+            except NonFiniteLoss as error:
+                raise TrainingFailed(f"{error}; check the clips and observations, or set amp.warm_start=0.") from None
             self._save()
-        saved, status = learner.iteration, "finished"
-        while learner.iteration < config.iterations:
-            if reason := self._reason_to_stop():
-                status = reason
-                break
+            status = self._reason_to_stop()
+        while not status:
             self._iterate()
-            if learner.iteration % config.checkpoint_every == 0:
-                saved = self._save()
-        if saved != learner.iteration:
-            self._save()
+            status = self._reason_to_stop()
+            if status != "finished" and (status or self.learner.iteration % self.config.checkpoint_every == 0):
+                self._save()  # at once: whoever stops the run may not wait long
+            if status in ("finished", "time limit"):
+                self._measure_last()
+                self._save()
         return status
 
     def _reason_to_stop(self) -> str | None:
+        if self.learner.iteration >= self.config.iterations:
+            return "finished"
         limit = self.config.max_seconds
         late = limit is not None and time.monotonic() - self.started >= limit
-        reasons = self.ranks.gather("interrupted" if self.signal else "time limit" if late else None)
+        reasons = self.ranks.gather("interrupted" if self.signals else "time limit" if late else None)
         return next(filter(None, reasons), None)
 
     def _iterate(self) -> None:
         learner, before = self.learner, dict(self.learner.seconds)
         scalars = learner.collect()
         snapshot = tree_map_only(torch.Tensor, torch.clone, learner.shared_state())
+        stored = learner.amp.stored if learner.amp else 0
         try:
             scalars |= learner.update()
         except NonFiniteLoss as error:
+            if learner.amp:
+                learner.amp.stored = stored  # so that a replay writes the same pairs to the same rows again
             raise self._dump(error, snapshot) from None
         if not self.leads:
             return
@@ -133,67 +152,71 @@ class Session:
             self.events.add(iteration, scalars | {tag: value for tag, value in spent.items() if value}, images)
             self.display.update(iteration, scalars)
 
-    def _save(self) -> int:
+    def _measure_last(self) -> None:
+        """The last iteration always has its measurement and its pictures."""
+        if not self.watch:
+            return
+        learner, settings = self.learner, self.config.diagnostics
+        count, beyond = divmod(learner.iteration, settings.every)
+        draw = settings.pictures_every > 0 and bool(beyond or count % settings.pictures_every)
+        with learner.timed("diagnostics"):
+            measurement, images = self.watch.measure(draw)
+            self._closing = {"events": self.events.lengths(), "scalars": measurement.scalars}
+            self.events.add(learner.iteration, measurement.scalars if beyond else {}, images)
+        for message in measurement.messages:
+            self.display.say(message)
+
+    def _save(self) -> None:
         learner = self.learner
         with learner.timed("checkpoints"):
-            own = self.ranks.gather(learner.own_state())
-            if self.leads:
-                self.rewards[learner.iteration] = self.latest.get("train/reward", -math.inf)
-                self.rewards = {i: self.rewards[i] for i in survivors(self.rewards, self.config.keep_checkpoints)}
-                state = {
-                    "learner": learner.shared_state(),
-                    "ranks": own,
-                    "watch": self.watch and self.watch.state_dict(),
-                }
-                state |= {"rewards": self.rewards, "alarms": self.alarms, "latest": self.latest}
-                state |= {"events": self.events.lengths(), "seconds": self.seconds, "time": dict(learner.seconds)}
-                write_checkpoint(checkpoint_path(self.run.checkpoint_folder, learner.iteration), state)
-                for iteration, file in self.run.checkpoints().items():
-                    if iteration not in self.rewards:
-                        file.unlink()
-        return learner.iteration
+            own = self.ranks.collect(learner.own_state())
+            if not self.leads:
+                return
+            files = self.run.checkpoints()
+            rewards = {iteration: self.rewards.get(iteration, -math.inf) for iteration in files}
+            rewards[learner.iteration] = self.latest.get("train/reward", -math.inf)
+            self.rewards = {i: rewards[i] for i in survivors(rewards, self.config.keep_checkpoints)}
+            state = {"learner": learner.shared_state(), "ranks": own, "watch": self.watch and self.watch.state_dict()}
+            state |= {"rewards": self.rewards, "alarms": self.alarms, "latest": self.latest, "closing": self._closing}
+            state |= {"events": self.events.lengths(), "seconds": self.seconds, "time": dict(learner.seconds)}
+            write_checkpoint(checkpoint_path(self.run.checkpoint_folder, learner.iteration), state)
+            for iteration in files.keys() - self.rewards.keys():
+                files[iteration].unlink(missing_ok=True)
+            self._summarize("running")
 
     def _dump(self, error: NonFiniteLoss, snapshot: dict[str, Any]) -> TrainingFailed:
-        message = f"{error} in iteration {self.learner.iteration + 1}. {self._what_is_left()}"
-        if self.leads:
-            file = self.run.folder / f"nonfinite_{self.learner.iteration + 1:06d}.pt"
-            write_checkpoint(
-                file, {"learner": snapshot, "own": self.learner.own_state(), "rollout": self.learner.rollout()}
-            )
-            write_text(self.run.folder / "summary.json", to_json(self._summary("failed")))
-            message += f" To see the failing update again: gaitscope train --replay {shlex.quote(str(file))}"
-        return TrainingFailed(message)
-
-    def _resume_command(self) -> str:
-        return (
-            f"gaitscope train --resume {shlex.quote(str(self.run.folder))}{' --trust' if self.config.modules else ''}"
+        """Gradients are averaged, so all ranks fail together. The dump is of one whose rollout is to blame, if any."""
+        iteration = self.learner.iteration + 1
+        rollout = {name: values.cpu() for name, values in self.learner.rollout().items()}
+        dumps = self.ranks.collect({"own": self.learner.own_state(), "rollout": rollout})
+        if not self.leads:
+            return TrainingFailed(f"{error} in iteration {iteration}.")
+        dump = min(dumps, key=lambda dump: all(values.isfinite().all() for values in dump["rollout"].values()))
+        write_checkpoint(file := self.run.folder / f"nonfinite_{iteration:06d}.pt", {"learner": snapshot, **dump})
+        self._summarize("failed")
+        return TrainingFailed(
+            f"{error} in iteration {iteration}; `{self._command('--replay', file)}` repeats that update. "
+            f"{self._what_is_left()} Unless you change the cause, it will fail there again."
         )
+
+    def _command(self, flag: str, path: Path) -> str:
+        return f"gaitscope train {flag} {shlex.quote(str(path))}{' --trust' if self.config.modules else ''}"
 
     def _what_is_left(self) -> str:
         files = list(self.run.checkpoints().values())
         whole = f"The checkpoint {files[-1].name} is whole" if files else "There is no checkpoint yet"
-        return f"{whole}; go on with `{self._resume_command()}`."
+        return f"{whole}; go on with `{self._command('--resume', self.run.folder)}`."
 
     def _finish(self, status: str) -> dict[str, Any]:
-        """What follows the last checkpoint, and is therefore dropped from the log if the run goes on later."""
-        learner, settings, evaluation = self.learner, self.config.diagnostics, None
-        if self.watch and learner.has_rollout and status != "interrupted":
-            count, beyond = divmod(learner.iteration, settings.every)
-            draw = settings.pictures_every > 0 and bool(beyond or count % settings.pictures_every)
-            with learner.timed("diagnostics"):
-                measurement, images = self.watch.measure(draw)
-                self.events.add(learner.iteration, measurement.scalars if beyond else {}, images)
-            self.latest |= measurement.scalars
-            for message in measurement.messages:
-                self.display.say(message)
-        self.events.close()
+        learner, evaluation = self.learner, None
         self.display.close()
-        if status == "finished" and self.config.evaluate:
+        if status == "finished" and self.config.evaluate and self.signals:
+            status = "interrupted"  # resuming does the evaluation
+        elif status == "finished" and self.config.evaluate:
             with learner.timed("evaluation"):
                 evaluation, _ = evaluate(learner.policy, self.config, learner.env.robot)
             self.display.say(describe(evaluation))
-        summary = self._summary(status) | {"evaluation": evaluation}
-        write_text(self.run.folder / "summary.json", to_json(summary))
+        summary = self._summarize(status, evaluation)
         shares = sorted(learner.seconds.items(), key=lambda item: -item[1])
         spent = ", ".join(
             f"{name} {value / self.seconds:.0%}" for name, value in shares if value > 0.005 * self.seconds
@@ -201,12 +224,13 @@ class Session:
         self.display.say(f"{status.capitalize()} at iteration {learner.iteration} after {self.seconds:.1f} s: {spent}.")
         self.display.say(f"The run is in {self.run.folder}")
         if status != "finished":
-            self.display.say(f"To go on: {self._resume_command()}")
-        return summary | {"signal": self.signal}
+            self.display.say(f"To go on: {self._command('--resume', self.run.folder)}")
+        return summary
 
-    def _summary(self, status: str) -> dict[str, Any]:
+    def _summarize(self, status: str, evaluation: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Write `summary.json`, and return what it holds."""
         learner, config = self.learner, self.config
-        return {
+        summary = {
             "format_version": FORMAT_VERSION,
             "status": status,
             "iteration": learner.iteration,
@@ -215,22 +239,8 @@ class Session:
             "time": dict(learner.seconds),
             "parameters": {"actor": learner.actor.parameter_count(), "critic": learner.critic.parameter_count()},
             "alarms": self.alarms,
-            "latest": self.latest,
+            "latest": self.latest | (self._closing["scalars"] if self._closing else {}),
+            "evaluation": evaluation,
         }
-
-    @contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        """Ctrl-C and SIGTERM let the iteration finish and save. A second Ctrl-C stops at once."""
-
-        def note(number: int, _: Any) -> None:
-            if self.signal == number == signal.SIGINT:
-                raise KeyboardInterrupt
-            self.signal = number
-
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        previous = {number: signal.signal(number, note) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+        write_text(self.run.folder / "summary.json", to_json(summary))
+        return summary

@@ -4,27 +4,35 @@ Later layers win: the defaults, those of the robot's kind, the policy preset, th
 """
 
 import dataclasses
+import glob
 import importlib
 import importlib.util
+import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ..tasks.errors import InputError, unknown
+from ..tasks.errors import InputError, shown, unknown
 from ..tasks.files import existing_file
 from ..tasks.schema import all_keys, build
-from ..tasks.yaml_reader import parse_yaml, read_yaml
+from ..tasks.yaml_reader import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
 from .config import Config
+from .conflicts import check_together
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 Settings = dict[str, Any]  # nested plain values
-_TEXT_KEYS = ("robot", "run_dir")  # taken as typed: a path may hold `#`, `: ` or nothing but digits
+_TEXT_KEYS = ("robot", "run_dir", "amp.read.source")  # taken as typed: a path may hold `#`, `: ` or only digits
+_PATH_LISTS = ("amp.clips", "modules")  # the same, unless in brackets
+# What a resumed run may change. The rest shapes the networks, the environments or the stored state.
+ON_RESUME = re.compile(
+    r"iterations|max_seconds|threads|device|checkpoint_every|keep_checkpoints|evaluate|diagnostics\..*"
+    r"|ppo\.(epochs|minibatches|target_kl|lam|clip|entropy|max_grad_norm|lipschitz|precision|threads)|task\.rewards\..*"
+)
 
 
 def shipped(folder: str) -> dict[str, Path]:
@@ -45,13 +53,15 @@ def nest(pairs: Iterable[tuple[str, Any]]) -> Settings:
     settings: Settings = {}
     for key, value in pairs:
         *groups, name = key.split(".")
+        if len(groups) >= MAX_DEPTH:
+            raise InputError(f"the key {shown(key)} nests deeper than the limit of {MAX_DEPTH} levels.")
         node = settings
         for group in groups:
             node = node.setdefault(group, {})
             if not isinstance(node, dict):
-                raise InputError(f"'{key}' is set, and so is '{group}' as a whole; keep one.")
+                raise InputError(f"{shown(key)} is set, and so is {shown(group)} as a whole; keep one.")
         if name in node:
-            raise InputError(f"'{key}' is given twice; keep one.")
+            raise InputError(f"{shown(key)} is given twice; keep one.")
         node[name] = value
     return settings
 
@@ -61,15 +71,15 @@ def parse_overrides(words: Sequence[str]) -> Settings:
     for word in words:
         key, equals, text = word.partition("=")
         if not equals or not key:
-            raise InputError(f"'{word}' is not a setting; write key=value, such as seed=1.")
-        literal = (key in _TEXT_KEYS or (key == "amp.clips" and not text.startswith("["))) and text not in ("", "null")
-        pairs.append((key, text if literal else parse_yaml(text, f"the value of '{key}'")))
+            raise InputError(f"{shown(word)} is not a setting; write key=value without spaces, such as seed=1.")
+        literal = (key in _TEXT_KEYS or (key in _PATH_LISTS and not text.startswith("["))) and text not in ("", "null")
+        pairs.append((key, text if literal else parse_yaml(text, f"the value of {shown(key)}")))
     return nest(flatten(nest(pairs)))
 
 
 def split_arguments(words: Sequence[str]) -> tuple[str | None, list[str]]:
     """A leading file name, if there is one, and the `key=value` words."""
-    if words and ("=" not in words[0] or (words[0].endswith((".yaml", ".yml")) and Path(words[0]).is_file())):
+    if words and ("=" not in words[0] or (words[0].endswith((".yaml", ".yml")) and os.path.isfile(words[0]))):
         return words[0], list(words[1:])
     return None, list(words)
 
@@ -78,44 +88,53 @@ def read_settings(file: str | None, words: Sequence[str] = (), trust: bool = Fal
     """What the user stated, checked. `file` is a path, or the name of a config in `configs/tasks`."""
     stated = {}
     if file is not None:
-        path = shipped("tasks").get(file, Path(file).expanduser())
+        path = (names := shipped("tasks")).get(file, Path(os.path.expanduser(file)))
+        if names and re.fullmatch(r"[\w-]+", file) and not os.path.exists(path):
+            raise unknown("config", file, names)
         stated = nest(flatten(read_yaml(path, "config file")))
-        require_trust(build(Config, merge(stated)).modules, trust, f"config file {path}")
+        require_trust(build(Config, stated).modules, trust, f"config file {path}")
         _anchor_paths(stated, path.parent)
-    settings = merge(stated, parse_overrides(words))
-    build(Config, settings)
-    return settings
+    build(Config, overrides := parse_overrides(words))
+    return merge(stated, overrides)
 
 
 def _anchor_paths(stated: Settings, folder: Path) -> None:
-    """A relative path in a config file that exists beside that file means that one."""
+    """A relative path in a config file that exists beside that file means that one. `stated` has been checked."""
 
-    def anchored(value: Any) -> Any:
+    def anchored(value: Any, clips: bool) -> Any:
         if isinstance(value, list):
-            return [anchored(item) for item in value]
-        return str(folder / value) if isinstance(value, str) and "." in value and (folder / value).exists() else value
+            return [anchored(item, clips) for item in value]
+        if not isinstance(value, str) or not (clips or "." in value):  # a robot or module without a suffix is a name
+            return value
+        if os.path.exists(folder / value):
+            return str(folder / value)
+        pattern = os.path.join(glob.escape(str(folder)), value)
+        return pattern if clips and glob.glob(pattern) else value
 
-    for group, key in ((stated, "robot"), (stated, "modules"), (stated.get("amp") or {}, "clips")):
+    amp = stated.get("amp") or {}
+    for group, key in ((stated, "robot"), (stated, "modules"), (amp, "clips"), (amp.get("read") or {}, "source")):
         if key in group:
-            group[key] = anchored(group[key])
+            group[key] = anchored(group[key], key == "clips")
 
 
 def merge(*layers: Settings) -> Settings:
     """Later layers win. Text stays as it is: `${...}` is not expanded, so a file cannot read the environment."""
     try:
-        merged: Any = OmegaConf.to_container(OmegaConf.merge(*map(_escaped, layers)), resolve=False)
+        merged = OmegaConf.merge(*(_plain(layer, lambda text: text.encode(errors="surrogatepass")) for layer in layers))
     except (OmegaConfBaseException, TypeError) as error:
         key = getattr(error, "full_key", None) or "a key"
         raise InputError(f"'{key}' has a value of the wrong kind: {str(error).splitlines()[0]}.") from None
-    return _escaped(merged, undo=True)
+    # OmegaConf gives a meaning to some text (`${...}`, `???`), and none to bytes.
+    return _plain(OmegaConf.to_container(merged), lambda data: data.decode(errors="surrogatepass"))
 
 
-def _escaped(value: Any, undo: bool = False) -> Any:
+def _plain(value: Any, recode: Callable[[Any], Any] = str) -> Any:
+    """A copy with text for keys, lists for tuples, and `recode` applied to the text values."""
     if isinstance(value, dict):
-        return {str(name): _escaped(item, undo) for name, item in value.items()}
+        return {str(name): _plain(item, recode) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_escaped(item, undo) for item in value]
-    return value.replace(*("$\0{", "${")[:: 1 if undo else -1]) if isinstance(value, str) else value
+        return [_plain(item, recode) for item in value]
+    return recode(value) if isinstance(value, str | bytes) else value
 
 
 def resolve(settings: Settings, kind: str) -> Config:
@@ -124,32 +143,45 @@ def resolve(settings: Settings, kind: str) -> Config:
     if policy not in policies:
         raise unknown("value of 'policy':", policy, policies)
     presets = [read_yaml(file, "preset") for file in (CONFIGS / "defaults" / f"{kind}.yaml", policies[policy])]
-    stated = nest((key, value) for key, value in flatten(settings) if value is not None or key in all_keys(Config))
-    config = build(Config, merge(as_settings(Config()), *presets, stated))
-    check_together(config)
+    return _override(merge(as_settings(Config()), *presets), settings)
+
+
+def check_new_run(settings: Settings) -> None:
+    """Refuse what is wrong for every kind of robot. Learning the kind would take seconds of imports."""
+    errors = []
+    for kind in sorted(shipped("defaults"), reverse=True):
+        try:
+            resolve(settings, kind)
+            return
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def resolve_resumed(stored: Config, settings: Settings) -> Config:
+    """The config with which a run goes on."""
+    build(Config, settings)
+    return _override(as_settings(stored), settings, ON_RESUME)
+
+
+def _override(base: Settings, settings: Settings, allowed: re.Pattern | None = None) -> Config:
+    keys, before = all_keys(Config), dict(flatten(base))
+    # A group with nothing under it reads as null, and changes nothing.
+    stated = nest((key, value) for key, value in flatten(settings) if value is not None or key in keys)
+    config = build(Config, merge(base, stated))
+    changed = {key: value for key, value in flatten(as_settings(config)) if value != before.get(key)}
+    if allowed and (fixed := [key for key in changed if not allowed.fullmatch(key)]):
+        raise InputError(f"'{fixed[0]}' cannot change in a run that has begun; leave it out, or start a new run.")
+    check_together(config, [key for key, value in changed.items() if value])  # turning off what is off misleads nobody
     return config
 
 
-def check_together(config: Config) -> None:
-    """Refuse settings that are each valid, but not with one another."""
-    if not re.fullmatch(r"cpu|mps|cuda(:\d{1,3})?", config.device):
-        raise unknown("value of 'device':", config.device, ["cpu", "cuda", "mps"])
-    if config.ppo.minibatches > (samples := config.num_envs * config.ppo.steps):
-        raise InputError(f"'ppo.minibatches' is more than the {samples} samples of num_envs x ppo.steps; lower it.")
-    if not config.amp.gaits:
-        raise InputError("'amp.gaits' is empty; name a gait, or set amp.weight=0 to train without clips.")
-    if config.task.commands.from_clips and not (config.amp.clips or config.amp.weight):
-        raise InputError("'task.commands.from_clips' needs clips; set amp.clips.")
-    if config.task.clock and config.amp.clips and config.amp.weight:
-        raise InputError("'task.clock' cannot keep time with the files in amp.clips; leave it out.")
-
-
 def as_settings(config: Any) -> Settings:
-    return _escaped(_escaped(dataclasses.asdict(config)), undo=True)
+    return _plain(dataclasses.asdict(config))
 
 
 def to_yaml(config: Config) -> str:
-    return yaml.safe_dump(as_settings(config), sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    return dump_yaml(as_settings(config))
 
 
 def require_trust(modules: Sequence[str], trust: bool, source: str) -> None:
@@ -164,13 +196,16 @@ def module_file(name: str) -> Path | None:
 
 def import_modules(modules: Sequence[str]) -> None:
     """Run the user's modules, which register their terms and networks."""
+    files = [Path(name).name for name in modules if name.endswith(".py")]
+    if len(set(files)) < len(files):
+        raise InputError("two files in 'modules' have the same name, and a run stores them side by side; rename one.")
     for name in modules:
         if (file := module_file(name)) is None:
             try:
                 importlib.import_module(name)
             except (ModuleNotFoundError, TypeError, ValueError) as error:
                 raise InputError(
-                    f"cannot import '{name}' from `modules` ({error}); give the path of its .py file."
+                    f"cannot import {shown(name)} of 'modules' ({error}); give the path of its .py file."
                 ) from None
             continue
         spec = importlib.util.spec_from_file_location(f"gaitscope_user_{file.stem}", file)

@@ -2,14 +2,13 @@
 
 import glob
 import os
-import re
 import shlex
 import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -20,17 +19,17 @@ from ..tasks.robots import Robot, load_robot
 from ..tasks.schema import build
 from .checkpoints import read_checkpoint, read_newest
 from .config import Config
+from .folder import check_unused, locked, new_folder
 from .learner import Learner
-from .machine import Ranks, check_memory, find_device, settle_automatic
+from .machine import Ranks, check_memory, find_device, fit_to_machine, settle_automatic
 from .optim import NonFiniteLoss
-from .run import Run, check_unused, locked
+from .run import Run
 from .session import Session
-from .settings import Settings, as_settings, check_together, flatten, import_modules, merge, resolve
+from .settings import Settings, as_settings, flatten, import_modules, merge, resolve, resolve_resumed
 
-# What a resumed run may change. The rest shapes the networks, the environments or the stored state.
-_ON_RESUME = re.compile(
-    r"iterations|max_seconds|threads|device|checkpoint_every|keep_checkpoints|evaluate|diagnostics\..*"
-    r"|ppo\.(epochs|minibatches|target_kl|lam|clip|entropy|max_grad_norm|lipschitz|precision|threads)|task\.rewards\..*"
+_PER_MACHINE = (
+    *("run_dir", "robot", "amp.clips", "amp.read.source", "modules"),
+    *("max_seconds", "device", "threads", "ppo.threads", "ppo.precision"),
 )
 
 
@@ -40,64 +39,72 @@ def train(settings: Settings | None = None, started: float | None = None) -> dic
     `max_seconds` counts from `started`, a `time.monotonic` value; by default from now.
     """
     started, settings = started or time.monotonic(), merge(settings or {})
+    with ExitStack() as stack:
+        ranks = stack.enter_context(closing(Ranks.join()))
+        with tempfile.TemporaryDirectory(prefix="gaitscope-") as scratch:
+            # Whatever can be refused is refused here, before the run's folder exists.
+            with ranks.together():
+                run = _stage(settings, Path(scratch), leads=ranks.rank == 0)
+                learner = stack.enter_context(closing(Learner(run.config, run.robot, run.clips(), ranks)))
+            config, name = run.config, run.robot.name
+            _check_agreement(config, ranks)
+            with ranks.together():
+                if ranks.rank == 0:
+                    folder = Path(os.path.expanduser(config.run_dir or new_folder(f"{name}-{config.policy}")))
+                    config.run_dir = str(folder)
+                    check_unused(folder)  # before the lock's file is put into it
+                    stack.enter_context(locked(folder))
+                    check_unused(folder)
+                    run.copy_into(folder)
+        session = Session(Run(Path(ranks.share(config.run_dir)), config), learner, None, started)
+        session.display.say(
+            f"Training {name} with {config.policy} ({learner.actor.parameter_count():,} parameters). "
+            f"To watch: tensorboard --logdir {shlex.quote(str(session.run.folder))}"
+        )
+        return session.train()
+
+
+def _stage(settings: Settings, scratch: Path, leads: bool) -> Run:
     stated = build(Config, settings)
-    if stated.run_dir:
+    if stated.run_dir and leads:
         check_unused(Path(os.path.expanduser(stated.run_dir)))
-    find_device(stated.device)
     import_modules(stated.modules)
     robot = load_robot(stated.robot)
     config = resolve(settings, robot.kind)
+    find_device(config.device)
     check_memory(config, len(robot.pose))
     settle_automatic(config)
-    with ExitStack() as stack:
-        ranks = stack.enter_context(closing(Ranks.join(config.device)))
-        _agree(config, ranks)
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        run = Run.stage(scratch, config, robot, _read_clips(config, robot, quiet=ranks.rank > 0))
-        # Whatever can still be refused is refused here, before the run's folder exists.
-        learner = stack.enter_context(closing(Learner(config, run.robot, run.clips(), ranks)))
-        folder = Path(os.path.expanduser(config.run_dir)) if config.run_dir else _new_folder(robot, config)
-        config.run_dir = str(folder := ranks.gather(folder)[0])
-        if ranks.rank == 0:
-            stack.enter_context(locked(folder))
-            check_unused(folder)
-            run.copy_into(folder)
-        session = Session(Run(folder, config), learner, None, started)
-        session.display.say(
-            f"Training {robot.name} with {config.policy} ({learner.actor.parameter_count():,} parameters). "
-            f"To watch: tensorboard --logdir {shlex.quote(str(folder))}"
-        )
-        return session.train()
+    return Run.stage(scratch, config, robot, _read_clips(config, robot, quiet=not leads))
 
 
 def resume(
     folder: str | Path, settings: Settings | None = None, trust: bool = False, started: float | None = None
 ) -> dict[str, Any]:
     """Go on from a run's newest whole checkpoint, and return the summary. `iterations` is the total."""
-    started, run = started or time.monotonic(), Run.open(folder)
-    stored = as_settings(run.config)
-    config = build(Config, merge(stored, settings or {}))
-    before = dict(flatten(stored))
-    for key, value in flatten(as_settings(config)):
-        if value != before.get(key) and not _ON_RESUME.fullmatch(key):
-            raise InputError(f"'{key}' cannot change in a run that has begun; leave it out, or start a new run.")
-    check_together(config)
-    settle_automatic(config)
-    run.config = config
-    run.trust_modules(trust)
+    started, settings, checkpoint = started or time.monotonic(), merge(settings or {}), None
     with ExitStack() as stack:
-        ranks = stack.enter_context(closing(Ranks.join(find_device(config.device))))
-        if ranks.rank == 0:
-            stack.enter_context(locked(run.folder))
-        checkpoint = read_newest(run.checkpoint_folder)
-        if (done := checkpoint["learner"]["iteration"] if checkpoint else 0) > config.iterations:
-            raise InputError(f"'iterations' is the total, and {run.folder} has done {done} already; give a larger one.")
-        check_memory(config, len(run.robot.pose))
-        learner = stack.enter_context(closing(Learner(config, run.robot, run.clips(), ranks)))
-        session = Session(run, learner, checkpoint, started)
+        ranks = stack.enter_context(closing(Ranks.join()))
+        with ranks.together():
+            run = Run.open(folder)
+            config = run.config = resolve_resumed(run.config, settings)
+            notes = fit_to_machine(config, run.machine(), dict(flatten(settings)))
+            settle_automatic(config)
+            run.trust_modules(trust)
+            if ranks.rank == 0:
+                stack.enter_context(locked(run.folder))
+                checkpoint = _newest_checkpoint(run)
+            check_memory(config, len(run.robot.pose))
+            learner = stack.enter_context(closing(Learner(config, run.robot, run.clips(), ranks)))
+        _check_agreement(config, ranks)
+        checkpoint = ranks.share(checkpoint)  # another machine's copy of the folder may be old
+        with ranks.together():
+            session = Session(run, learner, checkpoint, started)
+        del checkpoint
         if ranks.rank == 0:
             run.write_config()
-        session.display.say(f"Resuming {run.folder} from iteration {done} of {config.iterations}.")
+        session.display.say(f"Resuming {run.folder} from iteration {learner.iteration} of {config.iterations}.")
+        for note in notes:
+            session.display.say(note)
         return session.train()
 
 
@@ -117,7 +124,7 @@ def replay(dump: str | Path, trust: bool = False) -> list[str]:
             f"{name}: {int((~torch.isfinite(values)).sum())} of {values.numel()} values are not finite"
             for name, values in state["rollout"].items()
             if not torch.isfinite(values).all()
-        ] or ["All of the rollout is finite, so the update itself overflowed; try a lower ppo.learning_rate."]
+        ] or ["All of the rollout is finite, so the update overflowed; lower the learning rate or the rewards."]
         try:
             learner.update()
         except NonFiniteLoss as error:
@@ -125,9 +132,29 @@ def replay(dump: str | Path, trust: bool = False) -> list[str]:
     return [*lines, "Not reproduced: the update stayed finite here."]
 
 
-def _agree(config: Config, ranks: Ranks) -> None:
-    """Machines may differ in what is automatic; all take the first rank's precision."""
-    config.ppo.precision = ranks.gather(config.ppo.precision)[0]
+def refuse_in_job(error: InputError) -> NoReturn:
+    """Raise an error that was found before `train` or `resume`, and tell the other ranks, which would wait for this."""
+    with closing(Ranks.join()) as ranks, ranks.together():
+        raise error
+
+
+def _check_agreement(config: Config, ranks: Ranks) -> None:
+    """Ranks with other settings would drift apart, or wait for each other for ever."""
+    own = {key: value for key, value in flatten(as_settings(config)) if key not in _PER_MACHINE}
+    first, *others = ranks.gather(own)
+    for rank, other in enumerate(others, 1):
+        if keys := [key for key in first | other if first.get(key) != other.get(key)]:
+            raise InputError(f"'{keys[0]}' differs between ranks 0 and {rank}; start all with the same settings.")
+
+
+def _newest_checkpoint(run: Run) -> dict[str, Any] | None:
+    checkpoint = read_newest(run.checkpoint_folder)
+    # Starting afresh would erase the log of a run whose checkpoints were merely not copied.
+    if checkpoint is None and (run.folder / "summary.json").exists():
+        raise InputError(f"run {run.folder} has lost its checkpoints; restore them, or start a new run.")
+    if checkpoint and (done := checkpoint["learner"]["iteration"]) > run.config.iterations:
+        raise InputError(f"'iterations' is the total, and {run.folder} has done {done} already; give a larger one.")
+    return checkpoint
 
 
 def _read_clips(config: Config, robot: Robot, quiet: bool) -> list[Clip]:
@@ -142,14 +169,3 @@ def _read_clips(config: Config, robot: Robot, quiet: bool) -> list[Clip]:
             if notes and not quiet:
                 print(f"{file}: {' '.join(notes)}", file=sys.stderr)
     return clips
-
-
-def _new_folder(robot: Robot, config: Config) -> Path:
-    stem = re.sub(r"[^\w.-]", "_", f"{robot.name}-{config.policy}-{time.strftime('%Y%m%d-%H%M%S')}")
-    for count in range(1, 10_000):
-        try:
-            (folder := Path("runs") / (stem if count == 1 else f"{stem}-{count}")).mkdir(parents=True)
-            return folder
-        except FileExistsError:
-            continue
-    raise InputError("cannot make a new folder under runs/; set run_dir.")

@@ -1,10 +1,13 @@
 """Train a policy. Settings are `key=value` words; docs/config.md lists them all."""
 
 import argparse
+import os
 import sys
+from pathlib import Path
+from typing import Any
 
 from ...tasks.errors import InputError
-from .. import STARTED
+from .. import STARTED, in_job
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,14 +23,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..settings import read_settings, split_arguments
+    try:
+        settings = _checked_settings(args)
+    except InputError as error:
+        if not in_job():
+            raise
+        from ..training import refuse_in_job
 
-    file, words = split_arguments(args.settings)
-    if args.replay and (args.settings or args.resume):
-        raise InputError("--replay takes the dump alone; leave the other arguments out.")
-    if args.resume and file:
-        raise InputError(f"--resume takes the run's own config; leave '{file}' out, or write it as key=value.")
-    settings = read_settings(file, words, args.trust)
+        refuse_in_job(error)
 
     from ..session import TrainingFailed
     from ..training import replay, resume, train
@@ -41,3 +44,25 @@ def run(args: argparse.Namespace) -> int:
         print(f"gaitscope: {error}", file=sys.stderr)
         return 1
     return 128 + summary["signal"] if summary["signal"] else 0
+
+
+def _checked_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """Refuses all that can be refused without torch, whose import takes seconds."""
+    from ..folder import check_unused, stored_config
+    from ..settings import check_new_run, read_settings, resolve_resumed, split_arguments
+
+    file, words = split_arguments(args.settings)
+    if "" in (args.resume, args.replay, file):
+        raise InputError("a path is empty; if it is a shell variable, set it.")
+    if args.replay and (args.settings or args.resume):
+        raise InputError("--replay takes the dump alone; leave the other arguments out.")
+    if args.resume and file:
+        raise InputError(f"--resume takes the run's own config; leave '{file}' out, or write it as key=value.")
+    settings = read_settings(file, words, args.trust)
+    if args.resume:
+        resolve_resumed(stored_config(Path(os.path.expanduser(args.resume))), settings)
+    elif not args.replay:
+        check_new_run(settings)
+        if settings.get("run_dir") and not in_job():  # in a job, only the first rank's machine has the folder
+            check_unused(Path(os.path.expanduser(str(settings["run_dir"]))))
+    return settings
