@@ -77,7 +77,10 @@ def compare(args: argparse.Namespace) -> None:
         problem = Problem.make(robot, args.batch, getattr(torch, args.dtype), args.device)
         for work, row in measure(problem, args.libraries, args).items():
             ours = row.pop("gaitscope")[0]
-            cells = {name: f"{t * 1e3:.3g} ms, **{t / ours:.0f}×** ({mode})" for name, (t, mode) in row.items()}
+            cells = {
+                name: f"{t * 1e3:.3g} ms, **{t / ours:.{int(t < 100 * ours)}f}×** ({mode})"
+                for name, (t, mode) in row.items()
+            }
             cells["gaitscope"] = f"{ours * 1e3:.3g} ms"
             print(f"| {robot} | {work} | " + " | ".join(cells.get(x, "") for x in args.libraries) + " |", flush=True)
 

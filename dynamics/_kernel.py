@@ -1,6 +1,7 @@
 """Several outputs from one kernel: checking a call's arguments, and finding the kernel for them."""
 
 import ctypes
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -121,7 +122,7 @@ class Kernel:
             positions.append(position)
         if not rows or is_observed(inputs) or not (kernel := self._cpp_kernel(arguments, dtype, positions)):
             return None
-        results = {name: torch.empty(rows, *shape, dtype=dtype, device=_CPU) for name, shape in self._writes}
+        results = {name: _empty((rows, *shape), dtype) for name, shape in self._writes}
         buffers = [x.contiguous() for x in inputs]
         kernel.launch([x.data_ptr() for x in (*buffers, *results.values())], rows)
         return results
@@ -186,6 +187,13 @@ def fuse(model: Model, outputs: Sequence[str], frames: Sequence[str] = (), *, ex
         executor: "auto" (C++ on a CPU, Triton on CUDA, else eager), "cpp", "triton" or "eager".
     """
     return Kernel(model, outputs, frames, executor)
+
+
+def _empty(shape: Shape, dtype: torch.dtype) -> Tensor:
+    # malloc maps blocks this large afresh each time. NumPy asks for huge pages, which spares most of the page faults.
+    if math.prod(shape) * dtype.itemsize >= 32 << 20:
+        return torch.from_numpy(np.empty(shape, f"f{dtype.itemsize}"))
+    return torch.empty(shape, dtype=dtype, device=_CPU)
 
 
 def _batch_shape(name: str, x: Any, shape: Shape, qpos: Tensor) -> torch.Size:

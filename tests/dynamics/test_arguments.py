@@ -17,6 +17,11 @@ def test_batch_shapes(hopper, batch):
     assert torch.autograd.grad(tau.sum(), q)[0].shape == q.shape
 
 
+def test_a_result_over_32_megabytes(hopper):
+    q = hopper.state(2)["qpos"]
+    assert torch.equal(crba(hopper.model, q.repeat(33_000, 1))[-2:], crba(hopper.model, q))
+
+
 def test_strided_inputs(hopper):
     q, v, a, _ = hopper.state(20).values()
     packed = torch.cat([q, v], 1)
