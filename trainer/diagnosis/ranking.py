@@ -11,6 +11,7 @@ import torch
 
 from ...diagnostics import rsl_rl_probe
 from ...tasks.errors import InputError
+from ...tasks.state import STANDING_COMMAND
 from ..checkpoints import Damaged, read_checkpoint
 from ..evaluation import SETTLE, evaluate
 from ..run import Run
@@ -23,7 +24,6 @@ RULE = (
     "jitter, and the others follow by RMSE. Those that do not walk come last, by falls and then RMSE. "
     "Ranks are shown and decide nothing."
 )
-_MOVING = 0.1  # m/s or rad/s of command
 
 Row = dict[str, Any]
 
@@ -33,7 +33,7 @@ def examine(run: Run, checkpoint: dict[str, Any], seed: int) -> Row:
     actor = run.actor(checkpoint)
     result, walk = evaluate(actor.mean, run.config, run.robot, seed)
     settled = slice(round(SETTLE / walk.dt), None)
-    moving = ~walk.fallen & (np.abs(walk.command).max(axis=-1) > _MOVING)
+    moving = ~walk.fallen & (np.linalg.norm(walk.command, axis=-1) > STANDING_COMMAND)
     watcher = make_watcher(run.fleet(), seed)
     watcher.record(*(torch.from_numpy(values[settled]) for values in (walk.obs, walk.contact, moving)))
     found = watcher.measure(rsl_rl_probe(actor))

@@ -1,17 +1,15 @@
 """Keeping jobs running side by side, until all have ended or the user stops them."""
 
-import signal
-import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from ..signals import noting_signals
 from .jobs import Job
 
 _POLL, _LINE_EVERY = 0.2, 60.0  # s
@@ -30,45 +28,49 @@ class Outcome:
 
 
 def run_jobs(jobs: Sequence[Job], slots: int, start: Callable[[Job], Process]) -> Outcome:
-    """Start the jobs in order, `slots` at a time. Ctrl-C or SIGTERM lets all save; a second Ctrl-C kills them."""
+    """Start the jobs in order, `slots` at a time. A signal lets all save and stop; a second Ctrl-C kills them."""
     waiting, outcome = deque(jobs), Outcome()
     running: list[tuple[Job, Process]] = []
-    with _catching_signals(outcome.signals), _Board(jobs) as board:
-        while running or (waiting and not outcome.signals):
-            while waiting and len(running) < slots and not outcome.signals:
-                job = waiting.popleft()
-                try:
-                    running.append((job, start(job)))
-                except OSError as error:
-                    outcome.failed.append(job)
-                    board.say(f"{job.name} could not start: {error}")
-            time.sleep(_POLL)
-            for job, process in list(running):
-                ended, cause = _check(job, process, outcome.signals)
-                if ended:
-                    running.remove((job, process))
-                    if cause and not outcome.signals and not job.finished():
-                        outcome.failed.append(job)
-                        board.say(f"{job.name} failed: {cause}")
-                    else:
-                        board.say(_ending(job))
-            board.show([job for job, _ in running])
+
+    def ended(job: Job, cause: str | None) -> None:
+        if cause and not outcome.signals and not job.finished():
+            outcome.failed.append(job)
+            board.say(f"{job.name} failed: {cause}")
+        else:
+            board.say(_ending(job))
+
+    try:
+        with noting_signals(outcome.signals), _Board(jobs) as board:
+            while running or (waiting and not outcome.signals):
+                while waiting and len(running) < slots and not outcome.signals:
+                    job = waiting.popleft()
+                    try:
+                        running.append((job, start(job)))
+                    except OSError as error:
+                        ended(job, str(error))
+                time.sleep(_POLL)
+                for job, process in list(running):
+                    if outcome.signals:
+                        process.stop()
+                    done, cause = _check(job, process)
+                    if done:
+                        running.remove((job, process))
+                        ended(job, cause)
+                board.show([job for job, _ in running])
+    except KeyboardInterrupt:
+        for _, process in running:
+            process.kill()
+        raise
     return outcome
 
 
-def _check(job: Job, process: Process, signals: list[int]) -> tuple[bool, str | None]:
-    """Pass the signals on. Returns whether the job has ended, and why, if it ended badly."""
+def _check(job: Job, process: Process) -> tuple[bool, str | None]:
+    """Whether the job has ended, and why, if it ended badly."""
     try:
         status = process.poll()
     except OSError as error:
         return True, str(error)
-    if status is not None:
-        return True, _cause(job, status) if status else None
-    if signals.count(signal.SIGINT) > 1:
-        process.kill()
-    elif signals:
-        process.stop()
-    return False, None
+    return status is not None, _cause(job, status) if status else None
 
 
 def _ending(job: Job) -> str:
@@ -82,17 +84,6 @@ def _cause(job: Job, status: int) -> str:
         lines = job.log.read_text("utf-8", "replace").strip().splitlines() if job.log.is_file() else []
         cause = lines[-1] if lines else f"its exit status is {status}."
     return f"{cause} Its output is in {job.log}"
-
-
-@contextmanager
-def _catching_signals(received: list[int]) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, lambda caught, _: received.append(caught)) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 class _Board:
