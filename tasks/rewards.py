@@ -51,8 +51,8 @@ def gait_contact(s: State) -> np.ndarray:
 
 @reward
 def gait_height(s: State) -> np.ndarray:
-    """Mean squared distance of the feet from the clock's swing arc, in step heights."""
-    return _squares(s.foot_height / s.robot.step_height - foot_lift(s.swing)) / s.contact.shape[1]
+    """Mean squared distance of the feet from the clock's swing arc, in step heights up to one."""
+    return _squares(np.minimum(s.foot_height / s.robot.step_height - foot_lift(s.swing), 1)) / s.contact.shape[1]
 
 
 @reward

@@ -10,6 +10,7 @@ from .ppo import FastPPO, thinned
 _ROUND = 12  # control steps between fits
 _FIT_STEPS, _BATCH, _RATE = 40, 256, 3e-3
 _NOISE = 0.3  # on the actions
+_SETTLED = 100  # how many times over the normaliser counts these observations
 _PUSH = 0.03  # chance of a push in each step
 
 
@@ -48,4 +49,8 @@ def warm_start(ppo: FastPPO, env: VelocityEnv, rounds: int, generator: torch.Gen
                 rows = torch.randint(len(inputs), (_BATCH,), generator=generator).to(ppo.device)
                 adam.rate = _RATE * (1 - done / _FIT_STEPS if step + 1 == len(seen) else 1)
                 adam.step(torch.nn.functional.smooth_l1_loss(ppo.forward(actor.mlp, inputs[rows]), targets[rows]))
+    if actor.normalizer is not None:
+        # What was taught holds for these statistics, and no trust region limits how a change in them moves the policy.
+        actor.normalizer.get_buffer("count").mul_(_SETTLED)
+    ppo.actor_adam.rate /= 10 if ppo.config.target_kl else 1  # a first step of full size would undo much of it
     env.restart()

@@ -50,11 +50,17 @@ def _travel(commands: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndar
     return rotate_planar(chord, yaw / 2), yaw
 
 
+def _footprint(robot: Robot) -> np.ndarray:
+    """(feet, 2) where the feet land around the base. A biped walks on a narrow track, or it would have to sway widely."""
+    width = 0.16 * robot.height if robot.kind == "biped" else np.inf
+    return np.clip(robot.stance[:, :2], [-np.inf, -width], [np.inf, width])
+
+
 def _sway(robot: Robot, gait: Gait, phase: np.ndarray, frequency: float) -> np.ndarray:
     """Sideways lean that keeps an inverted pendulum over the feet that are down: its first harmonic, m."""
     grid = (np.arange(200) + 0.5) / 200
     down = gait.swing(grid) == 0
-    support = down @ robot.stance[:, 1] / down.sum(axis=1)
+    support = down @ _footprint(robot)[:, 1] / down.sum(axis=1)
     amplitude = 2 * np.mean(support * np.exp(-2j * np.pi * grid))
     return (amplitude * np.exp(2j * np.pi * phase)).real / (1 + (2 * np.pi * frequency) ** 2 * robot.height / GRAVITY)
 
@@ -72,10 +78,10 @@ def generate_clips(
     phase, moving = time * frequency, np.any(commands != 0, axis=1)
     swing = gait.swing(phase)
 
-    # A foot lands where the standing pose would put it halfway through its time on the ground.
+    # A foot lands on its footprint as it is halfway through its time on the ground.
     landed = np.floor(phase[:, None] - gait.touchdown) + gait.touchdown
     centres, headings = _travel(commands, (np.stack([landed, landed + 1]) + gait.duty / 2) / frequency)
-    holds = centres + rotate_planar(robot.stance[:, :2], headings)
+    holds = centres + rotate_planar(_footprint(robot), headings)
     blend = swing - np.sin(2 * np.pi * swing) / (2 * np.pi)
     planar = holds[:, 0] + (holds[:, 1] - holds[:, 0]) * blend[..., None]
     lift = robot.stance[:, 2] + moving[:, None, None] * robot.step_height * foot_lift(swing)
