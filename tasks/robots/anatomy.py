@@ -38,6 +38,14 @@ def joint_ranges(model: Any) -> np.ndarray:
     return np.where(model.jnt_limited[1:, None], model.jnt_range[1:], [-np.inf, np.inf])
 
 
+def search_ranges(model: Any) -> np.ndarray:
+    """(J, 2) the limits, cut to half a turn on either side of the angle within them that is nearest to 0."""
+    ranges = joint_ranges(model)
+    nearest = np.clip(0, *ranges.T)[:, None]
+    middle = np.where(np.abs(nearest) > np.pi / 2, nearest, 0)
+    return np.clip(ranges, middle - np.pi, middle + np.pi)
+
+
 def colliding_geoms(model: Any, body: int) -> np.ndarray:
     """The geoms that collide, on `body` and whatever is welded to it."""
     welded = model.body_weldid[model.geom_bodyid] == body
@@ -73,7 +81,20 @@ def _chain(model: Any, body: int) -> list[int]:
     return chain[::-1]
 
 
-def _tip(model: Any, data: Any, body: int) -> np.ndarray:
+def _long_ends(model: Any, data: Any, geom: int) -> np.ndarray:
+    """World positions of the two ends of an oblong shape; none for a stubby one."""
+    centre, half = model.geom_aabb[geom].reshape(2, 3)
+    if half.max() < 2 * np.median(half) or model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_CAPSULE.value:
+        return np.zeros((0, 3))
+    along = np.eye(3)[half.argmax()] * half.max()
+    return data.geom_xpos[geom] + np.stack([centre + along, centre - along]) @ data.geom_xmat[geom].reshape(3, 3).T
+
+
+def _in_line(start: np.ndarray, middle: np.ndarray, end: np.ndarray) -> bool:
+    return bool((middle - start) @ (end - start) > 0.9 * np.linalg.norm(middle - start) * np.linalg.norm(end - start))
+
+
+def limb_tip(model: Any, data: Any, body: int) -> np.ndarray:
     """The shape or frame farthest from the body's joint, in the body's frame."""
     points = [data.xpos[model.body_weldid == body], data.geom_xpos[colliding_geoms(model, body)]]
     for geom in colliding_geoms(model, body):
@@ -82,14 +103,17 @@ def _tip(model: Any, data: Any, body: int) -> np.ndarray:
             points.append(data.geom_xpos[geom] + np.stack([half, -half]))
     points = np.concatenate(points)
     farthest = points[np.linalg.norm(points - data.xanchor[model.body_jntadr[body]], axis=1).argmax()]
+    # A shin that is one box, cylinder or mesh has neither a frame nor a shape of its own at its end.
+    anchor = data.xanchor[model.body_jntadr[body]]
+    ends = [end for geom in colliding_geoms(model, body) for end in _long_ends(model, data, geom)]
+    end = max(ends, key=lambda point: np.linalg.norm(point - anchor), default=farthest)
+    if np.linalg.norm(end - anchor) > 1.4 * np.linalg.norm(farthest - anchor) and _in_line(anchor, farthest, end):
+        farthest = end
     return (farthest - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
 
 
-def find_legs(model: Any, name: str, feet: list[str] | None = None) -> list[Leg]:
-    """The two or four legs, front before rear and left before right.
-
-    Legs are the limbs of two joints or more that reach deepest under the base, unless `feet` names their last bodies.
-    """
+def find_limbs(model: Any, feet: list[str] | None = None) -> dict[int, list[int]]:
+    """The own joints of each limb that could be a leg, by its last body."""
     moving = [body for body in range(2, model.nbody) if model.body_dofnum[body]]
     parents = {model.body_weldid[model.body_parentid[body]] for body in moving}
     ends = [body for body in moving if body not in parents]
@@ -101,11 +125,19 @@ def find_legs(model: Any, name: str, feet: list[str] | None = None) -> list[Leg]
     chains = {body: _chain(model, body) for body in ends}
     uses = np.bincount([joint for chain in chains.values() for joint in chain], minlength=model.njnt)
     own = {body: [joint for joint in chain if uses[joint] == 1] for body, chain in chains.items()}
-    ends = [body for body in ends if len(own[body]) >= 2 and len(chains[body]) - len(own[body]) <= _MAX_SPINE]
+    return {body: joints for body, joints in own.items() if 2 <= len(joints) >= len(chains[body]) - _MAX_SPINE}
 
+
+def find_legs(model: Any, name: str, feet: list[str] | None = None) -> list[Leg]:
+    """The two or four legs, front before rear and left before right.
+
+    Legs are the limbs of two joints or more that reach deepest under the base, unless `feet` names their last bodies.
+    """
+    own = find_limbs(model, feet)
+    ends = list(own)
     rest = posed(model, model.qpos0[7:])
     hips = {body: rest.xanchor[own[body][0] + 1].copy() for body in ends}
-    tips = {body: _tip(model, rest, body) for body in ends}
+    tips = {body: limb_tip(model, rest, body) for body in ends}
     depth = _reach(model, tips, [joint for body in ends for joint in own[body]])
     if not feet:
         deepest = max(depth.values(), default=0.0)
@@ -115,8 +147,8 @@ def find_legs(model: Any, name: str, feet: list[str] | None = None) -> list[Leg]
     if len(left) != len(right) or len(left) not in (1, 2):
         raise InputError(
             f"{name} is no legged robot that gaitscope can train: it needs 2 or 4 legs in left-right pairs that reach "
-            f"below the base (x forward, z up), and has {len(left)} on the left and {len(right)} on the right. "
-            "If it has such legs, name their last bodies under `feet` in a robot YAML."
+            f"below the base and has {len(left)} on the left and {len(right)} on the right. "
+            "If it has such legs, give `feet` (their last bodies), `forward` and `up` in a robot YAML."
         )
     ordered = [body for pair in zip(left, right, strict=True) for body in pair]
     if len(ordered) == 2:  # a foot is no part of the leg's length: it stays flat rather than pointing down
@@ -124,6 +156,8 @@ def find_legs(model: Any, name: str, feet: list[str] | None = None) -> list[Leg]
             ankle = model.jnt_pos[model.body_jntadr[body]]
             tips[body] = ankle.copy() if np.linalg.norm(tips[body] - ankle) < 0.3 * depth[body] else tips[body]
         depth = _reach(model, tips, [joint for body in ordered for joint in own[body]])
+    if not all(depth[body] + hips[body][2] > 1e-3 for body in ordered):
+        raise InputError(f"{name} is no legged robot: its limbs do not reach below their hips.")
     names = ["left", "right"] if len(ordered) == 2 else ["FL", "FR", "RL", "RR"]
     return [
         Leg(label, body, tuple(own[body]), tips[body], float(depth[body] + hips[body][2]))
@@ -133,7 +167,7 @@ def find_legs(model: Any, name: str, feet: list[str] | None = None) -> list[Leg]
 
 def _reach(model: Any, tips: dict[int, np.ndarray], joints: list[int]) -> dict[int, float]:
     """How far under the base each tip gets, by coordinate descent on a grid of angles; limbs are independent."""
-    low, high = np.clip(joint_ranges(model), -np.pi, np.pi).T
+    low, high = search_ranges(model).T
     data, depth = mujoco.MjData(model), {}
     for body, tip in tips.items():
         angles, depth[body] = np.clip(model.qpos0[7:], low, high), -np.inf

@@ -1,6 +1,7 @@
 """A robot as data: its model, and all that training needs to know about it."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,12 @@ from ..errors import InputError, unknown
 from ..files import check_version, replacing
 from ..schema import build, option
 from ..yaml_reader import read_yaml
-from .anatomy import Leg, colliding_geoms, find_legs, find_mirror, joint_ranges, lowest_point, posed
+from .anatomy import Leg, find_legs, find_mirror, joint_ranges, posed
+from .base import FILE_FRAME, UPRIGHT, Axis, find_axes, give_base_its_mass, turn_base
+from .contacts import check_on_its_feet, exclude_overlaps, fit_foot, site_name
 from .gains import GRAVITY, infer_motors
-from .source import check_joints, find_model_file, isolate, read_spec, stated_torque_limits
+from .isolation import isolate
+from .source import find_model_file, is_path, noting_warnings, read_spec
 from .stance import sole_height, standing_pose
 
 FORMAT_VERSION = 1
@@ -30,6 +34,8 @@ class RobotFile:
     format_version: int = option(FORMAT_VERSION, "Version of this format.")
     name: str | None = option(None, "The robot's name in reports.")
     model: str = option("", "A built-in name, a Menagerie name, or a path from the YAML's folder.")
+    forward: Axis | None = option(None, "The axis of the model's base that points forward.")
+    up: Axis | None = option(None, "The axis of the model's base that points up.")
     feet: list[str] = option([], "The last body of each leg.")
     pose: dict[str, float] = option({}, "Standing angle per joint, rad.", -100, 100)
     kp: dict[str, float] = option({}, "Stiffness per joint, N m/rad.", 1e-6, 1e7)
@@ -56,6 +62,7 @@ class Robot:
     stance: np.ndarray  # (feet, 3) foot sites when standing, from the ground under the base
     mirror: tuple[np.ndarray, np.ndarray] | None  # see `find_mirror`; None for a lopsided robot
     notes: list[str] = field(default_factory=list)  # what was inferred or changed, in words
+    axes: tuple[str, str] = UPRIGHT  # forward and up in the file that was loaded; in `model` they are +x and +z
 
     @cached_property
     def joint_names(self) -> list[str]:
@@ -84,12 +91,19 @@ class Robot:
         return self.model.body(1).name
 
     @property
+    def file_frame(self) -> np.ndarray:
+        """(3, 3) turns a vector from the base frame of the original file into that of `model`."""
+        if mujoco.mj_name2id(self.model, mujoco.mjtObj.mjOBJ_SITE, FILE_FRAME) < 0:
+            return np.eye(3)
+        return posed(self.model, self.pose).site(FILE_FRAME).xmat.reshape(3, 3).round() + 0.0
+
+    @property
     def foot_names(self) -> list[str]:
         return [leg.name for leg in self.legs]
 
     @property
     def foot_sites(self) -> list[str]:
-        return [_site_name(leg) for leg in self.legs]
+        return [site_name(leg) for leg in self.legs]
 
     @property
     def standing_qpos(self) -> np.ndarray:
@@ -106,42 +120,43 @@ class Robot:
         return float(np.clip(0.25 * self.height, 0.05, 0.1))
 
 
-def _site_name(leg: Leg) -> str:
-    return f"gaitscope_{leg.name}_foot"
-
-
 def load_robot(robot: str | Path) -> Robot:
     """A robot from a built-in name, a Menagerie name, an MJCF or URDF file, or a robot YAML."""
     stated, name = RobotFile(model=str(robot)), Path(robot).stem
     if Path(robot).suffix.lower() in (".yaml", ".yml"):
-        stated = _read_robot_file(Path(robot).expanduser())
+        stated = read_robot_file(Path(os.path.expanduser(robot)))
     notes: list[str] = []
-    spec = read_spec(find_model_file(stated.model), notes)
     try:
-        return _assemble(spec, stated, stated.name or name, notes)
+        with noting_warnings(notes):
+            return _assemble(read_spec(find_model_file(stated.model), notes), stated, stated.name or name, notes)
     except InputError:
         raise
     except (ValueError, mujoco.FatalError) as error:
         raise InputError(f"{robot} does not compile as a floating robot: {' '.join(str(error).split())}") from None
 
 
-def _read_robot_file(file: Path) -> RobotFile:
+def read_robot_file(file: Path) -> RobotFile:
+    """A robot YAML, with a `model` path made absolute."""
     content = read_yaml(file, "robot file")
     check_version(content.get("format_version", FORMAT_VERSION), FORMAT_VERSION, str(file))
     stated = build(RobotFile, content)
     if not stated.model:
         raise InputError(f"{file} has no 'model' key; `gaitscope robot check ROBOT` writes a YAML to start from.")
-    if Path(stated.model).suffix:
-        stated.model = str(file.parent / Path(stated.model).expanduser())
+    if is_path(stated.model):
+        stated.model = str(file.parent.absolute() / os.path.expanduser(stated.model))
     return stated
 
 
 def _assemble(spec: Any, stated: RobotFile, name: str, notes: list[str]) -> Robot:
-    isolate(spec, name, notes)
+    removed = isolate(spec, name, notes)
     model = spec.compile()
-    legs = find_legs(model, name, stated.feet) if _is_tree(model) else []
-    check_joints(model, name)
+    if not model.body_mass.sum() > 1e-3:
+        raise InputError(f"{name} weighs less than a gram; state the masses of its links.")
     joints = [model.joint(joint).name for joint in range(1, model.njnt)]
+    keyframes = {key: np.array([angles[joint] for joint in joints]) for key, angles in removed.keyframes.items()}
+    axes = find_axes(model, list(keyframes.values()), stated.feet, (stated.forward, stated.up), notes)
+    model = give_base_its_mass(spec, turn_base(spec, model, axes))
+    legs = find_legs(model, name, stated.feet)
 
     def overridden(key: str, inferred: np.ndarray) -> np.ndarray:
         given = getattr(stated, key)
@@ -150,57 +165,52 @@ def _assemble(spec: Any, stated: RobotFile, name: str, notes: list[str]) -> Robo
         return np.array([given.get(joint, value) for joint, value in zip(joints, inferred, strict=True)])
 
     complete = set(stated.pose) >= set(joints)
-    pose = overridden("pose", model.qpos0[7:] if complete else standing_pose(model, legs, notes))
-    motors = infer_motors(model, legs, pose, stated_torque_limits(model))
+    pose = overridden("pose", model.qpos0[7:] if complete else standing_pose(model, legs, keyframes, notes))
+    if not stated.feet:
+        check_on_its_feet(model, legs, pose, name)
+    _refuse_coupled_legs(model, legs, removed.coupled, name)
+    motors = infer_motors(model, legs, pose, np.array([removed.torque_limits[joint] for joint in joints]))
+    if not (np.isfinite([pose, *motors.values()]).all() and (motors["kp"] >= 1e-6).all()):
+        raise InputError(f"{name} has a NaN or a joint that moves next to no mass; check its inertias and sizes.")
     motors = {key: overridden(key, np.array([float(f"{x:.4g}") for x in values])) for key, values in motors.items()}
-    for part in [*spec.actuators, *spec.keys]:
-        spec.delete(part)
-    foot_geoms = [_fit_foot(spec, model, leg, pose, notes) for leg in legs]
-    model = spec.compile()
+    foot_geoms = [fit_foot(spec, model, leg, pose, notes) for leg in legs]
+    model = exclude_overlaps(spec, pose, notes)
     data = posed(model, pose)
     height = -min(sole_height(model, data, leg) for leg in legs)
-    if height <= 0:
+    if not height > 0:
         raise InputError(f"{name} does not stand: its feet are above its base. Correct `pose` in a robot YAML.")
-    stance = np.array([data.site(_site_name(leg)).xpos + np.array([0, 0, height]) for leg in legs])
+    stance = np.array([data.site(site_name(leg)).xpos + np.array([0, 0, height]) for leg in legs])
     mirror = find_mirror(model, pose, 0.04 * legs[0].length)
     if mirror is None:
         notes.append("The standing robot is not its own mirror image, so mirror symmetry is off.")
-    return Robot(
-        name, spec, model, legs, foot_geoms, pose, height=height, stance=stance, mirror=mirror, notes=notes, **motors
-    )
+    found = {"height": height, "stance": stance, "mirror": mirror, "notes": notes, "axes": axes}
+    return Robot(name, spec, model, legs, foot_geoms, pose, **motors, **found)
 
 
-def _is_tree(model: Any) -> bool:
-    """Whether joints and coordinates go one to one, as the search for legs assumes."""
-    return model.nq == model.njnt + 6
+def _refuse_coupled_legs(model: Any, legs: list[Leg], coupled: dict[str, str], name: str) -> None:
+    in_legs = {model.jnt_bodyid[joint + 1] for leg in legs for joint in leg.joints}
+    for joint, body in coupled.items():
+        if model.body(body).weldid[0] in in_legs:
+            raise InputError(
+                f"{name}: leg joint '{joint}' mimics another joint; training needs a motor at each joint of a leg. "
+                "Remove the coupling, or make the joint fixed."
+            )
 
 
-def _fit_foot(spec: Any, model: Any, leg: Leg, pose: np.ndarray, notes: list[str]) -> list[str]:
-    """Give the leg a site in the middle of the geoms that it stands on, and return their names."""
-    data, body = posed(model, pose), spec.body(model.body(leg.body).name)
-    sole = sole_height(model, data, leg)
-    geoms = [g for g in colliding_geoms(model, leg.body) if lowest_point(model, data, g) < sole + 0.012 * leg.length]
-    names, centre = [model.geom(geom).name for geom in geoms], leg.tip
-    if not geoms:
-        names = [_site_name(leg)]
-        body.add_geom(name=names[0], size=[0.04 * leg.length, 0, 0], pos=leg.tip, mass=0)
-        notes.append(f"The {leg.name} foot has no collision shape; a sphere stands in for it.")
-    elif (middle := data.geom_xpos[geoms].mean(axis=0))[2] < sole + 0.15 * leg.length:  # else a shin, used end-on
-        centre = (middle - data.xpos[leg.body]) @ data.xmat[leg.body].reshape(3, 3)
-    if spec.site(_site_name(leg)) is None:
-        body.add_site(name=_site_name(leg), pos=centre, group=5)
-    return names
+def robot_yaml(robot: Robot, model: str) -> str:
+    """All that was inferred as an editable YAML, whose `model` key is the given name or path."""
+    content: dict[str, Any] = {"format_version": FORMAT_VERSION, "name": robot.name, "model": model}
+    content["forward"], content["up"] = robot.axes
+    content["feet"] = [robot.model.body(leg.body).name for leg in robot.legs]
+    for key in _PER_JOINT:
+        values = (robot.pose.round(6) + 0.0 if key == "pose" else getattr(robot, key)).tolist()
+        content[key] = dict(zip(robot.joint_names, values, strict=True))
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
 
 
 def write_robot_yaml(robot: Robot, file: Path, model: str) -> None:
-    """Write all that was inferred as an editable YAML, whose `model` key is the given name or path."""
-    content: dict[str, Any] = {"format_version": FORMAT_VERSION, "name": robot.name, "model": model}
-    content["feet"] = [robot.model.body(leg.body).name for leg in robot.legs]
-    for key in _PER_JOINT:
-        values = (round(float(value), 6) + 0.0 for value in getattr(robot, key))
-        content[key] = dict(zip(robot.joint_names, values, strict=True))
     with replacing(file) as temporary:
-        temporary.write_text(yaml.safe_dump(content, sort_keys=False, allow_unicode=True), encoding="utf-8")
+        temporary.write_text(robot_yaml(robot, model), encoding="utf-8")
 
 
 def save_robot(robot: Robot, folder: Path) -> Path:
@@ -208,5 +218,5 @@ def save_robot(robot: Robot, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / "model.mjz") as temporary:
         robot.spec.encode(str(temporary))
-    write_robot_yaml(robot, folder / "robot.yaml", "model.mjz")
+    write_robot_yaml(replace(robot, axes=UPRIGHT), folder / "robot.yaml", "model.mjz")
     return folder / "robot.yaml"

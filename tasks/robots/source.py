@@ -1,12 +1,16 @@
-"""From a robot's name or file to a bare MuJoCo spec: one floating tree, named parts, no floor and no actuators."""
+"""From a robot's name or file to a MuJoCo spec that compiles."""
 
 import os
+import re
+import tempfile
+import warnings
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import mujoco
-import numpy as np
 
 from ..errors import InputError, unknown
 from ..files import existing_file, read_text
@@ -14,15 +18,25 @@ from .urdf import urdf_spec
 
 BUILT_IN = {file.stem: file for file in sorted((Path(__file__).parent / "models").glob("*.xml"))}
 MAX_BYTES = 256 * 2**20
-MAX_JOINTS = 100
 MAX_BODIES = 500
+_TOKEN_MASS = 1e-6  # kg
+_INCLUDE = re.compile(r"""<include\s+file\s*=\s*(["'])(.*?)\1""")
+
+
+def is_path(robot: str) -> bool:
+    """Whether this is written as a file's path rather than as a robot's name."""
+    return bool(Path(robot).suffix or os.path.dirname(robot))
+
+
+def names_a_file(robot: str) -> bool:
+    return robot not in BUILT_IN and (is_path(robot) or os.path.isfile(robot))
 
 
 def find_model_file(robot: str) -> Path:
     """The file behind a built-in name, a Menagerie name or a path."""
     if robot in BUILT_IN:
         return BUILT_IN[robot]
-    if Path(robot).suffix or len(Path(robot).parts) > 1 or os.path.isfile(robot):
+    if names_a_file(robot):
         return existing_file(robot, "robot file", MAX_BYTES)
     import mujoco_menagerie
 
@@ -37,6 +51,24 @@ def find_model_file(robot: str) -> Path:
         ) from None
 
 
+@contextmanager
+def noting_warnings(notes: list[str]) -> Iterator[None]:
+    """MuJoCo's warnings become notes. It would print them, and append them to a file in the current folder."""
+    before, config = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(record=True) as compiling:
+        warnings.simplefilter("always")
+        log = Path(folder) / "log.txt"
+        config.logto_console, config.logto_file, config.logfile = False, True, str(log)
+        config.set()
+        try:
+            yield
+        finally:
+            before.set()
+        found = [str(warning.message) for warning in compiling if warning.category is UserWarning]
+        found += re.findall(r"WARNING\W*(.*)", log.read_text(errors="replace") if log.exists() else "")
+        notes += [f"MuJoCo warns: {warning}" for warning in list(dict.fromkeys(found))[:5]]
+
+
 def read_spec(file: Path, notes: list[str]) -> Any:
     """The compiled-once MjSpec of an MJCF, MJZ or URDF file."""
     try:
@@ -47,6 +79,7 @@ def read_spec(file: Path, notes: list[str]) -> Any:
             spec = mujoco.MjSpec.from_file(str(file))
         else:
             text = read_text(file)
+            text = re.sub(r"<!--.*?(-->|\Z)", lambda comment: "\n" * comment[0].count("\n"), text, flags=re.DOTALL)
             if "<mujoco" in text and "<robot" not in text.split("<mujoco", 1)[0]:
                 spec = _mjcf_spec(file, text)
             elif "<robot" in text:
@@ -55,7 +88,7 @@ def read_spec(file: Path, notes: list[str]) -> Any:
                 raise InputError(f"{file} is neither MJCF nor URDF: it has no <mujoco> or <robot> element.")
         if len(spec.bodies) > MAX_BODIES:
             raise InputError(f"{file} has {len(spec.bodies)} bodies; the limit is {MAX_BODIES}.")
-        spec.compile()
+        _compile(spec, notes)
     except InputError:
         raise
     except (ValueError, zipfile.BadZipFile, mujoco.FatalError) as error:
@@ -64,65 +97,39 @@ def read_spec(file: Path, notes: list[str]) -> Any:
 
 
 def _mjcf_spec(file: Path, text: str) -> Any:
-    if file.suffix == ".xml" and b"\0" not in file.read_bytes()[:4]:
-        return mujoco.MjSpec.from_file(str(file))  # resolves <include> beside the file
-    spec = mujoco.MjSpec.from_string(text)
+    included: dict[str, Path] = {}
+    waiting = [(file, text)]
+    while waiting:
+        parent, content = waiting.pop()
+        for _, name in _INCLUDE.findall(content):
+            found = [path for path in (file.parent / name, parent.parent / name) if os.path.isfile(path)]
+            if found and name not in included:  # MuJoCo reports the missing ones
+                included[name] = existing_file(found[0], "included file", MAX_BYTES)
+                waiting.append((found[0], read_text(found[0])))
+    if file.suffix == ".xml" and all(map(_is_utf8, [file, *included.values()])):
+        return mujoco.MjSpec.from_file(str(file.absolute()))
+    spec = mujoco.MjSpec.from_string(text, include={name: read_text(path).encode() for name, path in included.items()})
     spec.modelfiledir = f"{file.parent.resolve()}{os.sep}"
     return spec
 
 
-def isolate(spec: Any, name: str, notes: list[str]) -> None:
-    """Keep the largest tree of bodies, floating, with every part named. Keyframes and actuators still stand."""
-    roots = list(spec.worldbody.bodies)
-    if not roots:
-        raise InputError(f"{name} is no legged robot: it has no bodies.")
-    root = max(roots, key=lambda body: len(body.find_all("joint")))
-    if not any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in root.joints):
-        if root.joints:
-            raise InputError(f"{name} is no legged robot: its base '{root.name}' is tied to the world by a joint.")
-        for key in spec.keys:
-            key.qpos, key.qvel = ([*root.pos, 1, 0, 0, 0, *key.qpos] if len(key.qpos) else []), []
-        root.add_freejoint()
-        notes.append("The base was fixed to the world; it now floats.")
-    for other in roots:
-        if other is not root:
-            spec.delete(other)
-    for part in [*spec.worldbody.geoms, *spec.worldbody.lights, *spec.sensors, *spec.pairs]:
-        spec.delete(part)
-    for kind, parts in (("body", spec.bodies), ("joint", spec.joints), ("geom", spec.geoms)):
-        taken = {part.name for part in parts}
-        for index, part in enumerate(parts):
-            if not part.name:
-                part.name = f"{kind}_{index}" if f"{kind}_{index}" not in taken else f"unnamed_{kind}_{index}"
+def _is_utf8(file: Path) -> bool:
+    data = file.read_bytes()
+    return b"\0" not in data and data.decode(errors="ignore").encode() == data
 
 
-def check_joints(model: Any, name: str) -> None:
-    """Refuse the mechanisms that one PD motor per joint cannot drive."""
-    if model.njnt - 1 > MAX_JOINTS:
-        raise InputError(f"{name} has {model.njnt - 1} joints; the limit is {MAX_JOINTS}.")
-    for joint in range(1, model.njnt):
-        if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_BALL.value:
-            raise InputError(
-                f"{name}: joint '{model.joint(joint).name}' is a ball joint; training drives hinges and slides only."
-            )
-    if model.neq:
-        raise InputError(f"{name} has equality constraints (closed loops or coupled joints); training needs a tree.")
-
-
-def stated_torque_limits(model: Any) -> np.ndarray:
-    """(J,) the tightest limit that the file states for each joint, on the joint or its actuators; inf for none."""
-    limits = np.where(model.jnt_actfrclimited, np.abs(model.jnt_actfrcrange).min(axis=1), np.inf)
-    for actuator in range(model.nactuator):
-        if model.actuator_trntype[actuator] != mujoco.mjtTrn.mjTRN_JOINT.value:
-            continue
-        force, control = np.inf, model.actuator_ctrladr[actuator]
-        if model.actuator_forcelimited[actuator]:
-            force = np.abs(model.actuator_forcerange[actuator]).min()
-        if (
-            model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_NONE.value
-            and model.actuator_ctrllimited[control]
-        ):
-            force = min(force, np.abs(model.actuator_ctrlrange[control] * model.actuator_gainprm[actuator, 0]).min())
-        joint, gear = model.actuator_trnid[actuator, 0], abs(model.actuator_gear[model.actuator_outadr[actuator], 0])
-        limits[joint] = min(limits[joint], force * gear)
-    return np.where(limits > 0, limits, np.inf)[1:]
+def _compile(spec: Any, notes: list[str]) -> None:
+    """Compile, mending two things that exporters write and MuJoCo refuses."""
+    try:
+        spec.compile()
+    except ValueError as error:
+        shell = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
+        if "mass and inertia of moving bodies" in str(error) and spec.compiler.boundmass < _TOKEN_MASS:
+            spec.compiler.boundmass, spec.compiler.boundinertia = _TOKEN_MASS, 1e-9
+            notes.append("A moving link has no mass, which MuJoCo refuses; every link now weighs at least 1 mg.")
+        elif "volume is too small" in str(error) and (solid := [m for m in spec.meshes if m.inertia != shell]):
+            for mesh in [mesh for mesh in solid if f"'{mesh.name}'" in str(error)] or solid:
+                mesh.inertia = shell
+        else:
+            raise
+        _compile(spec, notes)

@@ -5,7 +5,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from .anatomy import Leg, colliding_geoms, find_mirror, joint_ranges, lowest_point, posed
+from .anatomy import Leg, colliding_geoms, find_mirror, joint_ranges, lowest_point, posed, search_ranges
 
 # Share of the legs' full depth: the height to aim for, and the range in which a keyframe leaves room to step.
 _CROUCH = {2: (0.94, 0.8, 0.97), 4: (0.72, 0.55, 0.88)}
@@ -40,22 +40,33 @@ def stands(model: Any, legs: list[Leg], angles: np.ndarray) -> bool:
     )
 
 
-def standing_pose(model: Any, legs: list[Leg], notes: list[str]) -> np.ndarray:
-    """(J,) joint angles to stand in."""
-    for key in range(model.nkey):
-        if stands(model, legs, model.key_qpos[key, 7:]):
-            notes.append(f"The standing pose is the keyframe '{model.key(key).name or key}'.")
-            return model.key_qpos[key, 7:].copy()
-    reason = "No keyframe stands on bent legs" if model.nkey else "The file has no keyframe"
+def standing_pose(model: Any, legs: list[Leg], keyframes: dict[str, np.ndarray], notes: list[str]) -> np.ndarray:
+    """(J,) joint angles to stand in. `keyframes` are the file's, (J,) each."""
+    for name, angles in keyframes.items():
+        if stands(model, legs, angles):
+            notes.append(f"The standing pose is the keyframe '{name}'.")
+            return angles
+    reason = "No keyframe stands on bent legs" if keyframes else "The file has no keyframe"
     notes.append(f"{reason}; the standing pose was solved for.")
     low, high = joint_ranges(model).T
-    angles = np.clip(model.key_qpos[0, 7:] if model.nkey else model.qpos0[7:], low, high)
+    angles = np.clip(next(iter(keyframes.values()), model.qpos0[7:]), low, high)
     for leg in legs:
         angles[list(leg.joints)] = model.qpos0[7:][list(leg.joints)]
-    mirror = find_mirror(model, model.qpos0[7:], 0.03 * legs[0].length)
     rest = posed(model, model.qpos0[7:])
     floor = max(rest.xanchor[leg.joints[0] + 1, 2] - _CROUCH[len(legs)][0] * leg.length for leg in legs)
-    for index, leg in enumerate(legs):
+    angles = _bend_legs(model, legs, angles, np.full(len(legs), floor))
+    data = posed(model, angles)
+    soles = np.array([sole_height(model, data, leg) for leg in legs])
+    if np.ptp(soles) > 0.005 * legs[0].length:  # feet of unequal size, or legs that fell short
+        tips = np.array([_tip_position(data, leg)[2] for leg in legs])
+        angles = _bend_legs(model, legs, angles, tips + soles.max() - soles)
+    return angles
+
+
+def _bend_legs(model: Any, legs: list[Leg], angles: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """`angles` with each leg's tip at its height in `floors`; a right leg copies the left if the robot is symmetric."""
+    angles, mirror = angles.copy(), find_mirror(model, model.qpos0[7:], 0.03 * legs[0].length)
+    for index, (leg, floor) in enumerate(zip(legs, floors, strict=True)):
         joints = list(leg.joints)
         if mirror is not None and index % 2:
             partner, sign = mirror
@@ -79,11 +90,12 @@ def _bend_leg(model: Any, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: 
         target[0] = _tip_position(rest, leg)[0]
     else:
         target[0] += rest.subtree_com[1, 0] - hips[:, 0].mean()
+    has_sole = biped and np.allclose(leg.tip, model.jnt_pos[model.body_jntadr[leg.body]])  # else a point foot
 
     def residual(values: np.ndarray) -> np.ndarray:
         angles[joints] = values
         posed(model, angles, data)
-        tilt = biped * (data.xmat[leg.body] - level)
+        tilt = has_sole * (data.xmat[leg.body] - level)
         return np.r_[(_tip_position(data, leg) - target) / leg.length, tilt, 0.003 * (values - neutral)]
 
     def badness(values: np.ndarray) -> float:
@@ -93,7 +105,7 @@ def _bend_leg(model: Any, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: 
         wanted = 1.0 if biped else -np.sign(hip[0] - hips[:, 0].mean())
         return float(miss + 0.01 * (bulge[np.abs(bulge).argmax()] * wanted < 0))
 
-    low, high = np.clip(joint_ranges(model)[joints], -np.pi, np.pi).T
+    low, high = search_ranges(model)[joints].T
     low, high = low + 0.02 * (high - low), high - 0.02 * (high - low) + 1e-9
     starts = np.clip(neutral + np.random.default_rng(0).uniform(-1.2, 1.2, (12, len(joints))), low, high)
     return min((least_squares(residual, start, bounds=(low, high), max_nfev=60).x for start in starts), key=badness)
