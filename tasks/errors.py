@@ -19,6 +19,7 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:
     names, name = sorted(valid), str(name)[:200]
     if not names:
         return InputError(f"unknown {what} {shown(name)}: there are none to choose from.")
-    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.0)[0]
+    folded = {valid_name.casefold(): valid_name for valid_name in names}
+    nearest = folded[difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.0)[0]]
     choices = f" Valid: {', '.join(names)}." if len(names) <= 12 else ""
     return InputError(f"unknown {what} {shown(name)}; did you mean '{nearest}'?{choices}")

@@ -113,7 +113,9 @@ def dump_yaml(content: Any) -> str:
 def read_yaml(path: str | Path, what: str) -> dict[str, Any]:
     """The mapping in a YAML file; an empty file is an empty mapping."""
     file = existing_file(path, what, MAX_BYTES)
-    content = parse_yaml(read_text(file), str(file))
+    # Text that was copied from a web page has no-break spaces where YAML needs plain ones.
+    text = re.sub(r"(?m)(?:^|(?<=:))[ \xa0]+", lambda blanks: " " * len(blanks[0]), read_text(file))
+    content = parse_yaml(text, str(file))
     if content is not None and not isinstance(content, dict):
         raise InputError(f"{what} {file} must hold `key: value` lines, with a space after each colon.")
     return content or {}

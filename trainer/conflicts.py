@@ -20,9 +20,13 @@ def check_together(config: Config, changed: Iterable[str] = ()) -> None:
     if config.task.clock and config.amp.clips and config.amp.weight:
         raise InputError("'task.clock' cannot keep time with the files in amp.clips; leave it out.")
     for key in changed:
-        for pattern, reason in _idle(config):
-            if re.fullmatch(pattern, key):
-                raise InputError(f"'{key}' has no effect {reason}; leave it out.")
+        if reason := why_idle(config, key):
+            raise InputError(f"'{key}' has no effect {reason}; leave it out.")
+
+
+def why_idle(config: Config, key: str) -> str | None:
+    """Why `config` does not read the dotted `key`; None if it does."""
+    return next((reason for pattern, reason in _idle(config) if re.fullmatch(pattern, key)), None)
 
 
 def _idle(config: Config) -> Iterator[tuple[str, str]]:

@@ -22,7 +22,7 @@ from ..tasks.files import existing_file
 from ..tasks.schema import all_keys, build
 from ..tasks.yaml_reader import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
 from .config import Config
-from .conflicts import check_together
+from .conflicts import check_together, why_idle
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 Settings = dict[str, Any]  # nested plain values
@@ -95,6 +95,9 @@ def read_settings(file: str | None, words: Sequence[str] = (), trust: bool = Fal
         require_trust(build(Config, stated).modules, trust, f"config file {path}")
         _anchor_paths(stated, path.parent)
     build(Config, overrides := parse_overrides(words))
+    if file in shipped("tasks"):  # what the words switch off in one of our files is no mistake of the user's
+        config = build(Config, merge(stated, overrides))
+        stated = nest((key, value) for key, value in flatten(stated) if not why_idle(config, key))
     return merge(stated, overrides)
 
 

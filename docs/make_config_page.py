@@ -1,0 +1,98 @@
+"""Write config.md, beside this file, from the config's dataclasses. `make docs` runs it."""
+
+import math
+import types
+from pathlib import Path
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from gaitscope.tasks import yaml_reader
+from gaitscope.tasks.schema import all_keys
+from gaitscope.trainer.config import Config
+from gaitscope.trainer.settings import ON_RESUME, as_settings, flatten, resolve, shipped
+
+INTRO = f"""\
+# Settings
+
+<!-- Written by `make docs` from the dataclasses in trainer/config.py and tasks/config.py. Edit those. -->
+
+```sh
+gaitscope train my.yaml seed=1 ppo.epochs=5 'task.commands.forward=[-1,2]'
+```
+
+```yaml
+policy: simba
+ppo:
+  learning_rate: 3e-4
+task.rewards.foot_slip: -0.1   # dotted keys work in files too
+```
+
+Later layers win: the defaults below, those of the robot's kind, the `policy` preset, the file, the command line.
+A run's `config.yaml` holds the result.
+
+- Numbers may be written `1e-3` or `4_096`, and truth as `true`, `yes` or `on` in any case. One value stands for a
+  list of one. Files may be UTF-8, UTF-16 or Windows-1252, with any line ends.
+- A relative path in a file means the one beside that file if that exists, and else counts from the current folder.
+  `~` is expanded; `${{...}}` is not.
+- Refused with status 2 and a message that names the key: an unknown or repeated key, NaN, a value out of range, and
+  a change that would have no effect, such as `amp.batch` with `amp.weight=0`.
+- A file that names `modules` needs `--trust`, since they run as Python.
+- A YAML file may have {yaml_reader.MAX_BYTES // 2**20} MiB, {yaml_reader.MAX_DEPTH} levels and \
+{yaml_reader.MAX_NODES:,} values, with aliases expanded.
+
+Keys marked * may change when a run is [resumed](runs.md#resuming).
+"""
+
+
+def hint_of(key: str) -> Any:
+    hint = Config
+    for name in key.split("."):
+        hint = get_type_hints(hint)[name]
+    return hint
+
+
+def allowed(hint: Any, low: float, high: float) -> str:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, types.UnionType):
+        return f"{allowed(arguments[0], low, high)}, or null"
+    if origin is Literal:
+        return ", ".join(f"`{word}`" for word in arguments)
+    if origin in (list, tuple, dict):
+        kind = {list: "list", tuple: "[low, high]", dict: "by name"}[origin]
+        return f"{kind}: {allowed(arguments[-1], low, high)}"
+    if hint not in (int, float):
+        return {bool: "true, false", str: "text"}.get(hint, "anything")
+    if math.isinf(low):
+        return "a number"
+    return f"{low:,.10g} or more" if math.isinf(high) else f"{low:,.10g} to {high:,.10g}"
+
+
+def written(value: Any) -> str:
+    return f"`{yaml_reader.dump_yaml([value]).strip()[1:-1]}`"
+
+
+def page() -> str:
+    lines, group = [INTRO.rstrip()], None
+    default = resolve({}, "quadruped")
+    for key, field in sorted(all_keys(Config).items(), key=lambda item: item[0].split(".")[:-1]):
+        if group != (group := key.rpartition(".")[0]):
+            lines += ["", f"## {group or 'The run'}", "", "| key | default | values | meaning |", "|" + " --- |" * 4]
+        value = as_settings(default)
+        for name in key.split("."):
+            value = value[name]
+        mark = " *" if ON_RESUME.fullmatch(key) or ON_RESUME.fullmatch(f"{key}.") else ""
+        doc, low, high = (field.metadata[name] for name in ("doc", "low", "high"))
+        lines.append(f"| `{key}`{mark} | {written(value)} | {allowed(hint_of(key), low, high)} | {doc} |")
+
+    base = dict(flatten(as_settings(default)))
+    presets = {"a biped": resolve({}, "biped")}
+    presets |= {f"`policy={name}`": resolve({"policy": name}, "quadruped") for name in shipped("policies")}
+    lines += ["", "## Other defaults", "", "| for | defaults |", "| --- | --- |"]
+    for name, config in presets.items():
+        pairs = (pair for pair in flatten(as_settings(config)) if pair[0] != "policy" and base.get(pair[0]) != pair[1])
+        if changes := ", ".join(f"`{key}` {written(value)}" for key, value in pairs):
+            lines.append(f"| {name} | {changes} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("config.md").write_text(page(), encoding="utf-8")

@@ -1,0 +1,87 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+# A run of a fraction of a second. Later words win.
+TINY = {
+    "iterations": 2,
+    "num_envs": 8,
+    "threads": 1,
+    "evaluate": "false",
+    "ppo.steps": 8,
+    "ppo.epochs": 2,
+    "ppo.minibatches": 2,
+    "amp.warm_start": 0,
+    "diagnostics.pictures_every": 0,
+}
+
+
+@pytest.fixture(scope="session")
+def tiny_words():
+    """The `key=value` words of a tiny run, with the given ones on top."""
+
+    def words(*given):
+        settings = TINY | dict(str(word).split("=", 1) for word in given)
+        return [f"{key}={value}" for key, value in settings.items()]
+
+    return words
+
+
+@pytest.fixture(scope="session")
+def train_tiny(tiny_words):
+    """`gaitscope train` of a tiny run into a folder, in this process. Returns the exit status."""
+    from gaitscope.trainer.cli import main
+
+    return lambda folder, *given: main(["train", *tiny_words(f"run_dir={folder}", *given)])
+
+
+@pytest.fixture(scope="session")
+def differences():
+    """The paths at which two nests of tensors and plain values differ in any bit."""
+    import torch
+
+    def compare(a, b, path=""):
+        if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():
+            return [found for key in a for found in compare(a[key], b[key], f"{path}/{key}")]
+        if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
+            return compare(dict(enumerate(a)), dict(enumerate(b)), path)
+        if isinstance(a, torch.Tensor):
+            return [] if a.shape == b.shape and a.numpy().tobytes() == b.numpy().tobytes() else [path]
+        return [] if repr(a) == repr(b) else [path]
+
+    return compare
+
+
+@pytest.fixture(scope="session")
+def run_outcome():
+    """All of a run that must not depend on interruptions. TensorBoard's own reader gives the log, doubles included."""
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+    from gaitscope.trainer.run import Run
+
+    def outcome(folder):
+        run, log = Run.open(folder), {}
+        for file in sorted(run.folder.glob("*tfevents*")):
+            for event in LegacyEventFileLoader(str(file)).Load():
+                for value in event.summary.value:
+                    if not value.tag.startswith("time/"):
+                        log.setdefault(value.tag, []).append((event.step, value.simple_value))
+        checkpoint, summary = run.checkpoint(), run.summary()
+        state = {key: checkpoint[key] for key in ("learner", "ranks", "watch")}
+        return state | {"log": log, "summary": {key: summary[key] for key in summary.keys() - {"seconds", "time"}}}
+
+    return outcome
+
+
+@pytest.fixture(scope="session")
+def run_python():
+    """Run Python with these arguments in a new process, and return the finished process."""
+
+    def run(*arguments, **options):
+        environment = os.environ | {"OMP_NUM_THREADS": "1"}
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600, **options)
+
+    return run

@@ -1,0 +1,53 @@
+"""Which of our folders may import which, as docs/architecture.md states it."""
+
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+MAY_IMPORT = {
+    "sim": set(),
+    "dynamics": set(),
+    "policies": set(),
+    "diagnostics": set(),
+    "tasks": {"sim", "dynamics"},
+    "trainer": {"sim", "dynamics", "policies", "diagnostics", "tasks"},
+}
+
+
+def folders_imported(source, package):
+    """By any import statement, also inside a function, or by `import_module` of a plain string."""
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names += [f"{module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            names += [resolve_name(arg.value, package) for arg in node.args[:1] if isinstance(arg, ast.Constant)]
+    return {name.split(".")[1] for name in names if name.startswith("gaitscope.")}
+
+
+@pytest.mark.parametrize("folder", MAY_IMPORT)
+def test_a_folder_imports_only_what_it_may(folder):
+    files = list((ROOT / folder).rglob("*.py"))
+    assert files
+    for file in files:
+        package = ".".join(["gaitscope", *file.parent.relative_to(ROOT).parts])
+        assert folders_imported(file.read_bytes(), package) <= {folder, *MAY_IMPORT[folder]}, file
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from ..tasks.env import X",
+        "def f(): from .. import tasks",
+        "import gaitscope.tasks.env",
+        "importlib.import_module('gaitscope.tasks')",
+    ],
+)
+def test_every_way_to_import_is_seen(line):
+    assert folders_imported(line, "gaitscope.sim") == {"tasks"}

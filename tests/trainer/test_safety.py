@@ -1,0 +1,206 @@
+"""What can go wrong in a long run costs no more than the time since its last checkpoint."""
+
+import errno
+import json
+import os
+import random
+import shlex
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from gaitscope.tasks.errors import InputError
+from gaitscope.tasks.files import replacing
+from gaitscope.tasks.fleet import Fleet
+from gaitscope.tasks.rewards import REWARDS
+from gaitscope.trainer.checkpoints import read_checkpoint, survivors, write_checkpoint
+from gaitscope.trainer.cli import main
+from gaitscope.trainer.events import read_scalars
+from gaitscope.trainer.learner import Learner
+from gaitscope.trainer.run import Run
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory, train_tiny):
+    folder = tmp_path_factory.mktemp("original")
+    assert train_tiny(folder) == 0
+    return folder
+
+
+@pytest.fixture
+def run(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "run")
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def refusal(capsys, folder, *words):
+    """The message of a command that must be refused and leave the folder as it is."""
+    before = contents(folder)
+    capsys.readouterr()
+    assert main([str(word) for word in words]) == 2
+    assert contents(folder) == before
+    return capsys.readouterr().err
+
+
+def test_nothing_is_overwritten(run, capsys):
+    assert "--resume" in refusal(capsys, run, "train", f"run_dir={run}")
+    assert "not empty" in refusal(capsys, run, "train", f"run_dir={run / 'robot'}")
+    assert "is a file" in refusal(capsys, run, "train", f"run_dir={run / 'run.json' / 'a'}")
+    assert "'num_envs' cannot change" in refusal(capsys, run, "train", "--resume", run, "num_envs=4")
+    assert "is the total" in refusal(capsys, run, "train", "--resume", run, "iterations=1")
+    assert "task.rewards.upright" in refusal(capsys, run, "train", "--resume", run, "task.rewards.uprite=1")
+
+
+def test_a_run_whose_checkpoints_are_lost_keeps_its_log(run, capsys):
+    for file in (run / "checkpoints").iterdir():
+        file.write_bytes(b"")
+    assert "no checkpoint" in refusal(capsys, run, "train", "--resume", run, "iterations=3")
+    shutil.rmtree(run / "checkpoints")
+    assert "lost its checkpoints" in refusal(capsys, run, "train", "--resume", run, "iterations=3")
+
+
+def test_a_config_that_was_edited_to_another_network_is_refused(run, capsys):
+    config = Run.open(run)
+    config.config.network.hidden = [7]
+    config.write_config()
+    assert "does not fit" in refusal(capsys, run, "train", "--resume", run, "iterations=3")
+    assert "does not fit" in refusal(capsys, run, "eval", run)
+
+
+def test_newer_formats_are_refused_by_name(run, capsys):
+    newest = Run.open(run).checkpoints()[2]
+    torch.save(torch.load(newest, weights_only=True) | {"format_version": 99}, newest)
+    assert f"checkpoint {newest} has format version 99" in refusal(capsys, run, "train", "--resume", run)
+    facts = json.loads((run / "run.json").read_text())
+    assert facts["seed"] == 0 and facts["versions"]["torch"] == torch.__version__
+    (run / "run.json").write_text(json.dumps(facts | {"format_version": 98}))
+    assert f"run {run} has format version 98" in refusal(capsys, run, "eval", run)
+
+
+def test_a_checkpoint_runs_no_code(run, tmp_path, capsys):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"format_version": 1, "learner": Payload()}, file := tmp_path / "foreign.pt")
+    assert "more than tensors" in refusal(capsys, run, "eval", run, "--checkpoint", file)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_any_damage_to_a_checkpoint_is_seen_or_harmless(tmp_path, differences):
+    write_checkpoint(file := tmp_path / "a.pt", {"learner": {"w": torch.arange(50.0), "b": torch.ones(3), "n": 3}})
+    data, whole, rng, seen = file.read_bytes(), read_checkpoint(file), random.Random(0), 0
+    for at in range(0, len(data), 2):
+        changed = data[:at] + bytes([data[at] ^ rng.randrange(1, 256)]) + data[at + 1 :]
+        file.write_bytes(changed if at % 50 else data[:at])
+        try:
+            assert not differences(whole, read_checkpoint(file)), at
+        except InputError:
+            seen += 1
+    assert seen > 200
+
+
+def test_a_live_run_is_locked(run, monkeypatch, capsys):
+    update, messages = Learner.update, []
+
+    def meanwhile(learner):
+        messages.append(refusal(capsys, run, "train", "--resume", run, "iterations=9"))
+        return update(learner)
+
+    monkeypatch.setattr(Learner, "update", meanwhile)
+    assert main(["train", "--resume", str(run), "iterations=3"]) == 0
+    assert "another process is training" in messages[0]
+
+
+@pytest.mark.parametrize("room", [100, 100_000], ids=["log", "checkpoint"])
+def test_a_full_disk_leaves_the_last_checkpoint_whole(room, run, monkeypatch, capsys):
+    resource = pytest.importorskip("resource")
+    limits, update, before = resource.getrlimit(resource.RLIMIT_FSIZE), Learner.update, contents(run / "checkpoints")
+
+    def filling(learner):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        return update(learner)
+
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(Learner, "update", filling)
+            status = main(["train", "--resume", str(run), "iterations=3"])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    message = capsys.readouterr().err
+    assert status == 1 and os.strerror(errno.EFBIG) in message and "iteration_000002.pt is whole" in message
+    assert contents(run / "checkpoints") == before
+    assert main(["train", "--resume", str(run)]) == 0
+    assert list(read_scalars(run)["train/reward"]) == [1, 2, 3]
+
+
+def test_a_closed_pipe_does_not_stop_training(run, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    pipe = open(writing, "w")  # noqa: SIM115
+    monkeypatch.setattr(sys, "stdout", pipe)
+    assert main(["train", "--resume", str(run), "iterations=3"]) == 0
+    assert Run.open(run).summary()["iteration"] == 3
+    with pytest.raises(OSError):
+        pipe.close()
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes here")
+def test_only_regular_files_are_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(InputError, match="not a regular file"), replacing(pipe):
+        pass
+    assert pipe.is_fifo()
+
+
+def test_pruning_keeps_the_best_the_newest_and_an_even_spread(tmp_path, train_tiny):
+    kept = {}
+    for iteration in range(1000):
+        kept[iteration] = -abs(iteration - 333)
+        kept = {i: kept[i] for i in survivors(kept, 10)}
+    assert len(kept) == 10 and {0, 333, 998, 999} <= kept.keys() and np.diff(list(kept)).max() < 300
+
+    assert train_tiny(tmp_path, "iterations=7", "checkpoint_every=1", "keep_checkpoints=3") == 0
+    run, rewards = Run.open(tmp_path), read_scalars(tmp_path)["train/reward"]
+    best = max(rewards, key=rewards.get)
+    assert len(run.checkpoints()) == 3 and {best, 6, 7} <= run.checkpoints().keys()
+    assert run.checkpoint("best")["learner"]["iteration"] == best
+
+
+def test_a_non_finite_loss_stops_the_run_with_a_dump_that_replays(run, monkeypatch, capsys):
+    monkeypatch.setitem(REWARDS, "upright", lambda state: np.full(len(state.qpos), np.nan))
+    before = contents(run / "checkpoints")
+    assert main(["train", "--resume", str(run), "iterations=5"]) == 1
+    message = capsys.readouterr().err
+    assert "not finite in iteration 3" in message and contents(run / "checkpoints") == before
+    assert Run.open(run).summary()["status"] == "failed"
+    monkeypatch.undo()
+    assert main(shlex.split(message.split("`")[1])[1:]) == 0
+    report = capsys.readouterr().out
+    assert "rewards: 64 of 64 values are not finite" in report and "Reproduced" in report
+    assert main(["train", "--resume", str(run), "iterations=3"]) == 0
+
+
+def test_a_diverged_environment_reaches_neither_normaliser_nor_gradient(tmp_path, train_tiny, monkeypatch, differences):
+    """However a robot blows up, it is counted, and the same is learnt: so nothing of the blow-up was."""
+    step, learnt = Fleet.step, []
+    for index, (column, speed) in enumerate([(8, np.nan), (8, 1e30), (0, 1e6)]):
+        steps = iter(range(10**6))
+
+        def blowing_up(fleet, action, column=column, speed=speed, steps=steps):
+            if fleet.num_envs == 8 and next(steps) == 3:
+                fleet.pool.bind("qvel")[5, column] = speed
+            step(fleet, action)
+
+        monkeypatch.setattr(Fleet, "step", blowing_up)
+        assert train_tiny(folder := tmp_path / str(index)) == 0
+        assert read_scalars(folder)["train/diverged"] == {1: 1, 2: 0}, speed
+        learnt.append(Run.open(folder).checkpoint()["learner"])
+        assert not differences(learnt[0], learnt[-1]), speed
+    assert all(values.isfinite().all() for values in learnt[0]["critic_state_dict"].values())
