@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,22 +27,30 @@ import numpy as np
 import torch
 
 from gaitscope.sim import available_cores
+from gaitscope.tasks.fleet import Fleet
 from gaitscope.tasks.robots import load_robot
-from gaitscope.trainer.evaluation import MAX_RMSE, SECONDS, careful_fleet, held, judge, walk_commands, walk_test
-from gaitscope.trainer.rollout import roll_out
+from gaitscope.trainer.evaluation import ENVS, MAX_RMSE, SECONDS, careful_fleet, held, judge, walk_commands
+from gaitscope.trainer.rollout import Policy, roll_out
 from gaitscope.trainer.run import Run
 from gaitscope.trainer.settings import resolve
 
-Judge = Callable[[Path, int], dict[str, Any]]  # checkpoint and evaluation seed -> the walk test's figures
+Judge = Callable[[Path, int, int, float], dict[str, Any]]  # checkpoint, seed, robots, seconds -> figures
 
 
-def judge_ours(file: Path, seed: int) -> dict[str, Any]:
+def judge_ours(file: Path, seed: int, envs: int, seconds: float) -> dict[str, Any]:
     run = Run.open(file.parents[1])
-    trajectory = walk_test(run.actor(run.checkpoint(str(file))).mean, run.config, run.robot, seed)
-    return judge(trajectory, run.robot.kind, run.robot.foot_names)
+    return walk_test(
+        run.actor(run.checkpoint(str(file))).mean, careful_fleet(run.config, run.robot, envs), seed, seconds
+    )
 
 
-def judge_baseline(file: Path, seed: int, envs: int = 64, seconds: float = SECONDS) -> dict[str, Any]:
+def walk_test(policy: Policy, fleet: Fleet, seed: int, seconds: float) -> dict[str, Any]:
+    robot = fleet.robot
+    commands = held(walk_commands(robot.kind, fleet.num_envs, seed), seconds, fleet.dt)
+    return judge(roll_out(policy, fleet, commands), robot.kind, robot.foot_names)
+
+
+def judge_baseline(file: Path, seed: int, envs: int, seconds: float) -> dict[str, Any]:
     """Under the same physics and commands as ours, with the baseline's own gains and observations."""
     gains = {"kp": baseline.KP, "kd": baseline.KD, "action_scale": baseline.ACTION_SCALE}
     robot = dataclasses.replace(load_robot("quadruped"), **{key: np.full(12, value) for key, value in gains.items()})
@@ -53,19 +62,24 @@ def judge_baseline(file: Path, seed: int, envs: int = 64, seconds: float = SECON
         state, phase = fleet.state, fleet.steps * fleet.dt * baseline.STRIDE_HZ
         return network(torch.from_numpy(baseline.observe(state.qpos, state.qvel, fleet.command, phase, state.action)))
 
-    commands = held(walk_commands(robot.kind, envs, seed), seconds, fleet.dt)
-    return judge(roll_out(policy, fleet, commands), robot.kind, robot.foot_names)
+    return walk_test(policy, fleet, seed, seconds)
 
 
-def baseline_passes(file: Path) -> dict[str, Any] | None:
-    """By velocity error alone, which can only favour it. A short test first spares the long one far from the mark."""
-    if judge_baseline(file, 0, envs=16, seconds=2.5)["velocity_rmse"] > 1.4 * MAX_RMSE["quadruped"]:
+def walks(result: dict[str, Any]) -> bool:
+    return result["walks"]
+
+
+def tracks(result: dict[str, Any]) -> bool:
+    """The baseline is timed by velocity error alone, which can only favour it."""
+    return result["velocity_rmse"] <= MAX_RMSE["quadruped"]
+
+
+def confirmed(judge: Judge, good: Callable[[dict[str, Any]], bool], file: Path) -> dict[str, Any] | None:
+    """The walk test's figures, if two seeds of it are `good`. A short test first spares it those far from the mark."""
+    glance = judge(file, 0, 16, 3.0)
+    if glance["velocity_rmse"] > 0.33 or (good is walks and max(glance["error_over_standing"].values()) > 0.65):
         return None
-    return confirmed(judge_baseline, file, lambda result: result["velocity_rmse"] <= MAX_RMSE["quadruped"])
-
-
-def confirmed(judge: Judge, file: Path, good: Callable[[dict[str, Any]], bool]) -> dict[str, Any] | None:
-    return result if good(result := judge(file, 0)) and good(judge(file, 1)) else None
+    return result if good(result := judge(file, 0, ENVS, SECONDS)) and good(judge(file, 1, ENVS, SECONDS)) else None
 
 
 def race(
@@ -130,10 +144,10 @@ def main() -> None:
             folder, env = Path(scratch) / "run", {"GAITSCOPE_CACHE": f"{scratch}/cache"} if args.cold else {}
             if args.who == "ours":
                 command = ["-m", "gaitscope.trainer", "train", *args.settings, f"seed={seed}", f"run_dir={folder}"]
-                pattern, passes = "checkpoints/iteration_*.pt", lambda f: confirmed(judge_ours, f, lambda r: r["walks"])
+                pattern, passes = "checkpoints/iteration_*.pt", partial(confirmed, judge_ours, walks)
             else:
                 command = [baseline.__file__, str(folder), "--seed", str(seed), "--threads", str(available_cores())]
-                pattern, passes = "model_*.pt", baseline_passes
+                pattern, passes = "model_*.pt", partial(confirmed, judge_baseline, tracks)
             times.append(race([sys.executable, *command], pattern, folder, passes, env))
     print(
         f"{args.who} {' '.join(args.settings)}: median {statistics.median(times):.1f} s, {min(times):.1f} to {max(times):.1f}"

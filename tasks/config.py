@@ -12,7 +12,9 @@ GaitName = Literal["trot", "pace", "walk"]
 @dataclass
 class PhysicsConfig:
     control_rate: float = option(50.0, "Policy steps per second, Hz.", 20, 500)
-    substeps: int = option(3, "Physics steps per policy step in training. Evaluation uses 2 ms or less.", 1, 100)
+    substeps: int | None = option(
+        None, "Physics steps per policy step in training. Null: as few as keep the robot's PD control stable.", 1, 100
+    )
     collisions: Literal["feet", "ground", "all"] = option(
         "feet", "What collides in training: the feet with the ground, every shape with the ground, or everything."
     )

@@ -40,8 +40,8 @@ class Fleet:
     ) -> None:
         physics = physics or config.physics
         self.robot, self.num_envs, self.ground = robot, num_envs, ground
-        self.dt, self.substeps = 1 / physics.control_rate, physics.substeps
-        self.model = build_scene(robot, physics, ground)
+        self.model, self.dt = build_scene(robot, physics, ground), 1 / physics.control_rate
+        self.substeps = round(self.dt / self.model.opt.timestep)
         self.pool = BatchEnvPool(self.model, num_envs, threads)
         self.control = self.pool.configure_control(
             robot.joint_names,

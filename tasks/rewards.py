@@ -52,7 +52,8 @@ def gait_contact(s: State) -> np.ndarray:
 @reward
 def gait_height(s: State) -> np.ndarray:
     """Mean squared distance of the feet from the clock's swing arc, in step heights up to one."""
-    return _squares(np.minimum(s.foot_height / s.robot.step_height - foot_lift(s.swing), 1)) / s.contact.shape[1]
+    step_height = s.robot.step_height * (s.gait.lift if s.gait else 1)
+    return _squares(np.minimum(s.foot_height / step_height - foot_lift(s.swing), 1)) / s.contact.shape[1]
 
 
 @reward

@@ -4,12 +4,15 @@ import math
 from typing import Any, Protocol
 
 import mujoco
+import numpy as np
 
 from .config import PhysicsConfig
 from .robots import Robot
+from .robots.gains import inverse_joint_inertia
 
 GROUND = "gaitscope_ground"
 CAREFUL_STEP = 0.002
+_LONGEST_STEP = 1 / 150  # beyond it, contacts of the default stiffness misbehave
 
 
 class Ground(Protocol):
@@ -21,6 +24,19 @@ class Ground(Protocol):
 def careful_physics(control_rate: float) -> PhysicsConfig:
     """The physics of evaluation: a step of 2 ms or less, the Newton solver, every collision geom on."""
     return PhysicsConfig(control_rate, math.ceil(1 / (control_rate * CAREFUL_STEP) - 1e-9), "all", "newton", 100)
+
+
+def stable_substeps(robot: Robot, control_rate: float) -> int:
+    """The fewest physics steps per control step under which explicit PD control of the standing robot is stable.
+
+    That needs the eigenvalues of M^-1 (2 h kd + h^2 kp) under 4; the margin is for randomised gains and other poses.
+    """
+    mobility = inverse_joint_inertia(robot.model, robot.pose)
+    for substeps in range(math.ceil(1 / (control_rate * _LONGEST_STEP) - 1e-9), 100):
+        step = 1 / (control_rate * substeps)
+        if np.abs(np.linalg.eigvals(mobility * (2 * step * robot.kd + step**2 * robot.kp))).max() < 2.8:
+            return substeps
+    return 100
 
 
 def build_scene(robot: Robot, physics: PhysicsConfig, ground: Ground | None = None, visuals: bool = False) -> Any:
@@ -37,7 +53,9 @@ def build_scene(robot: Robot, physics: PhysicsConfig, ground: Ground | None = No
             geom.contype, geom.conaffinity = int(physics.collisions == "ground" or geom.name in feet), 0
         for floor in floors:
             floor.contype = 0
-    spec.option.timestep = 1 / (physics.control_rate * physics.substeps)
+    spec.option.timestep = 1 / (
+        physics.control_rate * (physics.substeps or stable_substeps(robot, physics.control_rate))
+    )
     spec.option.iterations = physics.solver_iterations
     spec.option.solver = mujoco.mjtSolver.mjSOL_NEWTON
     if option.integrator == mujoco.mjtIntegrator.mjINT_RK4:

@@ -65,7 +65,9 @@ class Teacher:
         jacobian = foot_frames(robot, library.qpos)["jacobian"]
         by_wrench, by_shift = _torque_by_wrench(robot, jacobian, down), _torque_by_foot_shift(robot, jacobian, down)
         needed = kinematics.inverse_dynamics
-        self._torque = needed[:, 6:] + (by_wrench @ needed[:, :6, None])[..., 0]
+        speed = library.qvel[:, 6:]
+        losses = robot.model.dof_damping[6:] * speed + robot.model.dof_frictionloss[6:] * np.tanh(speed)
+        self._torque = needed[:, 6:] + losses + (by_wrench @ needed[:, :6, None])[..., 0]
 
         weight, beat = robot.mass * GRAVITY, np.sqrt(robot.height / GRAVITY)  # the units of force and time
         gains, wrench = _GAINS[robot.kind], np.zeros((6, 9))

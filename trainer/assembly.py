@@ -21,7 +21,7 @@ _SHAPE_KEYS = ("hidden", "width", "blocks", "layer_norm", "residual")
 def clock_gait(config: Config, robot: Robot) -> Gait | None:
     """The gait that the policy's clock keeps, if it has one."""
     on = not config.amp.clips if config.task.clock is None else config.task.clock
-    return find_gait(robot, config.amp.gaits[0]) if on else None
+    return find_gait(robot, config.amp.gaits[0], config.amp.lift) if on else None
 
 
 def reference_library(config: Config, robot: Robot, clips: list[Clip]) -> MotionLibrary | None:
@@ -33,7 +33,7 @@ def reference_library(config: Config, robot: Robot, clips: list[Clip]) -> Motion
         moving = dataclasses.replace(config.task.commands, standing=0.0)
         commands = draw_commands(moving, amp.generated, np.random.default_rng(0))
         commands[: round(config.task.commands.standing * amp.generated)] = 0
-        clips = [clip for gait in amp.gaits for clip in generate_clips(robot, gait, commands, rate)]
+        clips = [clip for gait in amp.gaits for clip in generate_clips(robot, gait, commands, rate, lift=amp.lift)]
     if amp.mirror and robot.mirror is not None:
         clips = [*clips, *(clip.mirrored(robot) for clip in clips)]
     return MotionLibrary(robot, clips, rate)

@@ -49,6 +49,7 @@ class AmpConfig:
     weight: float = option(0.4, "reward = (1 - weight) task + weight style. 0 turns all use of clips off.", 0, 1)
     clips: list[str] = option([], "Reference clip files, folders or patterns. None: the gait generator makes them.")
     gaits: list[GaitName] = option(["trot"], "Gaits to generate (a biped has `walk`). The clock keeps the first.")
+    lift: float = option(1.0, "Factor on how high the generated gaits, and the clock's reward, lift the feet.", 0.1, 5)
     generated: int = option(48, "Commands for which each gait is generated.", 1, 10_000)
     mirror: bool = option(True, "Also use the clips' mirror images, if the robot is symmetric.")
     warm_start: int = option(8, "Rounds of imitating a controller that follows the clips, before PPO.", 0, 200)

@@ -1,6 +1,6 @@
 """Periodic gaits: when each foot is down, and clips that walk them at a commanded velocity."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Gait:
     touchdown: tuple[float, ...]  # per foot, as a share of the stride
     duty: float  # share of the stride that a foot is down
     tempo: float = 1.0  # factor on the robot's stride frequency
+    lift: float = 1.0  # factor on the robot's step height
 
     def swing(self, phase: np.ndarray) -> np.ndarray:
         """(..., feet) progress of each foot's swing at `phase` (...) strides: 0 while it is down, then up to 1."""
@@ -36,10 +37,10 @@ _GAITS = {
 }
 
 
-def find_gait(robot: Robot, name: str) -> Gait:
+def find_gait(robot: Robot, name: str, lift: float = 1.0) -> Gait:
     if name not in _GAITS[robot.kind]:
         raise unknown(f"gait for a {robot.kind}:", name, _GAITS[robot.kind])
-    return _GAITS[robot.kind][name]
+    return replace(_GAITS[robot.kind][name], lift=lift)
 
 
 def _travel(commands: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -66,13 +67,18 @@ def _sway(robot: Robot, gait: Gait, phase: np.ndarray, frequency: float) -> np.n
 
 
 def generate_clips(
-    robot: Robot, gait_name: str, commands: np.ndarray, fps: float = 50.0, seconds: float | None = None
+    robot: Robot,
+    gait_name: str,
+    commands: np.ndarray,
+    fps: float = 50.0,
+    seconds: float | None = None,
+    lift: float = 1.0,
 ) -> list[Clip]:
     """One clip for each (forward, sideways, yaw) row of `commands`; by default just over a stride long.
 
     Feet that are down stay where they landed. A zero command stands still.
     """
-    gait = find_gait(robot, gait_name)
+    gait = find_gait(robot, gait_name, lift)
     frequency = robot.stride_frequency * gait.tempo
     time = np.arange(round(seconds * fps) + 1 if seconds else int(fps / frequency) + 4) / fps
     phase, moving = time * frequency, np.any(commands != 0, axis=1)
@@ -84,8 +90,8 @@ def generate_clips(
     holds = centres + rotate_planar(_footprint(robot), headings)
     blend = swing - np.sin(2 * np.pi * swing) / (2 * np.pi)
     planar = holds[:, 0] + (holds[:, 1] - holds[:, 0]) * blend[..., None]
-    lift = robot.stance[:, 2] + moving[:, None, None] * robot.step_height * foot_lift(swing)
-    feet = np.concatenate([planar, lift[..., None]], axis=-1)
+    height = robot.stance[:, 2] + moving[:, None, None] * lift * robot.step_height * foot_lift(swing)
+    feet = np.concatenate([planar, height[..., None]], axis=-1)
 
     centre, yaw = _travel(commands, time)
     lean = moving[:, None, None] * np.stack([np.zeros_like(phase), _sway(robot, gait, phase, frequency)], axis=-1)

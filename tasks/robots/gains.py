@@ -8,7 +8,15 @@ import numpy as np
 from .anatomy import Leg, posed
 
 GRAVITY = 9.81
-PHYSICS_STEP = 0.005  # the gains are stable under explicit PD control at this step, s
+PHYSICS_STEP = 0.005  # gains are capped so that explicit PD control needs no step much shorter than this, s
+
+
+def inverse_joint_inertia(model: Any, pose: np.ndarray) -> np.ndarray:
+    """(J, J) joint accelerations per torque, with the base floating."""
+    data, inverse = posed(model, pose), np.zeros((model.nv, model.nv))
+    mujoco.mj_forward(model, data)
+    mujoco.mj_solveM(model, data, inverse, np.eye(model.nv))
+    return inverse[6:, 6:]
 
 
 def infer_motors(model: Any, legs: list[Leg], pose: np.ndarray, stated_limits: np.ndarray) -> dict[str, np.ndarray]:
@@ -26,10 +34,7 @@ def infer_motors(model: Any, legs: list[Leg], pose: np.ndarray, stated_limits: n
     kp[~in_leg] *= np.clip(6 * carried[~in_leg], 0.05, 3.0)
     kp[model.jnt_type[1:] == mujoco.mjtJoint.mjJNT_SLIDE.value] /= (0.3 * length) ** 2
 
-    mujoco.mj_forward(model, data)
-    inverse_mass = np.zeros((model.nv, model.nv))
-    mujoco.mj_solveM(model, data, inverse_mass, np.eye(model.nv))
-    inertia = 1 / np.diag(inverse_mass)[6:]  # what a joint feels while all others are free
+    inertia = 1 / np.diag(inverse_joint_inertia(model, pose))  # what a joint feels while all others are free
     kp = np.minimum(kp, 0.5 * inertia / PHYSICS_STEP**2)
     kd = np.minimum((0.13 if len(legs) == 2 else 0.18) * np.sqrt(length / GRAVITY) * kp, 0.7 * inertia / PHYSICS_STEP)
     return {
