@@ -1,11 +1,14 @@
 """Pictures and films of poses, with or without a display."""
 
+import functools
+import importlib
+import itertools
 import os
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mujoco
 import numpy as np
@@ -13,27 +16,65 @@ import numpy as np
 from .errors import InputError
 from .files import replacing
 
+if TYPE_CHECKING:
+    from .robots import Robot
+
+VIDEOS = (".mp4", ".gif")
 _PROBE = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>'), 8, 8).close()"
+_GL_OFF = ("disable", "disabled", "off", "false", "0")
 
 
-def _headless_context(width: int, height: int) -> Any:
-    """A GL context where MuJoCo's default, a window, cannot work; None elsewhere.
+def backend_works(backend: str) -> bool:
+    """Whether MuJoCo can draw with `glfw` (a window), `egl`, `osmesa` or `cgl`.
 
     A backend that fails may abort the process, and PyOpenGL binds to the first one it is given, so each is tried
     in a process of its own.
     """
-    if sys.platform != "linux" or any(os.environ.get(name) for name in ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")):
-        return None
-    chosen = os.environ.get("PYOPENGL_PLATFORM")
-    for backend in [chosen] if chosen in ("egl", "osmesa") else ["egl", "osmesa"]:
-        environment = os.environ | {"MUJOCO_GL": backend, "PYOPENGL_PLATFORM": backend}
-        if (
-            chosen
-            or subprocess.run([sys.executable, "-c", _PROBE], env=environment, capture_output=True).returncode == 0
-        ):
-            os.environ["PYOPENGL_PLATFORM"] = backend
-            return __import__(f"mujoco.{backend}", fromlist=["GLContext"]).GLContext(width, height)
-    raise InputError("drawing without a display needs EGL or OSMesa; on Debian or Ubuntu: apt install libosmesa6.")
+    environment = {name: value for name, value in os.environ.items() if name != "PYOPENGL_PLATFORM"}
+    try:
+        probe = [sys.executable, "-P", "-c", _PROBE]
+        return subprocess.run(probe, env=environment | {"MUJOCO_GL": backend}, capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY"))
+
+
+@functools.cache
+def _first_working(backends: tuple[str, ...]) -> str | None:
+    return next(filter(backend_works, backends), None)
+
+
+def find_backend() -> str:
+    """The GL backend to draw with: the one in MUJOCO_GL, else the first that works."""
+    asked, bound = (os.environ.get(name, "").strip().lower() for name in ("MUJOCO_GL", "PYOPENGL_PLATFORM"))
+    if asked in _GL_OFF:
+        raise InputError(f"MUJOCO_GL={asked} turns drawing off; unset it.")
+    if asked in ("egl", "osmesa", "glfw", "cgl"):
+        backends = [asked]
+    elif sys.platform != "linux":
+        backends = ["cgl" if sys.platform == "darwin" else "glfw"]
+    else:
+        backends = [bound] if bound in ("egl", "osmesa") else [*["glfw"] * has_display(), "egl", "osmesa"]
+    if backend := _first_working(tuple(backends)):
+        return backend
+    raise InputError(
+        f"OpenGL does not start (tried {', '.join(backends)}). Drawing without a display needs EGL or OSMesa; "
+        "on Debian or Ubuntu: apt install libosmesa6, and leave MUJOCO_GL unset."
+    )
+
+
+def _context(width: int, height: int) -> Any:
+    if (backend := find_backend()) in ("egl", "osmesa"):
+        os.environ["PYOPENGL_PLATFORM"] = backend
+    return importlib.import_module(f"mujoco.{backend}").GLContext(width, height)
+
+
+def camera_distance(robot: "Robot") -> float:
+    """From where the whole robot fills most of a picture, m."""
+    return robot.height * (3.0 if robot.kind == "biped" else 4.0)
 
 
 def render_frames(
@@ -48,7 +89,7 @@ def render_frames(
 
     `model` comes from `build_scene(..., visuals=True)`. Rows of `ghost` are drawn see-through beside those of `qpos`.
     """
-    gl = _headless_context(*size) or mujoco.GLContext(*size)
+    gl = _context(*size)
     gl.make_current()
     context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
     try:
@@ -96,17 +137,23 @@ def write_picture(frames: Iterable[np.ndarray], file: Path, columns: int = 4) ->
 
 def write_video(frames: Iterable[np.ndarray], file: Path, fps: float) -> None:
     """Save frames as .mp4 or .gif."""
-    if file.suffix.lower() not in (".mp4", ".gif"):
+    if file.suffix.lower() not in VIDEOS:
         raise InputError(f"{file} is not a video's name; end it in .mp4 or .gif.")
     try:
         import imageio.v2 as imageio
+
+        if file.suffix.lower() == ".mp4":
+            importlib.import_module("imageio_ffmpeg")
     except ImportError:
         raise InputError("videos need the `video` extra: pip install 'imageio[ffmpeg]'.") from None
-    timing: Any = {"fps": fps} if file.suffix.lower() == ".mp4" else {"duration": 1000 / fps, "loop": 0}
+    timing: Any = (
+        {"fps": fps, "macro_block_size": 2} if file.suffix.lower() == ".mp4" else {"duration": 1000 / fps, "loop": 0}
+    )
+    first = next(rest := iter(frames))  # a failure to draw shows here, before there is a writer to close
     with replacing(file) as temporary:
         writer = imageio.get_writer(temporary, **timing)
         try:
-            for frame in frames:
+            for frame in itertools.chain([first], rest):
                 writer.append_data(frame)
         finally:
             writer.close()
