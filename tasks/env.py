@@ -18,6 +18,7 @@ from .robots import Robot
 from .terrain import Curriculum, Terrain
 
 _LOW_TRUNK = 0.5  # share of the standing height; with feet-only collisions nothing else stops a sinking trunk
+_WILD_SPEED = 1e3  # m/s or rad/s; MuJoCo objects only at 1e10, and far less would ruin a normaliser for good
 _STORED = ("_episode_end", "_command_end", "_push_at", "_features", "_critic_obs")
 
 
@@ -102,7 +103,7 @@ class VelocityEnv(VecEnv):
     def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, dict]:
         fleet, state = self.fleet, self.fleet.state
         fleet.step(actions.detach().cpu().numpy())
-        diverged = fleet.pool.diverged.copy()
+        diverged = fleet.pool.diverged | (np.abs(state.qvel).max(axis=1) > _WILD_SPEED)
         falls = self.fallen() & ~diverged
         crossed = self.curriculum.left_tile(state.qpos[:, :2]) if self.curriculum else np.zeros_like(falls)
         time_outs = ((fleet.steps >= self._episode_end) | crossed) & ~falls & ~diverged
