@@ -1,0 +1,47 @@
+"""How time and memory grow with the number of environments, and with the length of a run. Needs Linux or macOS.
+
+    python benchmarks/scaling.py envs [key=value ...]      # 256 against 2,560 environments
+    python benchmarks/scaling.py length [key=value ...]    # memory along 1,000 iterations
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from gaitscope.trainer.events import read_scalars
+
+
+def train(settings: list[str]) -> tuple[float, list[float]]:
+    """The median seconds per iteration, and the resident MB five times a second."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "gaitscope.trainer", "train", "evaluate=false", f"run_dir={folder}", *settings]
+        process, memory = subprocess.Popen(command, stdout=subprocess.DEVNULL), []
+        while process.poll() is None:
+            reading = subprocess.run(["ps", "-o", "rss=", "-p", str(process.pid)], capture_output=True, text=True)
+            memory += [int(word) / 1000 for word in reading.stdout.split() if int(word)]
+            time.sleep(0.2)
+        curves = read_scalars(Path(folder))
+        parts = [curve for tag, curve in curves.items() if tag.startswith("time/")]
+        last = json.loads(Path(folder, "summary.json").read_text())["iteration"]
+    return statistics.median(sum(part.get(i, 0) for part in parts) for i in range(2, last + 1)), memory
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["envs"]:
+        for envs, iterations in ((256, 20), (2560, 6)):
+            seconds, memory = train([f"num_envs={envs}", f"iterations={iterations}", *sys.argv[2:]])
+            print(f"{envs} environments: {seconds:.3f} s an iteration, at most {max(memory):.0f} MB")
+    elif sys.argv[1:2] == ["length"]:
+        _, memory = train(["iterations=1000", *sys.argv[2:]])
+        tenths = [memory[i * len(memory) // 10 : (i + 1) * len(memory) // 10] for i in range(10)]
+        print("median MB in each tenth of the run:", *(f"{statistics.median(part):.0f}" for part in tenths))
+    else:
+        sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    main()

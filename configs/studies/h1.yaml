@@ -1,0 +1,9 @@
+# Does SimBa stay smoother than an MLP on a humanoid?
+seeds: 2
+settings:
+  robot: unitree_h1
+  iterations: 160
+  checkpoint_every: 40
+arms:
+  mlp: {policy: mlp}
+  simba: {policy: simba}
