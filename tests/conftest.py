@@ -24,6 +24,8 @@ def tiny_words():
 
     def words(*given):
         settings = TINY | dict(str(word).split("=", 1) for word in given)
+        if "amp.clips" not in settings and settings.get("amp.weight") != "0":
+            settings.setdefault("amp.generated", 4)
         return [f"{key}={value}" for key, value in settings.items()]
 
     return words

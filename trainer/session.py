@@ -45,17 +45,20 @@ class Session:
         self._closing: dict[str, Any] | None = None
         self._earlier_seconds, self._event_files = 0.0, {}
         if checkpoint:
-            own = checkpoint["ranks"]
             with run.fitting():
-                learner.load(checkpoint["learner"], own[self.ranks.rank] if self.ranks.rank < len(own) else None)
-                if self.watch and checkpoint["watch"]:
-                    self.watch.load_state_dict(checkpoint["watch"])
-            self._closing = checkpoint["closing"]
-            self.rewards, self.alarms, self.latest = checkpoint["rewards"], checkpoint["alarms"], checkpoint["latest"]
-            self._earlier_seconds, self._event_files = checkpoint["seconds"], checkpoint["events"]
-            learner.seconds.update(checkpoint["time"])
+                self._restore(checkpoint)
         learner.seconds["startup"] += time.monotonic() - started
         self.display = Display(learner.iteration, self.config.iterations, quiet=not self.leads)
+
+    def _restore(self, checkpoint: dict[str, Any]) -> None:
+        own, rank = checkpoint["ranks"], self.ranks.rank
+        self.learner.load(checkpoint["learner"], own[rank] if rank < len(own) else None)
+        self.learner.seconds.update(checkpoint["time"])
+        if self.watch and checkpoint["watch"]:
+            self.watch.load_state_dict(checkpoint["watch"])
+        self.rewards, self.alarms, self.latest = checkpoint["rewards"], checkpoint["alarms"], checkpoint["latest"]
+        self._earlier_seconds, self._event_files = checkpoint["seconds"], checkpoint["events"]
+        self._closing = checkpoint["closing"]
 
     @property
     def seconds(self) -> float:

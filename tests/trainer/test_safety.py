@@ -199,7 +199,8 @@ def test_a_diverged_environment_reaches_neither_normaliser_nor_gradient(tmp_path
             step(fleet, action)
 
         monkeypatch.setattr(Fleet, "step", blowing_up)
-        assert train_tiny(folder := tmp_path / str(index)) == 0
+        folder = tmp_path / str(index)
+        assert train_tiny(folder) == 0
         assert read_scalars(folder)["train/diverged"] == {1: 1, 2: 0}, speed
         learnt.append(Run.open(folder).checkpoint()["learner"])
         assert not differences(learnt[0], learnt[-1]), speed
