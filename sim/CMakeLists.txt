@@ -32,8 +32,8 @@ if(NOT MUJOCO_LIBRARY)
 endif()
 
 pybind11_add_module(_core NO_EXTRAS
-  csrc/control.cc csrc/fields.cc csrc/hooks.cc csrc/memo.cc csrc/models.cc csrc/module.cc csrc/pool.cc
-  csrc/queries.cc csrc/reset.cc csrc/step.cc)
+  csrc/control.cc csrc/fields.cc csrc/hooks.cc csrc/memo.cc csrc/models.cc csrc/module.cc csrc/planning.cc
+  csrc/pool.cc csrc/queries.cc csrc/reset.cc csrc/step.cc)
 target_include_directories(_core SYSTEM PRIVATE "${MUJOCO_FOLDER}/include")
 target_link_libraries(_core PRIVATE "${MUJOCO_LIBRARY}" Threads::Threads)
 

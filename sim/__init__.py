@@ -2,6 +2,7 @@
 
 from ._control import Control, ControlOutput, ControlRecord
 from ._cores import available_cores
+from ._planning import Linearization, Rollout
 from ._pool import BatchEnvPool, SimulationError
 from ._speed_up import Change, speed_up
 
@@ -11,6 +12,8 @@ __all__ = [
     "Control",
     "ControlOutput",
     "ControlRecord",
+    "Linearization",
+    "Rollout",
     "SimulationError",
     "available_cores",
     "speed_up",

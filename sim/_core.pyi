@@ -65,3 +65,18 @@ class Core:
         heights: np.ndarray,
         /,
     ) -> _Errors: ...
+    def rollout(
+        self,
+        ids: np.ndarray | None,
+        steps: int,
+        ctrl: np.ndarray,
+        gains: np.ndarray | None,
+        nominal: np.ndarray | None,
+        states: np.ndarray,
+        applied: np.ndarray,
+        sensors: np.ndarray,
+        /,
+    ) -> _Errors: ...
+    def linearize(
+        self, ids: np.ndarray | None, eps: float, a: np.ndarray, b: np.ndarray, c: np.ndarray, /
+    ) -> _Errors: ...

@@ -7,11 +7,12 @@ import mujoco  # before _core, which needs its library loaded
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks, _control, _core, _snapshot
+from . import _checks, _control, _core, _planning, _snapshot
 from ._control import Control, ControlOutput
 from ._cores import available_cores
 from ._fields import Fields
 from ._gate import Gate
+from ._planning import Linearization, Rollout
 from ._variants import ModelLike, distinct_models, keeps_hidden_state
 
 MAX_ENVS = 1 << 20
@@ -43,7 +44,7 @@ class BatchEnvPool:
 
     Attributes:
         model: The (first) model as given, for names and sizes.
-        diverged: (N,) bool, live: whether the last step, forward or reset of each environment met a bad number, ran
+        diverged: (N,) bool, live: whether the last call that simulated each environment met a bad number, ran
             out of memory for contacts, or raised a MuJoCo error.
         warnings: (N, mjNWARNING), live: that call's count of each `mujoco.mjtWarning`.
         errors: MuJoCo's error message by environment, of the last call.
@@ -328,6 +329,48 @@ class BatchEnvPool:
             heights = np.empty((n, len(points)))
             self._raise(core.sample_heights(ids, geom, body, points, axes, clearance, heights))
             return heights
+
+    def rollout(
+        self,
+        ctrl: ArrayLike,
+        gains: ArrayLike | None = None,
+        nominal: ArrayLike | None = None,
+        env_ids: ArrayLike | None = None,
+    ) -> Rollout:
+        """Looks T steps ahead from each environment's state, which is kept, as are its bound fields.
+
+        Step t applies `ctrl[t] + gains[t] (state - nominal[t])`. The difference is `mj_differentiatePos` for `qpos`.
+
+        Args:
+            ctrl: (n, T, nu) controls.
+            gains: (T, nu, 2 nv + na) feedback, the same for all environments; by default none.
+            nominal: (T, nq + nv + na) the states (qpos, qvel, act) that the feedback steers to.
+            env_ids: The n environments.
+        """
+        with self._gate as core:
+            self._require_plain_state()
+            ids = _checks.env_ids(env_ids, self._num_envs)
+            n = self._num_envs if ids is None else len(ids)
+            ctrl, gains, nominal = _planning.rollout_inputs(self._model, n, ctrl, gains, nominal)
+            result = _planning.blank_rollout(self._model, n, ctrl.shape[1])
+            self._raise(core.rollout(ids, ctrl.shape[1], ctrl, gains, nominal, *result))
+            return result
+
+    def linearize(self, env_ids: ArrayLike | None = None, eps: float = 1e-6) -> Linearization:
+        """Forward differences of one `mj_step` at each environment's state and `ctrl`, which are kept.
+
+        They are `mjd_transitionFD`'s, so rotations are nudged and compared on their manifold, and RK4 is refused.
+        """
+        with self._gate as core:
+            self._require_plain_state()
+            if not 1e-12 <= (size := float(_checks.array("eps", eps, ()))) <= 1:
+                raise ValueError(f"eps must be between 1e-12 and 1, not {size}")
+            ids = _checks.env_ids(env_ids, self._num_envs)
+            result = _planning.blank_linearization(self._model, self._num_envs if ids is None else len(ids))
+            self._raise(core.linearize(ids, size, *result))
+            for array in result:
+                array[self.diverged if ids is None else self.diverged[ids]] = np.nan
+            return result
 
     def get_model(self, env_id: int) -> mujoco.MjModel:
         """A full copy of one environment's model, with its patches and derived constants."""

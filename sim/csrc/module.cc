@@ -8,6 +8,7 @@
 
 #include "control.h"
 #include "hooks.h"
+#include "planning.h"
 #include "pool.h"
 #include "queries.h"
 #include "reset.h"
@@ -147,6 +148,25 @@ class Core {
     return Launch(false, [&] { return Report(SampleHeights(pool_, query, result)); });
   }
 
+  Errors rollout(py::handle ids, int steps, py::handle ctrl, py::handle gains, py::handle nominal, py::handle states,
+                 py::handle applied, py::handle sensors) {
+    pool_.Select(ToIds(ids));
+    const RolloutRequest request{steps,
+                                 Data<double>(ctrl),
+                                 Data<double>(gains),
+                                 Data<double>(nominal),
+                                 Data<double>(states),
+                                 Data<double>(applied),
+                                 Data<double>(sensors)};
+    return Launch(false, [&] { return Report(Rollout(pool_, request)); });
+  }
+
+  Errors linearize(py::handle ids, double eps, py::handle a, py::handle b, py::handle c) {
+    pool_.Select(ToIds(ids));
+    double *by_state = Data<double>(a), *by_ctrl = Data<double>(b), *sensors = Data<double>(c);
+    return Launch(false, [&] { return Report(Linearize(pool_, eps, by_state, by_ctrl, sensors)); });
+  }
+
  private:
   static std::vector<const mjModel*> Pointers(const std::vector<std::uintptr_t>& addresses) {
     if (mj_version() != mjVERSION_HEADER) {
@@ -194,7 +214,9 @@ PYBIND11_MODULE(_core, module) {
       .def("started", &Core::started)
       .def("wait", &Core::wait)
       .def("site_jacobians", &Core::site_jacobians)
-      .def("sample_heights", &Core::sample_heights);
+      .def("sample_heights", &Core::sample_heights)
+      .def("rollout", &Core::rollout)
+      .def("linearize", &Core::linearize);
 }
 
 }  // namespace gaitscope

@@ -11,6 +11,8 @@ ACTIONS = {
     "info": "say what a clip file holds, and how it fits a robot",
     "convert": "write a clip in gaitscope's format for a robot, with a preview",
     "generate": "write a clip of a periodic gait, with a preview",
+    "refine": "track a clip under contact physics, and write a feasible one with its torques",
+    "audit": "report a clip's slip and penetration, and the physics of its plan",
 }
 
 
