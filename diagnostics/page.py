@@ -27,6 +27,14 @@ _LABELS = _CURVES | {
     "walks": "Walks",
     "fall_rate": "Fall rate",
     "yaw_rate_rmse": "Yaw rate error (rad/s)",
+    "rank_per_std/gap": "Gap, per standard deviation",
+    "features/critic_rank": "Critic's feature rank",
+    "jitter/joint_hann": "Jitter, Hann taper",
+    "jitter/power": "Power above 10 Hz (rad²)",
+    "jitter/fast": "Jitter at the physics rate",
+    "jitter/jerk": "RMS jerk (rad/s³)",
+    "jitter/action_second_difference": "RMS second difference of actions",
+    "jitter/torque_rate": "RMS torque rate (N m/s)",
 }
 _CURVE_POINTS = 120
 _STYLE = """
@@ -68,7 +76,8 @@ def render_page(title: str, runs: Sequence[RunRecord], comparison: Comparison) -
         for run, row in zip(runs, figures, strict=True)
     ]
     alarms = [f"{run.name}: {alarm}" for run in runs for alarm in run.alarms]
-    finals = [_final_chart(name, runs, comparison, colors) for name in headlines]
+    charted = [name for name in (*HEADLINES, "features/actor_rank") if name in names]
+    finals = [_final_chart(name, runs, comparison, colors) for name in charted]
     body = [
         f"<h1>{escape(title)}</h1>",
         f'<section class="verdict"><p>{escape(comparison.verdict[0])}</p>',

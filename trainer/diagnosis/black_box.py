@@ -22,7 +22,7 @@ class DifferenceProbe(Probe):
         super().__init__(network)
         spread = obs.std(0, correction=0)
         # An input that hardly varies still needs a step that float32 can add to it.
-        self._steps = torch.diag(_STEP * torch.maximum(spread, 0.01 * obs.abs().mean(0)).clamp(min=0.01))
+        self._steps = torch.diag(_STEP * torch.maximum(spread, 0.1 * obs.abs().mean(0)).clamp(min=0.1))
 
     def jacobians(self, obs: Tensor) -> Tensor:
         rows = []

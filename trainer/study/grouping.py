@@ -13,7 +13,7 @@ from ..settings import as_settings, flatten
 from .jobs import arm_runs, is_finished, is_run, is_study, stored_arms
 from .plan import recipe
 
-_NAMED_KEYS = 3
+_NAMED_KEYS, _NAME_LENGTH = 3, 40
 Arms = dict[str, dict[str, Run]]  # by arm, then by the run's name
 
 
@@ -77,6 +77,8 @@ def _by_config(runs: dict[str, Run]) -> Arms:
     recipes = [settings for settings, _ in groups]
     keys = _telling_keys(recipes)
     names = [" ".join(_setting(key, settings.get(key)) for key in keys) for settings in recipes]
+    if max(map(len, names)) > _NAME_LENGTH:
+        names = [next(iter(group)) + (f" and {len(group) - 1} more" if len(group) > 1 else "") for _, group in groups]
     return {name: group for name, (_, group) in zip(names, groups, strict=True)}
 
 

@@ -4,19 +4,18 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ...diagnostics.verdict import MAX_ARMS
 from ...tasks.errors import InputError, unknown
-from ...tasks.fleet import Fleet
-from ...tasks.robots import load_robot
+from ...tasks.robots import Robot, load_robot
 from ...tasks.schema import build
 from ...tasks.yaml_reader import read_yaml
-from ..assembly import build_actor, clock_gait
 from ..config import Config
+from ..learner import Learner
 from ..machine import check_memory
 from ..settings import (
     Settings,
@@ -84,11 +83,16 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
             robot = robots(given.robot)
             config = arms[arm] = resolve(settings, robot.kind)
             check_memory(config, len(robot.pose))
-            # Some mistakes show only when things are built, and should not wait for the arm's turn.
-            build_actor(config, Fleet(robot, config.task, clock_gait(config, robot), 1, threads=1))
-            _read_clips(config, robot, quiet=True)
+            _try_building(config, robot)
     _check_comparable(arms)
     return Study(file.stem, Path(os.path.expanduser(folder)), seeds, arms)
+
+
+def _try_building(config: Config, robot: Robot) -> None:
+    """Some mistakes, such as a misspelt reward, show only in the building, and should not wait for the arm's turn."""
+    small = replace(config, num_envs=2, threads=1, device="cpu", amp=replace(config.amp, generated=1))
+    small.ppo = replace(config.ppo, minibatches=1, threads=1, precision="float32")
+    Learner(small, robot, _read_clips(config, robot, quiet=True)).close()
 
 
 def _find(name: str) -> Path:

@@ -15,6 +15,7 @@ from .plan import steps_per_iteration
 
 _CURVES = ("train/", "amp/", "rank/", "rank_moving/", "rank_per_std/", "rank_per_state/", "features/", "jitter/")
 _EVALUATED = ("walks", "velocity_rmse", "yaw_rate_rmse", "fall_rate", "jitter")
+_SMOOTHNESS = ("joint_hann", "power", "fast", "jerk", "action_second_difference", "torque_rate")
 
 
 def read_record(run: Run, name: str, arm: str) -> RunRecord:
@@ -36,7 +37,8 @@ def _record(run: Run, name: str, arm: str) -> RunRecord:
     # A run that has gone on keeps its old summary until it ends again.
     outdated = summary.get("iteration", 0) < max(scalars.get("train/reward", [0]))
     evaluation = (not outdated and summary.get("evaluation")) or {}
-    final = {key: evaluation[key] for key in _EVALUATED if key in evaluation} | evaluation.get("smoothness", {})
+    final = {key: evaluation[key] for key in _EVALUATED if key in evaluation}
+    final |= {tag: v for tag, v in evaluation.get("smoothness", {}).items() if tag.partition("/")[2] in _SMOOTHNESS}
     alarms = [f"iteration {alarm['iteration']}: {alarm['message']}" for alarm in summary.get("alarms", [])]
     return RunRecord(name, arm, run.config.seed, summary.get("parameters", {}), curves, final, alarms)
 

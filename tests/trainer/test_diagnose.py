@@ -1,0 +1,183 @@
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from rsl_rl.models import MLPModel
+from tensordict import TensorDict
+
+from gaitscope.trainer.cli import main
+from gaitscope.trainer.diagnosis.ranking import describe_run, in_order
+from gaitscope.trainer.training import train
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+INPUTS, ACTIONS = 6, 4
+# One observation for each phase, so that a phase's mean Jacobian is known whichever states are drawn.
+STATES = torch.tensor([[1.0, -2, 0.5, 3, 0, 1], [-1.0, 2, 4, -3, 1, 1]])
+
+
+def diagnose(capsys, *words):
+    capsys.readouterr()
+    assert main(["diagnose", *map(str, words), "--json"]) == 0
+    return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+
+def rank(function, at, scale=1.0):
+    values = np.linalg.svd(torch.autograd.functional.jacobian(function, at) * scale, compute_uv=False)
+    return math.exp(-np.sum(values / values.sum() * np.log(values / values.sum())))
+
+
+def stock_actor(distribution="GaussianDistribution"):
+    torch.manual_seed(0)
+    example, gaussian = TensorDict({"x": torch.zeros(1, INPUTS)}, [1]), {"class_name": distribution}
+    actor = MLPModel(example, {"actor": ["x"]}, "actor", ACTIONS, [16, 8], "tanh", True, distribution_cfg=gaussian)
+    actor.obs_normalizer.update(torch.randn(100, INPUTS) * torch.arange(1, 7) / 3 + 1)
+    return actor.eval()
+
+
+@pytest.fixture
+def actor(tmp_path, monkeypatch):
+    """A stock rsl_rl actor, with its checkpoint and one robot's recording in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    actor, steps = stock_actor(), np.arange(1000)
+    torch.save({"actor_state_dict": actor.state_dict(), "iter": 5, "infos": None}, "model.pt")
+    stance = steps // 10 % 2
+    joints = np.sin(2 * np.pi * 2 * steps * 0.02) + 0.5 * np.sin(2 * np.pi * 15 * steps * 0.02)
+    joints[450:500] += 5  # the jump of a reset
+    np.savez(
+        "log.npz",
+        obs=STATES[stance],
+        contacts=np.repeat(stance[:, None], 4, axis=1),
+        actions=actor.as_jit()(STATES[stance]).detach(),
+        joint_pos=joints[:, None],
+        resets=(steps == 450) | (steps == 500),
+        dt=0.02,
+    )
+    return actor
+
+
+@pytest.mark.parametrize("layout", [6, 3, 2])
+def test_rsl_rl_checkpoint_gives_the_ranks_of_the_model_itself(actor, capsys, layout):
+    normalizer = actor.obs_normalizer.state_dict()
+    joint = {f"{net}.{key}": value for net in ("actor", "critic") for key, value in actor.mlp.state_dict().items()}
+    joint["std"] = torch.ones(ACTIONS)
+    if layout == 3:
+        torch.save(
+            {"model_state_dict": joint | {f"actor_obs_normalizer.{k}": v for k, v in normalizer.items()}}, "model.pt"
+        )
+    elif layout == 2:
+        torch.save({"model_state_dict": joint, "obs_norm_state_dict": normalizer}, "model.pt")
+    result = diagnose(capsys, "model.pt", "log.npz", "--activation", "tanh")
+    swing, stance = (rank(actor.mlp, state) for state in actor.obs_normalizer(STATES))
+    found = result["diagnostics"]
+    assert [found["rank/swing"], found["rank/stance"]] == pytest.approx([swing, stance], abs=1e-3)
+    assert found["rank/gap_low"] <= swing - stance <= found["rank/gap_high"]
+    assert found["jitter/joint"] == pytest.approx(0.25 / 1.25, abs=1e-4) and found["jitter/valid_share"] == 0.9
+    assert result["messages"] == []
+
+
+def test_a_wrong_activation_is_noticed(actor, capsys):
+    assert main(["diagnose", "model.pt", "log.npz"]) == 0
+    text = capsys.readouterr().out
+    assert "ELU is assumed" in text and "differ from the recorded ones" in text
+
+
+@pytest.mark.parametrize("kind", ["onnx", "onnx_any_batch", "jit", "pt2"])
+def test_exports_give_the_ranks_of_the_raw_jacobian(actor, capsys, kind):
+    module, example = actor.as_jit(), (STATES[:1].clone(),)
+    if kind.startswith("onnx"):
+        pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+        axes = {"obs": {0: "batch"}} if kind == "onnx_any_batch" else None
+        torch.onnx.export(module, example, file := "p.onnx", input_names=["obs"], dynamic_axes=axes, dynamo=False)
+    else:
+        if kind == "jit":
+            torch.jit.script(module).save(file := "p.pt")
+        else:
+            torch.export.save(torch.export.export(module, example), file := "p.pt2")
+        assert main(["diagnose", file, "log.npz"]) == 2 and "--trust" in capsys.readouterr().err
+    found = diagnose(capsys, file, "log.npz", *([] if kind.startswith("onnx") else ["--trust"]))["diagnostics"]
+    expected = [rank(lambda x: module(x[None])[0], state) for state in STATES]
+    assert [found["rank/swing"], found["rank/stance"]] == pytest.approx(expected, abs=2e-3)
+    stock = diagnose(capsys, "model.pt", "log.npz", "--activation", "tanh")["diagnostics"]
+    assert found["rank_per_std/gap"] == pytest.approx(stock["rank_per_std/gap"], abs=2e-3)
+
+
+class Touch:
+    def __reduce__(self):
+        return Path.touch, (Path("ran"),)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (lambda: {"actor_state_dict": Touch()}, "more than tensors"),
+        (lambda: {"actor_state_dict": stock_actor().state_dict() | {"rnn.w": torch.ones(1)}}, "'rnn.w'"),
+        (lambda: {"actor_state_dict": stock_actor("HeteroscedasticGaussianDistribution").state_dict()}, "ONNX"),
+        (lambda: [1], "not an rsl_rl checkpoint"),
+    ],
+)
+def test_other_checkpoints_are_refused_and_never_run(actor, capsys, content, message):
+    torch.save(content(), "model.pt")
+    assert main(["diagnose", "model.pt", "log.npz"]) == 2
+    assert message in capsys.readouterr().err and not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"contacts": None}, "no array 'contacts'"),
+        ({"contacts": np.full((1000, 4), 30.0)}, "vertical_force > 1.0"),
+        ({"contacts": np.ones((999, 4))}, "shape (1000, feet)"),
+        ({"obs": np.ones((1000, 5))}, "takes 6 inputs"),
+        ({"obs": np.full((1000, 6), np.nan)}, "is finite"),
+        ({"obs": np.array([Touch()])}, "without Python objects"),
+        ({"dt": None}, "needs 'dt'"),
+        ({"foot_names": ["a", "b"]}, "4 different names"),
+        ({"format_version": 2}, "newer than"),
+    ],
+)
+def test_bad_recordings_get_one_message(actor, capsys, change, message):
+    arrays = dict(np.load("log.npz")) | change
+    np.savez("bad.npz", **{key: value for key, value in arrays.items() if value is not None})
+    assert main(["diagnose", "model.pt", "bad.npz"]) == 2
+    assert message in capsys.readouterr().err and not Path("ran").exists()
+
+
+def test_a_starved_phase_is_null_with_a_message(actor, capsys):
+    np.savez("stand.npz", obs=np.random.default_rng(0).normal(size=(20, 16, INPUTS)), contacts=np.ones((20, 16, 4)))
+    result = diagnose(capsys, "model.pt", "stand.npz")
+    assert result["diagnostics"]["rank/gap"] is None and result["diagnostics"]["rank/count_stance"] == 320
+    assert any("swing phase is starved" in message for message in result["messages"])
+
+
+def test_checkpoints_are_ordered_by_walking_then_tracking_then_jitter():
+    rows = [
+        {"iteration": index, "walks": walks, "velocity_rmse": rmse, "jitter": jitter, "fall_rate": falls}
+        for index, (walks, rmse, jitter, falls) in enumerate(
+            [
+                (False, math.nan, 0.0, 0.0),
+                (False, 0.05, 0.0, 0.5),
+                (False, 0.30, 0.0, 0.0),
+                (True, 0.120, 0.001, 0.0),
+                (True, 0.100, 0.020, 0.0),
+                (True, 0.109, 0.010, 0.0),
+            ]
+        )
+    ]
+    assert [row["iteration"] for row in in_order(rows)] == [5, 4, 3, 2, 0, 1]
+
+
+def test_a_run_is_judged_as_eval_judges_it_and_a_damaged_checkpoint_is_skipped(tmp_path, capsys):
+    tiny = {"iterations": 2, "num_envs": 16, "amp": {"weight": 0}, "checkpoint_every": 1, "evaluate": False}
+    train(tiny | {"run_dir": str(tmp_path), "threads": 1, "diagnostics": {"enabled": False}})
+    (tmp_path / "checkpoints" / "iteration_000001.pt").write_bytes(b"cut short")
+    result = diagnose(capsys, tmp_path)
+    rows = {row["iteration"]: row for row in result["checkpoints"]}
+    assert set(rows) == {0, 2} and result["recommended"] is None and "None walks" in describe_run(result, False)
+    assert main(["eval", str(tmp_path), "--json"]) == 0
+    evaluated = json.loads(capsys.readouterr().out)
+    assert all(rows[2][key] == evaluated[key] for key in ("velocity_rmse", "jitter", "walks"))
+    assert rows[0]["velocity_rmse"] != rows[2]["velocity_rmse"] and 1 < rows[2]["diagnostics"]["rank/stance"] <= 12

@@ -1,0 +1,89 @@
+import json
+import math
+
+import pytest
+
+from gaitscope.trainer.cli import main
+from gaitscope.trainer.events import EventLog
+from gaitscope.trainer.run import Run
+from gaitscope.trainer.settings import resolve
+
+GAPS = {20: 9.0, 40: 9.0, 60: 1.0, 80: math.nan, 100: 2.0}
+
+
+def make_run(folder, seed=0, status="finished", evaluated=True, **settings):
+    """A run's folder with known figures."""
+    folder.mkdir(parents=True)
+    config = resolve({"seed": seed, "iterations": 100, "num_envs": 10, "run_dir": str(folder)} | settings, "quadruped")
+    Run(folder, config).write_config()
+    (folder / "run.json").write_text('{"format_version": 1}')
+    log = EventLog(folder, {}, 1)
+    for iteration, gap in GAPS.items():
+        scalars = {"train/reward": 0.5, "rank/gap": gap + seed, "features/actor_rank": iteration, "jitter/joint": 0.25}
+        log.add(iteration, scalars)
+    log.close()
+    evaluation = {"walks": True, "velocity_rmse": 0.125, "jitter": 0.5, "smoothness": {"jitter/joint": 0.5}}
+    summary = {"format_version": 1, "status": status, "iteration": 100, "steps": 24_000, "parameters": {"actor": 7}}
+    (folder / "summary.json").write_text(json.dumps(summary | {"evaluation": evaluation if evaluated else None}))
+    return folder
+
+
+def report(tmp_path, *folders):
+    assert main(["report", *map(str, folders), "--output", str(tmp_path / "out" / "r.html")]) == 0
+    return json.loads((tmp_path / "out" / "r.json").read_text())
+
+
+def test_plain_runs_are_grouped_by_config_and_finals_average_the_last_measurements(tmp_path):
+    runs = tmp_path / "runs"
+    make_run(runs / "a", 0)
+    make_run(runs / "b", 1, threads=2, checkpoint_every=50)
+    make_run(runs / "c", 0, policy="simba")
+    make_run(runs / "d", 0, policy="simba", ppo={"epochs": 17})
+    found = report(tmp_path, runs, runs / "a")
+    epochs = resolve({}, "quadruped").ppo.epochs
+    assert {run["name"]: run["arm"] for run in found["runs"]} == {
+        "a": f"mlp ppo.epochs={epochs}",
+        "b": f"mlp ppo.epochs={epochs}",
+        "c": f"simba ppo.epochs={epochs}",
+        "d": "simba ppo.epochs=17",
+    }
+    second = found["runs"][1]
+    assert (second["steps"], second["parameters"]) == (24_000, {"actor": 7})
+    figures = ("rank/gap", "features/actor_rank", "jitter/joint", "velocity_rmse")
+    assert [second["final"][name] for name in figures] == [2.5, 80, 0.5, 0.125]
+
+
+def test_jitter_of_the_test_and_of_training_are_never_mixed(tmp_path):
+    found = report(tmp_path, make_run(tmp_path / "a"), make_run(tmp_path / "b", 1, evaluated=False))
+    assert [run["final"]["jitter/joint"] for run in found["runs"]] == [0.25, 0.25]
+    assert "Not every run has been evaluated" in found["caveats"][-1]
+
+
+def test_a_study_keeps_its_names_and_order_and_leaves_out_unfinished_runs(tmp_path):
+    make_run(tmp_path / "s" / "zebra" / "seed_0")
+    make_run(tmp_path / "s" / "ant" / "seed_0", policy="simba")
+    make_run(tmp_path / "s" / "ant" / "seed_1", 1, "interrupted", policy="simba")
+    (tmp_path / "s" / "study.json").write_text('{"format_version": 1, "arms": ["zebra", "ant"]}')
+    assert main(["report", str(tmp_path / "s")]) == 0
+    found = json.loads((tmp_path / "s" / "report.json").read_text())
+    assert [run["name"] for run in found["runs"]] == ["zebra/seed_0", "ant/seed_0"]
+    assert "Left out, as unfinished: ant/seed_1." in found["caveats"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["missing"], "does not exist"),
+        (["a", "copy"], "count twice"),
+        (["a", "--output", "r.pdf"], "must end in .html"),
+        (["a", "--output", "a/summary.html"], "summary.json exists"),
+        (["future"], "newer than"),
+    ],
+)
+def test_mistakes_get_one_message(tmp_path, monkeypatch, capsys, words, message):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a", "copy", "future"):
+        make_run(tmp_path / name)
+    (tmp_path / "future" / "study.json").write_text('{"format_version": 99}')
+    assert main(["report", *words]) == 2
+    assert message in capsys.readouterr().err and not list(tmp_path.rglob("*.html"))
