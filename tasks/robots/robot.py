@@ -1,6 +1,7 @@
 """A robot as data: its model, and all that training needs to know about it."""
 
 import os
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +26,15 @@ from .stance import sole_height, standing_pose
 
 FORMAT_VERSION = 1
 _PER_JOINT = ("pose", "kp", "kd", "torque_limit", "action_scale")
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes a name such as `1e3`, which `read_yaml` would take for a number."""
+
+
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?[\d._]+[eE][-+]?\d+$"), list("-+.0123456789")
+)
 
 
 @dataclass
@@ -205,7 +215,7 @@ def robot_yaml(robot: Robot, model: str) -> str:
     for key in _PER_JOINT:
         values = (robot.pose.round(6) + 0.0 if key == "pose" else getattr(robot, key)).tolist()
         content[key] = dict(zip(robot.joint_names, values, strict=True))
-    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def write_robot_yaml(robot: Robot, file: Path, model: str) -> None:

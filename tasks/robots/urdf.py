@@ -45,8 +45,8 @@ def urdf_spec(file: Path, text: str, notes: list[str]) -> Any:
     _drop_world_link(robot)
     for extension in robot.findall("mujoco"):
         robot.remove(extension)
-    # Fixed links stay bodies, so that foot frames keep their names.
-    settings = {"fusestatic": "false", "balanceinertia": "true", "strippath": "false"}
+    # Fixed links stay bodies, so that foot frames keep their names; `discardvisual` would blank a picture of it.
+    settings = {"fusestatic": "false", "balanceinertia": "true", "strippath": "false", "discardvisual": "false"}
     ET.SubElement(ET.SubElement(robot, "mujoco"), "compiler", settings)
     spec = mujoco.MjSpec.from_string(ET.tostring(robot, encoding="unicode"), assets=assets)
     if robot.find("link/inertial") is None:

@@ -1,0 +1,85 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gaitscope.tasks import render
+from gaitscope.tasks.errors import InputError
+from gaitscope.tasks.robots import load_robot
+from gaitscope.tasks.robots.source import BUILT_IN
+from gaitscope.trainer.cli import main
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def check(capfd):
+    def run(*words):
+        assert main(["robot", "check", *words, "--json"]) == 0
+        return json.loads(capfd.readouterr().out)
+
+    return run
+
+
+def test_it_shows_stands_and_draws(check):
+    try:
+        render.find_backend()
+    except InputError as error:
+        pytest.skip(str(error))
+    found = check("quadruped")
+    assert (found["base"], found["gaits"], found["stand"]["stands"]) == ("trunk", ["trot", "pace", "walk"], True)
+    assert found["joints"][0]["mirror"] == ["FR_hip_joint", -1] and found["joints"][2]["torque_limit"] == 45.43
+    red, _, blue = np.asarray(Image.open(found["picture"]), int).reshape(-1, 3).T
+    assert (red > blue + 80).sum() > 200  # the orange head
+
+
+def test_without_gl_it_says_why_there_is_no_picture(monkeypatch, capsys, tmp_path):
+    monkeypatch.setenv("MUJOCO_GL", "disable")
+    assert main(["robot", "check", "humanoid"]) == 0
+    text = capsys.readouterr().out
+    assert "No picture: MUJOCO_GL=disable" in text and "Its legs carry it" in text and "Balance was not tested" in text
+    assert [file.name for file in tmp_path.iterdir()] == ["humanoid.yaml"]
+
+
+def test_an_edited_yaml_acts_and_is_kept(check, tmp_path):
+    file = tmp_path / check("quadruped", "--no-picture")["yaml"]
+    original = file.read_text()
+    assert check("quadruped", "--no-picture")["yaml_written"]
+    file.write_text(edited := original.replace("45.43", "0.5") + "# weak knees\n")
+    assert not check("quadruped", "--no-picture")["yaml_written"]
+    stand = check(file.name, "--no-picture")["stand"]
+    assert not stand["stands"] and "sank" in stand["failures"][0] and stand["torque_share"] == 1
+    assert file.read_text() == edited
+    check("quadruped", "--no-picture", "--force")
+    assert file.read_text() == original
+
+
+@pytest.mark.parametrize(("model", "output"), [("my models/1e3.xml", "out/a.yaml"), ("dog", "dog.yaml")])
+def test_the_yaml_finds_its_model_from_its_own_folder(model, output, check, tmp_path, monkeypatch):
+    (tmp_path / "project" / model).parent.mkdir(parents=True)
+    shutil.copy(BUILT_IN["quadruped"], tmp_path / "project" / model)
+    check(f"project/{model}", "--output", f"project/{output}", "--no-picture")
+    check(f"project/{output}", "--output", "project/copy/b.yaml", "--no-picture")
+    (tmp_path / "project").rename(tmp_path / "moved")
+    for file in (output, "copy/b.yaml"):
+        assert load_robot(f"moved/{file}").mass == pytest.approx(15.205)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["chek", "quadruped"], "did you mean 'check'"),
+        (["check", "quadrupet"], "did you mean 'quadruped'"),
+        (["check", "lost.urdf"], "does not exist"),
+        (["check", "quadruped", "--output", "dog.xml"], "must end in .yaml"),
+        (["check", "quadruped", "--picture", "."], "is a folder"),
+    ],
+)
+def test_mistakes(words, message, capsys, tmp_path):
+    assert main(["robot", *words]) == 2
+    assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
