@@ -77,7 +77,7 @@ def _by_config(runs: dict[str, Run]) -> Arms:
     recipes = [settings for settings, _ in groups]
     keys = _telling_keys(recipes)
     names = [" ".join(_setting(key, settings.get(key)) for key in keys) for settings in recipes]
-    if max(map(len, names)) > _NAME_LENGTH:
+    if any(len(name) > _NAME_LENGTH for name in names):
         names = [next(iter(group)) + (f" and {len(group) - 1} more" if len(group) > 1 else "") for _, group in groups]
     return {name: group for name, (_, group) in zip(names, groups, strict=True)}
 
