@@ -202,8 +202,8 @@ def _refuse_coupled_legs(model: Any, legs: list[Leg], coupled: dict[str, str], n
     for joint, body in coupled.items():
         if model.body(body).weldid[0] in in_legs:
             raise InputError(
-                f"{name}: leg joint '{joint}' mimics another joint; training needs a motor at each joint of a leg. "
-                "Remove the coupling, or make the joint fixed."
+                f"{name} is no legged robot that gaitscope can train: '{joint}', in a limb taken for a leg, mimics "
+                "another joint. If it is a leg, remove the coupling or make the joint fixed."
             )
 
 
