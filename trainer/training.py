@@ -41,21 +41,22 @@ def train(settings: Settings | None = None, started: float | None = None) -> dic
     started, settings = started or time.monotonic(), merge(settings or {})
     with ExitStack() as stack:
         ranks = stack.enter_context(closing(Ranks.join()))
-        with tempfile.TemporaryDirectory(prefix="gaitscope-") as scratch:
-            # Whatever can be refused is refused here, before the run's folder exists.
-            with ranks.together():
-                run = _stage(settings, Path(scratch), leads=ranks.rank == 0)
-                learner = stack.enter_context(closing(Learner(run.config, run.robot, run.clips(), ranks)))
-            config, name = run.config, run.robot.name
-            _check_agreement(config, ranks)
-            with ranks.together():
-                if ranks.rank == 0:
-                    folder = Path(os.path.expanduser(config.run_dir or new_folder(f"{name}-{config.policy}")))
-                    config.run_dir = str(folder)
-                    check_unused(folder)  # before the lock's file is put into it
-                    stack.enter_context(locked(folder))
-                    check_unused(folder)
-                    run.copy_into(folder)
+        # It lasts as long as training: MuJoCo reads the staged robot's meshes whenever it builds a scene.
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="gaitscope-"))
+        # Whatever can be refused is refused here, before the run's folder exists.
+        with ranks.together():
+            run = _stage(settings, Path(scratch), leads=ranks.rank == 0)
+            learner = stack.enter_context(closing(Learner(run.config, run.robot, run.clips(), ranks)))
+        config, name = run.config, run.robot.name
+        _check_agreement(config, ranks)
+        with ranks.together():
+            if ranks.rank == 0:
+                folder = Path(os.path.expanduser(config.run_dir or new_folder(f"{name}-{config.policy}")))
+                config.run_dir = str(folder)
+                check_unused(folder)  # before the lock's file is put into it
+                stack.enter_context(locked(folder))
+                check_unused(folder)
+                run.copy_into(folder)
         session = Session(Run(Path(ranks.share(config.run_dir)), config), learner, None, started)
         session.display.say(
             f"Training {name} with {config.policy} ({learner.actor.parameter_count():,} parameters). "
