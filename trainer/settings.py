@@ -93,7 +93,7 @@ def read_settings(file: str | None, words: Sequence[str] = (), trust: bool = Fal
             raise unknown("config", file, names)
         stated = nest(flatten(read_yaml(path, "config file")))
         require_trust(build(Config, stated).modules, trust, f"config file {path}")
-        _anchor_paths(stated, path.parent)
+        anchor_paths(stated, path.parent)
     build(Config, overrides := parse_overrides(words))
     if file in shipped("tasks"):  # what the words switch off in one of our files is no mistake of the user's
         config = build(Config, merge(stated, overrides))
@@ -101,7 +101,7 @@ def read_settings(file: str | None, words: Sequence[str] = (), trust: bool = Fal
     return merge(stated, overrides)
 
 
-def _anchor_paths(stated: Settings, folder: Path) -> None:
+def anchor_paths(stated: Settings, folder: Path) -> None:
     """A relative path in a config file that exists beside that file means that one. `stated` has been checked."""
 
     def anchored(value: Any, clips: bool) -> Any:

@@ -75,7 +75,7 @@ def _stage(settings: Settings, scratch: Path, leads: bool) -> Run:
     find_device(config.device)
     check_memory(config, len(robot.pose))
     settle_automatic(config)
-    return Run.stage(scratch, config, robot, _read_clips(config, robot, quiet=not leads))
+    return Run.stage(scratch, config, robot, read_clips(config, robot, quiet=not leads))
 
 
 def resume(
@@ -158,7 +158,7 @@ def _newest_checkpoint(run: Run) -> dict[str, Any] | None:
     return checkpoint
 
 
-def _read_clips(config: Config, robot: Robot, quiet: bool) -> list[Clip]:
+def read_clips(config: Config, robot: Robot, quiet: bool) -> list[Clip]:
     clips = []
     for entry in map(os.path.expanduser, config.amp.clips):
         if os.path.isdir(entry):

@@ -19,7 +19,7 @@ from ..learner import Learner
 from ..machine import check_memory
 from ..settings import (
     Settings,
-    _anchor_paths,
+    anchor_paths,
     as_settings,
     flatten,
     import_modules,
@@ -30,7 +30,7 @@ from ..settings import (
     resolve,
     shipped,
 )
-from ..training import _read_clips
+from ..training import read_clips
 
 DEFAULT_STUDY = "mlp_vs_simba"
 MAX_SEEDS = 1000
@@ -76,7 +76,7 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
         with blaming(arm):
             stated = merge(shared, _layer(own, "an arm"))
             require_trust(build(Config, stated).modules, trust, f"study {file}")
-            _anchor_paths(stated, file.resolve().parent)
+            anchor_paths(stated, file.resolve().parent)
             settings = merge(stated, overrides)
             given = build(Config, settings)
             import_modules(given.modules)
@@ -92,7 +92,7 @@ def _try_building(config: Config, robot: Robot) -> None:
     """Some mistakes, such as a misspelt reward, show only in the building, and should not wait for the arm's turn."""
     small = replace(config, num_envs=2, threads=1, device="cpu", amp=replace(config.amp, generated=1))
     small.ppo = replace(config.ppo, minibatches=1, threads=1, precision="float32")
-    Learner(small, robot, _read_clips(config, robot, quiet=True)).close()
+    Learner(small, robot, read_clips(config, robot, quiet=True)).close()
 
 
 def _find(name: str) -> Path:
