@@ -98,14 +98,14 @@ def test_a_killed_rank_ends_the_job_with_a_checkpoint_that_resumes(job, words, t
     resume, new = ["--resume", "run", "--trust"], [word for word in words if not word.startswith("modules")]
     commands = [
         (new, [*new, "sed=1"]),
-        (new, [*new, "amp.clips=missing.npz"]),
+        (new, [*new, "robot=missing.xml"]),
         ([*new, "run_dir=run"], new),
         (new, [*new, "seed=1"]),
         (resume, resume),
     ]
     for output in two_machines(tmp_path, commands):
         assert [line[7:] for line in output.splitlines() if line.startswith("status ")] == list("22220"), output
-        for cause in ("unknown key 'sed'", "missing.npz does not exist", "already holds a run", "'seed' differs"):
+        for cause in ("unknown key 'sed'", "missing.xml does not exist", "already holds a run", "'seed' differs"):
             assert cause in output
     assert not (tmp_path / "runs").exists()
     assert not differences(run_outcome(next((job / "runs").iterdir())), run_outcome(tmp_path / "run"))

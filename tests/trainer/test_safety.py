@@ -190,7 +190,7 @@ def test_a_non_finite_loss_stops_the_run_with_a_dump_that_replays(run, monkeypat
 def test_a_diverged_environment_reaches_neither_normaliser_nor_gradient(tmp_path, train_tiny, monkeypatch, differences):
     """However a robot blows up, it is counted, and the same is learnt: so nothing of the blow-up was."""
     step, learnt = Fleet.step, []
-    for index, (column, speed) in enumerate([(8, np.nan), (8, 1e30), (0, 1e6)]):
+    for index, (column, speed) in enumerate([(8, np.nan), (8, 1e30), (2, 1e4)]):
         steps = iter(range(10**6))
 
         def blowing_up(fleet, action, column=column, speed=speed, steps=steps):
