@@ -41,8 +41,8 @@ def audit_plan(robot: Robot, plan: Plan, substeps: int = 1) -> Audit:
     reached = np.r_[qpos, np.full((plan.clip.frames - len(qpos), model.nq), np.nan)]
     departure = find_departure(robot, model, reached, plan.clip.qpos, rate)
     of_poses, footing = _poses(robot, qpos, rate)
-    loaded = played.ground_force.any(axis=(0, 2))
-    loaded[[leg.body for leg in robot.legs]] = False
+    loaded = np.abs(played.ground_force).sum(axis=(0, 2))
+    loaded[[leg.body for leg in robot.legs]] = 0
     figures = {
         "follows": departure is None,
         "departure": departure and str(departure),

@@ -10,11 +10,12 @@ from .states import difference, turn_jacobian
 
 _KNEE = 3.0  # past this many tolerances an error costs linearly, so that one impossible demand cannot rule the rest
 _LAST = 5.0  # weight of a window's last state, which stands for all that comes after it
+_CLEARANCE = 0.03  # kept from a joint's stops, which would lend it torque for free, rad
 _EFFORT = 0.5  # the torque that costs as much as an error of one tolerance, as a share of the limit
 
 
 class TrackingCost:
-    """Errors of the state, of the centre of mass and the angular momentum, and of the feet.
+    """Errors of the state, of joints near their stops, of the centre of mass and the angular momentum, and of the feet.
 
     Tolerances are in the robot's own units of length, speed and mass, so that one set serves all sizes.
     """
@@ -24,9 +25,12 @@ class TrackingCost:
         speed, frames = np.sqrt(GRAVITY * length), len(reference.states)
         self._states, self._effort = reference.states, 1 / (_EFFORT * robot.torque_limit) ** 2
 
+        self._low, self._high = robot.joint_range.T + np.array([[_CLEARANCE], [-_CLEARANCE]])
+
         # The base's place and velocity are left to the centre of mass.
         pose = np.r_[np.full(3, np.inf), np.full(3, 0.1), np.full(joints, 0.2)]
         velocity = np.r_[np.full(3, np.inf), np.full(3, 0.5 * speed / length), np.full(joints, 1.0 * speed / length)]
+        stops = np.full(joints, 0.02)
         body = [
             length * np.array([0.1, 0.1, 0.05]),
             np.full(3, 0.1 * speed),
@@ -38,7 +42,7 @@ class TrackingCost:
         foot[reference.planted, 1, :2] = 0.03 * speed
         if robot.kind == "biped":
             foot[:, :, 3:] = np.where(reference.planted, 0.05, 0.2)[..., None, None]
-        steady = np.tile(np.concatenate([pose, velocity, *body]), (frames, 1))
+        steady = np.tile(np.concatenate([pose, velocity, stops, *body]), (frames, 1))
         self._weights = 1 / np.c_[steady, foot.reshape(frames, -1)]
 
         # A planted foot belongs on the ground and at rest, wherever the clip has it.
@@ -68,11 +72,15 @@ class TrackingCost:
         stiffness[-1] *= _LAST
         own = np.tile(np.eye(by_state.shape[2]), (len(states), 1, 1))
         own[:, 3:6, 3:6] = turn_jacobian(errors[:, 3:6])
-        jacobian = np.concatenate([own, self._readout @ by_state], axis=1)
+        nx, joints = own.shape[1], len(self._low)
+        stops = own[:, 6 : 6 + joints] * (errors[:, nx : nx + joints, None] != 0)
+        jacobian = np.concatenate([own, stops, self._readout @ by_state], axis=1)
         weighted = jacobian * stiffness[..., None]
         return (errors[:, None] @ weighted)[:, 0], jacobian.mT @ weighted, torques * self._effort, np.diag(self._effort)
 
     def _errors(self, first: int, states: np.ndarray, sensors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         frames = slice(first, first + states.shape[-2])
-        errors = difference(states, self._states[frames]), sensors @ self._readout.T - self._target[frames]
+        angles = states[..., 7 : 7 + len(self._low)]
+        excess = angles - np.clip(angles, self._low, self._high)
+        errors = difference(states, self._states[frames]), excess, sensors @ self._readout.T - self._target[frames]
         return np.concatenate(errors, axis=-1), self._weights[frames]

@@ -10,7 +10,7 @@ from ..robots import Robot
 from .states import turn_between
 
 _TURN = np.radians(50)
-_HEIGHT = 0.35  # as a share of the standing height
+_HEIGHT = 0.35  # as a share of the standing height, or of the reference's in a jump
 _DRIFT = 1.0  # in leg lengths
 
 
@@ -27,7 +27,7 @@ class Departure:
 def find_departure(
     robot: Robot, model: Any, qpos: np.ndarray, reference: np.ndarray, rate: float, first: int = 0
 ) -> Departure | None:
-    """The first of the poses (T, nq) that has fallen or strayed from `reference` (T, nq). They begin at frame `first`."""
+    """The first of the poses (T, nq) that has fallen or strayed from `reference`. Both begin at frame `first`."""
     data, offsets = mujoco.MjData(model), qpos[:, :3] - reference[:, :3]
     turns = np.linalg.norm(turn_between(reference[:, 3:7], qpos[:, 3:7]), axis=1)
     legs = {int(model.jnt_bodyid[joint + 1]) for leg in robot.legs for joint in leg.joints}
@@ -49,7 +49,7 @@ def find_departure(
             return f"'{model.body(min(bodies)).name}' hits the ground"
         if turns[frame] > _TURN:
             return f"the base is turned {np.degrees(turns[frame]):.0f}° from the reference"
-        if abs(height) > _HEIGHT * robot.height:
+        if abs(height) > _HEIGHT * max(robot.height, reference[frame, 2]):
             return f"the base is {abs(height):.2f} m too {'high' if height > 0 else 'low'}"
         if drift > _DRIFT * robot.legs[0].length:
             return f"the base is {drift:.2f} m off its path"

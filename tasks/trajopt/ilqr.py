@@ -7,7 +7,8 @@ import mujoco
 import numpy as np
 
 STEP_SIZES = 0.6 ** np.arange(10)  # of the line search, all tried at once
-_LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e4
+_PATIENCE = 4  # iterations over which progress is judged
+_MOST_DAMPING = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class Expansion:
     lxx: np.ndarray  # (T + 1, nx, nx)
     lu: np.ndarray  # (T, nu)
     luu: np.ndarray  # (nu, nu)
+    servo: np.ndarray  # (T, nu, nx) gains that are safe whatever the derivatives say; 0 if none are known
 
 
 class Problem(Protocol):
@@ -49,8 +51,8 @@ class Problem(Protocol):
         """(nu,) the largest size of each control."""
         ...
 
-    def best_rollout(self, controls: np.ndarray, gains: np.ndarray, nominal: np.ndarray) -> Trajectory:
-        """The cheapest of the closed-loop rollouts of `controls` (n, T, nu); of infinite cost if all diverge."""
+    def rollouts(self, controls: np.ndarray, gains: np.ndarray, nominal: np.ndarray) -> list[Trajectory]:
+        """A closed-loop rollout for each of `controls` (n, T, nu). One that diverges has an infinite cost."""
         ...
 
     def expand(self, trajectory: Trajectory) -> Expansion: ...
@@ -61,25 +63,26 @@ def backward_pass(
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The best change of controls (T, nu) within [low, high], and gains (T, nu, nx). None if it needs more damping.
 
-    Damping penalises a change of the next state, so that large values hold the system to the old trajectory.
+    Damping is a cost, in units of `luu`, on doing anything but what the servo would. It shortens the step and draws
+    the gains to the servo's, which still hold when a contact comes or goes and the derivatives do not.
     """
     steps, nx, nu = model.B.shape
     dynamics = np.concatenate([model.A, model.B], axis=2)
-    penalty = damping * (model.B.mT @ dynamics)
+    pull = damping * model.luu @ model.servo
     change, gains = np.zeros((steps, nu)), np.zeros((steps, nu, nx))
     factor, order = np.empty((nu, nu + 7)), np.empty(nu, np.int32)
     vx, vxx = model.lx[-1], model.lxx[-1]
     for t in reversed(range(steps)):
         slope, curvature = vx @ dynamics[t], dynamics[t].T @ (vxx @ dynamics[t])
         qu, qux, quu = model.lu[t] + slope[nx:], curvature[nx:, :nx], model.luu + curvature[nx:, nx:]
-        damped = quu + penalty[t, :, nx:]
+        damped = quu + damping * model.luu
         if not np.isfinite(damped).all():
             return None
         count = mujoco.mju_boxQP(change[t], factor, order, damped, qu, low[t], high[t])
         if count < 0:
             return None
         free = order[:count]  # a control at its bound gets no feedback
-        gains[t, free] = -np.linalg.inv(damped[free][:, free]) @ (qux + penalty[t, :, :nx])[free]
+        gains[t, free] = -np.linalg.inv(damped[free][:, free]) @ (qux - pull[t])[free]
         vx = model.lx[t] + slope[:nx] + (quu @ change[t] + qu) @ gains[t] + change[t] @ qux
         vxx = model.lxx[t] + curvature[:nx, :nx] + gains[t].T @ (quu @ gains[t] + 2 * qux)
         vxx = (vxx + vxx.T) / 2
@@ -87,24 +90,31 @@ def backward_pass(
 
 
 def improve(
-    problem: Problem, trajectory: Trajectory, iterations: int, tolerance: float = 0.01, damping: float = 0.1
+    problem: Problem, trajectory: Trajectory, iterations: int, tolerance: float = 0.02, damping: float = 100.0
 ) -> Trajectory:
-    """Lower the cost of a rollout of `problem`, until two iterations in a row gain less than a share `tolerance`."""
-    model, stalls = None, 0
+    """Lower the cost of a rollout of `problem`, until a few iterations together gain less than a share `tolerance`."""
+    model, costs = None, [trajectory.cost]
     for _ in range(iterations):
         model = model or problem.expand(trajectory)  # a failed step leaves the derivatives as they were
-        controls, gained = trajectory.controls, 0.0
+        controls, size = trajectory.controls, 0.0
         if step := backward_pass(model, -problem.limit - controls, problem.limit - controls, damping):
             change, gains = step
-            best = problem.best_rollout(controls + STEP_SIZES[:, None, None] * change, gains, trajectory.states[:-1])
-            if best.cost < trajectory.cost:
-                gained, trajectory, model = 1 - best.cost / trajectory.cost, best, None
-            else:
-                trajectory = replace(trajectory, gains=gains)
-        if gained >= tolerance:
-            stalls, damping = 0, damping / 4 if damping > _LEAST_DAMPING else 0.0
-            continue
-        stalls, damping = stalls + 1, max(10 * damping, 100 * _LEAST_DAMPING)
-        if stalls >= (2 if gained else 4) or damping > _MOST_DAMPING:
+            tried = problem.rollouts(controls + STEP_SIZES[:, None, None] * change, gains, trajectory.states[:-1])
+            best = int(np.argmin([trial.cost for trial in tried]))
+            if tried[best].cost < trajectory.cost:
+                size, trajectory, model = STEP_SIZES[best], tried[best], None
+        # The step that won tells how far the derivatives can be trusted.
+        damping = damping / 3 if size > 0.5 else max(damping, 1.0) * (1 if size > 0.2 else 3 if size else 10)
+        costs.append(trajectory.cost)
+        stalled = len(costs) > _PATIENCE and costs[-1] > (1 - tolerance) * costs[-1 - _PATIENCE]
+        if (stalled and size) or damping > _MOST_DAMPING:
             break
     return trajectory
+
+
+def holding_gains(model: Expansion, caution: float) -> np.ndarray:
+    """(T, nu, nx) the servo, plus the LQR of the system under it, with controls `caution` times dearer."""
+    unbounded, level = np.full_like(model.lu, 1e10), {"lx": 0 * model.lx, "lu": 0 * model.lu}
+    held = replace(model, A=model.A + model.B @ model.servo, luu=caution * model.luu, **level)
+    step = backward_pass(held, -unbounded, unbounded, 0)
+    return model.servo + (step[1] if step else 0)

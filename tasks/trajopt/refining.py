@@ -50,7 +50,7 @@ def refine(
     robot: Robot,
     clip: Clip,
     physics: Physics = Physics(),  # noqa: B008
-    search: Search = Search(),  # noqa: B008
+    search: Search = Search(),
     start: Plan | None = None,
     progress: Callable[[float], object] | None = None,
 ) -> Plan:
@@ -65,16 +65,17 @@ def refine(
     reference = read_reference(robot, model, clip)
     if start is not None and start.torques.shape != (steps, model.nu):
         raise InputError(f"the plan to start from has {len(start.torques)} steps, and the clip needs {steps}.")
-    guess = Trajectory(start.states, start.torques, start.gains) if start else first_guess(robot, model, reference)
+    servoed = first_guess(robot, model, reference)
+    guess = Trajectory(start.states, start.torques, start.gains) if start else servoed
     state, kept, ahead = starting_state(reference), [], guess.part(0, 0)
 
     # These matrices are too small for BLAS threads, which would only spin on the cores that the pool needs.
-    window = Window(model, TrackingCost(robot, reference), horizon, search.threads)
+    window = Window(model, TrackingCost(robot, reference), servoed.gains, horizon, search.threads)
     with threadpool_limits(1, "blas"), closing(window):
         for first in range(0, steps, advance):
             window.move_to(first, state)
             ahead = ahead.then(guess.part(first + len(ahead.controls), min(first + horizon, steps)))
-            ahead = window.best_rollout(ahead.controls[None], ahead.gains, ahead.states[:-1])
+            (ahead,) = window.rollouts(ahead.controls[None], ahead.gains, ahead.states[:-1])
             if np.isfinite(ahead.cost):
                 ahead = improve(window, ahead, search.iterations)
             kept.append(ahead.part(0, advance))
