@@ -1,7 +1,7 @@
 """How time and memory grow with the number of environments, and with the length of a run. Needs Linux or macOS.
 
-    python benchmarks/scaling.py envs [key=value ...]      # 256 against 2,560 environments
-    python benchmarks/scaling.py length [key=value ...]    # memory along 1,000 iterations
+python benchmarks/scaling.py envs [key=value ...]      # 256 against 2,560 environments
+python benchmarks/scaling.py length [key=value ...]    # memory along 1,000 iterations
 """
 
 import json

@@ -1,8 +1,8 @@
 """Do runs move in the style of their first clip? Stride period and duty factor, under the clip's own velocities.
 
-    gaitscope train amp.clips=CLIP task.commands.from_clips=true run_dir=runs/styled
-    gaitscope train amp.clips=CLIP task.commands.from_clips=true amp.weight=0 run_dir=runs/plain
-    python benchmarks/style.py runs/styled runs/plain
+gaitscope train amp.clips=CLIP task.commands.from_clips=true run_dir=runs/styled
+gaitscope train amp.clips=CLIP task.commands.from_clips=true amp.weight=0 run_dir=runs/plain
+python benchmarks/style.py runs/styled runs/plain
 """
 
 import sys

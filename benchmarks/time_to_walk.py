@@ -149,9 +149,7 @@ def main() -> None:
                 command = [baseline.__file__, str(folder), "--seed", str(seed), "--threads", str(available_cores())]
                 pattern, passes = "model_*.pt", partial(confirmed, judge_baseline, tracks)
             times.append(race([sys.executable, *command], pattern, folder, passes, env))
-    print(
-        f"{args.who} {' '.join(args.settings)}: median {statistics.median(times):.1f} s, {min(times):.1f} to {max(times):.1f}"
-    )
+    print(args.who, *args.settings, f"median {statistics.median(times):.1f} s, {min(times):.1f} to {max(times):.1f}")
 
 
 if __name__ == "__main__":

@@ -58,13 +58,23 @@ class TerrainConfig:
 
 
 @dataclass
+class StrideConfig:
+    period: float | None = option(None, "The gait clock's stride, s. Null: that of the clips or of the gait.", 0.1, 10)
+    duty: float | None = option(None, "Share of a stride that a foot is down. Null: the same.", 0.05, 0.95)
+    height: float | None = option(None, "How high a foot lifts, m, before `amp.lift`. Null: the same.", 0.001, 2)
+    rear_lag: float | None = option(
+        None, "A rear foot lands this much of a stride after the one before it; a trot has 0.5. Null: the same.", 0, 1
+    )
+
+
+@dataclass
 class TaskConfig:
     episode_seconds: float = option(12.0, "Length of an episode, s.", 0.05, 1e4)
     action: Literal["position", "impedance"] = option(
         "position", "Actions are joint targets, or foot targets under impedance control with gravity compensation."
     )
     clock: bool | None = option(
-        None, "Give the policy a gait clock and reward keeping to it. Null: on, unless `amp.clips` is given."
+        None, "Give the policy a gait clock and reward keeping to it. Null: on, unless `amp.clips` share no rhythm."
     )
     history: int = option(3, "Frames of sensor readings that the actor sees.", 1, 50)
     actor_obs: list[str] = option(
@@ -99,6 +109,7 @@ class TaskConfig:
     )
     fall_penalty: float = option(5.0, "Subtracted from the reward when the robot falls.", 0, 1e6)
     reference_starts: float = option(0.8, "Share of episodes that start from a frame of a reference clip.", 0, 1)
+    stride: StrideConfig = section(StrideConfig)
     physics: PhysicsConfig = section(PhysicsConfig)
     commands: CommandConfig = section(CommandConfig)
     randomization: RandomizationConfig = section(RandomizationConfig)

@@ -98,7 +98,7 @@ class Fleet:
     def reset(
         self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, phase: np.ndarray, variation: Variation | None = None
     ) -> None:
-        """Start episodes. The height in `qpos` counts from the ground. Without `variation` the robots stay as they are."""
+        """Start episodes. The height in `qpos` counts from the ground. Without `variation` the models stay as is."""
         state, patches = self.state, None
         if self.ground:
             qpos = qpos.copy()

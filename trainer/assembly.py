@@ -7,10 +7,11 @@ import numpy as np
 from torch import nn
 
 from ..policies import NETWORKS, PolicyModel, Reflection
+from ..tasks.config import StrideConfig
 from ..tasks.env import draw_commands
 from ..tasks.errors import InputError, unknown
 from ..tasks.fleet import Fleet
-from ..tasks.motion import Clip, Gait, MotionLibrary, find_gait, generate_clips
+from ..tasks.motion import Clip, Gait, MotionLibrary, find_gait, fit_gait, generate_clips
 from ..tasks.observations import Observer
 from ..tasks.robots import Robot
 from .config import Config, NetworkConfig
@@ -21,7 +22,44 @@ _SHAPE_KEYS = ("hidden", "width", "blocks", "layer_norm", "residual")
 def clock_gait(config: Config, robot: Robot) -> Gait | None:
     """The gait that the policy's clock keeps, if it has one."""
     on = not config.amp.clips if config.task.clock is None else config.task.clock
-    return find_gait(robot, config.amp.gaits[0], config.amp.lift) if on else None
+    return _first_gait(config, robot) if on else None
+
+
+def _first_gait(config: Config, robot: Robot) -> Gait:
+    """The first of `amp.gaits`, with what `task.stride` changes in it."""
+    gait, stride = find_gait(robot, config.amp.gaits[0]), config.task.stride
+    touchdown = gait.touchdown
+    if stride.rear_lag is not None:
+        if robot.kind != "quadruped":
+            raise InputError("'task.stride.rear_lag' has no effect on a biped; leave it out.")
+        touchdown = (0.0, 0.5, stride.rear_lag, (stride.rear_lag + 0.5) % 1)
+    return Gait(
+        touchdown,
+        stride.duty or gait.duty,
+        1 / (stride.period * robot.stride_frequency) if stride.period else gait.tempo,
+        config.amp.lift * (stride.height / robot.step_height if stride.height else 1),
+    )
+
+
+def settle_clock(config: Config, robot: Robot, clips: list[Clip]) -> tuple[list[Clip], str]:
+    """Write the rhythm of the user's clips into `config`. Returns them with their phases, and a note on the outcome."""
+    task, stride = config.task, config.task.stride
+    if not clips or not config.amp.weight or task.clock is False:
+        return clips, ""
+    if (fit := fit_gait(robot, clips)) is None:
+        cause = "The clips share no steady left-right rhythm"
+        if task.clock or stride != StrideConfig():
+            raise InputError(f"{cause}, so no gait clock fits them; leave out 'task.clock' and 'task.stride'.")
+        task.clock = False
+        return clips, f"{cause}: training without a gait clock, which takes longer."
+    gait, clips = fit
+    task.clock = True
+    stride.period = stride.period or round(1 / (gait.tempo * robot.stride_frequency), 4)
+    stride.duty = stride.duty or round(gait.duty, 3)
+    stride.height = stride.height or round(gait.lift * robot.step_height, 3)
+    if robot.kind == "quadruped" and stride.rear_lag is None:
+        stride.rear_lag = gait.touchdown[2]
+    return clips, f"The gait clock follows the clips: a stride of {stride.period:.2f} s, feet down {stride.duty:.0%}."
 
 
 def reference_library(config: Config, robot: Robot, clips: list[Clip]) -> MotionLibrary | None:
@@ -33,7 +71,8 @@ def reference_library(config: Config, robot: Robot, clips: list[Clip]) -> Motion
         moving = dataclasses.replace(config.task.commands, standing=0.0)
         commands = draw_commands(moving, amp.generated, np.random.default_rng(0))
         commands[: round(config.task.commands.standing * amp.generated)] = 0
-        clips = [clip for gait in amp.gaits for clip in generate_clips(robot, gait, commands, rate, lift=amp.lift)]
+        gaits = [_first_gait(config, robot), *(find_gait(robot, name, amp.lift) for name in amp.gaits[1:])]
+        clips = [clip for gait in gaits for clip in generate_clips(robot, gait, commands, rate)]
     if amp.mirror and robot.mirror is not None:
         clips = [*clips, *(clip.mirrored(robot) for clip in clips)]
     return MotionLibrary(robot, clips, rate)

@@ -17,8 +17,6 @@ def check_together(config: Config, changed: Iterable[str] = ()) -> None:
         raise InputError("'amp.gaits' is empty; name a gait, or set amp.weight=0 to train without clips.")
     if config.task.commands.from_clips and not (config.amp.clips or config.amp.weight):
         raise InputError("'task.commands.from_clips' needs clips; set amp.clips.")
-    if config.task.clock and config.amp.clips and config.amp.weight:
-        raise InputError("'task.clock' cannot keep time with the files in amp.clips; leave it out.")
     for key in changed:
         if reason := why_idle(config, key):
             raise InputError(f"'{key}' has no effect {reason}; leave it out.")
@@ -43,11 +41,11 @@ def _idle(config: Config) -> Iterator[tuple[str, str]]:
     elif task.commands.from_clips:
         yield r"task\.commands\.(forward|sideways|yaw|standing)", "with task.commands.from_clips=true"
     if amp.clips:
-        yield r"amp\.generated", "with amp.clips"
-    if task.clock is False or (task.clock is None and amp.clips):
+        yield r"amp\.(generated|gaits)" if amp.weight else r"amp\.generated", "with amp.clips"
+    if task.clock is False or (task.clock is None and amp.clips and not amp.weight):
         yield r"task\.rewards\.gait_(contact|height)", "without a gait clock (see task.clock)"
         if amp.clips or not amp.weight:
-            yield r"amp\.gaits", "without generated clips or a gait clock"
+            yield r"amp\.(gaits|lift)|task\.stride\..*", "without generated clips or a gait clock"
     if not task.randomization.enabled:
         yield r"task\.randomization\.(?!enabled).*", "with task.randomization.enabled=false"
     if not task.terrain.kinds:

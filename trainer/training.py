@@ -17,6 +17,7 @@ from ..tasks.files import existing_file
 from ..tasks.motion import Clip, load_clip
 from ..tasks.robots import Robot, load_robot
 from ..tasks.schema import build
+from .assembly import settle_clock
 from .checkpoints import read_checkpoint, read_newest
 from .config import Config
 from .folder import check_unused, locked, new_folder
@@ -75,7 +76,10 @@ def _stage(settings: Settings, scratch: Path, leads: bool) -> Run:
     find_device(config.device)
     check_memory(config, len(robot.pose))
     settle_automatic(config)
-    return Run.stage(scratch, config, robot, read_clips(config, robot, quiet=not leads))
+    clips, note = settle_clock(config, robot, read_clips(config, robot, quiet=not leads))
+    if note and leads:
+        print(note, file=sys.stderr)
+    return Run.stage(scratch, config, robot, clips)
 
 
 def resume(

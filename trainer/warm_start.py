@@ -33,7 +33,8 @@ def warm_start(ppo: FastPPO, env: VelocityEnv, rounds: int, generator: torch.Gen
         fleet.set_phase(library.phase[frames])
         seen[step], taught[step] = torch.from_numpy(fleet.observe(rng)), torch.from_numpy(teacher.actions(frames))
         with torch.no_grad():
-            action = taught[step].lerp(ppo.forward(actor.mlp, actor.obs_normalizer(seen[step])), min(1.0, 2 * (step // _ROUND) / rounds)).cpu()
+            own = ppo.forward(actor.mlp, actor.obs_normalizer(seen[step]))
+        action = taught[step].lerp(own, min(1.0, 2 * (step // _ROUND) / rounds)).cpu()
         fleet.step((action + _NOISE * torch.randn(action.shape, generator=generator)).numpy())
         pushed = np.flatnonzero(rng.random(count) < _PUSH)
         fleet.push(pushed, rng.uniform(-1, 1, (len(pushed), 2)) * env.cfg.randomization.push_speed)

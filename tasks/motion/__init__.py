@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .loading import load_clip, load_extras
     from .options import ReadOptions
     from .retarget import retarget_clip
+    from .rhythm import fit_gait
     from .storage import save_clip
     from .strides import StrideTiming, stride_timing
 
@@ -25,6 +26,7 @@ __all__ = [
     "StrideTiming",
     "clip_contacts",
     "find_gait",
+    "fit_gait",
     "generate_clips",
     "load_clip",
     "load_extras",
@@ -40,6 +42,7 @@ _MODULES = {
     "loading": ["load_clip", "load_extras"],
     "options": ["ReadOptions"],
     "retarget": ["retarget_clip"],
+    "rhythm": ["fit_gait"],
     "storage": ["save_clip"],
     "strides": ["StrideTiming", "stride_timing"],
 }

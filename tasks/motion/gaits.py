@@ -52,7 +52,7 @@ def _travel(commands: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _footprint(robot: Robot) -> np.ndarray:
-    """(feet, 2) where the feet land around the base. A biped walks on a narrow track, or it would have to sway widely."""
+    """(feet, 2) where the feet land around the base. A biped walks on a narrow track, or it must sway widely."""
     width = 0.16 * robot.height if robot.kind == "biped" else np.inf
     return np.clip(robot.stance[:, :2], [-np.inf, -width], [np.inf, width])
 
@@ -67,18 +67,13 @@ def _sway(robot: Robot, gait: Gait, phase: np.ndarray, frequency: float) -> np.n
 
 
 def generate_clips(
-    robot: Robot,
-    gait_name: str,
-    commands: np.ndarray,
-    fps: float = 50.0,
-    seconds: float | None = None,
-    lift: float = 1.0,
+    robot: Robot, gait: Gait | str, commands: np.ndarray, fps: float = 50.0, seconds: float | None = None
 ) -> list[Clip]:
     """One clip for each (forward, sideways, yaw) row of `commands`; by default just over a stride long.
 
     Feet that are down stay where they landed. A zero command stands still.
     """
-    gait = find_gait(robot, gait_name, lift)
+    name, gait = (gait, find_gait(robot, gait)) if isinstance(gait, str) else ("gait", gait)
     frequency = robot.stride_frequency * gait.tempo
     time = np.arange(round(seconds * fps) + 1 if seconds else int(fps / frequency) + 4) / fps
     phase, moving = time * frequency, np.any(commands != 0, axis=1)
@@ -90,7 +85,7 @@ def generate_clips(
     holds = centres + rotate_planar(_footprint(robot), headings)
     blend = swing - np.sin(2 * np.pi * swing) / (2 * np.pi)
     planar = holds[:, 0] + (holds[:, 1] - holds[:, 0]) * blend[..., None]
-    height = robot.stance[:, 2] + moving[:, None, None] * lift * robot.step_height * foot_lift(swing)
+    height = robot.stance[:, 2] + moving[:, None, None] * gait.lift * robot.step_height * foot_lift(swing)
     feet = np.concatenate([planar, height[..., None]], axis=-1)
 
     centre, yaw = _travel(commands, time)
@@ -107,7 +102,7 @@ def generate_clips(
         rotations = rotations.reshape(-1, *level.shape)
     solved = solve_legs(robot, qpos.reshape(-1, qpos.shape[-1]), feet.reshape(-1, *feet.shape[2:]), rotations)
     return [
-        Clip(f"{gait_name}_{index}", fps, frames, robot.joint_names, phase, command)
+        Clip(f"{name}_{index}", fps, frames, robot.joint_names, phase, command)
         for index, (frames, command) in enumerate(zip(solved.reshape(qpos.shape), commands, strict=True))
     ]
 

@@ -56,11 +56,11 @@ def _commands(clip: Clip, velocity: np.ndarray, rate: float) -> np.ndarray:
 def _successors(clip: Clip) -> np.ndarray:
     """(T,) the frame after each: a clip that keeps to a clock goes round its stride, any other stays on its last."""
     following = np.minimum(np.arange(clip.frames) + 1, clip.frames - 1)
-    if clip.phase is not None and clip.phase[-2] - clip.phase[0] >= 1:
+    if clip.phase is not None and clip.phase[-1] - clip.phase[0] >= 0.9:
         following[-2:] = np.abs(clip.phase - (clip.phase[-1] - 1)).argmin()  # the last frame's velocity is one-sided
     return following
 
 
 def _down(clip: Clip, robot: Robot, foot_height: np.ndarray) -> np.ndarray:
-    """(T, feet) which feet carry weight. A generated clip's are exactly on the ground; captured ones hover and slide."""
-    return clip_contacts(clip, robot) if clip.phase is None else foot_height < 0.004
+    """(T, feet) which feet carry weight. A generated clip's are right on the ground; captured ones hover."""
+    return clip_contacts(clip, robot) if clip.command is None else foot_height < 0.004

@@ -1,0 +1,61 @@
+"""A gait clock fitted to clips must recover the gait that they were generated from."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gaitscope.tasks.motion import Gait, fit_gait, generate_clips
+from gaitscope.tasks.robots import load_robot
+
+FORWARD = np.array([[0.5, 0, 0]])
+
+
+def captured(robot, gait, seconds=3.0, skip=7):
+    """As from a capture: it starts anywhere in the stride, and tells nothing of its clock."""
+    (clip,) = generate_clips(robot, gait, FORWARD, seconds=seconds)
+    return replace(clip, qpos=clip.qpos[skip:], phase=None, command=None), clip.phase[skip:]
+
+
+def apart(a, b):
+    return np.abs((np.asarray(a) - b + 0.5) % 1 - 0.5).max()
+
+
+@pytest.mark.parametrize(
+    ("name", "touchdown"),
+    [
+        ("quadruped", (0, 0.5, 0.5, 0)),
+        ("quadruped", (0, 0.5, 0, 0.5)),
+        ("quadruped", (0, 0.5, 0.75, 0.25)),
+        ("humanoid", (0, 0.5)),
+    ],
+)
+def test_the_fit_recovers_a_planted_gait(name, touchdown):
+    robot = load_robot(name)
+    clip, phase = captured(robot, Gait(touchdown, 0.6, tempo=0.8))
+    gait, (timed,) = fit_gait(robot, [clip])
+    assert apart(gait.touchdown, touchdown) < 0.03
+    assert gait.tempo == pytest.approx(0.8, rel=0.03)
+    assert 0.6 <= gait.duty <= 0.72  # the slow ends of a swing count as down
+    assert gait.lift == pytest.approx(1, abs=0.2)
+    assert apart(timed.phase - gait.duty / 2, phase - 0.3) < 0.03  # the middles of the contacts coincide
+
+
+def test_a_standing_clip_fits_any_gait():
+    robot = load_robot("quadruped")
+    gait, clips = fit_gait(robot, generate_clips(robot, "pace", np.array([[0.5, 0, 0], [0, 0, 0]])))
+    assert apart(gait.touchdown, (0, 0.5, 0, 0.5)) < 0.03
+    assert clips[1].phase is None
+
+
+@pytest.mark.parametrize(
+    "gaits",
+    [
+        [Gait((0, 0, 0.5, 0.5), 0.5)],  # a bound
+        [Gait((0, 0.5, 0.5, 0), 0.55), Gait((0, 0.5, 0, 0.5), 0.55)],  # a trot and a pace
+        [Gait((0, 0.5, 0.5, 0), 0.55), Gait((0, 0.5, 0.5, 0), 0.55, tempo=0.6)],
+    ],
+)
+def test_clips_that_no_one_clock_describes_get_none(gaits):
+    robot = load_robot("quadruped")
+    assert fit_gait(robot, [captured(robot, gait)[0] for gait in gaits]) is None
