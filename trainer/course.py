@@ -92,3 +92,12 @@ def terrain_test(policy: Policy, config: Config, robot: Robot, tries: int = 50, 
         done = times[np.isfinite(times)]
         result[kind] = {"success": len(done) / tries, "seconds": float(np.median(done)) if len(done) else float("nan")}
     return result
+
+
+def describe_terrain(result: dict[str, Any]) -> str:
+    """The result of `terrain_test`, for a terminal."""
+    return "\n".join(
+        f"  {kind}: {figures['success']:.0%} went up and down within {SECONDS:g} s"
+        + (f", in a median of {figures['seconds']:.1f} s" if figures["success"] else "")
+        for kind, figures in result.items()
+    )

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME[=V,V]",
         help="also sweep friction, payload, latency or pushes (default: all four), perhaps over your own values",
     )
+    parser.add_argument("--terrain", action="store_true", help="also go up and down five stairs and a 15 degree slope")
     parser.add_argument("--robots", type=int, help=f"for each value of a sweep (default {_ROBOTS})")
     parser.add_argument("--plot", metavar="PNG", help="the picture of the sweeps (default: RUN/sweep.png)")
 
@@ -34,6 +35,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--robots must be between 1 and {_MAX_ROBOTS}, not {args.robots}.")
     stored, checkpoint = open_run(args)
 
+    from ..course import describe_terrain, terrain_test
     from ..evaluation import describe, evaluate
     from ..footfall import write_footfall
     from ..run import to_json
@@ -51,6 +53,9 @@ def run(args: argparse.Namespace) -> None:
     if footfall:
         write_footfall(walk, stored.robot.foot_names, footfall)
         text.append(f"Wrote {footfall}.")
+    if args.terrain:
+        result["terrain"] = terrain_test(*subject, seed=args.seed)
+        text.append(describe_terrain(result["terrain"]))
     if plot:
         robots = args.robots or _ROBOTS
         result["sweeps"] = {name: sweep(*subject, name, values, robots, args.seed) for name, values in sweeps.items()}
