@@ -16,7 +16,7 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline, PchipInterpolator
+from scipy.interpolate import CubicHermiteSpline
 
 from gaitscope.tasks.config import PhysicsConfig
 from gaitscope.tasks.errors import InputError
@@ -51,6 +51,7 @@ class Flip:
     push: float  # from the crouch to the take-off, s
     flight: float  # s
     travel: float  # forward speed in flight, m/s
+    swing: tuple[float, float]  # speeds of the trunk's pitch and of the arms at take-off, rad/s
     tuck: dict[str, float]  # angles of the joints whose names hold these words, in Unitree's conventions, rad
 
 
@@ -58,22 +59,24 @@ FLIPS = {
     "quadruped": Flip(
         crouch=Key(-0.25, 0.62, 0),
         takeoff=Key(-0.33, 1.6, -55),
-        touchdown=Key(0, 1.15, 0),
-        absorb=Key(0, 0.72, 0),
+        touchdown=Key(0, 1.25, 0),
+        absorb=Key(0, 0.82, 0),
         push=0.26,
         flight=0.52,
         travel=0.0,
+        swing=(-8.0, 0.0),
         tuck={"thigh": 1.3, "calf": -2.4},
     ),
     "biped": Flip(
-        crouch=Key(0, 0.72, 30, 0.5),
-        takeoff=Key(-0.03, 1.06, -20, -2.0),
-        touchdown=Key(0.03, 0.88, 40, -0.9),
-        absorb=Key(0.02, 0.7, 35, -0.9),
-        push=0.2,
-        flight=0.64,
-        travel=0.15,
-        tuck={"hip_pitch": -2.0, "knee": 2.2, "ankle_pitch": -0.3, "shoulder_pitch": -0.5},
+        crouch=Key(-0.07, 0.64, 15, 1.5),
+        takeoff=Key(-0.2, 0.85, -28, 1.4),
+        touchdown=Key(0.16, 0.84, 52, -0.8),
+        absorb=Key(0.03, 0.63, 36, -1.0),
+        push=0.26,
+        flight=0.61,
+        travel=-0.65,
+        swing=(-12.5, -1.5),
+        tuck={"hip_pitch": -2.2, "knee": 2.45, "ankle_pitch": -0.3, "shoulder_pitch": -0.3},
     ),
 }
 
@@ -114,13 +117,19 @@ def on_ground(robot: Robot, path: np.ndarray) -> np.ndarray:
     return qpos
 
 
-def in_flight(robot: Robot, flip: Flip, ends: np.ndarray, turn: float) -> tuple[np.ndarray, np.ndarray]:
-    """Joint angles (T, J) from one of the poses `ends` through the tuck to the other, and the pitch rate (T,)."""
+def in_flight(
+    robot: Robot, flip: Flip, ends: np.ndarray, leaving: np.ndarray, turn: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Joint angles (T, J) from one of the poses `ends` through the tuck to the other, and the pitch rate (T,).
+
+    The joints begin with the velocities `leaving`.
+    """
     tuck, times = robot.pose.copy(), np.linspace(0, flip.flight, round(flip.flight * RATE) + 1)
     for word, angle in flip.tuck.items():
         tuck[joints_named(robot, word)] = angle
     tuck = np.clip(tuck, *robot.joint_range.T)
-    angles = PchipInterpolator(flip.flight * np.array([0, 0.33, 0.67, 1]), [ends[0, 7:], tuck, tuck, ends[1, 7:]])
+    knots, rest = flip.flight * np.array([0, 0.36, 0.72, 1]), np.zeros_like(tuck)
+    angles = CubicHermiteSpline(knots, [ends[0, 7:], tuck, tuck, ends[1, 7:]], [leaving, rest, rest, rest])
     momentum = posed(robot, np.c_[np.tile(robot.standing_qpos[:7], (len(times), 1)), angles(times)])[2]
     inertia, of_limbs = momentum[:, 4], (momentum[:, 6:] * angles(times, 1)).sum(axis=1)
     total = (turn + np.trapezoid(of_limbs / inertia, times)) / np.trapezoid(1 / inertia, times)
@@ -135,8 +144,10 @@ def backflip(robot: Robot) -> Clip:
         for key in (Key(0, 1, 0), flip.crouch, flip.takeoff, flip.touchdown, flip.absorb)
     )
     ends = on_ground(robot, np.array([takeoff, touchdown]))
-    angles, spin = in_flight(robot, flip, ends, touchdown[2] - 2 * np.pi - takeoff[2])
     rise = (touchdown[1] - takeoff[1]) / flip.flight + GRAVITY * flip.flight / 2
+    rates = np.array([flip.travel, rise, *flip.swing])
+    joint_rates = (ends[0] - on_ground(robot, takeoff[None] - rates / RATE)[0])[7:] * RATE
+    angles, spin = in_flight(robot, flip, ends, joint_rates, touchdown[2] - 2 * np.pi - takeoff[2])
     fall, times = rise - GRAVITY * flip.flight, np.arange(len(angles)) / RATE
     pitch = takeoff[2] + np.r_[0, np.cumsum(spin[1:] + spin[:-1])] / (2 * RATE)
     thrown = np.c_[takeoff[0] + flip.travel * times, 0 * times, takeoff[1] + rise * times - GRAVITY * times**2 / 2]
@@ -148,7 +159,7 @@ def backflip(robot: Robot) -> Clip:
         return on_ground(robot, CubicHermiteSpline(knots, keys, rates / RATE)(np.arange(knots[-1] + 1)))
 
     leaving, landing = np.zeros((2, 4, 4))
-    leaving[-1, :3], landing[0, :3] = (flip.travel, rise, spin[0]), (flip.travel, fall, spin[-1])
+    leaving[-1], landing[0, :3] = rates, (flip.travel, fall, spin[-1])
     before = through([0.1, 0.45, flip.push], [stand, stand, crouch, takeoff], leaving)
     after = through([2.5 * (absorb[1] - touchdown[1]) / fall, 0.55, 0.4], [touchdown, absorb, stand, stand], landing)
     after[:, 0] += thrown[-1, 0] - touchdown[0]
@@ -171,7 +182,7 @@ def main() -> None:
     reference = backflip(robot)
     wall, cpu = time.perf_counter(), time.process_time()
     with progress_bar("planning") as progress:
-        plan = refine(robot, reference, search=Search(horizon=1.0, advance=0.15, iterations=20), progress=progress)
+        plan = refine(robot, reference, search=Search(horizon=1.0, advance=0.15, iterations=30), progress=progress)
     cost = {"planning_seconds": time.perf_counter() - wall, "planning_core_seconds": time.process_time() - cpu}
     audit = audit_plan(robot, plan)
     if args.json:

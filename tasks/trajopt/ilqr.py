@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 
 STEP_SIZES = 0.6 ** np.arange(10)  # of the line search, all tried at once
-_PATIENCE = 4  # iterations over which progress is judged
-_MOST_DAMPING = 1e7
+_MOST_DAMPING = 1e3
+_SETBACK = 1.2  # the dearest trial to go on from, against the cheapest rollout so far
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,24 +92,32 @@ def backward_pass(
 def improve(
     problem: Problem, trajectory: Trajectory, iterations: int, tolerance: float = 0.02, damping: float = 100.0
 ) -> Trajectory:
-    """Lower the cost of a rollout of `problem`, until a few iterations together gain less than a share `tolerance`."""
-    model, costs = None, [trajectory.cost]
+    """Lower the cost of a rollout of `problem`, until a third of the iterations in a row gain less than a share `tolerance`.
+
+    The cheapest trial is taken even if it costs more: the cost jumps where a contact begins, and a strict descent
+    ends at the first such edge. The result is the cheapest rollout that was seen.
+    """
+    best, costs, model, patience = trajectory, [trajectory.cost], None, max(2, iterations // 3)
     for _ in range(iterations):
         model = model or problem.expand(trajectory)  # a failed step leaves the derivatives as they were
         controls, size = trajectory.controls, 0.0
         if step := backward_pass(model, -problem.limit - controls, problem.limit - controls, damping):
             change, gains = step
             tried = problem.rollouts(controls + STEP_SIZES[:, None, None] * change, gains, trajectory.states[:-1])
-            best = int(np.argmin([trial.cost for trial in tried]))
-            if tried[best].cost < trajectory.cost:
-                size, trajectory, model = STEP_SIZES[best], tried[best], None
+            winner = int(np.argmin([trial.cost for trial in tried]))
+            size = STEP_SIZES[winner] if tried[winner].cost < trajectory.cost else 0.0
+            if tried[winner].cost < _SETBACK * best.cost:
+                trajectory, model = tried[winner], None
+            best = min(best, trajectory, key=lambda rollout: rollout.cost)
+        if model and damping == _MOST_DAMPING:
+            break
         # The step that won tells how far the derivatives can be trusted.
         damping = damping / 3 if size > 0.5 else max(damping, 1.0) * (1 if size > 0.2 else 3 if size else 10)
-        costs.append(trajectory.cost)
-        stalled = len(costs) > _PATIENCE and costs[-1] > (1 - tolerance) * costs[-1 - _PATIENCE]
-        if (stalled and size) or damping > _MOST_DAMPING:
+        damping = min(damping, _MOST_DAMPING)
+        costs.append(best.cost)
+        if len(costs) > patience and costs[-1] > (1 - tolerance) * costs[-1 - patience]:
             break
-    return trajectory
+    return best
 
 
 def holding_gains(model: Expansion, caution: float) -> np.ndarray:

@@ -13,13 +13,14 @@ from ..motion.options import MAX_VALUES
 from ..robots import Robot
 from .cost import TrackingCost
 from .departure import Departure, find_departure
-from .ilqr import Trajectory, improve
+from .ilqr import Trajectory, holding_gains, improve
 from .physics import Physics, build_model
 from .plan import Plan
 from .reference import first_guess, read_reference, starting_state
 from .window import Window
 
 MAX_STEPS = 12_000
+_CAUTION = 100.0  # bolder feedback than this trusts the derivatives of contact too far
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def refine(
             (ahead,) = window.rollouts(ahead.controls[None], ahead.gains, ahead.states[:-1])
             if np.isfinite(ahead.cost):
                 ahead = improve(window, ahead, search.iterations)
+                ahead = replace(ahead, gains=holding_gains(window.expand(ahead), _CAUTION))
             kept.append(ahead.part(0, advance))
             qpos = kept[-1].states[:, : model.nq]
             if left := find_departure(robot, model, qpos, clip.qpos[first : first + len(qpos)], physics.rate, first):
