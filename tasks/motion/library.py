@@ -6,7 +6,7 @@ from ..errors import InputError
 from ..kinematics import Features, quat_multiply, rotate_planar, yaw_of, yaw_quat
 from ..robots import Robot
 from .clip import Clip
-from .feet import clip_contacts
+from .feet import clip_contacts, sole_points
 
 
 class MotionLibrary:
@@ -27,7 +27,7 @@ class MotionLibrary:
         features = Features(robot)
         self.kinematics = features.kinematics(self.qpos, self.qvel, self.qacc)
         self.features = features.amp(self.qpos, self.qvel, self.kinematics, self.qpos[:, 2])
-        self.foot_height = (self.kinematics.foot_pos[..., 2] - robot.stance[:, 2]).astype(np.float32)
+        self.foot_height = sole_points(robot, self.qpos)[..., 2].min(axis=2).astype(np.float32)
 
         ends = np.cumsum([clip.frames for clip in clips])
         heights = np.split(self.foot_height, ends[:-1])

@@ -121,8 +121,8 @@ class Robot:
 
     @property
     def stride_frequency(self) -> float:
-        """Strides per second of a pendulum-like gait, Hz."""
-        return float(0.42 * np.sqrt(GRAVITY / self.height))
+        """Strides per second of a pendulum-like gait, Hz. Under the floor, a tall robot sways too widely."""
+        return max(float(0.42 * np.sqrt(GRAVITY / self.height)), 1.65)
 
     @property
     def step_height(self) -> float:
