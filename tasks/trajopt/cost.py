@@ -64,12 +64,15 @@ class TrackingCost:
         return each.sum(axis=-1) + (_LAST - 1) * each[..., -1] + (torques**2 @ self._effort).sum(axis=-1) / 2
 
     def derivatives(
-        self, first: int, states: np.ndarray, sensors: np.ndarray, torques: np.ndarray, by_state: np.ndarray
+        self, first: int, states: np.ndarray, sensors: np.ndarray, torques: np.ndarray, by_state: np.ndarray, ends: bool
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """`lx`, `lxx`, `lu` and `luu` by Gauss-Newton, given the sensors' derivatives (T + 1, nsensordata, nx)."""
+        """`lx`, `lxx`, `lu` and `luu` by Gauss-Newton, given the sensors' derivatives (n, nsensordata, nx).
+
+        `ends` tells whether the last of the n states ends its window.
+        """
         errors, weights = self._errors(first, states, sensors)
         stiffness = weights**2 / np.sqrt(1 + (errors * weights / _KNEE) ** 2)
-        stiffness[-1] *= _LAST
+        stiffness[-1] *= _LAST if ends else 1
         own = np.tile(np.eye(by_state.shape[2]), (len(states), 1, 1))
         own[:, 3:6, 3:6] = turn_jacobian(errors[:, 3:6])
         nx, joints = own.shape[1], len(self._low)

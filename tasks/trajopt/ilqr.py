@@ -1,7 +1,8 @@
 """Iterative LQR with bounded controls, after Tassa, Mansard and Todorov (ICRA 2014). It knows nothing of robots."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import mujoco
 import numpy as np
@@ -30,17 +31,16 @@ class Trajectory:
         return Trajectory(states, np.r_[self.controls, other.controls], np.r_[self.gains, other.gains])
 
 
-@dataclass(frozen=True, eq=False)
-class Expansion:
-    """Linear dynamics and a quadratic cost around a trajectory."""
+class Stage(NamedTuple):
+    """Linear dynamics and a quadratic cost around one state and its control."""
 
-    A: np.ndarray  # (T, nx, nx)
-    B: np.ndarray  # (T, nx, nu)
-    lx: np.ndarray  # (T + 1, nx)
-    lxx: np.ndarray  # (T + 1, nx, nx)
-    lu: np.ndarray  # (T, nu)
+    A: np.ndarray  # (nx, nx)
+    B: np.ndarray  # (nx, nu)
+    lx: np.ndarray  # (nx,)
+    lxx: np.ndarray  # (nx, nx)
+    lu: np.ndarray  # (nu,)
     luu: np.ndarray  # (nu, nu)
-    servo: np.ndarray  # (T, nu, nx) gains that are safe whatever the derivatives say; 0 if none are known
+    servo: np.ndarray  # (nu, nx) gains that are safe whatever the derivatives say; 0 if none are known
 
 
 class Problem(Protocol):
@@ -55,36 +55,37 @@ class Problem(Protocol):
         """A closed-loop rollout for each of `controls` (n, T, nu). One that diverges has an infinite cost."""
         ...
 
-    def expand(self, trajectory: Trajectory) -> Expansion: ...
+    def expand(self, trajectory: Trajectory) -> Iterator[Stage]:
+        """A stage for each of the T + 1 states, from the last, of which only `lx` and `lxx` count, to the first."""
+        ...
 
 
 def backward_pass(
-    model: Expansion, low: np.ndarray, high: np.ndarray, damping: float
+    stages: Iterator[Stage], low: np.ndarray, high: np.ndarray, damping: float
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The best change of controls (T, nu) within [low, high], and gains (T, nu, nx). None if it needs more damping.
+    """The best change of controls (T, nu) within [low, high], and gains (T, nu, nx). None if the numbers overflow.
 
     Damping is a cost, in units of `luu`, on doing anything but what the servo would. It shortens the step and draws
     the gains to the servo's, which still hold when a contact comes or goes and the derivatives do not.
     """
-    steps, nx, nu = model.B.shape
-    dynamics = np.concatenate([model.A, model.B], axis=2)
-    pull = damping * model.luu @ model.servo
+    last = next(stages)
+    vx, vxx, (steps, nu), nx = last.lx, last.lxx, low.shape, len(last.lx)
     change, gains = np.zeros((steps, nu)), np.zeros((steps, nu, nx))
     factor, order = np.empty((nu, nu + 7)), np.empty(nu, np.int32)
-    vx, vxx = model.lx[-1], model.lxx[-1]
-    for t in reversed(range(steps)):
-        slope, curvature = vx @ dynamics[t], dynamics[t].T @ (vxx @ dynamics[t])
-        qu, qux, quu = model.lu[t] + slope[nx:], curvature[nx:, :nx], model.luu + curvature[nx:, nx:]
-        damped = quu + damping * model.luu
+    for t, stage in zip(reversed(range(steps)), stages, strict=True):
+        dynamics, pull = np.concatenate([stage.A, stage.B], axis=1), damping * stage.luu
+        slope, curvature = vx @ dynamics, dynamics.T @ (vxx @ dynamics)
+        qu, qux, quu = stage.lu + slope[nx:], curvature[nx:, :nx], stage.luu + curvature[nx:, nx:]
+        damped = quu + pull
         if not np.isfinite(damped).all():
             return None
         count = mujoco.mju_boxQP(change[t], factor, order, damped, qu, low[t], high[t])
         if count < 0:
             return None
         free = order[:count]  # a control at its bound gets no feedback
-        gains[t, free] = -np.linalg.inv(damped[free][:, free]) @ (qux - pull[t])[free]
-        vx = model.lx[t] + slope[:nx] + (quu @ change[t] + qu) @ gains[t] + change[t] @ qux
-        vxx = model.lxx[t] + curvature[:nx, :nx] + gains[t].T @ (quu @ gains[t] + 2 * qux)
+        gains[t, free] = -np.linalg.inv(damped[free][:, free]) @ (qux - pull @ stage.servo)[free]
+        vx = stage.lx + slope[:nx] + (quu @ change[t] + qu) @ gains[t] + change[t] @ qux
+        vxx = stage.lxx + curvature[:nx, :nx] + gains[t].T @ (quu @ gains[t] + 2 * qux)
         vxx = (vxx + vxx.T) / 2
     return change, gains
 
@@ -92,37 +93,42 @@ def backward_pass(
 def improve(
     problem: Problem, trajectory: Trajectory, iterations: int, tolerance: float = 0.02, damping: float = 100.0
 ) -> Trajectory:
-    """Lower the cost of a rollout of `problem`, until a third of the iterations in a row gain less than a share `tolerance`.
+    """Lower the cost of a rollout of `problem`, until a third of `iterations` in a row gain under a share `tolerance`.
 
-    The cheapest trial is taken even if it costs more: the cost jumps where a contact begins, and a strict descent
-    ends at the first such edge. The result is the cheapest rollout that was seen.
+    The cheapest trial is taken even if it costs a little more: the cost jumps where a contact begins, and a strict
+    descent ends at the first such edge. The result is the cheapest rollout that was seen.
     """
-    best, costs, model, patience = trajectory, [trajectory.cost], None, max(2, iterations // 3)
+    best, costs, patience = trajectory, [trajectory.cost], max(2, iterations // 3)
     for _ in range(iterations):
-        model = model or problem.expand(trajectory)  # a failed step leaves the derivatives as they were
-        controls, size = trajectory.controls, 0.0
-        if step := backward_pass(model, -problem.limit - controls, problem.limit - controls, damping):
+        before, controls, size = trajectory, trajectory.controls, 0.0
+        if step := backward_pass(problem.expand(before), -problem.limit - controls, problem.limit - controls, damping):
             change, gains = step
-            tried = problem.rollouts(controls + STEP_SIZES[:, None, None] * change, gains, trajectory.states[:-1])
+            tried = problem.rollouts(controls + STEP_SIZES[:, None, None] * change, gains, before.states[:-1])
             winner = int(np.argmin([trial.cost for trial in tried]))
-            size = STEP_SIZES[winner] if tried[winner].cost < trajectory.cost else 0.0
-            if tried[winner].cost < _SETBACK * best.cost:
-                trajectory, model = tried[winner], None
+            size = STEP_SIZES[winner] if tried[winner].cost < before.cost else 0.0
+            trajectory = tried[winner] if tried[winner].cost < _SETBACK * best.cost else before
             best = min(best, trajectory, key=lambda rollout: rollout.cost)
-        if model and damping == _MOST_DAMPING:
+        costs.append(best.cost)
+        stuck = trajectory is before and damping == _MOST_DAMPING
+        if stuck or (len(costs) > patience and costs[-1] > (1 - tolerance) * costs[-1 - patience]):
             break
         # The step that won tells how far the derivatives can be trusted.
         damping = damping / 3 if size > 0.5 else max(damping, 1.0) * (1 if size > 0.2 else 3 if size else 10)
         damping = min(damping, _MOST_DAMPING)
-        costs.append(best.cost)
-        if len(costs) > patience and costs[-1] > (1 - tolerance) * costs[-1 - patience]:
-            break
     return best
 
 
-def holding_gains(model: Expansion, caution: float) -> np.ndarray:
-    """(T, nu, nx) the servo, plus the LQR of the system under it, with controls `caution` times dearer."""
-    unbounded, level = np.full_like(model.lu, 1e10), {"lx": 0 * model.lx, "lu": 0 * model.lu}
-    held = replace(model, A=model.A + model.B @ model.servo, luu=caution * model.luu, **level)
-    step = backward_pass(held, -unbounded, unbounded, 0)
-    return model.servo + (step[1] if step else 0)
+def with_feedback(problem: Problem, trajectory: Trajectory, caution: float) -> Trajectory:
+    """`trajectory` with the servo's gains, plus the LQR of the system under it with controls `caution` times dearer.
+
+    The search's own gains hold a robot badly: they are damped towards joint servos, which know nothing of balance.
+    """
+    servos, unbounded = [], np.full_like(trajectory.controls, 1e10)
+
+    def held(stage: Stage) -> Stage:
+        servos.append(stage.servo)
+        A = stage.A + stage.B @ stage.servo
+        return stage._replace(A=A, lx=0 * stage.lx, lu=0 * stage.lu, luu=caution * stage.luu)
+
+    step = backward_pass(map(held, problem.expand(trajectory)), -unbounded, unbounded, 0)
+    return replace(trajectory, gains=np.array(servos[:0:-1]) + step[1]) if step else trajectory

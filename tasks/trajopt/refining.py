@@ -13,7 +13,7 @@ from ..motion.options import MAX_VALUES
 from ..robots import Robot
 from .cost import TrackingCost
 from .departure import Departure, find_departure
-from .ilqr import Trajectory, holding_gains, improve
+from .ilqr import Trajectory, improve, with_feedback
 from .physics import Physics, build_model
 from .plan import Plan
 from .reference import first_guess, read_reference, starting_state
@@ -71,15 +71,14 @@ def refine(
     state, kept, ahead = starting_state(reference), [], guess.part(0, 0)
 
     # These matrices are too small for BLAS threads, which would only spin on the cores that the pool needs.
-    window = Window(model, TrackingCost(robot, reference), servoed.gains, horizon, search.threads)
+    window = Window(model, TrackingCost(robot, reference), servoed.gains, search.threads)
     with threadpool_limits(1, "blas"), closing(window):
         for first in range(0, steps, advance):
             window.move_to(first, state)
             ahead = ahead.then(guess.part(first + len(ahead.controls), min(first + horizon, steps)))
             (ahead,) = window.rollouts(ahead.controls[None], ahead.gains, ahead.states[:-1])
             if np.isfinite(ahead.cost):
-                ahead = improve(window, ahead, search.iterations)
-                ahead = replace(ahead, gains=holding_gains(window.expand(ahead), _CAUTION))
+                ahead = with_feedback(window, improve(window, ahead, search.iterations), _CAUTION)
             kept.append(ahead.part(0, advance))
             qpos = kept[-1].states[:, : model.nq]
             if left := find_departure(robot, model, qpos, clip.qpos[first : first + len(qpos)], physics.rate, first):

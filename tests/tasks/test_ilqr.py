@@ -4,7 +4,7 @@ import pytest
 from scipy.linalg import solve_discrete_are
 from scipy.optimize import lsq_linear
 
-from gaitscope.tasks.trajopt.ilqr import Expansion, Trajectory, holding_gains, improve
+from gaitscope.tasks.trajopt.ilqr import Stage, Trajectory, improve, with_feedback
 from gaitscope.tasks.trajopt.states import difference, turn_between, turn_jacobian
 
 STEPS = 20
@@ -34,9 +34,9 @@ class Linear:
         return trajectories
 
     def expand(self, trajectory):
-        A, B = np.tile(self.A, (STEPS, 1, 1)), np.tile(self.B, (STEPS, 1, 1))
-        slope = np.einsum("tij,tj->ti", self.weights, trajectory.states)
-        return Expansion(A, B, slope, self.weights, trajectory.controls @ self.R, self.R, np.zeros((STEPS, 2, 5)))
+        for t in reversed(range(STEPS + 1)):
+            lx, lu = self.weights[t] @ trajectory.states[t], self.R @ trajectory.controls[min(t, STEPS - 1)]
+            yield Stage(self.A, self.B, lx, self.weights[t], lu, self.R, np.zeros((2, 5)))
 
     def play(self, controls):
         return self.rollouts(controls.reshape(1, STEPS, 2), np.zeros((STEPS, 2, 5)), np.zeros((STEPS, 5)))[0]
@@ -50,7 +50,7 @@ def test_the_solver_equals_the_riccati_solution(iterations, damping):
     np.testing.assert_allclose(result.controls, result.states[:-1] @ system.K.T, atol=1e-6)
     if not damping:
         np.testing.assert_allclose(result.gains, np.tile(system.K, (STEPS, 1, 1)), atol=1e-10)
-    np.testing.assert_allclose(holding_gains(system.expand(result), 1)[0], system.K, atol=1e-10)
+    np.testing.assert_allclose(with_feedback(system, result, 1).gains[0], system.K, atol=1e-10)
 
 
 def test_bounded_controls_equal_bounded_least_squares():
