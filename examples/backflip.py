@@ -4,7 +4,8 @@
     python examples/backflip.py unitree_g1 --video flip.mp4 --output flip.npz
 
 The keyframes only sketch the motion. What makes them a good reference is that the flight obeys physics: the centre of
-mass is thrown, and the trunk turns at the rate that keeps the angular momentum constant through the tuck.
+mass is thrown, and the trunk turns at the rate that keeps the angular momentum constant through the tuck. The push-off
+must end with most of that momentum, which for the biped means leaning and travelling backward.
 """
 
 import argparse

@@ -24,6 +24,13 @@ class Departure:
         return f"at {self.time:.2f} s {self.reason}"
 
 
+def furthest_from(qpos: np.ndarray, reference: np.ndarray) -> tuple[float, float]:
+    """The base's largest distance, m, and turn, degrees, between poses (T, nq) and `reference`."""
+    distances = np.linalg.norm(qpos[:, :3] - reference[:, :3], axis=1)
+    turns = np.linalg.norm(turn_between(reference[:, 3:7], qpos[:, 3:7]), axis=1)
+    return float(distances.max()), float(np.degrees(turns.max()))
+
+
 def find_departure(
     robot: Robot, model: Any, qpos: np.ndarray, reference: np.ndarray, rate: float, first: int = 0
 ) -> Departure | None:

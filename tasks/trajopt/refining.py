@@ -20,6 +20,7 @@ from .reference import first_guess, read_reference, starting_state
 from .window import Window
 
 MAX_STEPS = 12_000
+_HORIZONS = {"quadruped": 0.5, "biped": 1.0}  # s; a biped must see the step that would catch its fall
 _CAUTION = 100.0  # bolder feedback than this trusts the derivatives of contact too far
 
 
@@ -27,7 +28,7 @@ _CAUTION = 100.0  # bolder feedback than this trusts the derivatives of contact 
 class Search:
     """How hard the optimiser looks."""
 
-    horizon: float = 0.5  # the length of a window, s; it should see a jump's landing from before the take-off
+    horizon: float | None = None  # the length of a window, s; it should see a jump's landing from before the take-off
     advance: float = 0.15  # how much of each window is kept, s
     iterations: int = 12  # the most for one window
     threads: int = 0  # 0 uses all cores
@@ -41,7 +42,8 @@ class CannotFollow(Exception):
         self.departure, self.saturated = departure, saturated
 
     def __str__(self) -> str:
-        names = ", ".join(self.saturated[:6]) + (", ..." if len(self.saturated) > 6 else "")
+        more = len(self.saturated) - 6
+        names = ", ".join(self.saturated[:6]) + (f" and {more} more" if more > 0 else "")
         return f"{self.departure}. " + (
             f"At their torque limit before that: {names}." if names else "No joint was at its torque limit before that."
         )
@@ -61,8 +63,9 @@ def refine(
     """
     _check_length(robot, clip, physics.rate)
     clip, model = clip.resampled(physics.rate), build_model(robot, physics)
-    steps, advance = clip.frames - 1, max(1, round(min(search.advance, search.horizon) * physics.rate))
-    horizon = min(max(advance, round(search.horizon * physics.rate)), steps)
+    seconds = search.horizon or _HORIZONS[robot.kind]
+    steps, advance = clip.frames - 1, max(1, round(min(search.advance, seconds) * physics.rate))
+    horizon = min(max(advance, round(seconds * physics.rate)), steps)
     reference = read_reference(robot, model, clip)
     if start is not None and start.torques.shape != (steps, model.nu):
         raise InputError(f"the plan to start from has {len(start.torques)} steps, and the clip needs {steps}.")

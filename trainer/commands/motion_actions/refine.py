@@ -15,14 +15,16 @@ from .words import ClipSettings
 class SearchSettings(ClipSettings):
     """The keys of an action that may plan."""
 
-    horizon: float = option(0.5, "How far the optimiser looks ahead, s. For a jump, push-off to landing.", 0.05, 5)
+    horizon: float | None = option(
+        None, "How far the optimiser looks ahead, s. Default: 0.5, or 1 for a biped.", 0.05, 5
+    )
     advance: float = option(0.15, "How much of each look ahead is kept, s.", 0.001, 5)
     iterations: int = option(12, "Most iterations for each look ahead.", 1, 1000)
     threads: int = option(0, "Threads of the pool; 0 uses all cores.", 0, 1024)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.advance > self.horizon:
+        if self.horizon and self.advance > self.horizon:
             raise InputError(f"'advance' ({self.advance:g}) must not exceed 'horizon' ({self.horizon:g}); lower it.")
 
 
@@ -50,6 +52,7 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
     from ....tasks.motion.preview import check_preview_name, write_preview
     from ....tasks.robots import load_robot
     from ....tasks.trajopt import CannotFollow, Physics, Search, audit_clip, audit_plan, refine
+    from ....tasks.trajopt.departure import furthest_from
     from ....tasks.trajopt.tables import print_comparison, progress_bar
 
     robot, notes = load_robot(settings.robot), []
@@ -70,7 +73,12 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
         return 1
     save_clip(plan.clip, file, plan.extras(), robot)
     print(f"Wrote {file}: {plan.clip.frames} frames at {plan.clip.fps:.4g} Hz for {robot.name}, with their plan.")
-    print_comparison(audit_clip(robot, clip).figures, audit_plan(robot, plan).figures)
+    figures = audit_plan(robot, plan).figures
+    print_comparison(audit_clip(robot, clip).figures, figures)
+    distance, turn = furthest_from(plan.clip.qpos, clip.resampled(physics.rate).qpos)
+    notes.append(f"The base stays within {distance:.3f} m and {turn:.0f}° of the source's.")
+    if not figures["follows"]:
+        notes.append(f"The plan's gains do not hold it: in a replay, {figures['departure']}.")
     if not args.no_preview:
         write_preview(plan.clip, robot, preview, notes)
         print(f"Wrote {preview}.")
