@@ -32,7 +32,7 @@ def pictures(
     if measurement.cycle_ranks is not None and np.isfinite(measurement.cycle_ranks).any():
         charts["rank_over_cycle"] = _cycle(measurement.cycle_ranks)
     if contacts is not None and (down := as_flags(contacts, "contacts")).size:
-        charts["footfall"] = _footfall(down[:, 0] if down.ndim == 3 else down, measurement.foot_names, dt)
+        charts["footfall"] = footfall_chart(down[:, 0] if down.ndim == 3 else down, measurement.foot_names, dt)
     if joint_pos is not None and (positions := as_array(joint_pos)).size:
         if dt is None:
             raise ValueError("The spectrum of joint_pos needs dt, its sampling period in seconds.")
@@ -88,14 +88,20 @@ def _inputs(shares: dict[str, dict[str, float]]) -> Chart:
     return chart
 
 
-def _footfall(contacts: np.ndarray, names: Sequence[str], dt: float | None) -> Chart:
+def footfall_chart(
+    contacts: np.ndarray,
+    names: Sequence[str],
+    dt: float | None,
+    title: str = "Footfalls, with each foot's share of time on the ground",
+) -> Chart:
+    """The last seconds of one robot's (T, feet) contacts."""
     if contacts.ndim != 2 or contacts.shape[1] != len(names):
         raise ValueError(f"contacts must have shape (T, {len(names)}) or (T, N, {len(names)}), got {contacts.shape}.")
     contacts = contacts[-(round(_FOOTFALL_SECONDS / dt) if dt else _FOOTFALL_STEPS) :]
     unit, label = (dt, "time (s)") if dt else (1.0, "step")
     ticks = [(row, f"{name[:16]} {contacts[:, row].mean():.0%}") for row, name in enumerate(names)]
     limits = (0, len(contacts) * unit), (len(names) - 0.5, -0.5)
-    chart = Chart("Footfalls, with each foot's share of time on the ground", label, *limits, y_ticks=ticks)
+    chart = Chart(title, label, *limits, y_ticks=ticks)
     for row, down in enumerate(contacts.T):
         for run in true_runs(down):
             chart.band((run.start * unit, run.stop * unit), (row - 0.3,) * 2, (row + 0.3,) * 2, COLORS[0])

@@ -53,7 +53,7 @@ class VelocityEnv(VecEnv):
         self.robot, self.cfg, self.library = robot, config, library
         self.num_envs, self.device = num_envs, "cpu"
         self.rng = np.random.default_rng(seed)
-        terrain = Terrain(config.terrain, seed=0) if config.terrain.kinds else None
+        terrain = Terrain(config.terrain) if config.terrain.kinds else None
         self.curriculum = Curriculum(terrain, num_envs) if terrain else None
         randomize = config.randomization
         self.fleet = Fleet(

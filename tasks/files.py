@@ -8,6 +8,8 @@ from pathlib import Path
 
 from .errors import InputError
 
+PICTURES, VIDEOS = (".png", ".jpg", ".jpeg"), (".mp4", ".gif")
+
 
 def existing_file(path: str | Path, what: str, max_bytes: int) -> Path:
     """`path` with `~` expanded, once it is known to be a regular file of at most `max_bytes`."""

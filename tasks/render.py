@@ -14,12 +14,11 @@ import mujoco
 import numpy as np
 
 from .errors import InputError
-from .files import replacing
+from .files import PICTURES, VIDEOS, replacing
 
 if TYPE_CHECKING:
     from .robots import Robot
 
-VIDEOS = (".mp4", ".gif")
 _PROBE = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>'), 8, 8).close()"
 _GL_OFF = ("disable", "disabled", "off", "false", "0")
 
@@ -129,7 +128,7 @@ def write_picture(frames: Iterable[np.ndarray], file: Path, columns: int = 4) ->
     columns = min(columns, len(tiles))
     tiles += [np.full_like(tiles[0], 255)] * (-len(tiles) % columns)
     rows = [np.hstack(tiles[start : start + columns]) for start in range(0, len(tiles), columns)]
-    if file.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+    if file.suffix.lower() not in PICTURES:
         raise InputError(f"{file} is not a picture's name; end it in .png or .jpg.")
     with replacing(file) as temporary:
         Image.fromarray(np.vstack(rows)).save(temporary)

@@ -44,13 +44,14 @@ class HeightField:
 class Terrain(HeightField):
     """Tiles meet at height 0. Slopes and stairs come as hills, to walk down from, and as pits, to climb out of."""
 
-    def __init__(self, config: TerrainConfig, seed: int) -> None:
+    def __init__(self, config: TerrainConfig, seed: int = 0) -> None:
         rng, count = np.random.default_rng(seed), round(TILE / config.resolution)
         shapes = [(kind, sign) for kind in config.kinds for sign in ((1,) if kind == "rough" else (1, -1))]
         levels = np.linspace(0, 1, config.levels) if config.levels > 1 else np.ones(1)
         tiles = [[sign * _tile(kind, level, count, config, rng) for kind, sign in shapes] for level in levels]
         super().__init__(np.pad(np.block(tiles), round(_BORDER / config.resolution)), config.resolution)
         x, y = ((np.arange(n) - (n - 1) / 2) * count * config.resolution for n in (len(shapes), config.levels))
+        self.kinds: list[str] = [kind for kind, _ in shapes]  # of each column of tiles
         self.origins = np.stack(np.meshgrid(x, y), axis=-1)  # (levels, shapes, 2) middles of the tiles
 
 

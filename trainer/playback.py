@@ -70,9 +70,8 @@ def _ground(config: Config, level: int | None, kind: str | None) -> tuple[Terrai
         return None, np.zeros((1, 2))
     if level is not None and not 0 <= level < settings.levels:
         raise InputError(f"--level must be between 0 and {settings.levels - 1} for this run, not {level}.")
-    columns = [name for name in settings.kinds for _ in range(1 if name == "rough" else 2)]  # a hill and a pit
-    if kind and kind not in columns:
+    if kind and kind not in settings.kinds:
         raise unknown("ground of this run:", kind, settings.kinds)
-    terrain = Terrain(settings, seed=0)
+    terrain = Terrain(settings)
     row = settings.levels // 2 if level is None else level
-    return terrain, terrain.origins[row, columns.index(kind) if kind else 0][None]
+    return terrain, terrain.origins[row, terrain.kinds.index(kind) if kind else 0][None]

@@ -1,5 +1,6 @@
 """What was inferred about a robot, and whether it stands on it."""
 
+import textwrap
 from typing import Any, get_args
 
 import mujoco
@@ -10,6 +11,7 @@ from ..tasks.errors import InputError
 from ..tasks.motion import find_gait
 from ..tasks.robots import Robot
 from ..tasks.scene import GROUND, build_scene, careful_physics
+from .text import table
 
 STAND_SECONDS = 2.0
 _MIN_HEIGHT, _MAX_TILT, _MAX_SPEED = 0.7, 20.0, 1e3  # share of the standing height; degrees; rad/s
@@ -135,5 +137,4 @@ def describe_robot(facts: dict[str, Any], stand: dict[str, Any]) -> str:
 
 
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return [*("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)), ""]
+    return [textwrap.indent(table([header, *rows]), "  "), ""]

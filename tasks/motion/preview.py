@@ -6,23 +6,22 @@ import numpy as np
 
 from ..config import PhysicsConfig
 from ..errors import InputError
-from ..files import replacing
+from ..files import PICTURES, VIDEOS, replacing
 from ..kinematics import quat_multiply, yaw_of, yaw_quat
-from ..render import render_frames, write_video
+from ..render import camera_distance, render_frames, write_video
 from ..robots import Robot
 from ..scene import build_scene
 from .clip import Clip
 from .feet import clip_contacts, sole_points
 from .strides import stride_timing
 
-_PICTURES, _FILMS = (".png", ".jpg", ".jpeg"), (".mp4", ".gif")
 _POSES = 6
 _CHART_SECONDS = 15
 _FILM_FPS = 25
 
 
 def check_preview_name(file: Path) -> None:
-    if file.suffix.lower() not in _PICTURES + _FILMS:
+    if file.suffix.lower() not in PICTURES + VIDEOS:
         raise InputError(f"{file} is not a preview's name; end it in .png, .jpg, .mp4 or .gif.")
 
 
@@ -31,8 +30,8 @@ def write_preview(clip: Clip, robot: Robot, file: Path, notes: list[str]) -> Non
     check_preview_name(file)
     file.parent.mkdir(parents=True, exist_ok=True)
     model = build_scene(robot, PhysicsConfig(), visuals=True)
-    distance = robot.height * (3.0 if robot.kind == "biped" else 4.0)
-    if file.suffix.lower() in _FILMS:
+    distance = camera_distance(robot)
+    if file.suffix.lower() in VIDEOS:
         write_video(render_frames(model, clip.resampled(_FILM_FPS).qpos, distance=distance), file, _FILM_FPS)
         return
     contacts = clip_contacts(clip, robot)

@@ -3,8 +3,9 @@
 import argparse
 
 from ...tasks.errors import InputError
+from ...tasks.files import PICTURES
 from . import add_run_arguments, open_run
-from .outputs import PICTURES, output_file
+from .outputs import output_file
 
 _ROBOTS, _MAX_ROBOTS = 8, 256
 

@@ -1,4 +1,4 @@
-"""Inspect, convert and generate motion clips."""
+"""Inspect, convert, generate, refine and audit motion clips."""
 
 import argparse
 import importlib

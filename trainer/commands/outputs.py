@@ -5,8 +5,6 @@ from pathlib import Path
 
 from ...tasks.errors import InputError
 
-PICTURES = (".png", ".jpg", ".jpeg")
-
 
 def output_file(path: str | Path, flag: str, suffixes: tuple[str, ...]) -> Path:
     """`path`, once it has one of `suffixes` and a folder that can be written into; a missing folder is made."""

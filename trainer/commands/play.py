@@ -4,6 +4,7 @@ import argparse
 import re
 
 from ...tasks.errors import InputError
+from ...tasks.files import VIDEOS
 from . import add_run_arguments, open_run
 from .outputs import output_file
 
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
 
     import numpy as np
 
-    from ...tasks.render import VIDEOS, camera_distance, find_backend, render_frames, write_video
+    from ...tasks.render import camera_distance, find_backend, render_frames, write_video
     from ..playback import Playback
     from ..viewer import KEYS, check_viewer, watch
 

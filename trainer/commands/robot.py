@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...tasks.errors import InputError, unknown
-from .outputs import PICTURES, output_file
+from ...tasks.files import PICTURES
+from .outputs import output_file
 
 if TYPE_CHECKING:
     from ...tasks.robots import Robot

@@ -15,8 +15,8 @@ from ...tasks.state import STANDING_COMMAND
 from ..checkpoints import Damaged, read_checkpoint
 from ..evaluation import SETTLE, evaluate
 from ..run import Run
+from ..text import gap_text, number, table
 from ..watch import make_watcher
-from .text import gap_text, number, table
 
 TRACKING_TIE = 0.1
 RULE = (

@@ -8,9 +8,9 @@ import torch
 from ...diagnostics import Probe, Watcher, jitter_scalars
 from ...diagnostics.jitter import windows
 from ...tasks.errors import InputError
+from ..text import gap_text, number, table
 from .loading import load_policy
 from .recording import Recording, read_recording
-from .text import gap_text, number, table
 
 _FEW_ROBOTS, _STRETCH = 16, 100  # with fewer robots, the interval resamples stretches of this many steps
 _TRIAL_STATES = 1024
