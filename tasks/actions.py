@@ -66,7 +66,7 @@ class FootImpedance:
         self._held = np.ones(len(robot.pose))
         self._held[self._joints] = 0
         outputs = ["frame_pos", "frame_rot", "jacobian", "rnea"]
-        self._kernel = fuse(robot.dynamics, outputs, frames=[robot.base, *robot.foot_sites])
+        self._kernel = fuse(robot.dynamics, outputs, frames=[f"body:{robot.base}", *robot.foot_sites])
 
     def mirror(self, joints: Mirror, feet: Mirror) -> Mirror:
         return (3 * feet[0][:, None] + np.arange(3)).ravel(), np.tile([1.0, -1.0, 1.0], len(feet[0]))

@@ -25,7 +25,7 @@ class Features:
 
     def __init__(self, robot: Robot) -> None:
         outputs = ["frame_pos", "frame_rot", "frame_vel", "rnea"]
-        self.kernel = fuse(robot.dynamics, outputs, frames=[robot.base, *robot.foot_sites])
+        self.kernel = fuse(robot.dynamics, outputs, frames=[f"body:{robot.base}", *robot.foot_sites])
 
     def kinematics(self, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray) -> Kinematics:
         out = self.kernel.numpy(qpos, qvel, qacc)

@@ -70,6 +70,7 @@ def isolate(spec: Any, name: str, notes: list[str]) -> Stated:
         root.add_freejoint(name="gaitscope_base")
         notes.append("The base had no free joint; it now floats.")
     _restore_gravity(spec, notes)
+    _keep_state_plain(spec, notes)
     return stated
 
 
@@ -142,6 +143,14 @@ def _restore_gravity(spec: Any, notes: list[str]) -> None:
     if spec.option.disableflags & needed or not np.allclose(spec.option.gravity, [0, 0, -9.81], atol=0.05):
         spec.option.gravity, spec.option.disableflags = [0, 0, -9.81], spec.option.disableflags & ~needed
         notes.append("The file changes gravity or turns contacts off; gaitscope uses the Earth's, and contacts.")
+
+
+def _keep_state_plain(spec: Any, notes: list[str]) -> None:
+    """MuJoCo keeps sleep and IPC outside its state, where no checkpoint could hold them."""
+    hidden = mujoco.mjtEnableBit.mjENBL_SLEEP.value | mujoco.mjtEnableBit.mjENBL_IPC.value
+    if spec.option.enableflags & hidden:
+        spec.option.enableflags &= ~hidden
+        notes.append("The file turns sleeping or IPC contacts on; they are off in gaitscope.")
 
 
 def _torque_limits(model: Any) -> np.ndarray:

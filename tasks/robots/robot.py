@@ -1,7 +1,6 @@
 """A robot as data: its model, and all that training needs to know about it."""
 
 import os
-import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +8,12 @@ from typing import Any
 
 import mujoco
 import numpy as np
-import yaml
 
 from ...dynamics import Model
 from ..errors import InputError, unknown
 from ..files import check_version, replacing
 from ..schema import build, option
-from ..yaml_reader import read_yaml
+from ..yaml_reader import dump_yaml, read_yaml
 from .anatomy import Leg, find_legs, find_mirror, joint_ranges, posed
 from .base import FILE_FRAME, UPRIGHT, Axis, find_axes, give_base_its_mass, turn_base
 from .contacts import check_on_its_feet, exclude_overlaps, fit_foot, site_name
@@ -26,15 +24,6 @@ from .stance import sole_height, standing_pose
 
 FORMAT_VERSION = 1
 _PER_JOINT = ("pose", "kp", "kd", "torque_limit", "action_scale")
-
-
-class _Dumper(yaml.SafeDumper):
-    """Quotes a name such as `1e3`, which `read_yaml` would take for a number."""
-
-
-_Dumper.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?[\d._]+[eE][-+]?\d+$"), list("-+.0123456789")
-)
 
 
 @dataclass
@@ -61,6 +50,7 @@ class Robot:
     name: str
     spec: Any  # MjSpec of the robot alone: no floor, actuators or sensors; a site per foot
     model: Any  # that spec compiled; body 1 is the base
+    dynamics: Model  # the same for `gaitscope.dynamics`
     legs: list[Leg]
     foot_geoms: list[list[str]]  # per leg, the geoms that it stands on
     pose: np.ndarray
@@ -82,11 +72,6 @@ class Robot:
     def joint_range(self) -> np.ndarray:
         """(J, 2), infinite where a joint has no limits."""
         return joint_ranges(self.model)
-
-    @cached_property
-    def dynamics(self) -> Model:
-        """The model for `gaitscope.dynamics`."""
-        return Model.from_mujoco(self.model)
 
     @cached_property
     def mass(self) -> float:
@@ -194,7 +179,7 @@ def _assemble(spec: Any, stated: RobotFile, name: str, notes: list[str]) -> Robo
     if mirror is None:
         notes.append("The standing robot is not its own mirror image, so mirror symmetry is off.")
     found = {"height": height, "stance": stance, "mirror": mirror, "notes": notes, "axes": axes}
-    return Robot(name, spec, model, legs, foot_geoms, pose, **motors, **found)
+    return Robot(name, spec, model, Model.from_mujoco(model), legs, foot_geoms, pose, **motors, **found)
 
 
 def _refuse_coupled_legs(model: Any, legs: list[Leg], coupled: dict[str, str], name: str) -> None:
@@ -215,7 +200,7 @@ def robot_yaml(robot: Robot, model: str) -> str:
     for key in _PER_JOINT:
         values = (robot.pose.round(6) + 0.0 if key == "pose" else getattr(robot, key)).tolist()
         content[key] = dict(zip(robot.joint_names, values, strict=True))
-    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return dump_yaml(content)
 
 
 def write_robot_yaml(robot: Robot, file: Path, model: str) -> None:

@@ -13,7 +13,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from gaitscope.tasks.config import TaskConfig
 from gaitscope.tasks.errors import InputError
+from gaitscope.tasks.fleet import Fleet
 from gaitscope.tasks.robots import load_robot, save_robot
 from gaitscope.tasks.robots.meshes import hull_as_obj
 from gaitscope.tasks.robots.source import BUILT_IN
@@ -193,6 +195,37 @@ def test_includes_in_any_encoding(encoding, folder, tmp_path):
     assert_survives_storage(robot, folder, tmp_path)
 
 
+def walked(robot, action="position"):
+    """qpos after a few steps under actions that saturate weak motors."""
+    fleet = Fleet(robot, TaskConfig(action=action), None, 1, threads=1)
+    for actions in np.random.default_rng(0).normal(0, 2, (5, 1, 12)).astype(np.float32):
+        fleet.step(actions)
+    fleet.set_state(fleet.get_state())
+    return fleet.state.qpos
+
+
+def test_the_order_of_actuators_changes_nothing(tmp_path):
+    motors = [f'<motor joint="{name}" ctrlrange="-1 1" gear="{gear}"/>' for gear, name in enumerate(JOINTS, 5)]
+    ordered, shuffled = (
+        load(tmp_path, adding(actuators("{}", listed))) for listed in (motors, random.Random(0).sample(motors, 12))
+    )
+    assert shuffled.torque_limit.tolist() == list(range(5, 17))
+    np.testing.assert_array_equal(walked(shuffled), walked(ordered))
+
+
+@pytest.mark.parametrize(
+    ("xml", "action"),
+    [
+        (on_trunk('<site name="trunk" pos="0 0 0.1"/>', XML), "position"),
+        (on_trunk('<site name="trunk" pos="0 0 0.1"/>', XML), "impedance"),
+        (adding('<option><flag sleep="enable"/></option>'), "position"),
+    ],
+    ids=["site", "site_impedance", "sleep"],
+)
+def test_a_site_named_like_the_base_or_sleeping_changes_nothing(xml, action, tmp_path):
+    np.testing.assert_array_equal(walked(load(tmp_path, xml), action), walked(load_robot("quadruped"), action))
+
+
 def test_a_yaml_can_turn_the_robot_round(tmp_path):
     (tmp_path / "back.yaml").write_text("model: quadruped\nforward: -x\n")
     robot = load_robot(tmp_path / "back.yaml")
@@ -209,6 +242,7 @@ def test_a_yaml_can_turn_the_robot_round(tmp_path):
         (re.sub(r'<joint name="RR\w+"[^>]*>', "", BARE), "2 on the left and 1 on the right"),
         (adding('<equality><joint joint1="FL_calf_joint" joint2="FL_thigh_joint"/></equality>'), "'FL_calf_joint'"),
         (adding('<equality><connect body1="FL_calf" body2="trunk" anchor="0 0 0"/></equality>'), "closed loop"),
+        (adding('<tendon><fixed armature="1"><joint joint="FL_hip_joint" coef="1"/></fixed></tendon>'), "armature"),
         ('<mujoco><include file="lost.xml"/></mujoco>', "lost.xml"),
         ('<robot xmlns:xacro="http://x/xacro"><xacro:leg/></robot>', "xacro"),
     ],
