@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from ..tasks.errors import InputError, unknown
 from .config import Config
 
+_MAX_DELAY = 1000  # physics steps: the pool's limit
+
 
 def check_together(config: Config, changed: Iterable[str] = ()) -> None:
     """`changed` are the dotted keys that the user has moved from what they would be; each must have an effect."""
@@ -13,6 +15,9 @@ def check_together(config: Config, changed: Iterable[str] = ()) -> None:
         raise unknown("value of 'device':", config.device, ["cpu", "cuda", "mps"])
     if config.ppo.minibatches > (samples := config.num_envs * config.ppo.steps):
         raise InputError(f"'ppo.minibatches' is more than the {samples} samples of num_envs x ppo.steps; lower it.")
+    physics, delay = config.task.physics, config.task.randomization.delay[1]
+    if delay * physics.control_rate * (physics.substeps or 1) > _MAX_DELAY:
+        raise InputError(f"'task.randomization.delay' is over {_MAX_DELAY} physics steps; lower it, or the substeps.")
     if not config.amp.gaits:
         raise InputError("'amp.gaits' is empty; name a gait, or set amp.weight=0 to train without clips.")
     if config.task.commands.from_clips and not (config.amp.clips or config.amp.weight):
@@ -30,6 +35,8 @@ def why_idle(config: Config, key: str) -> str | None:
 def _idle(config: Config) -> Iterator[tuple[str, str]]:
     """Patterns of the keys that this config does not read, each with the reason."""
     amp, task = config.amp, config.task
+    if config.network.kind in ("mlp", "simba"):
+        yield r"network\.options\..*", "on a built-in network"
     if not amp.weight:
         yield r"amp\.(?!weight|gaits|clips|mirror|read\.).*|task\.reference_starts", "with amp.weight=0"
         if not task.commands.from_clips:

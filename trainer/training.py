@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import torch
 
 from ..tasks.errors import InputError
-from ..tasks.files import existing_file
+from ..tasks.files import PICTURES, VIDEOS, existing_file
 from ..tasks.motion import Clip, load_clip
 from ..tasks.robots import Robot, load_robot
 from ..tasks.schema import build
@@ -52,7 +52,7 @@ def train(settings: Settings | None = None, started: float | None = None) -> dic
         _check_agreement(config, ranks)
         with ranks.together():
             if ranks.rank == 0:
-                folder = Path(os.path.expanduser(config.run_dir or new_folder(f"{name}-{config.policy}")))
+                folder = Path(os.path.expanduser(config.run_dir or new_folder(f"{name}-{config.network.kind}")))
                 config.run_dir = str(folder)
                 check_unused(folder)  # before the lock's file is put into it
                 stack.enter_context(locked(folder))
@@ -60,7 +60,7 @@ def train(settings: Settings | None = None, started: float | None = None) -> dic
                 run.copy_into(folder)
         session = Session(Run(Path(ranks.share(config.run_dir)), config), learner, None, started)
         session.display.say(
-            f"Training {name} with {config.policy} ({learner.actor.parameter_count():,} parameters). "
+            f"Training {name} with {config.network.kind} ({learner.actor.parameter_count():,} parameters). "
             f"To watch: tensorboard --logdir {shlex.quote(str(session.run.folder))}"
         )
         return session.train()
@@ -163,14 +163,21 @@ def _newest_checkpoint(run: Run) -> dict[str, Any] | None:
 
 
 def read_clips(config: Config, robot: Robot, quiet: bool) -> list[Clip]:
+    """Those of `amp.clips`, fitted to the robot. Unless `quiet`, what loading assumed or changed is printed."""
     clips = []
-    for entry in map(os.path.expanduser, config.amp.clips):
-        if os.path.isdir(entry):
-            files = [str(file) for file in sorted(Path(entry).glob("[!.]*")) if file.is_file() and file.suffix != ".md"]
-        else:
-            files = [] if os.path.exists(entry) else sorted(glob.glob(entry))
-        for file in files or [entry]:
-            clips.append(load_clip(file, robot, config.amp.read, notes := []))
-            if notes and not quiet:
-                print(f"{file}: {' '.join(notes)}", file=sys.stderr)
+    for file in (file for entry in config.amp.clips for file in _clip_files(os.path.expanduser(entry))):
+        clips.append(load_clip(file, robot, config.amp.read, notes := []))
+        if notes and not quiet:
+            print(f"{file}: {' '.join(notes)}", file=sys.stderr)
     return clips
+
+
+def _clip_files(entry: str) -> list[str]:
+    """A file, or those of a folder or a pattern without notes and previews, which `motion convert` puts beside them."""
+    if os.path.isfile(entry):
+        return [entry]
+    found = sorted(glob.glob(os.path.join(glob.escape(entry), "*") if os.path.isdir(entry) else entry))
+    files = [file for file in found if os.path.isfile(file) and not file.lower().endswith((".md", *PICTURES, *VIDEOS))]
+    if not files and (found or os.path.isdir(entry)):
+        raise InputError(f"'amp.clips' finds no clip in {entry}; folders inside it are not searched, so name those.")
+    return files or [entry]

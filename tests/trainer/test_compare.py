@@ -6,11 +6,15 @@ import threading
 import time
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import yaml
 
+from gaitscope.tasks.motion import generate_clips, save_clip
+from gaitscope.tasks.robots import load_robot
 from gaitscope.trainer.cli import main
 from gaitscope.trainer.events import read_scalars
+from gaitscope.trainer.run import Run
 from gaitscope.trainer.study import schedule
 from gaitscope.trainer.study.conduct import share_cores
 from gaitscope.trainer.study.jobs import list_jobs
@@ -132,6 +136,16 @@ def test_a_study_survives_a_failure_goes_on_and_refuses_changes(study, tmp_path,
     assert [log.read_bytes() for log in folder.glob("*/*.log")] == logs
 
 
+def test_a_study_on_a_folder_of_clips_and_previews_can_be_started_again(study, tmp_path, capsys):
+    (clip,) = generate_clips(load_robot("quadruped"), "trot", np.array([[0.6, 0, 0]]), seconds=2)
+    save_clip(clip, tmp_path / "clips" / "trot.npz")
+    (tmp_path / "clips" / "trot.png").write_bytes(b"\x89PNG\0")
+    command = ["compare", study(arms={"styled": {"amp": {"weight": 0.4, "clips": "clips", "warm_start": 0}}})]
+    assert main(command) == 0
+    assert Run.open(tmp_path / "runs" / "tiny" / "styled" / "seed_0").config.task.stride.period
+    assert main(command) == 0 and "All 1 jobs" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("flags", [[], ["--ray"]], ids=["local", "ray"])
 def test_ctrl_c_saves_the_running_job_and_starts_no_other(study, tmp_path, monkeypatch, flags):
     if flags:
@@ -162,4 +176,4 @@ def test_ctrl_c_saves_the_running_job_and_starts_no_other(study, tmp_path, monke
 def test_missing_ray_names_the_extra(study, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "ray", None)
     assert main(["compare", study(), "--ray", "auto"]) == 2
-    assert "gaitscope[ray]" in capsys.readouterr().err
+    assert "pip install ray" in capsys.readouterr().err

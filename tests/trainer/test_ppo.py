@@ -7,8 +7,10 @@ from rsl_rl.storage import RolloutStorage
 from tensordict import TensorDict
 
 from gaitscope.policies import MLP, PolicyModel, Reflection, SimBa
+from gaitscope.tasks.robots import load_robot
 from gaitscope.trainer.amp import Amp
-from gaitscope.trainer.config import AmpConfig, PPOConfig
+from gaitscope.trainer.config import AmpConfig, Config, PPOConfig
+from gaitscope.trainer.learner import Learner
 from gaitscope.trainer.ppo import FastPPO
 
 
@@ -36,6 +38,19 @@ def test_stored_log_probabilities_match_rsl_rls_distribution():
     ppo.actor(ppo.storage.observations.flatten(0, 1), stochastic_output=True)
     expected = ppo.actor.get_output_log_prob(ppo.storage.actions.flatten(0, 1))
     torch.testing.assert_close(ppo.storage.actions_log_prob.flatten(), expected.detach())
+
+
+def test_a_real_rollout_stores_the_observations_that_its_actions_came_from():
+    config = Config(num_envs=4, threads=1, ppo=PPOConfig(steps=8, precision="float32"), amp=AmpConfig(weight=0))
+    config.task.episode_seconds = 0.06
+    learner = Learner(config, load_robot("quadruped"), [])
+    torch.nn.init.normal_(learner.actor.mlp.network[-1].weight)  # a fresh actor all but ignores what it sees
+    learner.collect()
+    storage = learner.ppo.storage
+    learner.actor(storage.observations.flatten(0, 1), stochastic_output=True)
+    expected = learner.actor.get_output_log_prob(storage.actions.flatten(0, 1)).detach()
+    assert storage.dones.any()
+    torch.testing.assert_close(storage.actions_log_prob.flatten(), expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(("build", "target_kl"), [(MLP, None), (SimBa, None), (MLP, 0.002)])

@@ -38,7 +38,7 @@ def onnx_policy(file: Path, obs: Tensor) -> Callable[[Tensor], Tensor]:
     try:
         import onnxruntime
     except ImportError:
-        raise InputError("reading ONNX needs onnxruntime; install it with: pip install 'gaitscope[onnx]'") from None
+        raise InputError("reading ONNX needs onnxruntime; install it with: pip install onnxruntime") from None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:

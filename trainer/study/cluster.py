@@ -81,7 +81,7 @@ def _import_ray(private: bool) -> Any:
     try:
         import ray  # pyright: ignore[reportMissingImports]
     except ImportError:
-        raise InputError("--ray needs Ray; install it with: pip install 'gaitscope[ray]'") from None
+        raise InputError("--ray needs Ray; install it with: pip install ray") from None
     return ray
 
 

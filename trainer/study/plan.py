@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,9 +12,11 @@ from typing import Any
 
 from ...diagnostics.verdict import MAX_ARMS
 from ...tasks.errors import InputError, unknown
+from ...tasks.motion import Clip
 from ...tasks.robots import Robot, load_robot
 from ...tasks.schema import build
 from ...tasks.yaml_reader import read_yaml
+from ..assembly import settle_clock
 from ..config import Config
 from ..learner import Learner
 from ..machine import check_memory
@@ -81,18 +84,23 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
             given = build(Config, settings)
             import_modules(given.modules)
             robot = robots(given.robot)
-            config = arms[arm] = resolve(settings, robot.kind)
+            config = resolve(settings, robot.kind)
             check_memory(config, len(robot.pose))
-            _try_building(config, robot)
+            # A run stores the rhythm of its clips, so the arm must hold it too, or its own runs would not fit it.
+            clips, note = settle_clock(config, robot, read_clips(config, robot, quiet=True))
+            if note:
+                print(f"arm '{arm}': {note}", file=sys.stderr)
+            arms[arm] = resolve(as_settings(config), robot.kind)
+            _try_building(config, robot, clips)
     _check_comparable(arms)
     return Study(file.stem, Path(os.path.expanduser(folder)), seeds, arms)
 
 
-def _try_building(config: Config, robot: Robot) -> None:
+def _try_building(config: Config, robot: Robot, clips: list[Clip]) -> None:
     """Some mistakes, such as a misspelt reward, show only in the building, and should not wait for the arm's turn."""
     small = replace(config, num_envs=2, threads=1, device="cpu", amp=replace(config.amp, generated=1))
     small.ppo = replace(config.ppo, minibatches=1, threads=1, precision="float32")
-    Learner(small, robot, read_clips(config, robot, quiet=True)).close()
+    Learner(small, robot, clips).close()
 
 
 def _find(name: str) -> Path:
