@@ -12,7 +12,7 @@ NETWORKS: dict[str, Callable[..., nn.Module]] = {}
 
 
 def network(builder: Builder) -> Builder:
-    """Register a class or function `(inputs, outputs, **options) -> nn.Module` as `network.kind=<its name>`.
+    """Register a class or function `(inputs, outputs, ...) -> nn.Module` as `network.kind=<its name>`.
 
     It receives those of the `network.*` settings that it names as arguments, and `head_gain` if it names that.
     The name is in lower case. Diagnostics take the input of its last `nn.Linear` as its features.
