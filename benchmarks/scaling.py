@@ -2,6 +2,7 @@
 
 python benchmarks/scaling.py envs [key=value ...]      # 256 against 2,560 environments
 python benchmarks/scaling.py length [key=value ...]    # memory along 1,000 iterations
+    python benchmarks/scaling.py speed [key=value ...]     # an iteration without each of the choices made for speed
 """
 
 import json
@@ -13,6 +14,14 @@ import time
 from pathlib import Path
 
 from gaitscope.trainer.events import read_scalars
+
+SLOWER = (
+    "ppo.precision=float32",
+    "task.physics.substeps=5",
+    "task.physics.solver=newton task.physics.solver_iterations=100",
+    "task.physics.collisions=all",
+    "threads=1",
+)
 
 
 def train(settings: list[str]) -> tuple[float, list[float]]:
@@ -39,6 +48,10 @@ def main() -> None:
         _, memory = train(["iterations=1000", *sys.argv[2:]])
         tenths = [memory[i * len(memory) // 10 : (i + 1) * len(memory) // 10] for i in range(10)]
         print("median MB in each tenth of the run:", *(f"{statistics.median(part):.0f}" for part in tenths))
+    elif sys.argv[1:2] == ["speed"]:
+        for words in ("", *SLOWER, ""):
+            seconds, _ = train(["iterations=16", "diagnostics.pictures_every=0", *words.split(), *sys.argv[2:]])
+            print(f"{words or 'default'}: {seconds:.3f} s an iteration")
     else:
         sys.exit(__doc__)
 

@@ -32,7 +32,7 @@ def main() -> None:
             got = stride_timing(trajectory.contact[first:, up], 1 / fleet.dt)
             error = (trajectory.velocity - trajectory.command)[first:, up, :2]
             print(f"  stride period {got.period:.2f} s (clip {wanted.period:.2f})")
-            print(f"  duty factor {got.duty_factor:.2f} (clip {wanted.duty_factor:.2f})")
+            print(f"  duty factor {got.duty_factor:.3f} (clip {wanted.duty_factor:.3f})")
             print(f"  velocity RMSE {np.sqrt((error**2).sum(-1).mean()):.2f} m/s")
             print(f"  foot phases {foot_phases(trajectory.contact[first:, up])}")
 

@@ -51,7 +51,7 @@ def settle_clock(config: Config, robot: Robot, clips: list[Clip]) -> tuple[list[
         if task.clock or stride != StrideConfig():
             raise InputError(f"{cause}, so no gait clock fits them; leave out 'task.clock' and 'task.stride'.")
         task.clock = False
-        return clips, f"{cause}: training without a gait clock, which takes longer."
+        return clips, f"{cause}, so there is no gait clock. That takes longer, and the clips must cover the commands."
     gait, clips = fit
     task.clock = True
     stride.period = stride.period or round(1 / (gait.tempo * robot.stride_frequency), 4)
@@ -67,15 +67,21 @@ def reference_library(config: Config, robot: Robot, clips: list[Clip]) -> Motion
     amp, rate = config.amp, config.task.physics.control_rate
     if not amp.weight and not config.task.commands.from_clips:
         return None
-    if not clips:
-        moving = dataclasses.replace(config.task.commands, standing=0.0)
-        commands = draw_commands(moving, amp.generated, np.random.default_rng(0))
-        commands[: round(config.task.commands.standing * amp.generated)] = 0
-        gaits = [_first_gait(config, robot), *(find_gait(robot, name, amp.lift) for name in amp.gaits[1:])]
-        clips = [clip for gait in gaits for clip in generate_clips(robot, gait, commands, rate)]
+    # A policy keeps to the velocities that it starts from, and the user's clips seldom show all that are commanded.
+    fillers = _generated(config, robot) if clips and config.task.clock and not config.task.commands.from_clips else []
+    clips = clips or _generated(config, robot)
     if amp.mirror and robot.mirror is not None:
-        clips = [*clips, *(clip.mirrored(robot) for clip in clips)]
-    return MotionLibrary(robot, clips, rate)
+        clips, fillers = ([*group, *(clip.mirrored(robot) for clip in group)] for group in (clips, fillers))
+    return MotionLibrary(robot, clips, rate, fillers)
+
+
+def _generated(config: Config, robot: Robot) -> list[Clip]:
+    """A stride of each gait for each of a fixed draw of commands."""
+    amp, ranges = config.amp, config.task.commands
+    commands = draw_commands(dataclasses.replace(ranges, standing=0.0), amp.generated, np.random.default_rng(0))
+    commands[: round(ranges.standing * amp.generated)] = 0
+    gaits = [_first_gait(config, robot), *(find_gait(robot, name, amp.lift) for name in amp.gaits[1:])]
+    return [clip for gait in gaits for clip in generate_clips(robot, gait, commands, config.task.physics.control_rate)]
 
 
 def _network(config: NetworkConfig, inputs: int, outputs: int, head_gain: float) -> nn.Module:

@@ -47,8 +47,10 @@ def _idle(config: Config) -> Iterator[tuple[str, str]]:
         yield r"amp\.read\..*", "without amp.clips"
     elif task.commands.from_clips:
         yield r"task\.commands\.(forward|sideways|yaw|standing)", "with task.commands.from_clips=true"
-    if amp.clips:
-        yield r"amp\.(generated|gaits)" if amp.weight else r"amp\.generated", "with amp.clips"
+    if amp.clips and amp.weight:
+        yield r"amp\.gaits", "with amp.clips"
+    if amp.clips and (task.commands.from_clips or task.clock is False):
+        yield r"amp\.generated", "with amp.clips, under their own commands or without a gait clock"
     if task.clock is False or (task.clock is None and amp.clips and not amp.weight):
         yield r"task\.rewards\.gait_(contact|height)", "without a gait clock (see task.clock)"
         if amp.clips or not amp.weight:

@@ -2,8 +2,8 @@
 seeds: 3
 settings:
   robot: boston_dynamics_spot
-  iterations: 100
-  checkpoint_every: 50
+  iterations: 80
+  checkpoint_every: 40
   task: {terrain: {kinds: [rough], levels: 1, resolution: 0.1}}
 arms:
   mlp: {policy: mlp}

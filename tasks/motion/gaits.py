@@ -61,7 +61,7 @@ def _sway(robot: Robot, gait: Gait, phase: np.ndarray, frequency: float) -> np.n
     """Sideways lean that keeps an inverted pendulum over the feet that are down: its first harmonic, m."""
     grid = (np.arange(200) + 0.5) / 200
     down = gait.swing(grid) == 0
-    support = down @ _footprint(robot)[:, 1] / down.sum(axis=1)
+    support = down @ _footprint(robot)[:, 1] / np.maximum(down.sum(axis=1), 1)
     amplitude = 2 * np.mean(support * np.exp(-2j * np.pi * grid))
     return (amplitude * np.exp(2j * np.pi * phase)).real / (1 + (2 * np.pi * frequency) ** 2 * robot.height / GRAVITY)
 

@@ -1,5 +1,7 @@
 """Reference clips laid end to end at the control rate, for AMP, for starts and for the warm start."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..errors import InputError
@@ -12,8 +14,9 @@ from .feet import clip_contacts, sole_points
 class MotionLibrary:
     """Float32 arrays with a row per frame. Each frame is moved to the origin and turned to face +x."""
 
-    def __init__(self, robot: Robot, clips: list[Clip], control_rate: float) -> None:
-        clips = [clip.resampled(control_rate) for clip in clips]
+    def __init__(self, robot: Robot, clips: list[Clip], control_rate: float, fillers: Sequence[Clip] = ()) -> None:
+        """`fillers` serve for starts and for the warm start, and are no part of the style."""
+        styled, clips = len(clips), [clip.resampled(control_rate) for clip in (*clips, *fillers)]
         if short := [clip.name for clip in clips if clip.frames < 4]:
             raise InputError(f"clip '{short[0]}' is too short: it needs 4 frames at {control_rate:g} Hz.")
         velocities = [clip.qvel() for clip in clips]
@@ -34,6 +37,7 @@ class MotionLibrary:
         self.down = np.concatenate([_down(clip, robot, height) for clip, height in zip(clips, heights, strict=True)])
         self.next = np.concatenate([end - c.frames + _successors(c) for c, end in zip(clips, ends, strict=True)])
         self.has_next = np.setdiff1d(np.arange(ends[-1]), ends - 1)  # frames that their clip goes on from
+        self._styled = self.has_next[self.has_next < ends[styled - 1]]
         self.phase = np.concatenate([np.zeros(c.frames) if c.phase is None else c.phase % 1 for c in clips])
         measured = np.split(np.c_[qvel[:, :2], qvel[:, 5]], ends[:-1])
         commands = [_commands(clip, own, control_rate) for clip, own in zip(clips, measured, strict=True)]
@@ -41,7 +45,7 @@ class MotionLibrary:
 
     def pairs(self) -> np.ndarray:
         """(P, 2 F) features of consecutive frames; no pair spans two clips."""
-        return np.concatenate([self.features[self.has_next], self.features[self.has_next + 1]], axis=1)
+        return np.concatenate([self.features[self._styled], self.features[self._styled + 1]], axis=1)
 
 
 def _commands(clip: Clip, velocity: np.ndarray, rate: float) -> np.ndarray:

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gaitscope.tasks.motion import Gait, fit_gait, generate_clips
+from gaitscope.tasks.motion import Gait, MotionLibrary, fit_gait, generate_clips
 from gaitscope.tasks.robots import load_robot
+from gaitscope.trainer.assembly import reference_library, settle_clock
+from gaitscope.trainer.settings import resolve
 
 FORWARD = np.array([[0.5, 0, 0]])
 
@@ -59,3 +61,14 @@ def test_a_standing_clip_fits_any_gait():
 def test_clips_that_no_one_clock_describes_get_none(gaits):
     robot = load_robot("quadruped")
     assert fit_gait(robot, [captured(robot, gait)[0] for gait in gaits]) is None
+
+
+def test_generated_clips_fill_in_the_commands_and_stay_out_of_the_style():
+    robot = load_robot("quadruped")
+    config = resolve({"amp": {"clips": ["run.npz"], "generated": 8, "mirror": False}}, "quadruped")
+    clip, _ = captured(robot, Gait((0, 0.5, 0.5, 0), 0.3, tempo=0.8))  # with flight between the steps
+    clips, _ = settle_clock(config, robot, [clip])
+    assert config.task.stride.period == pytest.approx(1 / (0.8 * robot.stride_frequency), rel=0.03)
+    library = reference_library(config, robot, clips)
+    assert np.isfinite(library.qpos).all() and library.command[:, 0].min() < -0.5
+    np.testing.assert_allclose(library.pairs(), MotionLibrary(robot, [clip], 50).pairs(), atol=1e-6)

@@ -1,0 +1,66 @@
+"""How often the health alarms fire on healthy runs, and how early on runs that are broken on purpose.
+
+python benchmarks/alarms.py healthy RUN...     # runs, or folders of runs
+python benchmarks/alarms.py broken [ALARM ...] [--seeds 1 2 3]
+"""
+
+import argparse
+import contextlib
+import io
+import json
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from gaitscope.trainer.settings import parse_overrides
+from gaitscope.trainer.training import resume, train
+
+SMALL = ["num_envs=64", "threads=1", "evaluate=false", "diagnostics.pictures_every=0", "checkpoint_every=1000"]
+LAST, LATER, CHUNK = 260, 100, 40
+# For each alarm: settings from the start, and settings from iteration LATER on.
+FAULTS = {
+    "rank_collapse": ([], ["ppo.lipschitz=3"]),
+    "rank_inflation": (["policy=simba", "network.mirror=false"], ["ppo.epochs=16"]),
+    "dormant_units": (["ppo.learning_rate=0.1", "ppo.target_kl=null"], []),
+    "rising_jitter": ([], ["task.rewards.action_rate=10"]),
+    "starved_phase": (["task.commands.standing=1"], []),
+    "discriminator_won": (["amp.gradient_penalty=0", "amp.updates=16"], []),
+}
+
+
+def first_firings(alarms: list[dict]) -> dict[str, int]:
+    return {alarm["name"]: alarm["iteration"] for alarm in reversed(alarms)}
+
+
+def broken_run(alarm: str, seed: int) -> dict[str, int]:
+    """Train until `alarm` fires or LAST is reached, and tell when each alarm first fired."""
+    start, later = FAULTS[alarm]
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        summary = train(parse_overrides([*SMALL, *start, f"seed={seed}", f"iterations={LATER}", f"run_dir={folder}"]))
+        while alarm not in first_firings(summary["alarms"]) and summary["iteration"] < LAST:
+            summary = resume(folder, parse_overrides([*later, f"iterations={summary['iteration'] + CHUNK}"]))
+    return first_firings(summary["alarms"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("kind", choices=["healthy", "broken"])
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    args = parser.parse_args()
+    if args.kind == "broken":
+        for alarm in args.names or FAULTS:
+            for seed in args.seeds:
+                print(f"broken for {alarm}, seed {seed}: {broken_run(alarm, seed) or 'nothing fired'}", flush=True)
+        return
+    files, counts = [file for name in args.names for file in sorted(Path(name).rglob("summary.json"))], Counter()
+    for file in files:
+        summary = json.loads(file.read_text())
+        counts.update(list(fired := first_firings(summary["alarms"])))
+        print(f"{file.parent}, {summary['iteration']} iterations: {fired or 'nothing fired'}")
+    for alarm in FAULTS:
+        print(f"{alarm}: {counts[alarm]} of {len(files)} runs")
+
+
+if __name__ == "__main__":
+    main()
