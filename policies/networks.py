@@ -34,7 +34,7 @@ def _head(inputs: int, outputs: int, gain: float) -> nn.Linear:
 
 class _ELU(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        if x.requires_grad or x.dtype != torch.float32 or not x.is_cpu or torch.jit.is_tracing():
+        if x.requires_grad or x.dtype != torch.float32 or not x.is_cpu or torch.jit.is_tracing():  # pyright: ignore[reportPrivateImportUsage]
             return nn.functional.elu(x, inplace=True)
         # torch's own float32 kernel goes through expm1, which takes longer than the layer's matrix product.
         return torch.maximum(x, x.clamp(max=0).exp_().sub_(1))

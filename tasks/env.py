@@ -36,7 +36,7 @@ class VelocityEnv(VecEnv):
     - "amp_pairs": AMP features before and after the step, the latter from before any reset.
     """
 
-    cfg: TaskConfig  # pyright: ignore[reportIncompatibleVariableOverride]
+    cfg: TaskConfig
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class VelocityEnv(VecEnv):
     ) -> None:
         if strangers := [name for name in config.rewards if name not in REWARDS]:
             raise unknown("key", f"task.rewards.{strangers[0]}", [f"task.rewards.{name}" for name in REWARDS])
-        self.robot, self.cfg, self.library = robot, config, library
+        self.robot, self.cfg, self.library = robot, config, library  # pyright: ignore[reportIncompatibleVariableOverride]
         self.num_envs, self.device = num_envs, "cpu"
         self.rng = np.random.default_rng(seed)
         terrain = Terrain(config.terrain) if config.terrain.kinds else None
@@ -89,11 +89,11 @@ class VelocityEnv(VecEnv):
         self._observe()
 
     @property
-    def episode_length_buf(self) -> torch.Tensor:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def episode_length_buf(self) -> torch.Tensor:
         return torch.from_numpy(self.fleet.steps + self._length - self._episode_end)
 
     @episode_length_buf.setter
-    def episode_length_buf(self, lengths: torch.Tensor) -> None:
+    def episode_length_buf(self, lengths: torch.Tensor) -> None:  # pyright: ignore[reportIncompatibleVariableOverride]
         self._episode_end[:] = self.fleet.steps + self._length - lengths.cpu().numpy()
 
     def get_observations(self) -> TensorDict:

@@ -19,7 +19,7 @@ from tensorboard.compat.proto import event_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 _PATTERN = "events.out.tfevents.*"
-_Event: Any = event_pb2.Event
+_Event: Any = event_pb2.Event  # pyright: ignore[reportAttributeAccessIssue]
 
 
 class EventLog:

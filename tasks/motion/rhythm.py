@@ -26,7 +26,7 @@ def fit_gait(robot: Robot, clips: list[Clip]) -> tuple[Gait, list[Clip]] | None:
         return None
     duty = float(np.mean([contacts[clip].mean() for clip in periods]))
     beats = {clip: _beats(contacts[clip], period * clip.fps) for clip, period in periods.items()}
-    lags = np.angle(sum((beat[:, :1] * beat.conj()).mean(axis=0) for beat in beats.values())) / (2 * np.pi)
+    lags = np.angle(np.concatenate([beat[:, :1] * beat.conj() for beat in beats.values()]).sum(axis=0)) / (2 * np.pi)
     gait = Gait(
         tuple(round(float(lag + side) % 1, 3) % 1 for lag in lags for side in (0, 0.5)),
         duty,

@@ -59,7 +59,8 @@ def onnx_policy(file: Path, obs: Tensor) -> Callable[[Tensor], Tensor]:
     def policy(inputs: Tensor) -> Tensor:
         size = batch or len(inputs)
         padded = np.resize(inputs.numpy().astype(_DTYPES[first.type]), (-(-len(inputs) // size), size, inputs.shape[1]))
-        actions = np.concatenate([np.reshape(session.run([output], {first.name: x})[0], (size, -1)) for x in padded])
+        answers = [np.asarray(session.run([output], {first.name: x})[0]) for x in padded]
+        actions = np.concatenate([answer.reshape(size, -1) for answer in answers])
         return torch.from_numpy(actions[: len(inputs)]).float()
 
     try:

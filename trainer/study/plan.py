@@ -134,14 +134,14 @@ def _layer(values: Any, where: str) -> Settings:
 def _seeds(value: Any) -> list[int]:
     if type(value) is int and 1 <= value <= MAX_SEEDS:
         return list(range(value))
-    whole = isinstance(value, list) and all(type(seed) is int and 0 <= seed < 2**32 for seed in value)
-    if not whole or not 1 <= len(value) <= MAX_SEEDS:
+    seeds = value if isinstance(value, list) else []
+    if not 1 <= len(seeds) <= MAX_SEEDS or not all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds):
         raise InputError(
             f"'seeds' must be a count from 1 to {MAX_SEEDS}, or a list such as [0,1,2], not {str(value)[:60]}."
         )
-    if len(set(value)) < len(value):
+    if len(set(seeds)) < len(seeds):
         raise InputError("'seeds' names a seed twice, which would count it twice; keep one.")
-    return value
+    return seeds
 
 
 def _arms(arms: Any, file: Path) -> dict[str, Any]:
