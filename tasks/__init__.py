@@ -2,3 +2,10 @@
 
 This module imports none of them, so that the command line can check its input before torch loads.
 """
+
+import os
+
+from . import mesa
+
+if os.environ.get("MUJOCO_GL", "").strip().lower() in mesa.BACKENDS:  # importing MuJoCo will load it
+    mesa.import_triton_first()

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import mujoco
 import numpy as np
 
+from . import mesa
 from .errors import InputError
 from .files import PICTURES, VIDEOS, replacing
 
@@ -66,7 +67,8 @@ def find_backend() -> str:
 
 
 def _context(width: int, height: int) -> Any:
-    if (backend := find_backend()) in ("egl", "osmesa"):
+    if (backend := find_backend()) in mesa.BACKENDS:
+        mesa.import_triton_first()
         os.environ["PYOPENGL_PLATFORM"] = backend
     return importlib.import_module(f"mujoco.{backend}").GLContext(width, height)
 

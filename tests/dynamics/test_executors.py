@@ -177,7 +177,7 @@ def test_triton_compiles_for_an_h100(hopper_xml, tmp_path):
     """The interpreter accepts code that the compiler refuses, and compiling needs no GPU."""
     pytest.importorskip("triton", reason="triton is not installed")
     script = f"""
-import mujoco, torch, triton
+import triton, mujoco, torch
 from triton.backends.compiler import GPUTarget
 from gaitscope.dynamics import Model, fuse
 from gaitscope.dynamics._triton import TritonKernel

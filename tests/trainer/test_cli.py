@@ -1,3 +1,4 @@
+import ctypes.util
 import json
 from pathlib import Path
 
@@ -86,3 +87,11 @@ def test_a_home_folder_is_expanded(tmp_path, monkeypatch, train_tiny):
     assert train_tiny("~/läufe/run 1", "iterations=1") == 0
     assert main(["train", "--resume", "~/läufe/run 1", "iterations=2"]) == 0
     assert list(read_scalars(tmp_path / "läufe" / "run 1")["train/reward"]) == [1, 2]
+
+
+def test_software_opengl_does_not_crash_a_torch_that_has_triton(run_python, monkeypatch):
+    pytest.importorskip("triton", reason="triton is not installed")
+    if not ctypes.util.find_library("OSMesa"):
+        pytest.skip("OSMesa is not installed")
+    monkeypatch.setenv("MUJOCO_GL", "osmesa")
+    assert run_python("-c", "import gaitscope.tasks.robots, triton").returncode == 0
