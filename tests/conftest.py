@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+import gaitscope.tasks  # noqa: F401  Before any test imports MuJoCo: see tasks/mesa.py.
+
 # A run of a fraction of a second. Later words win.
 TINY = {
     "iterations": 2,
