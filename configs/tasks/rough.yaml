@@ -1,7 +1,7 @@
 # Rough ground, slopes and stairs, under a curriculum. The actor feels its way; only the critic has height scans.
 # To let the actor scan too, add `height_scan` to task.actor_obs.
-iterations: 400
-checkpoint_every: 50
+iterations: 1200
+checkpoint_every: 100
 ppo:
   noise: 0.6
   gamma: 0.98
