@@ -7,20 +7,21 @@ python benchmarks/alarms.py broken [ALARM ...] [--seeds 1 2 3]
 import argparse
 import contextlib
 import io
-import json
 import tempfile
 from collections import Counter
 from pathlib import Path
 
+from gaitscope.diagnostics import HealthAlarms
+from gaitscope.trainer.events import read_scalars
 from gaitscope.trainer.settings import parse_overrides
 from gaitscope.trainer.training import resume, train
 
 SMALL = ["num_envs=64", "threads=1", "evaluate=false", "diagnostics.pictures_every=0", "checkpoint_every=1000"]
-LAST, LATER, CHUNK = 260, 100, 40
+LAST, LATER, CHUNK = 280, 80, 40
 # For each alarm: settings from the start, and settings from iteration LATER on.
 FAULTS = {
     "rank_collapse": ([], ["ppo.lipschitz=3"]),
-    "rank_inflation": (["policy=simba", "network.mirror=false"], ["ppo.epochs=16"]),
+    "rank_inflation": (["policy=simba"], ["ppo.epochs=16"]),
     "dormant_units": (["ppo.learning_rate=0.1", "ppo.target_kl=null"], []),
     "rising_jitter": ([], ["task.rewards.action_rate=10"]),
     "starved_phase": (["task.commands.standing=1"], []),
@@ -30,6 +31,14 @@ FAULTS = {
 
 def first_firings(alarms: list[dict]) -> dict[str, int]:
     return {alarm["name"]: alarm["iteration"] for alarm in reversed(alarms)}
+
+
+def replayed(folder: Path) -> dict[str, int]:
+    """What today's alarms make of a run's log."""
+    curves, alarms = read_scalars(folder), HealthAlarms()
+    for iteration in sorted(curves["train/reward"]):
+        alarms.update(iteration, {tag: curve[iteration] for tag, curve in curves.items() if iteration in curve})
+    return first_firings(alarms.state_dict()["fired"])
 
 
 def broken_run(alarm: str, seed: int) -> dict[str, int]:
@@ -55,9 +64,8 @@ def main() -> None:
         return
     files, counts = [file for name in args.names for file in sorted(Path(name).rglob("summary.json"))], Counter()
     for file in files:
-        summary = json.loads(file.read_text())
-        counts.update(list(fired := first_firings(summary["alarms"])))
-        print(f"{file.parent}, {summary['iteration']} iterations: {fired or 'nothing fired'}")
+        counts.update(list(fired := replayed(file.parent)))
+        print(f"{file.parent}: {fired or 'nothing fired'}")
     for alarm in FAULTS:
         print(f"{alarm}: {counts[alarm]} of {len(files)} runs")
 

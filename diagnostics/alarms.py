@@ -36,7 +36,7 @@ class AlarmThresholds:
     """Ignored altogether: ranks fall from their random start, and a robot that cannot stand has no gait."""
     climbing_gain: float = 0.05
     """While the reward gains this share of itself between the halves of `window`, the gait is still forming, and the
-    alarms on jitter, starved phases and the discriminator wait."""
+    alarms on mild jitter, starved phases and the discriminator wait."""
     window: int = 40
     """Logged values of the reward, and of AMP's figures, that are judged together."""
     patience: int = 3
@@ -57,6 +57,8 @@ class AlarmThresholds:
     """Of the lowest jitter, and of the absolute power at that time."""
     jitter_floor: float = 0.04
     """About three times what leakage alone gives a smooth gait."""
+    jitter_loud: float = 0.1
+    """The floor while the reward climbs. A gait that is forming stays below it; a policy paid for shaking does not."""
     motion_floor: float = 0.03
     """RMS joint motion in rad. Below it the robot stands, and jitter is a ratio of two noises."""
     starved_patience: int = 5
@@ -97,7 +99,7 @@ class HealthAlarms:
             ("rank_collapse", self._collapse(fresh), limits.patience),
             ("rank_inflation", self._inflation(fresh), limits.patience),
             ("dormant_units", self._dormant(fresh), limits.patience),
-            ("rising_jitter", self._jitter(fresh) if settled else None, limits.patience),
+            ("rising_jitter", self._jitter(fresh, settled), limits.patience),
             ("starved_phase", self._starved(scalars) if settled else None, limits.starved_patience),
             ("discriminator_won", self._discriminator(fresh) if settled else None, limits.patience),
         )
@@ -190,7 +192,7 @@ class HealthAlarms:
             )
         return ""
 
-    def _jitter(self, now: dict[str, float]) -> str | None:
+    def _jitter(self, now: dict[str, float], settled: bool) -> str | None:
         limits = self.thresholds
         if "jitter/joint" not in now or now.get("jitter/motion_rms", math.inf) < limits.motion_floor:
             return None
@@ -200,7 +202,8 @@ class HealthAlarms:
         jitter, lowest = now["jitter/joint"], self._references.get("jitter", math.inf)
         # The share also rises when the stride merely shrinks, so the shaking itself must have grown.
         louder = now.get("jitter/power", math.inf) > limits.jitter_ratio * self._references.get("power", 0.0)
-        if louder and jitter > max(limits.jitter_floor, limits.jitter_ratio * lowest):
+        floor = limits.jitter_floor if settled else limits.jitter_loud
+        if louder and jitter > max(floor, limits.jitter_ratio * lowest):
             return (
                 f"Joint jitter rose from {lowest:.1%} to {jitter:.1%} of the joints' power, and may shake a real "
                 "robot. Try a stronger action-rate reward, the Lipschitz penalty, or an earlier checkpoint."

@@ -85,6 +85,15 @@ def test_a_slow_learner_is_left_alone_until_its_reward_levels_off():
     assert alarms.fired[0].iteration > 200
 
 
+@pytest.mark.parametrize(("jitter", "fired"), [(0.07, []), (0.2, ["rising_jitter"])])
+def test_only_loud_jitter_is_told_while_the_reward_climbs(jitter, fired):
+    alarms = HealthAlarms()
+    for iteration in range(200):
+        shaking = {"jitter/joint": jitter, "jitter/power": 0.01} if iteration > 100 else {}
+        alarms.update(iteration, HEALTHY | shaking | {"train/reward": iteration})
+    assert [alarm.name for alarm in alarms.fired] == fired
+
+
 def test_collapse_before_the_warm_up_ends_is_caught():
     assert [alarm.name for alarm in run({"rank/global": 1.5}, range(300)).fired] == ["rank_collapse"]
 
