@@ -18,6 +18,7 @@ from gaitscope.trainer.training import resume, train
 
 SMALL = ["num_envs=64", "threads=1", "evaluate=false", "diagnostics.pictures_every=0", "checkpoint_every=1000"]
 LAST, LATER, CHUNK = 280, 80, 40
+SYMPTOMS = ("rank/global", "rank/gap", "features/actor_rank", "jitter/joint")
 # For each alarm: settings from the start, and settings from iteration LATER on.
 FAULTS = {
     "rank_collapse": ([], ["ppo.lipschitz=3"]),
@@ -41,14 +42,16 @@ def replayed(folder: Path) -> dict[str, int]:
     return first_firings(alarms.state_dict()["fired"])
 
 
-def broken_run(alarm: str, seed: int) -> dict[str, int]:
-    """Train until `alarm` fires or LAST is reached, and tell when each alarm first fired."""
+def broken_run(alarm: str, seed: int) -> str:
+    """Train until `alarm` fires or LAST is reached. Tell when each alarm first fired, and whether the fault took."""
     start, later = FAULTS[alarm]
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         summary = train(parse_overrides([*SMALL, *start, f"seed={seed}", f"iterations={LATER}", f"run_dir={folder}"]))
         while alarm not in first_firings(summary["alarms"]) and summary["iteration"] < LAST:
             summary = resume(folder, parse_overrides([*later, f"iterations={summary['iteration'] + CHUNK}"]))
-    return first_firings(summary["alarms"])
+        curves = read_scalars(Path(folder))
+    changes = (f"{tag} {curves[tag][LATER]:.3g} to {curves[tag][summary['iteration']]:.3g}" for tag in SYMPTOMS)
+    return f"{first_firings(summary['alarms']) or 'nothing fired'}; {', '.join(changes)}"
 
 
 def main() -> None:
@@ -60,7 +63,7 @@ def main() -> None:
     if args.kind == "broken":
         for alarm in args.names or FAULTS:
             for seed in args.seeds:
-                print(f"broken for {alarm}, seed {seed}: {broken_run(alarm, seed) or 'nothing fired'}", flush=True)
+                print(f"broken for {alarm}, seed {seed}: {broken_run(alarm, seed)}", flush=True)
         return
     files, counts = [file for name in args.names for file in sorted(Path(name).rglob("summary.json"))], Counter()
     for file in files:
