@@ -115,7 +115,7 @@ def foot_phases(contact: np.ndarray) -> list[float]:
     spectrum = np.fft.rfft(contact - contact.mean(axis=0), axis=0)
     strongest = spectrum[np.abs(spectrum[..., 0]).argmax(axis=0), np.arange(contact.shape[1])]
     lag = np.angle((strongest[:, :1] * strongest.conj()).sum(axis=0)) / (2 * np.pi)
-    return (np.round(lag, 3) % 1).tolist()
+    return (np.round(lag % 1, 3) % 1).tolist()
 
 
 def evaluate(policy: Policy, config: Config, robot: Robot, seed: int = 0) -> tuple[dict[str, Any], Trajectory]:
