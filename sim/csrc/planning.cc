@@ -1,6 +1,7 @@
 #include "planning.h"
 
 #include <algorithm>
+#include <vector>
 
 namespace gaitscope {
 namespace {
@@ -10,13 +11,14 @@ constexpr int kStateParts = mjSTATE_QPOS | mjSTATE_QVEL | mjSTATE_ACT;
 // Adds gains (state - nominal) to ctrl, with rotations subtracted on their manifold.
 void AddFeedback(const mjModel* m, mjData* d, const double* gains, const double* nominal) {
   const int nv = m->nv, nx = 2 * nv + m->na;
-  mj_markStack(d);
-  mjtNum* error = mj_stackAllocNum(d, nx);
+  // Not on MuJoCo's stack: under the address sanitizer, its marks need an instrumented MuJoCo.
+  thread_local std::vector<mjtNum> scratch;
+  scratch.resize(nx);
+  mjtNum* error = scratch.data();
   mj_differentiatePos(m, error, 1, nominal, d->qpos);
   mju_sub(error + nv, d->qvel, nominal + m->nq, nv);
   mju_sub(error + 2 * nv, d->act, nominal + m->nq + nv, m->na);
   for (std::size_t i = 0; i < static_cast<std::size_t>(m->nu); i++) d->ctrl[i] += mju_dot(gains + i * nx, error, nx);
-  mj_freeStack(d);
 }
 
 void ClampControls(const mjModel* m, mjData* d) {
