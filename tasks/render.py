@@ -52,12 +52,12 @@ def find_backend() -> str:
     asked, bound = (os.environ.get(name, "").strip().lower() for name in ("MUJOCO_GL", "PYOPENGL_PLATFORM"))
     if asked in _GL_OFF:
         raise InputError(f"MUJOCO_GL={asked} turns drawing off; unset it.")
-    if asked in ("egl", "osmesa", "glfw", "cgl"):
+    if asked in (*mesa.BACKENDS, "glfw", "cgl"):
         backends = [asked]
     elif sys.platform != "linux":
         backends = ["cgl" if sys.platform == "darwin" else "glfw"]
     else:
-        backends = [bound] if bound in ("egl", "osmesa") else [*["glfw"] * has_display(), "egl", "osmesa"]
+        backends = [bound] if bound in mesa.BACKENDS else [*["glfw"] * has_display(), *mesa.BACKENDS]
     if backend := _first_working(tuple(backends)):
         return backend
     raise InputError(

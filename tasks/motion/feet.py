@@ -50,6 +50,11 @@ def sole_points(robot: Robot, qpos: np.ndarray) -> np.ndarray:
     return positions[:, :, None] + _sole_corners(robot) @ rotations.mT
 
 
+def sole_heights(robot: Robot, qpos: np.ndarray) -> np.ndarray:
+    """(T, feet) height of each sole's lowest point, m."""
+    return sole_points(robot, qpos)[..., 2].min(axis=2)
+
+
 def ground_level(heights: np.ndarray) -> float:
     """Roughly the height at which feet rest, from their heights (T, ...): the lower quartile of the lowest one's.
 
@@ -74,5 +79,5 @@ def clip_contacts(clip: Clip, robot: Robot) -> np.ndarray:
 
 def planted_level(clip: Clip, robot: Robot) -> float:
     """The median height of the soles that are down, m: where the clip's ground is."""
-    heights, down = sole_points(robot, clip.qpos)[..., 2].min(axis=2), clip_contacts(clip, robot)
+    heights, down = sole_heights(robot, clip.qpos), clip_contacts(clip, robot)
     return float(np.median(heights[down])) if down.any() else ground_level(heights)

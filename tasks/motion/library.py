@@ -8,7 +8,7 @@ from ..errors import InputError
 from ..kinematics import Features, quat_multiply, rotate_planar, yaw_of, yaw_quat
 from ..robots import Robot
 from .clip import Clip
-from .feet import clip_contacts, sole_points
+from .feet import clip_contacts, sole_heights
 
 
 class MotionLibrary:
@@ -30,7 +30,7 @@ class MotionLibrary:
         features = Features(robot)
         self.kinematics = features.kinematics(self.qpos, self.qvel, self.qacc)
         self.features = features.amp(self.qpos, self.qvel, self.kinematics, self.qpos[:, 2])
-        self.foot_height = sole_points(robot, self.qpos)[..., 2].min(axis=2).astype(np.float32)
+        self.foot_height = sole_heights(robot, self.qpos).astype(np.float32)
 
         ends = np.cumsum([clip.frames for clip in clips])
         heights = np.split(self.foot_height, ends[:-1])

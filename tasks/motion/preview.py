@@ -12,7 +12,7 @@ from ..render import camera_distance, render_frames, write_video
 from ..robots import Robot
 from ..scene import build_scene
 from .clip import Clip
-from .feet import clip_contacts, sole_points
+from .feet import clip_contacts, sole_heights
 from .strides import stride_timing
 
 _POSES = 6
@@ -44,7 +44,7 @@ def write_preview(clip: Clip, robot: Robot, file: Path, notes: list[str]) -> Non
     except InputError as error:
         notes.append(f"The preview shows no poses: {error}")
         poses = []
-    heights = sole_points(robot, clip.qpos[:shown])[..., 2].min(axis=2)
+    heights = sole_heights(robot, clip.qpos[:shown])
     _draw(clip, robot, dict(zip(frames, poses, strict=False)), heights, contacts[:shown], file)
 
 

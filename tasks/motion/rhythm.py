@@ -7,7 +7,7 @@ import numpy as np
 
 from ..robots import Robot
 from .clip import Clip
-from .feet import clip_contacts, sole_points
+from .feet import clip_contacts, sole_heights
 from .gaits import Gait
 from .strides import stride_timing
 
@@ -59,6 +59,5 @@ def _beats(down: np.ndarray, period: float) -> np.ndarray:
 
 def _step_height(clip: Clip, robot: Robot) -> float:
     """About the peak of a usual swing, m."""
-    return float(
-        np.ptp(np.quantile(sole_points(robot, clip.qpos)[..., 2].min(axis=2), [0.15, 0.95], axis=0), axis=0).mean()
-    )
+    low, high = np.quantile(sole_heights(robot, clip.qpos), [0.15, 0.95], axis=0)
+    return float((high - low).mean())
