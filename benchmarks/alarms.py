@@ -12,8 +12,8 @@ from collections import Counter
 from pathlib import Path
 
 from gaitscope.diagnostics import HealthAlarms
-from gaitscope.trainer.events import read_scalars
 from gaitscope.trainer.settings import parse_overrides
+from gaitscope.trainer.store.events import read_scalars
 from gaitscope.trainer.training import resume, train
 
 SMALL = ["num_envs=64", "threads=1", "evaluate=false", "diagnostics.pictures_every=0", "checkpoint_every=1000"]

@@ -19,7 +19,7 @@ from rsl_rl.modules import MLP
 from rsl_rl.runners import OnPolicyRunner
 from tensordict import TensorDict
 
-ROBOT = Path(__file__).parents[1] / "tasks" / "robots" / "models" / "quadruped.xml"
+ROBOT = Path(__file__).parents[1] / "robots" / "models" / "quadruped.xml"
 FEET = ("FL_foot", "FR_foot", "RL_foot", "RR_foot")
 ENVS, SUBSTEPS, STEP, EPISODE = 1024, 5, 0.004, 500
 KP, KD, ACTION_SCALE = 35.0, 0.5, 0.5

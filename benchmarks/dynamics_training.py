@@ -20,7 +20,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from gaitscope.dynamics import Kernel, Model
-from gaitscope.tasks.robots import load_robot
+from gaitscope.robots import load_robot
 from gaitscope.trainer.learner import Learner
 from gaitscope.trainer.machine import settle_automatic
 from gaitscope.trainer.settings import resolve

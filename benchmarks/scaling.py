@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from gaitscope.trainer.events import read_scalars
+from gaitscope.trainer.store.events import read_scalars
 
 SLOWER = (
     "ppo.precision=float32",

@@ -10,10 +10,10 @@ import sys
 import numpy as np
 import torch
 
-from gaitscope.tasks.motion import MotionLibrary, clip_contacts, stride_timing
-from gaitscope.trainer.evaluation import SETTLE, careful_fleet, foot_phases, held
-from gaitscope.trainer.rollout import roll_out
-from gaitscope.trainer.run import Run
+from gaitscope.motion import MotionLibrary, clip_contacts, stride_timing
+from gaitscope.trainer.evaluation.rollout import roll_out
+from gaitscope.trainer.evaluation.walk import SETTLE, careful_fleet, foot_phases, held
+from gaitscope.trainer.store.run import Run
 
 ROBOTS, SECONDS = 16, 8.0
 

@@ -26,13 +26,13 @@ import baseline
 import numpy as np
 import torch
 
+from gaitscope.robots import load_robot
 from gaitscope.sim import available_cores
 from gaitscope.tasks.fleet import Fleet
-from gaitscope.tasks.robots import load_robot
-from gaitscope.trainer.evaluation import ENVS, MAX_RMSE, SECONDS, careful_fleet, held, judge, walk_commands
-from gaitscope.trainer.rollout import Policy, roll_out
-from gaitscope.trainer.run import Run
+from gaitscope.trainer.evaluation.rollout import Policy, roll_out
+from gaitscope.trainer.evaluation.walk import ENVS, MAX_RMSE, SECONDS, careful_fleet, held, judge, walk_commands
 from gaitscope.trainer.settings import resolve
+from gaitscope.trainer.store.run import Run
 
 Judge = Callable[[Path, int, int, float], dict[str, Any]]  # checkpoint, seed, robots, seconds -> figures
 

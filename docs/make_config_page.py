@@ -5,8 +5,8 @@ import types
 from pathlib import Path
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from gaitscope.tasks import yaml_reader
-from gaitscope.tasks.schema import all_keys
+from gaitscope.core import yaml_reader
+from gaitscope.core.schema import all_keys
 from gaitscope.trainer.config import Config
 from gaitscope.trainer.settings import ON_RESUME, as_settings, flatten, resolve, shipped
 

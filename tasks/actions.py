@@ -4,11 +4,11 @@ from typing import Protocol
 
 import numpy as np
 
+from ..core.errors import InputError
 from ..dynamics import fuse
-from .errors import InputError
-from .observations import Mirror
-from .robots import Robot
-from .robots.gains import GRAVITY
+from ..robots import Robot
+from ..robots.gains import GRAVITY
+from .terms.observations import Mirror
 
 ACTION_LIMIT = 10.0  # far outside any gait: it only keeps a wild policy's numbers bounded
 

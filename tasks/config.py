@@ -3,23 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .schema import option, section
+from ..core.schema import option, section
+from ..robots.physics import PhysicsConfig
 
 Range = tuple[float, float]
-GaitName = Literal["trot", "pace", "walk"]
-
-
-@dataclass
-class PhysicsConfig:
-    control_rate: float = option(50.0, "Policy steps per second, Hz.", 20, 500)
-    substeps: int | None = option(
-        None, "Physics steps per policy step in training. Null: as few as keep the robot's PD control stable.", 1, 100
-    )
-    collisions: Literal["feet", "ground", "all"] = option(
-        "feet", "What collides in training: the feet with the ground, every shape with the ground, or everything."
-    )
-    solver: Literal["pgs", "newton"] = option("pgs", "MuJoCo's solver in training. Evaluation uses Newton.")
-    solver_iterations: int = option(6, "Most solver iterations per physics step in training.", 2, 1000)
 
 
 @dataclass

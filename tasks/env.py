@@ -7,14 +7,14 @@ import torch
 from rsl_rl.env import VecEnv
 from tensordict import TensorDict
 
+from ..core.errors import InputError, unknown
+from ..motion import Gait, MotionLibrary
+from ..robots import Robot
 from .config import CommandConfig, Range, TaskConfig
-from .errors import InputError, unknown
 from .fleet import Fleet
-from .motion import Gait, MotionLibrary
-from .observations import Observer
 from .randomization import Variation
-from .rewards import NEEDS_CLOCK, REWARDS
-from .robots import Robot
+from .terms.observations import Observer
+from .terms.rewards import NEEDS_CLOCK, REWARDS
 from .terrain import Curriculum, Terrain
 
 _LOW_TRUNK = 0.5  # share of the standing height; with feet-only collisions nothing else stops a sinking trunk

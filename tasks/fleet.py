@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from ..motion import Gait
+from ..robots import Robot
+from ..robots.kinematics import Features
+from ..robots.scene import GROUND, build_scene
 from ..sim import BatchEnvPool
 from .actions import ACTION_LIMIT, ACTION_MODES, ActionMode
 from .config import PhysicsConfig, TaskConfig
-from .kinematics import Features
-from .motion import Gait
-from .observations import Mirrors, Observer
 from .randomization import Variation
-from .robots import Robot
-from .scene import GROUND, build_scene
 from .state import CONTACT_FORCE, PHYSICS_SIZE, State
+from .terms.observations import Mirrors, Observer
 from .terrain import SCAN_OFFSETS, HeightField
 
 _FALLEN_TILT = 0.5  # cosine of 60 degrees

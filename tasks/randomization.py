@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..robots import Robot
 from .config import RandomizationConfig
-from .robots import Robot
 
 
 @dataclass

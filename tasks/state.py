@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .kinematics import Kinematics
-from .motion import Gait
-from .robots import Robot
+from ..motion import Gait
+from ..robots import Robot
+from ..robots.kinematics import Kinematics
 
 CONTACT_FORCE = 1.0  # a foot is down above this vertical force, N
 STANDING_COMMAND = 0.05  # a command of a smaller norm says stand still

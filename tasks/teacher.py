@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..motion import MotionLibrary
+from ..motion.ik import foot_frames
+from ..robots import Robot
+from ..robots.gains import GRAVITY
 from .fleet import Fleet
-from .motion import MotionLibrary
-from .motion.ik import foot_frames
-from .robots import Robot
-from .robots.gains import GRAVITY
 
 _SOLE = 0.11  # how far a biped's centre of pressure may move, in leg lengths
 

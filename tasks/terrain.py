@@ -5,8 +5,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from ..robots.scene import GROUND
 from .config import TerrainConfig
-from .scene import GROUND
 
 TILE = 6.0  # m
 _PLATFORM = 0.6  # half-width of the level patch in the middle of slopes and stairs, m

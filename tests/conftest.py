@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-import gaitscope.tasks  # noqa: F401  Before any test imports MuJoCo: see tasks/mesa.py.
+import gaitscope  # noqa: F401  Before any test imports MuJoCo: see core/mesa.py.
 
 # A run of a fraction of a second. Later words win.
 TINY = {
@@ -36,7 +36,7 @@ def tiny_words():
 @pytest.fixture(scope="session")
 def train_tiny(tiny_words):
     """`gaitscope train` of a tiny run into a folder, in this process. Returns the exit status."""
-    from gaitscope.trainer.cli import main
+    from gaitscope.cli.main import main
 
     return lambda folder, *given: main(["train", *tiny_words(f"run_dir={folder}", *given)])
 
@@ -63,7 +63,7 @@ def run_outcome():
     """All of a run that must not depend on interruptions. TensorBoard's own reader gives the log, doubles included."""
     from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-    from gaitscope.trainer.run import Run
+    from gaitscope.trainer.store.run import Run
 
     def outcome(folder):
         run, log = Run.open(folder), {}

@@ -7,14 +7,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-MAY_IMPORT = {
-    "sim": set(),
-    "dynamics": set(),
-    "policies": set(),
-    "diagnostics": set(),
-    "tasks": {"sim", "dynamics"},
-    "trainer": {"sim", "dynamics", "policies", "diagnostics", "tasks"},
-}
+LIBRARIES = ["sim", "dynamics", "policies", "diagnostics"]
+LAYERS = ["core", "robots", "motion", "tasks", "trainer", "deploy", "api", "cli"]  # each may import those before it
+MAY_IMPORT = {name: set() for name in LIBRARIES} | {name: {*LIBRARIES, *LAYERS[:i]} for i, name in enumerate(LAYERS)}
+EXCEPTIONS = {ROOT / "trainer" / "__main__.py"}  # `torchrun -m gaitscope.trainer` starts the command line
 
 
 def folders_imported(source, package):
@@ -33,7 +29,7 @@ def folders_imported(source, package):
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)
 def test_a_folder_imports_only_what_it_may(folder):
-    files = list((ROOT / folder).rglob("*.py"))
+    files = set((ROOT / folder).rglob("*.py*")) - set((ROOT / folder).rglob("*.pyc")) - EXCEPTIONS
     assert files
     for file in files:
         package = ".".join(["gaitscope", *file.parent.relative_to(ROOT).parts])

@@ -1,5 +1,5 @@
 """`python -m gaitscope.trainer`, which is also what `torchrun -m` starts."""
 
-from .cli import main
+from ..cli.main import main
 
 raise SystemExit(main())

@@ -6,14 +6,14 @@ import inspect
 import numpy as np
 from torch import nn
 
+from ..core.errors import InputError, unknown
+from ..motion import Clip, Gait, MotionLibrary, find_gait, fit_gait, generate_clips
 from ..policies import NETWORKS, PolicyModel, Reflection
+from ..robots import Robot
 from ..tasks.config import StrideConfig
 from ..tasks.env import draw_commands
-from ..tasks.errors import InputError, unknown
 from ..tasks.fleet import Fleet
-from ..tasks.motion import Clip, Gait, MotionLibrary, find_gait, fit_gait, generate_clips
-from ..tasks.observations import Observer
-from ..tasks.robots import Robot
+from ..tasks.terms.observations import Observer
 from .config import Config, NetworkConfig
 
 _SHAPE_KEYS = ("hidden", "width", "blocks", "layer_norm", "residual")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..tasks.config import GaitName, TaskConfig
-from ..tasks.motion.options import ReadOptions
-from ..tasks.schema import option, section
+from ..core.schema import option, section
+from ..motion.options import GaitName, ReadOptions
+from ..tasks.config import TaskConfig
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from ..tasks.errors import InputError, unknown
+from ..core.errors import InputError, unknown
 from .config import Config
 
 _MAX_DELAY = 1000  # physics steps: the pool's limit

@@ -13,16 +13,16 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from ..motion import Clip
+from ..robots import Robot
 from ..tasks.env import VelocityEnv
-from ..tasks.motion import Clip
-from ..tasks.robots import Robot
-from .amp import Amp
+from .algorithms.amp import Amp
+from .algorithms.imitation import warm_start
+from .algorithms.optim import seeded
+from .algorithms.ppo_update import FastPPO
 from .assembly import build_actor, build_critic, clock_gait, reference_library
 from .config import Config
 from .machine import Ranks, cores_per_process, find_device
-from .optim import seeded
-from .ppo import FastPPO
-from .warm_start import warm_start
 
 _UPRIGHT = 0.87  # cosine of 30 degrees
 _ROLLOUT, _AMP, _WARM_START = range(3)  # streams of random numbers

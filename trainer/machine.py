@@ -13,8 +13,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ..core.errors import InputError
 from ..sim import available_cores
-from ..tasks.errors import InputError
 from . import in_job
 from .config import Config
 

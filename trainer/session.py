@@ -12,16 +12,16 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from ..diagnostics import tensorboard_layout
-from .checkpoints import checkpoint_path, survivors, write_checkpoint
-from .evaluation import describe, evaluate
-from .events import EventLog
-from .folder import FORMAT_VERSION
+from .algorithms.optim import NonFiniteLoss
+from .evaluation.walk import describe, evaluate
+from .health import Watch
 from .learner import Learner
-from .optim import NonFiniteLoss
 from .progress import Display
-from .run import Run, to_json, write_text
 from .signals import noting_signals
-from .watch import Watch
+from .store.checkpoints import checkpoint_path, survivors, write_checkpoint
+from .store.events import EventLog
+from .store.folder import FORMAT_VERSION
+from .store.run import Run, to_json, write_text
 
 
 class TrainingFailed(RuntimeError):

@@ -17,10 +17,10 @@ from typing import Any
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ..tasks.errors import InputError, shown, unknown
-from ..tasks.files import existing_file
-from ..tasks.schema import all_keys, build
-from ..tasks.yaml_reader import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
+from ..core.errors import InputError, shown, unknown
+from ..core.files import existing_file
+from ..core.schema import all_keys, build
+from ..core.yaml_reader import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
 from .config import Config
 from .conflicts import check_together, why_idle
 

@@ -12,21 +12,21 @@ from typing import Any, NoReturn
 
 import torch
 
-from ..tasks.errors import InputError
-from ..tasks.files import PICTURES, VIDEOS, existing_file
-from ..tasks.motion import Clip, load_clip
-from ..tasks.robots import Robot, load_robot
-from ..tasks.schema import build
+from ..core.errors import InputError
+from ..core.files import PICTURES, VIDEOS, existing_file
+from ..core.schema import build
+from ..motion import Clip, load_clip
+from ..robots import Robot, load_robot
+from .algorithms.optim import NonFiniteLoss
 from .assembly import settle_clock
-from .checkpoints import read_checkpoint, read_newest
 from .config import Config
-from .folder import check_unused, locked, new_folder
 from .learner import Learner
 from .machine import Ranks, check_memory, find_device, fit_to_machine, settle_automatic
-from .optim import NonFiniteLoss
-from .run import Run
 from .session import Session
 from .settings import Settings, as_settings, flatten, import_modules, merge, resolve, resolve_resumed
+from .store.checkpoints import read_checkpoint, read_newest
+from .store.folder import check_unused, locked, new_folder
+from .store.run import Run
 
 _PER_MACHINE = (
     *("run_dir", "robot", "amp.clips", "amp.read.source", "modules"),

@@ -4,9 +4,9 @@ import torch
 
 from gaitscope.diagnostics import rsl_rl_probe
 from gaitscope.policies import MLP, PolicyModel, Reflection, SimBa
+from gaitscope.robots import load_robot
 from gaitscope.tasks.config import TaskConfig
 from gaitscope.tasks.fleet import Fleet
-from gaitscope.tasks.robots import load_robot
 from gaitscope.trainer.assembly import build_actor
 from gaitscope.trainer.settings import resolve
 

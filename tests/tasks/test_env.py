@@ -6,15 +6,15 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
+from gaitscope.motion import MotionLibrary, find_gait, generate_clips
+from gaitscope.robots import load_robot
+from gaitscope.robots.scene import careful_physics
 from gaitscope.tasks.config import PhysicsConfig, RandomizationConfig, TaskConfig
 from gaitscope.tasks.env import VelocityEnv
 from gaitscope.tasks.fleet import Fleet
-from gaitscope.tasks.motion import MotionLibrary, find_gait, generate_clips
-from gaitscope.tasks.observations import Observer
 from gaitscope.tasks.randomization import Variation
-from gaitscope.tasks.rewards import REWARDS
-from gaitscope.tasks.robots import load_robot
-from gaitscope.tasks.scene import careful_physics
+from gaitscope.tasks.terms.observations import Observer
+from gaitscope.tasks.terms.rewards import REWARDS
 
 ONE = np.array([0])
 

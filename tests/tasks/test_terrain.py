@@ -3,13 +3,13 @@ import numpy as np
 import pytest
 import torch
 
+from gaitscope.robots import load_robot
+from gaitscope.robots.scene import build_scene, careful_physics
 from gaitscope.tasks.config import TaskConfig, TerrainConfig
 from gaitscope.tasks.env import VelocityEnv
 from gaitscope.tasks.fleet import Fleet
-from gaitscope.tasks.robots import load_robot
-from gaitscope.tasks.scene import build_scene, careful_physics
 from gaitscope.tasks.terrain import SCAN_OFFSETS, HeightField, Terrain
-from gaitscope.trainer.course import Course
+from gaitscope.trainer.evaluation.terrain import Course
 
 
 @pytest.fixture(scope="module")

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from gaitscope.cli.main import COMMANDS, main
 from gaitscope.trainer import machine
-from gaitscope.trainer.cli import COMMANDS, main
-from gaitscope.trainer.events import read_scalars
+from gaitscope.trainer.store.events import read_scalars
 
 WITHOUT_HEAVY_IMPORTS = """
 import json, sys
-from gaitscope.trainer.cli import main
+from gaitscope.cli.main import main
 for words, expected in json.loads(sys.argv[1]):
     try:
         status = main(words)
@@ -94,4 +94,4 @@ def test_software_opengl_does_not_crash_a_torch_that_has_triton(run_python, monk
     if not ctypes.util.find_library("OSMesa"):
         pytest.skip("OSMesa is not installed")
     monkeypatch.setenv("MUJOCO_GL", "osmesa")
-    assert run_python("-c", "import gaitscope.tasks.robots, triton").returncode == 0
+    assert run_python("-c", "import gaitscope.robots, triton").returncode == 0

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 import yaml
 
-from gaitscope.tasks.motion import generate_clips, save_clip
-from gaitscope.tasks.robots import load_robot
-from gaitscope.trainer.cli import main
-from gaitscope.trainer.events import read_scalars
-from gaitscope.trainer.run import Run
+from gaitscope.cli.main import main
+from gaitscope.motion import generate_clips, save_clip
+from gaitscope.robots import load_robot
+from gaitscope.trainer.store.events import read_scalars
+from gaitscope.trainer.store.run import Run
 from gaitscope.trainer.study import schedule
 from gaitscope.trainer.study.conduct import share_cores
 from gaitscope.trainer.study.jobs import list_jobs

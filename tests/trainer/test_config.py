@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from gaitscope.tasks.errors import InputError
-from gaitscope.tasks.schema import all_keys, build
-from gaitscope.tasks.yaml_reader import MAX_BYTES, parse_yaml
+from gaitscope.core.errors import InputError
+from gaitscope.core.schema import all_keys, build
+from gaitscope.core.yaml_reader import MAX_BYTES, parse_yaml
 from gaitscope.trainer.config import Config
 from gaitscope.trainer.settings import read_settings, resolve, resolve_resumed, shipped, to_yaml
 

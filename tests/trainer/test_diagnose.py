@@ -8,7 +8,7 @@ import torch
 from rsl_rl.models import MLPModel
 from tensordict import TensorDict
 
-from gaitscope.trainer.cli import main
+from gaitscope.cli.main import main
 from gaitscope.trainer.diagnosis.ranking import describe_run, in_order
 from gaitscope.trainer.training import train
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 import torch
 
-from gaitscope.trainer.run import Run
+from gaitscope.trainer.store.run import Run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 
@@ -31,7 +31,7 @@ Learner.update = update
 # One pair of processes tries several commands, since starting it is what takes the time.
 COMMANDS = """
 import json, os, sys
-from gaitscope.trainer.cli import main
+from gaitscope.cli.main import main
 for port, words in json.loads(sys.argv[1]):
     os.environ["MASTER_PORT"] = port
     print("status", main(["train", *words]), flush=True)

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from gaitscope.cli.main import main
 from gaitscope.policies import NETWORKS
-from gaitscope.tasks.observations import OBSERVATIONS
-from gaitscope.tasks.rewards import REWARDS
-from gaitscope.trainer.cli import main
-from gaitscope.trainer.run import Run
+from gaitscope.tasks.terms.observations import OBSERVATIONS
+from gaitscope.tasks.terms.rewards import REWARDS
+from gaitscope.trainer.store.run import Run
 
 onnxruntime = pytest.importorskip("onnxruntime")
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gaitscope.tasks.errors import InputError
-from gaitscope.trainer.cli import main
+from gaitscope.cli.main import main
+from gaitscope.core.errors import InputError
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_a_preview_without_a_renderer_holds_the_chart(glide, capsys, monkeypatch
     def refuse(*_, **__):
         raise InputError("no OpenGL here.")
 
-    monkeypatch.setattr("gaitscope.tasks.motion.preview.render_frames", refuse)
+    monkeypatch.setattr("gaitscope.deploy.preview.render_frames", refuse)
     assert "no OpenGL here" in info(capsys, glide, "--preview", "a.png")["notes"][-1]
     assert Image.open("a.png").width > 500
 
@@ -90,7 +90,7 @@ def test_a_mistake_gets_status_2_and_one_message(glide, capsys, words, message):
 
 def test_options_and_help_load_neither_torch_nor_mujoco():
     code = (
-        "import sys, atexit; from gaitscope.trainer.cli import main;"
+        "import sys, atexit; from gaitscope.cli.main import main;"
         "atexit.register(lambda: print({'torch', 'mujoco'} & set(sys.modules)));"
         "main(['motion', 'convert', '--help'])"
     )

@@ -17,15 +17,15 @@ import pytest
 import torch
 from PIL import Image
 
-from gaitscope.tasks import render
-from gaitscope.tasks.errors import InputError
-from gaitscope.tasks.robots.source import BUILT_IN
-from gaitscope.trainer import evaluation, viewer
-from gaitscope.trainer.cli import main
-from gaitscope.trainer.deployment import describe_policy
-from gaitscope.trainer.playback import Playback
-from gaitscope.trainer.rollout import roll_out
-from gaitscope.trainer.run import Run
+from gaitscope.cli.main import main
+from gaitscope.core.errors import InputError
+from gaitscope.deploy import render, viewer
+from gaitscope.deploy.metadata import describe_policy
+from gaitscope.deploy.playback import Playback
+from gaitscope.robots.source import BUILT_IN
+from gaitscope.trainer.evaluation import walk as evaluation
+from gaitscope.trainer.evaluation.rollout import roll_out
+from gaitscope.trainer.store.run import Run
 
 pytest.importorskip("onnxruntime")
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -7,11 +7,11 @@ from rsl_rl.storage import RolloutStorage
 from tensordict import TensorDict
 
 from gaitscope.policies import MLP, PolicyModel, Reflection, SimBa
-from gaitscope.tasks.robots import load_robot
-from gaitscope.trainer.amp import Amp
+from gaitscope.robots import load_robot
+from gaitscope.trainer.algorithms.amp import Amp
+from gaitscope.trainer.algorithms.ppo_update import FastPPO
 from gaitscope.trainer.config import AmpConfig, Config, PPOConfig
 from gaitscope.trainer.learner import Learner
-from gaitscope.trainer.ppo import FastPPO
 
 
 def groups(obs):

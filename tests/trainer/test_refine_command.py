@@ -5,11 +5,11 @@ import mujoco
 import numpy as np
 import pytest
 
-from gaitscope.tasks.motion import load_clip, load_extras, save_clip
-from gaitscope.tasks.robots import load_robot
-from gaitscope.tasks.trajopt import Physics, Search, load_plan, refine
-from gaitscope.tasks.trajopt.physics import build_model
-from gaitscope.trainer.cli import main
+from gaitscope.cli.main import main
+from gaitscope.motion import load_clip, load_extras, save_clip
+from gaitscope.motion.trajopt import Physics, Search, load_plan, refine
+from gaitscope.motion.trajopt.physics import build_model
+from gaitscope.robots import load_robot
 
 
 def motion(*words):

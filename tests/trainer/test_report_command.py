@@ -3,10 +3,10 @@ import math
 
 import pytest
 
-from gaitscope.trainer.cli import main
-from gaitscope.trainer.events import EventLog
-from gaitscope.trainer.run import Run
+from gaitscope.cli.main import main
 from gaitscope.trainer.settings import resolve
+from gaitscope.trainer.store.events import EventLog
+from gaitscope.trainer.store.run import Run
 
 GAPS = {20: 9.0, 40: 9.0, 60: 1.0, 80: math.nan, 100: 2.0}
 

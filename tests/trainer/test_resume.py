@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from gaitscope.tasks.motion import generate_clips, save_clip
-from gaitscope.tasks.robots import load_robot
-from gaitscope.tasks.robots.source import BUILT_IN
+from gaitscope.cli.main import main
+from gaitscope.motion import generate_clips, save_clip
+from gaitscope.robots import load_robot
+from gaitscope.robots.source import BUILT_IN
 from gaitscope.trainer import machine
-from gaitscope.trainer.cli import main
 from gaitscope.trainer.learner import Learner
-from gaitscope.trainer.run import Run
+from gaitscope.trainer.store.run import Run
 
 # Episodes end, commands change and robots are pushed within these four iterations.
 EVENTFUL = ["iterations=4", "amp.warm_start=1", "diagnostics.every=3", "task.episode_seconds=0.3"]
@@ -144,7 +144,7 @@ def test_a_moved_run_needs_none_of_its_inputs(tmp_path, train_tiny, run_outcome,
     body = body.replace("<geom", '<geom type="mesh" mesh="hat" mass="0"/><geom', 1)
     (inputs / "dog.xml").write_text(f'{head}<asset><mesh name="hat" file="hat.obj"/></asset><worldbody>{body}')
     (inputs / "terms.py").write_text(
-        "from gaitscope.tasks.rewards import reward\n\n@reward\ndef tall(s):\n    return s.height\n"
+        "from gaitscope.tasks.terms.rewards import reward\n\n@reward\ndef tall(s):\n    return s.height\n"
     )
     commands = np.array([[0.5, 0, 0]])
     save_clip(generate_clips(load_robot("quadruped"), "trot", commands, 50)[0], inputs / "trot.npz")

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gaitscope.tasks import render
-from gaitscope.tasks.errors import InputError
-from gaitscope.tasks.robots import load_robot
-from gaitscope.tasks.robots.source import BUILT_IN
-from gaitscope.trainer.cli import main
+from gaitscope.cli.main import main
+from gaitscope.core.errors import InputError
+from gaitscope.deploy import render
+from gaitscope.robots import load_robot
+from gaitscope.robots.source import BUILT_IN
 
 
 @pytest.fixture(autouse=True)

@@ -12,15 +12,15 @@ import numpy as np
 import pytest
 import torch
 
-from gaitscope.tasks.errors import InputError
-from gaitscope.tasks.files import replacing
+from gaitscope.cli.main import main
+from gaitscope.core.errors import InputError
+from gaitscope.core.files import replacing
 from gaitscope.tasks.fleet import Fleet
-from gaitscope.tasks.rewards import REWARDS
-from gaitscope.trainer.checkpoints import read_checkpoint, survivors, write_checkpoint
-from gaitscope.trainer.cli import main
-from gaitscope.trainer.events import read_scalars
+from gaitscope.tasks.terms.rewards import REWARDS
 from gaitscope.trainer.learner import Learner
-from gaitscope.trainer.run import Run
+from gaitscope.trainer.store.checkpoints import read_checkpoint, survivors, write_checkpoint
+from gaitscope.trainer.store.events import read_scalars
+from gaitscope.trainer.store.run import Run
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from gaitscope.trainer.cli import main
-from gaitscope.trainer.events import read_scalars
-from gaitscope.trainer.folder import FORMAT_VERSION
-from gaitscope.trainer.run import Run
+from gaitscope.cli.main import main
+from gaitscope.trainer.store.events import read_scalars
+from gaitscope.trainer.store.folder import FORMAT_VERSION
+from gaitscope.trainer.store.run import Run
 
 STORED = Path(__file__).parent / "stored_runs"
 SETTINGS = [

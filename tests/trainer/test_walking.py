@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from gaitscope.trainer.cli import main
-from gaitscope.trainer.evaluation import foot_phases, judge, walk_commands
-from gaitscope.trainer.rollout import Trajectory
+from gaitscope.cli.main import main
+from gaitscope.trainer.evaluation.rollout import Trajectory
+from gaitscope.trainer.evaluation.walk import foot_phases, judge, walk_commands
 
 FEET = ["FL", "FR", "RL", "RR"]
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...core.errors import InputError
 from ...diagnostics import Probe
-from ...tasks.errors import InputError
 
 # Of an input's spread. Smaller steps drown in float32 rounding, and larger ones blur the kinks of ReLU.
 _STEP = 3e-3

@@ -12,9 +12,9 @@ import torch
 from rsl_rl.utils import resolve_nn_activation
 from torch import Tensor, nn
 
+from ...core.errors import InputError, unknown
+from ...core.files import existing_file
 from ...diagnostics import Probe
-from ...tasks.errors import InputError, unknown
-from ...tasks.files import existing_file
 from .black_box import DifferenceProbe, onnx_policy
 
 MAX_BYTES = 2**30

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...core.errors import InputError
+from ...core.text import gap_text, number, table
 from ...diagnostics import rsl_rl_probe
-from ...tasks.errors import InputError
 from ...tasks.state import STANDING_COMMAND
-from ..checkpoints import Damaged, read_checkpoint
-from ..evaluation import SETTLE, evaluate
-from ..run import Run
-from ..text import gap_text, number, table
-from ..watch import make_watcher
+from ..evaluation.walk import SETTLE, evaluate
+from ..health import make_watcher
+from ..store.checkpoints import Damaged, read_checkpoint
+from ..store.run import Run
 
 TRACKING_TIE = 0.1
 RULE = (

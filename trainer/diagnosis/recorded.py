@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...core.errors import InputError
+from ...core.text import gap_text, number, table
 from ...diagnostics import Probe, Watcher, jitter_scalars
 from ...diagnostics.jitter import windows
-from ...tasks.errors import InputError
-from ..text import gap_text, number, table
 from .loading import load_policy
 from .recording import Recording, read_recording
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...tasks.errors import InputError, unknown
-from ...tasks.files import check_version, existing_file
+from ...core.errors import InputError, unknown
+from ...core.files import check_version, existing_file
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**31  # unpacked

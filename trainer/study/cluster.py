@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ...core.errors import InputError
 from ...sim import available_cores
-from ...tasks.errors import InputError
 from .jobs import Job, is_study
 from .local import LocalProcess
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from ...sim import available_cores
 from ..machine import find_device
-from ..run import Run
+from ..store.run import Run
 from .cluster import connected
 from .jobs import Job, claimed, list_jobs
 from .local import LocalProcess

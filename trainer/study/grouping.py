@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...tasks.errors import InputError
+from ...core.errors import InputError
 from ..config import Config
-from ..run import Run
 from ..settings import as_settings, flatten
+from ..store.run import Run
 from .jobs import arm_runs, is_finished, is_run, is_study, stored_arms
 from .plan import recipe
 

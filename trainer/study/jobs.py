@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...tasks.errors import InputError
-from ...tasks.files import check_version
-from ..checkpoints import list_checkpoints
+from ...core.errors import InputError
+from ...core.files import check_version
 from ..config import Config
-from ..folder import locked, read_json
-from ..run import Run, to_json, write_text
+from ..store.checkpoints import list_checkpoints
+from ..store.folder import locked, read_json
+from ..store.run import Run, to_json, write_text
 from .plan import Study, recipe
 
 FORMAT_VERSION = 1

@@ -10,12 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ...core.errors import InputError, unknown
+from ...core.schema import build
+from ...core.yaml_reader import read_yaml
 from ...diagnostics.verdict import MAX_ARMS
-from ...tasks.errors import InputError, unknown
-from ...tasks.motion import Clip
-from ...tasks.robots import Robot, load_robot
-from ...tasks.schema import build
-from ...tasks.yaml_reader import read_yaml
+from ...motion import Clip
+from ...robots import Robot, load_robot
 from ..assembly import settle_clock
 from ..config import Config
 from ..learner import Learner

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
+from ...core.errors import InputError
 from ...diagnostics import RunRecord, write_report
-from ...tasks.errors import InputError
-from ..events import read_scalars
-from ..run import Run
+from ..store.events import read_scalars
+from ..store.run import Run
 from .plan import steps_per_iteration
 
 _CURVES = ("train/", "amp/", "rank/", "rank_moving/", "rank_per_std/", "rank_per_state/", "features/", "jitter/")

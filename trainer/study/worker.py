@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 
-from ...tasks.errors import InputError
+from ...core.errors import InputError
 from .. import STARTED
 
 

@@ -1,0 +1,26 @@
+"""One module per command. Each imports what is heavy inside `run`, after its arguments have been read."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..trainer.store.run import Run
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    """RUN, --checkpoint and --trust, for `open_run`."""
+    parser.add_argument("run", metavar="RUN", help="a run's folder")
+    parser.add_argument("--checkpoint", help="an iteration, `best` by training reward, or a file (default: the newest)")
+    parser.add_argument("--trust", action="store_true", help="run the Python modules that the run names")
+
+
+def open_run(args: argparse.Namespace) -> tuple["Run", dict[str, Any]]:
+    """The run, ready to build from, and the chosen checkpoint."""
+    import torch
+
+    from ..trainer.store.run import Run
+
+    torch.set_num_threads(1)  # the cores are for physics
+    run = Run.open(args.run)
+    run.trust_modules(args.trust)
+    return run, run.checkpoint(args.checkpoint)

@@ -1,0 +1,66 @@
+"""Test whether a run's policy walks, under careful physics, and where it fails."""
+
+import argparse
+
+from ..core.errors import InputError
+from ..core.files import PICTURES
+from . import add_run_arguments, open_run
+from .outputs import output_file
+
+_ROBOTS, _MAX_ROBOTS = 8, 256
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_arguments(parser)
+    parser.add_argument("--seed", type=int, default=0, help="of the test's commands (default 0)")
+    parser.add_argument("--json", action="store_true", help="print JSON alone")
+    parser.add_argument("--footfall", metavar="PNG", help="draw when each foot is down")
+    parser.add_argument(
+        "--sweep",
+        nargs="*",
+        action="extend",
+        metavar="NAME[=V,V]",
+        help="also sweep friction, payload, latency or pushes (default: all four), perhaps over your own values",
+    )
+    parser.add_argument("--terrain", action="store_true", help="also go up and down five stairs and a 15 degree slope")
+    parser.add_argument("--robots", type=int, help=f"for each value of a sweep (default {_ROBOTS})")
+    parser.add_argument("--plot", metavar="PNG", help="the picture of the sweeps (default: RUN/sweep.png)")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {args.seed}.")
+    if args.sweep is None and (args.plot or args.robots is not None):
+        raise InputError("--plot and --robots belong to a sweep; add --sweep.")
+    if args.robots is not None and not 1 <= args.robots <= _MAX_ROBOTS:
+        raise InputError(f"--robots must be between 1 and {_MAX_ROBOTS}, not {args.robots}.")
+    stored, checkpoint = open_run(args)
+
+    from ..deploy.footfall import write_footfall
+    from ..trainer.evaluation.sweep import describe_sweeps, plot_sweeps, read_sweeps, sweep
+    from ..trainer.evaluation.terrain import describe_terrain, terrain_test
+    from ..trainer.evaluation.walk import describe, evaluate
+    from ..trainer.store.run import to_json
+
+    sweeps = {} if args.sweep is None else read_sweeps(args.sweep)
+    plot = output_file(args.plot or stored.folder / "sweep.png", "--plot", PICTURES) if sweeps else None
+    footfall = output_file(args.footfall, "--footfall", PICTURES) if args.footfall else None
+    subject = stored.actor(checkpoint).mean, stored.config, stored.robot
+
+    # Each test adds its figures to `result` and its words to `text`.
+    result, walk = evaluate(*subject, args.seed)
+    result["iteration"] = checkpoint["learner"]["iteration"]
+    text = [f"Iteration {result['iteration']} of {stored.folder}", describe(result)]
+    if footfall:
+        write_footfall(walk, stored.robot.foot_names, footfall)
+        text.append(f"Wrote {footfall}.")
+    if args.terrain:
+        result["terrain"] = terrain_test(*subject, seed=args.seed)
+        text.append(describe_terrain(result["terrain"]))
+    if plot:
+        robots = args.robots or _ROBOTS
+        result["sweeps"] = {name: sweep(*subject, name, values, robots, args.seed) for name, values in sweeps.items()}
+        result["sweep_plot"] = str(plot)
+        plot_sweeps(result["sweeps"], stored.robot.kind, plot)
+        text += [describe_sweeps(result["sweeps"]), f"\nWrote {plot}."]
+    print(to_json(result) if args.json else "\n".join(text))

@@ -1,0 +1,39 @@
+"""Write a clip in gaitscope's format for a robot, with a preview."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...core.errors import InputError
+from ...core.schema import option
+from ...motion.options import MAX_FPS, MAX_FRAMES
+from .output import add_output_arguments, write_outputs
+from .words import ClipSettings
+
+
+@dataclass
+class Settings(ClipSettings):
+    rate: float | None = option(None, "Resample to this many frames per second.", 1, MAX_FPS)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a clip in any known layout")
+    add_output_arguments(parser)
+
+
+def run(args: argparse.Namespace, settings: Settings) -> None:
+    from ...motion import load_clip, load_extras
+    from ...robots import load_robot
+
+    robot, notes = load_robot(settings.robot), []
+    clip = load_clip(args.file, robot, settings, notes)
+    if settings.rate is not None:
+        if not 1 <= clip.duration * settings.rate < MAX_FRAMES:
+            raise InputError(
+                f"'rate' must leave 2 to {MAX_FRAMES:,} frames of a clip that lasts {clip.duration:.3g} s."
+            )
+        notes.append(f"Resampled from {clip.fps:.4g} to {settings.rate:g} Hz.")
+        clip = clip.resampled(settings.rate)
+    if extras := load_extras(args.file):
+        notes.append(f"These extra arrays belong to the original and are not copied: {', '.join(extras)}.")
+    write_outputs(args, clip, robot, notes, Path(args.file).expanduser())

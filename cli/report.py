@@ -1,0 +1,31 @@
+"""Write one HTML page that compares runs, with CSV and JSON beside it. See docs/comparing.md."""
+
+import argparse
+import os
+from pathlib import Path
+
+from ..core.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="a run, a study's folder, or a folder of runs")
+    parser.add_argument("--output", metavar="FILE", help="default: report.html, in the folder if only one is given")
+    parser.add_argument("--title", help="of the page")
+
+
+def run(args: argparse.Namespace) -> None:
+    folders = [Path(os.path.expanduser(name)) for name in args.runs]
+    only = folders[0] if len(folders) == 1 else None
+    file = Path(os.path.expanduser(args.output or (only or Path()) / "report.html"))
+    if os.path.isdir(file):
+        file /= "report.html"
+    if file.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--output must end in .html, not '{file.name}'; the CSV and JSON are written beside it.")
+    if any(map(os.path.isfile, file.parents)):
+        raise InputError(f"{file.parent} is a file or lies under one; give a folder.")
+
+    from ..trainer.study.grouping import gather
+    from ..trainer.study.records import publish
+
+    arms, unfinished = gather(folders)
+    publish(arms, file, args.title or (only.resolve().name if only else "gaitscope report"), unfinished)

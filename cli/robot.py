@@ -1,0 +1,97 @@
+"""Show what gaitscope infers about a robot, stand it in simulation, draw it, and write a YAML to correct."""
+
+import argparse
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import InputError, unknown
+from ..core.files import PICTURES
+from .outputs import output_file
+
+if TYPE_CHECKING:
+    from ..robots import Robot
+
+_YAMLS = (".yaml", ".yml")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", metavar="check", help="the only action")
+    parser.add_argument("robot", metavar="ROBOT", help="a built-in or Menagerie name, or an MJCF, URDF or YAML file")
+    parser.add_argument("--output", metavar="YAML", help="the robot YAML to write (default: NAME.yaml, here)")
+    parser.add_argument("--force", action="store_true", help="replace that YAML even if it was edited")
+    picture = parser.add_mutually_exclusive_group()
+    picture.add_argument("--picture", metavar="PNG", help="the picture to write (default: NAME_check.png by the YAML)")
+    picture.add_argument("--no-picture", action="store_true", help="draw nothing")
+    parser.add_argument("--json", action="store_true", help="print JSON alone")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.action != "check":
+        raise unknown("action", args.action, ["check"])
+    from ..robots import load_robot
+    from ..trainer.evaluation.robot_check import describe_robot, robot_facts, stand_test
+    from ..trainer.store.run import to_json
+
+    source = args.robot if os.path.exists(args.robot) else args.robot.removeprefix("robot=")
+    robot = load_robot(source)
+    stem = re.sub(r"[^\w.-]+", "_", robot.name).lstrip(".-")[:100] or "robot"
+    file = output_file(args.output or (source if _is_yaml(source) else f"{stem}.yaml"), "--output", _YAMLS)
+    picture = output_file(args.picture or file.with_name(f"{stem}_check.png"), "--picture", PICTURES)
+    facts, (stand, qpos) = robot_facts(robot), stand_test(robot)
+    written, yaml_message = _write_yaml(robot, source, file, args.force)
+    reason = "--no-picture was given." if args.no_picture else _draw(robot, qpos, picture)
+    if args.json:
+        files = {"yaml": str(file), "yaml_written": written, "picture": None if reason else str(picture)}
+        print(to_json(facts | {"stand": stand, **files, "no_picture_because": reason}))
+        return
+    print(describe_robot(facts, stand))
+    print(f"No picture: {reason}" if reason else f"Wrote {picture}.", yaml_message, sep="\n")
+
+
+def _is_yaml(source: str) -> bool:
+    return Path(source).suffix.lower() in _YAMLS
+
+
+def _write_yaml(robot: "Robot", source: str, file: Path, force: bool) -> tuple[bool, str]:
+    """Whether `file` now holds what was shown, and what to tell the user."""
+    from ..robots.robot import read_robot_file, robot_yaml, write_robot_yaml
+    from ..robots.source import names_a_file
+
+    train = f"gaitscope train {shlex.quote(f'robot={file}')}"
+    if _is_yaml(source):
+        checked = Path(os.path.expanduser(source))
+        if file.exists() and file.samefile(checked) and not force:
+            return False, f"To train it: {train}"
+        source = read_robot_file(checked).model
+    model = _seen_from(Path(os.path.expanduser(source)), file.parent) if names_a_file(source) else source
+    if file.exists() and not force and file.read_bytes().splitlines() != robot_yaml(robot, model).encode().splitlines():
+        return False, f"Kept {file}, which differs from the above; --force replaces it, and --output names another."
+    write_robot_yaml(robot, file, model)
+    return True, f"Wrote {file}. Correct it if need be, check it in turn, then: {train}"
+
+
+def _seen_from(model: Path, folder: Path) -> str:
+    """The path of `model` for a YAML in `folder`: relative where the two can be moved together, else absolute."""
+    model, folder = model.parent.resolve() / model.name, folder.resolve()
+    if not any(model.is_relative_to(near) for near in (folder, folder.parent) if near != near.parent):
+        return model.as_posix()
+    relative = Path(os.path.relpath(model, folder)).as_posix()
+    return relative if model.suffix and not relative.startswith("~") else f"./{relative}"
+
+
+def _draw(robot: "Robot", qpos: Any, file: Path) -> str | None:
+    """The robot after the stand test, from its right and from the front left. Returns why not, if it cannot be."""
+    from ..deploy.render import camera_distance, render_frames, write_picture
+    from ..robots.physics import PhysicsConfig
+    from ..robots.scene import build_scene
+
+    model, distance = build_scene(robot, PhysicsConfig(), visuals=True), camera_distance(robot)
+    try:
+        views = [next(render_frames(model, qpos[None], (440, 400), distance, azimuth)) for azimuth in (90, 215)]
+    except InputError as error:
+        return str(error)
+    write_picture(views, file)
+    return None

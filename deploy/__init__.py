@@ -1,0 +1,1 @@
+"""Taking a policy away and showing it: export, viewers and video."""

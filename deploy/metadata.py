@@ -1,0 +1,94 @@
+"""All that a program without gaitscope must know to run a policy: the metadata of an export. See docs/deploying.md."""
+
+import inspect
+from importlib import metadata
+from typing import Any
+
+from ..core.errors import InputError
+from ..tasks.actions import ACTION_LIMIT
+from ..tasks.fleet import Fleet
+from ..tasks.state import CONTACT_FORCE, STANDING_COMMAND
+from ..tasks.terms import observations
+from ..tasks.terrain import SCAN_OFFSETS
+from ..trainer.config import Config
+
+FORMAT_VERSION = 1
+# The built-in terms that a robot can measure or estimate.
+_MEANINGS = {
+    "command": "Forward and sideways velocity in m/s, and yaw rate in rad/s, wanted in the base frame.",
+    "clock": "sin and cos of 2 pi clock.frequency t; both 0 while the command's norm is at most standing_threshold.",
+    "gyro": "Angular velocity of the base in the base frame, rad/s.",
+    "gravity": "Unit vector that points down, in the base frame.",
+    "joint_pos": "Joint positions minus default_pose, rad.",
+    "joint_vel": "Joint velocities, rad/s.",
+    "last_action": "The previous action after clipping; zeros at the start.",
+    "base_velocity": "Linear velocity of the base's origin in the base frame, m/s.",
+    "base_height": "Height of the base over the mean of the ground under the feet, divided by base.height, minus 1.",
+    "foot_contact": f"Per foot, 1 while the ground pushes it up with more than {CONTACT_FORCE:g} N, else 0.",
+    "foot_height": "Per foot, the height of its point over the ground, minus its standing_height, m.",
+    "height_scan": "Height of the ground at each of `points` (x, y from the base, turned by its yaw), minus the "
+    "height of the base, plus base.height, m.",
+}
+
+
+def describe_policy(config: Config, fleet: Fleet, iteration: int) -> dict[str, Any]:
+    """Plain values for JSON. A policy that needs more than they can tell is refused."""
+    if config.task.action != "position":
+        raise InputError(
+            f"a policy with task.action={config.task.action} cannot be exported: its torques come from gaitscope's "
+            "dynamics at every step. Train with task.action=position for deployment."
+        )
+    robot, gait, commands = fleet.robot, fleet.state.gait, config.task.commands
+    feet = [
+        {
+            "name": leg.name,
+            "body": robot.model.body(robot.model.site(site).bodyid[0]).name,
+            "point": robot.model.site(site).pos.tolist(),
+            "standing_height": float(stance[2]),
+        }
+        for leg, site, stance in zip(robot.legs, robot.foot_sites, robot.stance, strict=True)
+    ]
+    return {
+        "format_version": FORMAT_VERSION,
+        "gaitscope_version": metadata.version("gaitscope"),
+        "robot": robot.name,
+        "iteration": iteration,
+        "control_rate": config.task.physics.control_rate,
+        "base": {"body": robot.base, "height": robot.height, "rotation": robot.file_frame.tolist()},
+        "feet": feet,
+        "joint_names": robot.joint_names,
+        "default_pose": robot.pose.tolist(),
+        **{key: getattr(robot, key).tolist() for key in ("kp", "kd", "torque_limit", "action_scale")},
+        "action_clip": ACTION_LIMIT,
+        "action_mode": "position",
+        "control_law": "torque = clip(kp (default_pose + action_scale clip(action, +-action_clip) - q) - kd qdot, "
+        "+-torque_limit), at 200 Hz or more",
+        "clock": {"frequency": robot.stride_frequency * gait.tempo} if gait else None,
+        "standing_threshold": STANDING_COMMAND,
+        "command_ranges": {axis: list(getattr(commands, axis)) for axis in ("forward", "sideways", "yaw")},
+        "observation_size": fleet.observer.size,
+        "history": {"length": fleet.observer.history, "order": "newest_first", "start": "repeat_first"},
+        "observations": [
+            {"name": name, "size": columns.shape[1], "scale": term.scale, "offsets": columns[:, 0].tolist()}
+            | _explain(name, term)
+            for (name, columns), term in zip(
+                fleet.observer.columns().items(), fleet.observer.terms.values(), strict=True
+            )
+        ],
+    }
+
+
+def _explain(name: str, term: observations.Term) -> dict[str, Any]:
+    if term.read.__module__ != observations.__name__:
+        if not (meaning := inspect.getdoc(term.read)):
+            raise InputError(
+                f"observation '{name}' has no docstring, so the export could not say how to compute it; "
+                "add one to the function, in the run's modules/ folder if it came from a file."
+            )
+        return {"custom": True, "meaning": meaning}
+    if name not in _MEANINGS:
+        raise InputError(
+            f"the actor observes '{name}', which only a simulator knows; train without it in task.actor_obs."
+        )
+    points = {"points": SCAN_OFFSETS.tolist()} if name == "height_scan" else {}
+    return {"custom": False, "meaning": _MEANINGS[name], **points}

@@ -1,0 +1,14 @@
+from .clip import Clip as Clip
+from .feet import clip_contacts as clip_contacts
+from .gaits import Gait as Gait
+from .gaits import find_gait as find_gait
+from .gaits import generate_clips as generate_clips
+from .library import MotionLibrary as MotionLibrary
+from .loading import load_clip as load_clip
+from .loading import load_extras as load_extras
+from .options import ReadOptions as ReadOptions
+from .retarget import retarget_clip as retarget_clip
+from .rhythm import fit_gait as fit_gait
+from .storage import save_clip as save_clip
+from .strides import StrideTiming as StrideTiming
+from .strides import stride_timing as stride_timing

@@ -1,0 +1,164 @@
+"""From a file to a clip for one robot: read it, settle its conventions, bind or retarget it, put it on the ground."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.files import existing_file
+from ..robots import Robot, load_robot
+from .clip import Clip
+from .feet import feet_from_base, planted_level
+from .joints import MISSING, by_legs, by_name, find_columns, pick
+from .options import MAX_BYTES, ReadOptions
+from .readers import read_recording
+from .readers.archives import read_numpy
+from .readers.conventions import applicable, settle
+from .readers.layouts import check_own_version
+from .readers.recording import Recording, say
+from .retarget import fit_path, retarget_clip, retarget_feet, scaled_command
+from .storage import EXTRA
+
+_SAME_FEET = 0.005  # a robot whose feet are this near a file's is the file's own, m
+_NEAR_GROUND = 0.4  # as a share of the robot's height
+
+
+def load_clip(
+    path: str | Path, robot: Robot, options: ReadOptions | None = None, notes: list[str] | None = None
+) -> Clip:
+    """The clip in a file of any known layout, for `robot`: in its joint order and on its ground, at the file's rate.
+
+    What was recognised, assumed or changed is appended to `notes`. A clip that `save_clip` wrote for this robot comes
+    back bit for bit.
+    """
+    return load_with_recording(path, robot, options or ReadOptions(), [] if notes is None else notes)[0]
+
+
+def load_with_recording(
+    path: str | Path, robot: Robot, options: ReadOptions, notes: list[str]
+) -> tuple[Clip, Recording]:
+    """As `load_clip`, with the file's own motion beside the clip."""
+    recording = read_recording(path, options, notes)
+    options = applicable(options, recording, notes)
+    recording = settle(recording, options, notes)
+    if options.source is None:
+        return _fit(recording, robot, options, notes), recording
+    source = load_robot(options.source)
+    made_for_robot = recording.joint_names == robot.joint_names != source.joint_names
+    if recording.format == "gaitscope" and (recording.feet is not None or made_for_robot):
+        notes.append("The file tells which robot it was made for, so the option `source` is not used.")
+        return _fit(recording, robot, options, notes), recording
+    clip = _fit(recording, source, options, notes)
+    if source.joint_names == robot.joint_names and np.allclose(source.stance, robot.stance, atol=1e-4):
+        return clip, recording
+    clip = retarget_clip(clip, source, robot, notes)
+    return (clip if options.ground is False else _on_ground(clip, robot, notes)), recording
+
+
+def load_extras(path: str | Path) -> dict[str, np.ndarray]:
+    """The further arrays that `save_clip` stored with a clip; none for a file of another layout."""
+    file = existing_file(path, "clip", MAX_BYTES)
+    content = read_numpy(file) if file.suffix.lower() == ".npz" else None
+    if not isinstance(content, dict) or not any(key.startswith(EXTRA) for key in content):
+        return {}
+    check_own_version(file, content)
+    return {key.removeprefix(EXTRA): array for key, array in content.items() if key.startswith(EXTRA)}
+
+
+def _fit(recording: Recording, robot: Robot, options: ReadOptions, notes: list[str]) -> Clip:
+    assert recording.fps is not None
+    root = np.c_[recording.position, recording.rotation]
+    clip = Clip(recording.name or recording.file.stem, recording.fps, root, robot.joint_names)
+    scale = None
+    if recording.feet is not None:
+        columns, feet = _match_feet(recording, robot, options, notes)
+        if columns is None:
+            try:
+                qpos, scale = retarget_feet(root, feet, recording.fps, robot, notes)
+            except InputError as error:
+                raise InputError(f"{recording.file}: {error}") from None
+        else:
+            qpos = np.c_[root, pick(recording.angles, columns, robot)]
+    else:
+        columns = find_columns(recording, robot, options, notes)
+        qpos = np.c_[root, pick(recording.angles, columns, robot)]
+        legs = [joint for leg in robot.legs for joint in leg.joints]
+        if recording.angles.shape[1] != len(columns) or MISSING in columns[legs]:
+            qpos[:, 7:] = np.clip(qpos[:, 7:], *robot.joint_range.T)
+            qpos, scale = fit_path(qpos, robot)
+            notes.append(
+                f"Angles are copied from another robot, within limits, and the root's path is scaled by {scale:.3f} so "
+                "that the feet slide least. The option `source` retargets by foot positions instead."
+            )
+    if scale is not None:
+        clip = replace(clip, qpos=qpos, command=scaled_command(recording.command, scale))
+        return clip if options.ground is False else _on_ground(clip, robot, notes)
+    clip = replace(clip, qpos=qpos, phase=recording.phase, command=recording.command)
+    _note_limits(clip, robot, notes)
+    if options.ground is False or (recording.format == "gaitscope" and not options.ground):
+        return clip
+    grounded = _on_ground(clip, robot, notes)
+    if not options.ground and abs(shift := grounded.qpos[0, 2] - qpos[0, 2]) > _NEAR_GROUND * robot.height:
+        raise InputError(
+            f"{recording.file}: {robot.name}'s feet would be {abs(shift):.3g} m {'under' if shift > 0 else 'over'} the "
+            f"ground. If the file's y axis is up, give {say('up=y')}; if it is another robot's, source=ROBOT; if only "
+            "its ground is elsewhere, ground=true."
+        )
+    return grounded
+
+
+def _match_feet(
+    recording: Recording, robot: Robot, options: ReadOptions, notes: list[str]
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """The robot's columns if the file's angles put its feet where the file says, and those feet in its leg order."""
+    assert recording.feet is not None
+    if robot.kind != "quadruped":
+        raise InputError(f"{recording.file} is a quadruped's clip, and {robot.name} is a biped; check robot=.")
+    if recording.joint_names:
+        legs, columns = robot.foot_names, by_name(recording.joint_names, robot)
+    else:
+        legs = _leg_order(recording, options, notes)
+        stated = options.joints or options.joint_order
+        columns = find_columns(recording, robot, options, notes) if stated else by_legs(legs, robot)
+    feet = recording.feet[:, [legs.index(name) for name in robot.foot_names]]
+    if columns is None:
+        return None, feet
+    gap = feet_from_base(robot, pick(recording.angles, columns, robot)) - feet
+    # PyBullet measures from the base's centre of mass, which shifts every foot alike.
+    if np.linalg.norm(gap - gap.mean(axis=(0, 1)), axis=-1).mean() > _SAME_FEET or np.abs(gap).mean() > 3 * _SAME_FEET:
+        return None, feet
+    if recording.format != "gaitscope":
+        notes.append(f"The file's angles put {robot.name}'s feet where the file says, so they are used as they are.")
+    return columns, feet
+
+
+def _leg_order(recording: Recording, options: ReadOptions, notes: list[str]) -> list[str]:
+    assert recording.feet is not None
+    if options.legs:
+        notes.append(f"Legs are in the order {' '.join(options.legs)}, by option.")
+        return options.legs
+    places = recording.feet.mean(axis=0)
+    legs = ["RF"[int(x > 0)] + "RL"[int(y > 0)] for x, y, _ in places - places.mean(axis=0)]
+    if len(set(legs)) != 4:
+        raise InputError(f"{recording.file}: the feet do not tell the legs' order; give {say('legs=[FR,FL,RR,RL]')}.")
+    notes.append(f"Legs are in the order {' '.join(legs)}, by where the feet are.")
+    return legs
+
+
+def _note_limits(clip: Clip, robot: Robot, notes: list[str]) -> None:
+    low, high = robot.joint_range.T
+    excess = np.maximum(low - clip.qpos[:, 7:], clip.qpos[:, 7:] - high)
+    frame, joint = np.unravel_index(excess.argmax(), excess.shape)
+    if excess.max() > 0.05:
+        notes.append(f"'{robot.joint_names[joint]}' is {excess.max():.2f} rad outside its range at frame {frame}.")
+
+
+def _on_ground(clip: Clip, robot: Robot, notes: list[str]) -> Clip:
+    level = planted_level(clip, robot)
+    qpos = clip.qpos.copy()
+    qpos[:, 2] -= level
+    if abs(level) >= 5e-4:
+        way = "lowered" if level > 0 else "raised"
+        notes.append(f"The clip is {way} by {abs(level) * 1e3:.0f} mm, to put {robot.name}'s feet on the ground.")
+    return replace(clip, qpos=qpos)

@@ -1,0 +1,18 @@
+"""Train legged robots to walk on a CPU, and see whether the policy is healthy. docs/api.md lists the names.
+
+Importing this is instant: torch and MuJoCo load when a name is first used.
+"""
+
+import os
+
+import lazy_loader
+
+from . import _aliases
+
+_aliases.install()
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+if os.environ.get("MUJOCO_GL"):
+    from .core import mesa
+
+    mesa.import_triton_before_mujoco()

@@ -1,0 +1,62 @@
+"""What the standing robot touches: the ground with its feet, and not itself."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from ..core.errors import InputError
+from .anatomy import Leg, colliding_geoms, lowest_point, posed
+from .isolation import listing
+from .stance import sole_height
+
+
+def site_name(leg: Leg) -> str:
+    return f"gaitscope_{leg.name}_foot"
+
+
+def check_on_its_feet(model: Any, legs: list[Leg], pose: np.ndarray, name: str) -> None:
+    """Refuse a robot that rests on its base: two arms over a pedestal or wheels look like legs otherwise."""
+    data = posed(model, pose)
+    sole = min(sole_height(model, data, leg) for leg in legs)
+    if lower := [geom for geom in colliding_geoms(model, 1) if lowest_point(model, data, geom) < sole]:
+        raise InputError(
+            f"{name} is no legged robot: '{model.body(model.geom_bodyid[lower[0]]).name}', a part of its base, reaches "
+            "lower than its limbs. If they are legs all the same, give `feet` and `pose` in a robot YAML."
+        )
+
+
+def fit_foot(spec: Any, model: Any, leg: Leg, pose: np.ndarray, notes: list[str]) -> list[str]:
+    """Give the leg a site in the middle of the geoms that it stands on, and return their names."""
+    data, body = posed(model, pose), spec.body(model.body(leg.body).name)
+    sole = sole_height(model, data, leg)
+    geoms = [g for g in colliding_geoms(model, leg.body) if lowest_point(model, data, g) < sole + 0.012 * leg.length]
+    low = [geom for geom in geoms if data.geom_xpos[geom, 2] < sole + 0.15 * leg.length]  # the rest: shins, end-on
+    names, centre = [model.geom(geom).name for geom in geoms], leg.tip
+    if not geoms:
+        names = [site_name(leg)]
+        sphere = body.add_geom(name=names[0], type=mujoco.mjtGeom.mjGEOM_SPHERE, size=[0.04 * leg.length, 0, 0])
+        sphere.pos, sphere.mass, sphere.contype, sphere.condim = leg.tip, 0, 1, 3
+        notes.append(f"The {leg.name} foot has no collision shape; a sphere stands in for it.")
+    elif low:
+        centre = (data.geom_xpos[low].mean(axis=0) - data.xpos[leg.body]) @ data.xmat[leg.body].reshape(3, 3)
+    if spec.site(site_name(leg)) is None:
+        body.add_site(name=site_name(leg), pos=centre, group=5)
+    return names
+
+
+def exclude_overlaps(spec: Any, pose: np.ndarray, notes: list[str]) -> Any:
+    """The compiled model, in which bodies whose shapes overlap in the standing pose do not collide.
+
+    Such shapes were not meant to, and would push the joints apart once evaluation turns every collision on.
+    """
+    model = spec.compile()
+    data = posed(model, pose)
+    mujoco.mj_collision(model, data)
+    bodies = np.unique(np.sort(model.geom_bodyid[data.contact.geom[data.contact.dist < 0]], axis=1), axis=0)
+    if not (pairs := [(model.body(first).name, model.body(second).name) for first, second in bodies]):
+        return model
+    for first, second in pairs:
+        spec.add_exclude(bodyname1=first, bodyname2=second)
+    notes.append(f"Bodies that overlap when standing do not collide: {listing([' with '.join(p) for p in pairs])}.")
+    return spec.compile()

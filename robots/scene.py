@@ -1,0 +1,107 @@
+"""The MuJoCo model that is simulated: a robot, the ground, and either quick or careful physics."""
+
+import math
+from typing import Any, Protocol
+
+import mujoco
+import numpy as np
+
+from . import Robot
+from .gains import inverse_joint_inertia
+from .physics import PhysicsConfig
+
+GROUND = "gaitscope_ground"
+CAREFUL_STEP = 0.002
+_LONGEST_STEP = 1 / 150  # beyond it, contacts of the default stiffness misbehave
+
+
+class Ground(Protocol):
+    def add_to(self, spec: Any) -> list[Any]:
+        """Add the ground's geoms to the world body, and return them."""
+        ...
+
+
+def careful_physics(control_rate: float) -> PhysicsConfig:
+    """The physics of evaluation: a step of 2 ms or less, the Newton solver, every collision geom on."""
+    return PhysicsConfig(control_rate, math.ceil(1 / (control_rate * CAREFUL_STEP) - 1e-9), "all", "newton", 100)
+
+
+def stable_substeps(robot: Robot, control_rate: float) -> int:
+    """The fewest physics steps per control step under which explicit PD control of the standing robot is stable.
+
+    That needs the eigenvalues of M^-1 (2 h kd + h^2 kp) under 4; the margin is for randomised gains and other poses.
+    """
+    mobility = inverse_joint_inertia(robot.model, robot.pose)
+    for substeps in range(math.ceil(1 / (control_rate * _LONGEST_STEP) - 1e-9), 100):
+        step = 1 / (control_rate * substeps)
+        if np.abs(np.linalg.eigvals(mobility * (2 * step * robot.kd + step**2 * robot.kp))).max() < 2.8:
+            return substeps
+    return 100
+
+
+def build_scene(robot: Robot, physics: PhysicsConfig, ground: Ground | None = None, visuals: bool = False) -> Any:
+    """The compiled MjModel. Body and joint ids are the robot's own; find geoms by name."""
+    spec, option = robot.spec.copy(), robot.model.opt
+    shapes = [geom for geom in spec.geoms if geom.contype or geom.conaffinity]
+    floors = ground.add_to(spec) if ground else [add_plane(spec)]
+    for floor in floors:
+        # The robot's own friction decides, since MuJoCo takes the larger of a pair's; any mask of the robot's matches.
+        floor.friction, floor.contype, floor.conaffinity = [0.01, 0, 0], 2**31 - 1, 2**31 - 1
+    if physics.collisions != "all":
+        feet = {name for names in robot.foot_geoms for name in names}
+        for geom in shapes:
+            geom.contype, geom.conaffinity = int(physics.collisions == "ground" or geom.name in feet), 0
+        for floor in floors:
+            floor.contype = 0
+    spec.option.timestep = 1 / (
+        physics.control_rate * (physics.substeps or stable_substeps(robot, physics.control_rate))
+    )
+    spec.option.iterations = physics.solver_iterations
+    spec.option.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    if option.integrator == mujoco.mjtIntegrator.mjINT_RK4:
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    if physics.solver == "pgs":
+        _use_quick_solver(spec, shapes)
+    spec.bodies[1].simple = False  # or MuJoCo refuses to move the base's centre of mass
+    if visuals:
+        _dress(spec, floors)
+    else:
+        spec.compiler.discardvisual = True
+        spec.visual.global_.bvactive = 0
+    return spec.compile()
+
+
+def add_plane(spec: Any) -> Any:
+    return spec.worldbody.add_geom(name=GROUND, type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 0.1])
+
+
+def _use_quick_solver(spec: Any, shapes: list[Any]) -> None:
+    spec.option.solver, spec.option.cone = mujoco.mjtSolver.mjSOL_PGS, mujoco.mjtCone.mjCONE_PYRAMIDAL
+    spec.option.impratio, spec.option.noslip_iterations = 1, 0
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND  # one robot is one island
+    for geom in shapes:
+        geom.condim = min(geom.condim, 3)
+
+
+def _dress(spec: Any, floors: list[Any]) -> None:
+    kinds, patterns = mujoco.mjtTexture, mujoco.mjtBuiltin
+    size = {"width": 256, "height": 256}
+    sky = {"rgb1": [0.55, 0.7, 0.9], "rgb2": [1, 1, 1]}
+    tiles = {"rgb1": [0.5, 0.55, 0.6], "rgb2": [0.42, 0.47, 0.52]}
+    spec.add_texture(
+        name="gaitscope_sky", type=kinds.mjTEXTURE_SKYBOX, builtin=patterns.mjBUILTIN_GRADIENT, **sky, **size
+    )
+    spec.add_texture(name=GROUND, type=kinds.mjTEXTURE_2D, builtin=patterns.mjBUILTIN_CHECKER, **tiles, **size)
+    material = spec.add_material(name=GROUND, texuniform=True, texrepeat=[2, 2])
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = GROUND
+    for floor in floors:
+        floor.material, floor.rgba, floor.group = GROUND, [1, 1, 1, 1], 0
+    if not any(geom.group < 3 for geom in spec.geoms if geom.parent.name != "world"):
+        for geom in spec.geoms:  # a robot with collision shapes only, which viewers hide
+            geom.group = 0
+    light = spec.bodies[1].add_light(pos=[1, -1, 4], dir=[-0.25, 0.25, -1], diffuse=[0.5, 0.5, 0.5])
+    light.mode = mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM
+    spec.visual.headlight.ambient = [0.35, 0.35, 0.35]
+    spec.visual.global_.offwidth, spec.visual.global_.offheight = 1280, 720
+    spec.stat.extent = 2.0

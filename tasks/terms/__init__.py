@@ -1,0 +1,1 @@
+"""Observation and reward terms: NumPy functions of a `State`."""

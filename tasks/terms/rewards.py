@@ -1,0 +1,113 @@
+"""Reward terms. Each maps the state to one number per environment; its sign comes from its weight.
+
+Lengths and torques are in the robot's own units (its height, its gains), so one set of weights fits many robots.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...motion.gaits import foot_lift
+from ...robots.gains import GRAVITY
+from ..state import State
+
+RewardTerm = Callable[[State], np.ndarray]
+REWARDS: dict[str, RewardTerm] = {}
+NEEDS_CLOCK = ("gait_contact", "gait_height")
+
+
+def reward(term: RewardTerm) -> RewardTerm:
+    """Register a function `State -> (N,)` under its name, for `task.rewards.NAME=WEIGHT`."""
+    REWARDS[term.__name__] = term
+    return term
+
+
+def _squares(values: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i->...", values, values)
+
+
+def _closeness(squared_error: np.ndarray, width: float) -> np.ndarray:
+    """1 at no error. The wide half shows the way from afar; the narrow half pays for precision."""
+    return 0.5 * (np.exp(squared_error * (-1 / width**2)) + np.exp(squared_error * (-6 / width**2)))
+
+
+@reward
+def track_linear(s: State) -> np.ndarray:
+    """Closeness of the planar velocity to the command, in (0, 1]."""
+    return _closeness(_squares(s.kinematics.linear[:, :2] - s.command[:, :2]), 0.5)
+
+
+@reward
+def track_yaw(s: State) -> np.ndarray:
+    """Closeness of the yaw rate to the command, in (0, 1]."""
+    return _closeness((s.qvel[:, 5] - s.command[:, 2]) ** 2, 0.7)
+
+
+@reward
+def gait_contact(s: State) -> np.ndarray:
+    """Share of feet that are not where the gait clock wants them, up or down."""
+    return _squares((s.contact != (s.swing == 0)).astype(np.float32)) / s.contact.shape[1]
+
+
+@reward
+def gait_height(s: State) -> np.ndarray:
+    """Mean squared distance of the feet from the clock's swing arc, in step heights up to one."""
+    step_height = s.robot.step_height * (s.gait.lift if s.gait else 1)
+    return _squares(np.minimum(s.foot_height / step_height - foot_lift(s.swing), 1)) / s.contact.shape[1]
+
+
+@reward
+def upright(s: State) -> np.ndarray:
+    """Squared sine of the trunk's tilt."""
+    return _squares(s.gravity[:, :2])
+
+
+@reward
+def base_height(s: State) -> np.ndarray:
+    """Squared relative error of the base's height."""
+    return (s.height / s.robot.height - 1) ** 2
+
+
+@reward
+def base_wobble(s: State) -> np.ndarray:
+    """Squared roll and pitch rates, and vertical speed in heights per second."""
+    return _squares(s.qvel[:, 3:5]) + (s.kinematics.linear[:, 2] / s.robot.height) ** 2
+
+
+@reward
+def foot_slip(s: State) -> np.ndarray:
+    """Squared planar speed of the feet that are down, summed."""
+    velocity = s.kinematics.foot_vel
+    return np.einsum("nf,nf->n", velocity[..., 0] ** 2 + velocity[..., 1] ** 2, s.contact.astype(np.float32))
+
+
+@reward
+def posture(s: State) -> np.ndarray:
+    """Mean squared distance from the standing pose, in four action scales."""
+    return _squares(s.joint_offset * (0.25 / s.robot.action_scale).astype(np.float32)) / len(s.robot.pose)
+
+
+@reward
+def joint_limits(s: State) -> np.ndarray:
+    """Squared depth of the joints in the last 0.1 rad of their ranges."""
+    low, high = s.robot.joint_range.T.astype(np.float32)
+    return _squares(np.maximum(np.maximum(low - s.qpos[:, 7:], s.qpos[:, 7:] - high) + 0.1, 0))
+
+
+@reward
+def action_rate(s: State) -> np.ndarray:
+    """Mean squared change of the action."""
+    return _squares(s.action - s.previous_action) / s.action.shape[1]
+
+
+@reward
+def torque(s: State) -> np.ndarray:
+    """Mean squared share of the torque limits."""
+    return _squares(s.torque / s.robot.torque_limit.astype(np.float32)) / s.torque.shape[1]
+
+
+@reward
+def inertial_power(s: State) -> np.ndarray:
+    """Power spent on swinging the limbs' own mass, by inverse dynamics, in units of weight times sqrt(g height)."""
+    power = np.einsum("nj,nj->n", np.abs(s.kinematics.inverse_dynamics[:, 6:]), np.abs(s.qvel[:, 6:]))
+    return power / (s.robot.mass * GRAVITY * (GRAVITY * s.robot.height) ** 0.5)

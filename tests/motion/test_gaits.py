@@ -1,0 +1,66 @@
+import mujoco
+import numpy as np
+import pytest
+
+from gaitscope.motion import MotionLibrary, generate_clips
+from gaitscope.robots import load_robot
+from gaitscope.tasks.config import TaskConfig
+from gaitscope.tasks.fleet import Fleet
+from gaitscope.tasks.teacher import Teacher
+from gaitscope.trainer.evaluation.walk import foot_phases
+
+COMMANDS = np.array([[0.5, 0.1, 0.4], [-0.4, -0.2, 0.0]])
+
+
+def feet_by_mujoco(robot, clip):
+    data, feet = mujoco.MjData(robot.model), []
+    for qpos in clip.qpos:
+        data.qpos[:] = qpos
+        mujoco.mj_kinematics(robot.model, data)
+        feet.append([data.site(site).xpos.copy() for site in robot.foot_sites])
+    return np.array(feet) - robot.stance * [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "gait", "phases"),
+    [
+        ("quadruped", "trot", [0, 0.5, 0.5, 0]),
+        ("quadruped", "pace", [0, 0.5, 0, 0.5]),
+        ("quadruped", "walk", [0, 0.5, 0.75, 0.25]),
+        ("humanoid", "walk", [0, 0.5]),
+    ],
+)
+def test_generated_clips_follow_the_command_in_the_named_gait_without_sliding(name, gait, phases):
+    robot = load_robot(name)
+    for clip, command in zip(generate_clips(robot, gait, COMMANDS, seconds=4), COMMANDS, strict=True):
+        feet = feet_by_mujoco(robot, clip)
+        down = np.abs(feet[..., 2]) < 2e-4
+        lag = np.array(foot_phases(down[:, None])) - phases
+        assert np.abs(lag - np.round(lag)).max() < 0.04
+        assert np.linalg.norm(np.diff(feet, axis=0), axis=-1)[down[1:] & down[:-1]].max() < 5e-4
+        assert feet[..., 2].max(axis=0) == pytest.approx(robot.step_height, rel=0.05)
+        qvel = MotionLibrary(robot, [clip], 50).qvel
+        np.testing.assert_allclose(qvel[:, [0, 1, 5]].mean(axis=0), command, atol=0.03)
+
+
+def test_a_clips_velocities_and_mirror_image_agree_with_mujoco():
+    robot = load_robot("quadruped")
+    (clip,) = generate_clips(robot, "walk", COMMANDS[:1])
+    expected = np.zeros(18)
+    mujoco.mj_differentiatePos(robot.model, expected, 2 / clip.fps, clip.qpos[4], clip.qpos[6])
+    np.testing.assert_allclose(clip.qvel()[5], expected, atol=1e-9)
+    image = feet_by_mujoco(robot, clip.mirrored(robot))
+    np.testing.assert_allclose(image, feet_by_mujoco(robot, clip)[:, [1, 0, 3, 2]] * [1, -1, 1], atol=1e-9)
+
+
+@pytest.mark.parametrize(("name", "gait"), [("quadruped", "trot"), ("humanoid", "walk")])
+def test_the_teacher_keeps_a_simulated_robot_going_round_its_clip(name, gait):
+    robot = load_robot(name)
+    library = MotionLibrary(robot, generate_clips(robot, gait, np.array([[0.5, 0, 0]])), 50)
+    fleet, frames = Fleet(robot, TaskConfig(), None, 1, threads=1), np.array([1])
+    teacher = Teacher(fleet, library)
+    for _ in range(200):
+        fleet.step(teacher.actions(frames))
+        frames = library.next[frames]
+    assert not fleet.fallen()[0]
+    assert abs(fleet.state.qpos[0, 0] - 2.0) < 1.0  # under half the error of standing still, as in the walk test

@@ -1,0 +1,1 @@
+"""Tests of a policy or a robot, under careful physics."""

@@ -1,0 +1,140 @@
+"""What was inferred about a robot, and whether it stands on it."""
+
+import textwrap
+from typing import Any, get_args
+
+import mujoco
+import numpy as np
+
+from ...core.errors import InputError
+from ...core.text import table
+from ...motion import find_gait
+from ...robots import Robot
+from ...robots.scene import GROUND, build_scene, careful_physics
+from ...tasks.config import GaitName, PhysicsConfig
+
+STAND_SECONDS = 2.0
+_MIN_HEIGHT, _MAX_TILT, _MAX_SPEED = 0.7, 20.0, 1e3  # share of the standing height; degrees; rad/s
+
+
+def stand_test(robot: Robot) -> tuple[dict[str, Any], np.ndarray]:
+    """Hold the standing pose with the PD gains alone, under careful physics. Returns figures and the last qpos.
+
+    A biped cannot balance without a policy, so its base slides on a vertical rail: its legs must carry it, no more.
+    """
+    model, on_rail = build_scene(robot, careful_physics(PhysicsConfig().control_rate)), robot.kind == "biped"
+    if on_rail:
+        model.dof_armature[[0, 1, 3, 4, 5]] = 1e6 * robot.mass
+    data, stable = mujoco.MjData(model), True
+    data.qpos[:] = robot.standing_qpos
+    for _ in range(round(STAND_SECONDS / model.opt.timestep)):
+        torque = robot.kp * (robot.pose - data.qpos[7:]) - robot.kd * data.qvel[6:]
+        data.qfrc_applied[6:] = np.clip(torque, -robot.torque_limit, robot.torque_limit)
+        mujoco.mj_step(model, data)
+        if not (stable := bool(np.abs(data.qvel).max() < _MAX_SPEED)):
+            break
+    ground = model.geom(GROUND).id
+    touching = {model.geom(pair.sum() - ground).name for pair in data.contact.geom if ground in pair}
+    lifted = [foot for foot, geoms in zip(robot.foot_names, robot.foot_geoms, strict=True) if not touching & {*geoms}]
+    feet = {leg.body for leg in robot.legs}
+    dragging = sorted(geom for geom in touching if model.body_weldid[model.geom(geom).bodyid[0]] not in feet)
+    load = np.abs(data.qfrc_applied[6:]) / robot.torque_limit
+    height, tilt = float(data.qpos[2]), float(np.degrees(np.arccos(np.clip(data.xmat[1, 8], -1, 1))))
+    checks = [
+        (stable, "the simulation blew up; lower `kp` and `kd`"),
+        (height >= _MIN_HEIGHT * robot.height, f"the base sank to {height:.3f} m; raise `kp` or `torque_limit`"),
+        (tilt <= _MAX_TILT, f"the base tilted by {tilt:.0f} degrees; correct `pose`"),
+        (not lifted, f"not on the ground: foot {', '.join(lifted)}"),
+        (not dragging, f"on the ground, and no foot: {', '.join(dragging[:4])}"),
+    ]
+    failures = [message for passed, message in checks if not passed]
+    return {
+        "stands": not failures,
+        "support": "rail" if on_rail else "none",
+        "seconds": STAND_SECONDS,
+        "height": height,
+        "tilt_degrees": tilt,
+        "torque_share": float(load.max()),
+        "most_loaded_joint": robot.joint_names[load.argmax()],
+        "failures": failures,
+    }, data.qpos.copy() if stable else robot.standing_qpos
+
+
+def robot_facts(robot: Robot) -> dict[str, Any]:
+    """Plain values. A joint's `mirror` is its partner and sign; `range` is infinite where it has no limits."""
+    names, partner, sign = robot.joint_names, *(robot.mirror or (None, None))
+    joints = [
+        {"name": name, "range": robot.joint_range[index].tolist()}
+        | {key: float(getattr(robot, key)[index]) for key in ("pose", "kp", "kd", "torque_limit", "action_scale")}
+        | {"mirror": None if partner is None or sign is None else [names[partner[index]], int(sign[index])]}
+        for index, name in enumerate(names)
+    ]
+    feet = [
+        {"name": leg.name, "body": robot.model.body(leg.body).name, "geoms": geoms, "position": stance.tolist()}
+        | {"joints": [names[joint] for joint in leg.joints]}
+        for leg, geoms, stance in zip(robot.legs, robot.foot_geoms, robot.stance, strict=True)
+    ]
+    plain = {key: getattr(robot, key) for key in ("name", "kind", "mass", "base", "height")}
+    return plain | {
+        "forward": robot.axes[0],
+        "up": robot.axes[1],
+        "leg_length": robot.legs[0].length,
+        "symmetric": robot.mirror is not None,
+        "stride_frequency": robot.stride_frequency,
+        "step_height": robot.step_height,
+        "gaits": [name for name in get_args(GaitName) if _has_gait(robot, name)],
+        "feet": feet,
+        "joints": joints,
+        "notes": list(robot.notes),
+    }
+
+
+def _has_gait(robot: Robot, name: str) -> bool:
+    try:
+        find_gait(robot, name)
+    except InputError:
+        return False
+    return True
+
+
+def describe_robot(facts: dict[str, Any], stand: dict[str, Any]) -> str:
+    """The results of `robot_facts` and `stand_test`, for a terminal."""
+    lines = [
+        "{name}: a {kind} of {mass:.1f} kg, standing {height:.3f} m high on legs of {leg_length:.3f} m".format(**facts),
+        "  base    {base} (forward {forward}, up {up})".format(**facts),
+        "  stride  {stride_frequency:.2f} Hz, lifting the feet {step_height:.3f} m".format(**facts),
+        f"  gaits   {', '.join(facts['gaits'])}",
+        "",
+    ]
+    feet = [
+        [foot["name"], foot["body"], *(f"{round(x, 3) + 0:.3f}" for x in foot["position"]), ", ".join(foot["geoms"])]
+        for foot in facts["feet"]
+    ]
+    lines += _table(["foot", "body", "x", "y", "z", "stands on"], feet)
+    joints = [
+        [
+            joint["name"],
+            *(f"{round(angle, 2) + 0:.2f}" for angle in (joint["pose"], *joint["range"])),
+            *(f"{joint[key]:.4g}" for key in ("kp", "kd", "torque_limit", "action_scale")),
+            f"{'+' if joint['mirror'][1] > 0 else '-'}{joint['mirror'][0]}" if joint["mirror"] else "none",
+        ]
+        for joint in facts["joints"]
+    ]
+    lines += _table(["joint", "pose", "min", "max", "kp", "kd", "torque", "action scale", "mirror"], joints)
+    lines += [f"- {note}" for note in facts["notes"]]
+    rail = stand["support"] == "rail"
+    verdict = ("Its legs carry it", "Its legs do not carry it") if rail else ("It stands", "It does not stand")
+    lines += [
+        "",
+        f"{verdict[not stand['stands']]}: after {stand['seconds']:g} s under the gains alone, the base is "
+        f"{stand['height']:.3f} m high and tilts {stand['tilt_degrees']:.0f} degrees; {stand['most_loaded_joint']} "
+        f"uses {stand['torque_share']:.0%} of its torque.",
+        *(f"  - {failure}" for failure in stand["failures"]),
+    ]
+    if rail:
+        lines.append("Balance was not tested: a biped needs a policy for that, so its base ran on a vertical rail.")
+    return "\n".join(lines)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> list[str]:
+    return [textwrap.indent(table([header, *rows]), "  "), ""]

@@ -1,0 +1,81 @@
+"""Checkpoint files: written whole or not at all, checked when read, and pruned by one rule."""
+
+import io
+import re
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ...core.errors import InputError
+from ...core.files import check_version, replacing
+
+FORMAT_VERSION = 1
+_FOLDER = 0x10  # a zip entry's attribute, with which torch's reader would silently skip its data
+
+
+class Damaged(InputError):
+    """A checkpoint that cannot be read."""
+
+
+def list_checkpoints(folder: Path) -> dict[int, Path]:
+    """By iteration, oldest first."""
+    names = ((re.fullmatch(r"iteration_(\d+)\.pt", file.name), file) for file in folder.glob("iteration_*.pt"))
+    return dict(sorted((int(match[1]), file) for match, file in names if match))
+
+
+def checkpoint_path(folder: Path, iteration: int) -> Path:
+    return folder / f"iteration_{iteration:06d}.pt"
+
+
+def write_checkpoint(file: Path, state: dict[str, Any]) -> None:
+    """`state` holds tensors and plain values only."""
+    torch.save({"format_version": FORMAT_VERSION, **state}, buffer := io.BytesIO())
+    with replacing(file) as temporary:  # by way of memory, since torch hides why a write failed
+        temporary.write_bytes(buffer.getbuffer())
+
+
+def read_checkpoint(file: Path) -> dict[str, Any]:
+    """Runs no code from the file."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            # torch never compresses, so nothing can unpack to more than the file's size. It ignores the checksums.
+            if any(entry.compress_type or entry.external_attr & _FOLDER for entry in archive.infolist()):
+                raise zipfile.BadZipFile
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile
+        state = torch.load(file, map_location="cpu", weights_only=True)
+    except (PermissionError, MemoryError):  # no fault of the file
+        raise
+    except Exception:  # a changed byte can make the zip and pickle readers raise nearly anything
+        raise Damaged(f"checkpoint {file} is damaged, or holds more than tensors and plain values.") from None
+    version = state.get("format_version") if isinstance(state, dict) else None
+    check_version(version, FORMAT_VERSION, f"checkpoint {file}")
+    if "learner" not in state:
+        raise Damaged(f"{file} is not a gaitscope checkpoint.")
+    return state
+
+
+def read_newest(folder: Path) -> dict[str, Any] | None:
+    """The newest checkpoint that is whole, with a warning for each newer one that is not; None if there are none."""
+    files = list(list_checkpoints(folder).values())
+    for file in reversed(files):
+        try:
+            return read_checkpoint(file)
+        except Damaged as error:
+            if file == files[0]:
+                raise InputError(f"no checkpoint in {folder} can be read; restore one from a backup.") from None
+            print(f"warning: {error} Falling back to the one before.", file=sys.stderr)
+    return None
+
+
+def survivors(rewards: dict[int, float], keep: int) -> list[int]:
+    """Which iterations to keep: the newest two, the best by reward, then the first, and others spread evenly."""
+    kept = sorted(rewards)
+    protected = {*kept[-2:], max(kept, key=rewards.__getitem__)}
+    while len(kept) > keep:
+        gaps = {kept[i]: kept[i + 1] - kept[i - 1] for i in range(1, len(kept) - 1) if kept[i] not in protected}
+        kept.remove(min(gaps, key=gaps.__getitem__) if gaps else kept[0])
+    return kept

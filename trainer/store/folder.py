@@ -1,0 +1,103 @@
+"""A run's folder as a place: whether it holds a run, may take one, or is in use. Nothing here needs torch."""
+
+import json
+import os
+import re
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ...core.errors import InputError
+from ...core.files import check_version, existing_file
+from ...core.schema import build
+from ...core.yaml_reader import read_yaml
+from ..config import Config
+
+FORMAT_VERSION = 1
+INPUTS = ("robot", "clips", "modules", "run.json")  # written before config.yaml
+_LOCK = ".lock"
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    data = existing_file(file, "the file", 2**26).read_bytes()
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict):
+        raise InputError(f"{file} is damaged; restore it from a backup.")
+    return content
+
+
+def stored_config(folder: Path) -> Config:
+    """The config of the run in `folder`."""
+    if not os.path.isdir(folder):
+        raise InputError(f"run {folder} does not exist or is not a folder; give the folder that `train` printed.")
+    if (folder / "run.json").is_file():  # first, since a newer format may keep its config elsewhere
+        check_version(read_json(folder / "run.json").get("format_version"), FORMAT_VERSION, f"run {folder}")
+    if _died_at_birth(folder):
+        raise InputError(f"run {folder} was stopped before it began; start it again with the same command.")
+    if not (folder / "config.yaml").is_file() or not (folder / "run.json").is_file():
+        raise InputError(f"{folder} is not a gaitscope run: it lacks config.yaml or run.json.")
+    stored = read_yaml(folder / "config.yaml", "config file")
+    try:
+        return build(Config, stored)
+    except InputError as error:
+        raise InputError(f"{folder / 'config.yaml'}: {error}") from None
+
+
+def _died_at_birth(folder: Path) -> bool:
+    names = {entry.name for entry in folder.iterdir() if not entry.name.startswith(".partial-")}
+    return _LOCK in names and names <= {_LOCK, *INPUTS}
+
+
+def check_unused(folder: Path) -> None:
+    """A new run needs a folder that is missing, empty, or left by a run that died before its config was written."""
+    if any(os.path.lexists(path) and not os.path.isdir(path) for path in (folder, *folder.parents)):
+        raise InputError(f"run_dir {folder} is a file, or lies under one; choose a folder.")
+    names = {entry.name for entry in folder.iterdir()} if os.path.isdir(folder) else set()
+    if "config.yaml" in names and "run.json" in names:
+        quoted = shlex.quote(str(folder))
+        raise InputError(f"{folder} already holds a run; choose another run_dir, or go on with `--resume {quoted}`.")
+    if names and not _died_at_birth(folder):
+        raise InputError(f"run_dir {folder} is not empty; choose a new or empty folder.")
+
+
+def new_folder(name: str) -> Path:
+    """Make a folder under `runs/` that is named after `name` and the time, and that no other process gets."""
+    stem = re.sub(r"[^\w.-]", "_", f"{name[:60]}-{time.strftime('%Y%m%d-%H%M%S')}")
+    for count in range(1, 10_000):
+        try:
+            (folder := Path("runs") / (stem if count == 1 else f"{stem}-{count}")).mkdir(parents=True)
+            return folder
+        except FileExistsError:
+            continue
+        except OSError:
+            break
+    raise InputError("cannot make a new folder under runs/; set run_dir.")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold the right to write into a run. The system frees the lock when its process dies, however it dies."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / _LOCK)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"another process is training in {folder}; stop it first, or choose another run_dir."
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot write into {folder} ({error.strerror}); choose another run_dir.") from None
+    try:
+        for leftover in [*folder.glob(".partial-*"), *folder.glob("checkpoints/.partial-*")]:
+            leftover.unlink()
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,169 @@
+"""A run's folder. It stands alone: see docs/formats.md."""
+
+import json
+import math
+import os
+import platform
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from ...core.errors import InputError
+from ...core.files import check_version, replacing
+from ...motion import Clip, load_clip, save_clip
+from ...policies import PolicyModel
+from ...robots import Robot, load_robot, save_robot
+from ...tasks.fleet import Fleet
+from ..assembly import build_actor, clock_gait
+from ..config import Config
+from ..machine import describe_machine
+from ..settings import import_modules, module_file, require_trust, to_yaml
+from .checkpoints import list_checkpoints, read_checkpoint, read_newest
+from .folder import FORMAT_VERSION, INPUTS, read_json, stored_config
+
+_PACKAGES = ("gaitscope", "mujoco", "torch", "rsl-rl-lib", "numpy")
+
+
+def to_json(content: Any) -> str:
+    """Strict JSON: NaN and infinities become null."""
+
+    def finite(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: finite(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [finite(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(finite(content), indent=2)
+
+
+def write_text(file: Path, text: str) -> None:
+    with replacing(file) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def _copy(source: str | Path, target: str | Path) -> None:
+    with replacing(Path(target)) as temporary:
+        shutil.copyfile(source, temporary)
+
+
+@dataclass(eq=False)
+class Run:
+    folder: Path
+    config: Config
+
+    @staticmethod
+    def open(folder: str | Path) -> "Run":
+        """Reads the config, and runs no code: call `trust_modules` before building anything."""
+        folder = Path(os.path.expanduser(folder))
+        return Run(folder, stored_config(folder))
+
+    @staticmethod
+    def stage(folder: Path, config: Config, robot: Robot, clips: list[Clip]) -> "Run":
+        """Store a new run's inputs in a scratch folder. Training reads these copies, so resuming sees the same bits."""
+        save_robot(robot, folder / "robot")
+        for index, clip in enumerate(clips):
+            (folder / "clips").mkdir(exist_ok=True)
+            save_clip(clip, folder / "clips" / f"{index:04d}.npz")
+        for file in filter(None, map(module_file, config.modules)):
+            (folder / "modules").mkdir(exist_ok=True)
+            shutil.copyfile(file, folder / "modules" / file.name)
+        versions = {name: metadata.version(name) for name in _PACKAGES} | {"python": platform.python_version()}
+        facts = {"format_version": FORMAT_VERSION, "seed": config.seed, "versions": versions}
+        write_text(folder / "run.json", to_json(facts | {"machine": describe_machine()}))
+        return Run(folder, config)
+
+    def copy_into(self, folder: Path) -> "Run":
+        """Make a staged run real. `config.yaml` comes last: a folder that has it can be resumed."""
+        for name in INPUTS:
+            shutil.rmtree(folder / name, ignore_errors=True)  # of a run that died at this point
+            if (self.folder / name).is_dir():
+                shutil.copytree(self.folder / name, folder / name, copy_function=_copy)
+        _copy(self.folder / "run.json", folder / "run.json")
+        run = Run(folder, self.config)
+        run.write_config()
+        return run
+
+    def write_config(self) -> None:
+        write_text(self.folder / "config.yaml", to_yaml(self.config))
+
+    def trust_modules(self, trust: bool) -> None:
+        """Run the user's modules that the run names, from its own copies; refused without `trust`."""
+        require_trust(self.config.modules, trust, f"run {self.folder}")
+        stored = self.folder / "modules"
+        import_modules(
+            [str(stored / Path(name).name) if name.endswith(".py") else name for name in self.config.modules]
+        )
+
+    @cached_property
+    def robot(self) -> Robot:
+        return load_robot(self.folder / "robot" / "robot.yaml")
+
+    def clips(self) -> list[Clip]:
+        """The user's clips, as fitted to the robot; none for a run on generated gaits."""
+        clips = [load_clip(file, self.robot) for file in sorted((self.folder / "clips").glob("*.npz"))]
+        if self.config.amp.clips and not clips:
+            raise InputError(f"run {self.folder} has lost its clips/ folder; restore it from a backup.")
+        return clips
+
+    @property
+    def checkpoint_folder(self) -> Path:
+        return self.folder / "checkpoints"
+
+    def checkpoints(self) -> dict[int, Path]:
+        """By iteration, oldest first."""
+        return list_checkpoints(self.checkpoint_folder)
+
+    def checkpoint(self, which: str | int | None = None) -> dict[str, Any]:
+        """The newest whole checkpoint, or `best` by training reward, or that of an iteration, or a file."""
+        files = self.checkpoints()
+        if which not in (None, "best"):
+            file = files.get(int(which)) if str(which).isdecimal() else Path(os.path.expanduser(str(which)))
+            if file is None or not os.path.isfile(file):
+                raise InputError(f"run {self.folder} has no checkpoint '{which}'; it has iterations {list(files)}.")
+            return read_checkpoint(file)
+        if (state := read_newest(self.checkpoint_folder)) is None:
+            raise InputError(f"run {self.folder} has no checkpoint yet; `gaitscope train --resume` it first.")
+        if which == "best":
+            return self.checkpoint(max(files, key=lambda iteration: state["rewards"].get(iteration, -math.inf)))
+        return state
+
+    def fleet(self, num_envs: int = 1) -> Fleet:
+        """Robots under the physics of training, without noise; it also tells the layout of observations."""
+        return Fleet(self.robot, self.config.task, clock_gait(self.config, self.robot), num_envs, threads=1)
+
+    def actor(self, checkpoint: dict[str, Any] | None = None) -> PolicyModel:
+        """The policy of a checkpoint, by default the newest. `actor.mean(obs)` gives its actions."""
+        actor = build_actor(self.config, self.fleet())
+        with self.fitting():
+            actor.load_state_dict((checkpoint or self.checkpoint())["learner"]["actor_state_dict"])
+        return actor.eval()
+
+    @contextmanager
+    def fitting(self) -> Iterator[None]:
+        """Around loading a checkpoint into what the config describes."""
+        try:
+            yield
+        except (RuntimeError, LookupError, TypeError, ValueError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(
+                f"the checkpoint does not fit {self.folder / 'config.yaml'}; undo edits to it ({cause})."
+            ) from None
+
+    def summary(self) -> dict[str, Any]:
+        """Empty for a run that has not written one."""
+        file = self.folder / "summary.json"
+        if not file.is_file():
+            return {}
+        check_version((summary := read_json(file)).get("format_version"), FORMAT_VERSION, str(file))
+        return summary
+
+    def machine(self) -> dict[str, Any]:
+        """What `describe_machine` said when the run began."""
+        machine = read_json(self.folder / "run.json").get("machine")
+        return machine if isinstance(machine, dict) else {}
