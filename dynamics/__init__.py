@@ -1,6 +1,7 @@
 """Batched, differentiable rigid-body dynamics, traced and compiled for each robot."""
 
 from ._cache import cache_dir
+from ._cpp import CompilerError, compile_library, vector_target
 from ._functions import (
     aba,
     center_of_mass,
@@ -18,12 +19,14 @@ from ._kernel import Kernel, fuse
 from ._model import Model
 
 __all__ = [
+    "CompilerError",
     "Kernel",
     "Model",
     "aba",
     "cache_dir",
     "center_of_mass",
     "centroidal_momentum",
+    "compile_library",
     "crba",
     "forward_kinematics",
     "frame_acceleration",
@@ -33,4 +36,5 @@ __all__ = [
     "kinetic_energy",
     "potential_energy",
     "rnea",
+    "vector_target",
 ]

@@ -33,16 +33,22 @@ class CompilerError(RuntimeError):
     """There is no C++ compiler that works."""
 
 
+def vector_target() -> tuple[int, list[str]]:
+    """The width in bytes of this CPU's vectors, and the compiler flags that enable them."""
+    vector_bytes, flags = _TARGETS.get(torch.backends.cpu.get_cpu_capability(), (16, []))
+    return vector_bytes, list(flags)
+
+
 class CppKernel:
     def __init__(self, key: str, itemsize: int) -> None:
-        vector_bytes, flags = _TARGETS.get(torch.backends.cpu.get_cpu_capability(), (16, []))
+        vector_bytes, flags = vector_target()
 
         def source() -> str:
             from ._emit_cpp import emit_cpp
 
             return emit_cpp(trace(key), itemsize, vector_bytes)
 
-        library = _library(f"{key}|{itemsize}", source, flags)
+        library = compile_library(f"{key}|{itemsize}", source, flags)
         self._run = library.run
         self._run.argtypes = [ctypes.c_void_p, ctypes.c_longlong, ctypes.c_longlong]
         self._pointers = ctypes.c_void_p * sum(map(len, signature(key)))
@@ -69,7 +75,8 @@ class CppKernel:
 def _pool(pid: int) -> tuple[Callable[..., int], int | None]:
     """One for each process id, because threads do not survive a fork."""
     try:
-        library = _library("threads", (Path(__file__).parent / "csrc" / "threads.cc").read_text, ["-pthread"])
+        source = Path(__file__).parent / "csrc" / "threads.cc"
+        library = compile_library("threads", source.read_text, ["-pthread"])
     except CompilerError:  # a cache that was filled elsewhere, by small batches only
         return lambda _, run, pointers, rows, *__: run(pointers, 0, rows), None
     library.make_pool.restype = ctypes.c_void_p
@@ -77,7 +84,13 @@ def _pool(pid: int) -> tuple[Callable[..., int], int | None]:
     return library.run_on_pool, library.make_pool()
 
 
-def _library(name: str, source: Callable[[], str], flags: list[str]) -> ctypes.CDLL:
+def compile_library(name: str, source: Callable[[], str], flags: Sequence[str]) -> ctypes.CDLL:
+    """Load a C++17 library from the kernel cache; `source` is called only if it has to be built first.
+
+    The cache knows a library by `name` and `flags`, so `name` must change with the source: put a hash of it there.
+    Raises `CompilerError` if no compiler works.
+    """
+
     def build(target: Path) -> None:
         compiler, path = _compiler(), target.with_suffix(".cc")
         path.write_text(source(), encoding="utf-8")
@@ -86,7 +99,7 @@ def _library(name: str, source: Callable[[], str], flags: list[str]) -> ctypes.C
         if result.returncode or not target.exists():
             raise CompilerError(f"`{shlex.join(compiler)}` failed: {result.stderr.strip()[-400:] or 'no message'}")
 
-    system = f"{sys.platform}|{platform.machine()}|{platform.libc_ver()}|{flags}"
+    system = f"{sys.platform}|{platform.machine()}|{platform.libc_ver()}|{list(flags)}"
     path = cached_file(f"{name}|{system}", ".dll" if sys.platform == "win32" else ".so", build)
     try:
         return ctypes.CDLL(str(path))
