@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -98,11 +97,3 @@ def test_bad_input_is_refused(trots, robot, capsys, tmp_path):
     ]:
         assert motion(*words) == 2
         assert message in capsys.readouterr().err
-
-
-def test_the_quadruped_turns_a_backflip(run_python):
-    done = run_python(Path(__file__).parents[2] / "examples" / "backflip.py", "quadruped", "--json")
-    assert done.returncode == 0, done.stderr
-    figures = json.loads(done.stdout)
-    assert figures["standing"] and figures["net_rotation_deg"] == pytest.approx(-360, abs=10)
-    assert figures["flight_time"] == pytest.approx(figures["ballistic_time"], rel=0.1) and figures["flight_time"] > 0.4

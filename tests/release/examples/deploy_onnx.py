@@ -1,0 +1,125 @@
+"""Walk a robot's own model file with an exported policy, without gaitscope.
+
+    gaitscope export RUN
+    python examples/deploy_onnx.py RUN/policy.onnx ROBOT.xml --command 0.5 0 0
+
+`Controller` is the part to take to a real robot. The rest stands in for one, with MuJoCo.
+"""
+
+import argparse
+import json
+import math
+import re
+import sys
+
+import mujoco
+import numpy as np
+import onnxruntime
+
+
+class Controller:
+    """From sensor readings to joint targets and torques. All that it knows comes from the export's metadata."""
+
+    def __init__(self, file: str) -> None:
+        self.session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+        self.meta = meta = json.loads(self.session.get_modelmeta().custom_metadata_map["gaitscope"])
+        if meta["format_version"] != 1:
+            sys.exit(f"{file} has metadata of version {meta['format_version']}; this script reads version 1.")
+        self.pose, self.kp, self.kd, self.limit, self.scale = (
+            np.array(meta[key]) for key in ("default_pose", "kp", "kd", "torque_limit", "action_scale")
+        )
+        self.to_base = np.array(meta["base"]["rotation"])
+        self.obs = np.zeros(meta["observation_size"], np.float32)
+        self.action, self.steps = np.zeros(len(self.pose)), 0
+
+    def act(self, command: np.ndarray, vectors: dict[str, np.ndarray], q: np.ndarray, qdot: np.ndarray) -> None:
+        """Once per control step. `vectors` holds gyro, gravity and perhaps base_velocity, in the file's base frame."""
+        meta = self.meta
+        values = {name: self.to_base @ vector for name, vector in vectors.items()}
+        values |= {"command": command, "joint_pos": q - self.pose, "joint_vel": qdot, "last_action": self.action}
+        if meta["clock"]:
+            angle = 2 * np.pi * meta["clock"]["frequency"] * self.steps / meta["control_rate"]
+            moving = np.linalg.norm(command) > meta["standing_threshold"]
+            values["clock"] = np.array([np.sin(angle), np.cos(angle)]) * moving
+        for term in meta["observations"]:
+            if term["custom"] or term["name"] not in values:
+                sys.exit(f"Add the observation '{term['name']}' to Controller.act: {term['meaning']}")
+            columns = np.add.outer(term["offsets"], np.arange(term["size"]))  # a row per frame, newest first
+            self.obs[columns[1:]] = self.obs[columns[:-1]]
+            self.obs[columns[0] if self.steps else columns] = term["scale"] * values[term["name"]]
+        action = self.session.run(["action"], {"obs": self.obs[None]})[0][0]
+        self.action, self.steps = np.clip(action, -meta["action_clip"], meta["action_clip"]), self.steps + 1
+
+    def torque(self, q: np.ndarray, qdot: np.ndarray) -> np.ndarray:
+        """At the motors' own rate, 200 Hz or more."""
+        return np.clip(self.kp * (self.pose + self.scale * self.action - q) - self.kd * qdot, -self.limit, self.limit)
+
+
+def find(spec: mujoco.MjSpec, kind: str, name: str) -> "mujoco.MjsBody | mujoco.MjsJoint":
+    """A body or joint by name. The export calls an unnamed one after its number in the file, as in `joint_3`."""
+    parts = spec.bodies if kind == "body" else spec.joints
+    if named := [part for part in parts if part.name == name]:
+        return named[0]
+    if (number := re.fullmatch(rf"(?:unnamed_)?{kind}_(\d+)", name)) and int(number[1]) < len(parts):
+        return parts[int(number[1])]
+    sys.exit(f"The model has no {kind} '{name}'; give the file of the robot that the policy was trained for.")
+
+
+def load_world(file: str, meta: dict) -> tuple[mujoco.MjModel, int, list[int]]:
+    """The robot floating over a floor, with the ids of its free joint and of the policy's joints."""
+    spec = mujoco.MjSpec.from_file(file)
+    base, joints = find(spec, "body", meta["base"]["body"]), [find(spec, "joint", name) for name in meta["joint_names"]]
+    if not base.joints:
+        for key in list(spec.keys):
+            spec.delete(key)
+        base.add_freejoint()
+    if file.lower().endswith(".urdf"):
+        spec.compiler.fusestatic, spec.compiler.balanceinertia = False, True
+        for geom in spec.geoms:
+            geom.conaffinity = 0  # a URDF does not say which of its links overlap, so they meet only the floor
+    if not spec.worldbody.geoms:
+        spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 0.1], conaffinity=2**31 - 1)
+    spec.option.timestep = 1 / meta["control_rate"] / math.ceil(500 / meta["control_rate"])
+    # Torques go straight to the joints, so it does not matter which actuators the file has, or in what order.
+    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ACTUATION
+    return spec.compile(), base.joints[0].id, [joint.id for joint in joints]
+
+
+def walk(controller: Controller, file: str, command: np.ndarray, seconds: float) -> dict:
+    """Simulate, and return whether the robot fell and its mean velocity after the first second."""
+    meta, to_base = controller.meta, controller.to_base
+    model, free, joints = load_world(file, meta)
+    data, q, v = mujoco.MjData(model), model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+    base_pose, base_velocity = data.joint(free).qpos, data.joint(free).qvel
+    base_pose[:3], data.qpos[q] = [0, 0, meta["base"]["height"]], controller.pose
+    mujoco.mju_mat2Quat(base_pose[3:], to_base.ravel())
+    rotation, velocities, fell = np.zeros((3, 3)), [], False
+    for _ in range(round(seconds * meta["control_rate"])):
+        mujoco.mju_quat2Mat(rotation.ravel(), base_pose[3:])
+        vectors = {"gyro": base_velocity[3:], "gravity": -rotation[2], "base_velocity": base_velocity[:3] @ rotation}
+        velocities.append([*(to_base @ vectors["base_velocity"])[:2], (to_base @ vectors["gyro"])[2]])
+        fell |= bool((to_base @ vectors["gravity"])[2] > -0.5 or base_pose[2] < 0.4 * meta["base"]["height"])
+        controller.act(command, vectors, data.qpos[q], data.qvel[v])
+        for _ in range(round(1 / meta["control_rate"] / model.opt.timestep)):
+            data.qfrc_applied[v] = controller.torque(data.qpos[q], data.qvel[v])
+            mujoco.mj_step(model, data)
+    mean = np.mean(velocities[round(meta["control_rate"]) :], axis=0)
+    return {"command": command.tolist(), "velocity": mean.round(3).tolist(), "fell": fell}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("policy", help="the .onnx that `gaitscope export` wrote")
+    parser.add_argument("robot", help="the robot's MJCF or URDF file")
+    parser.add_argument("--command", type=float, nargs=3, default=[0.5, 0, 0], metavar=("FORWARD", "SIDEWAYS", "YAW"))
+    parser.add_argument("--seconds", type=float, default=10.0, help="2 or more (default 10)")
+    args = parser.parse_args()
+    if not 2 <= args.seconds < math.inf:
+        parser.error("--seconds must be 2 or more")
+    result = walk(Controller(args.policy), args.robot, np.array(args.command), args.seconds)
+    print(json.dumps(result))
+    return int(result["fell"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

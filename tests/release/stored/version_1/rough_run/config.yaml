@@ -1,0 +1,129 @@
+robot: quadruped
+policy: simba
+seed: 0
+iterations: 2
+num_envs: 2
+max_seconds: null
+threads: 1
+device: cpu
+run_dir: rough_run
+checkpoint_every: 10
+keep_checkpoints: 10
+evaluate: false
+modules: []
+network:
+  kind: simba
+  hidden: [128, 128]
+  width: 8
+  blocks: 1
+  layer_norm: true
+  residual: true
+  options: {}
+  normalize: true
+  mirror: true
+  mirror_critic: false
+ppo:
+  steps: 8
+  epochs: 4
+  minibatches: 4
+  learning_rate: 0.001
+  target_kl: 0.02
+  gamma: 0.96
+  lam: 0.9
+  clip: 0.2
+  entropy: 0.003
+  noise: 0.35
+  max_grad_norm: 1.0
+  lipschitz: 0.0
+  precision: float32
+  threads: 1
+amp:
+  weight: 0.4
+  clips: [clip.npz]
+  gaits: [trot]
+  lift: 1.0
+  generated: 48
+  mirror: true
+  warm_start: 0
+  critic_lead: 1
+  hidden: [8]
+  learning_rate: 0.001
+  gradient_penalty: 5.0
+  updates: 2
+  batch: 8
+  replay: 16
+  read:
+    fps: null
+    quaternion: null
+    up: null
+    angles: null
+    legs: null
+    joint_order: null
+    joints: null
+    source: null
+    frames: null
+    ground: null
+task:
+  episode_seconds: 12.0
+  action: position
+  clock: true
+  history: 1
+  actor_obs: [command, clock, gyro, gravity, joint_pos, joint_vel, last_action, height_scan]
+  critic_obs: [command, clock, gyro, gravity, joint_pos, joint_vel, last_action, base_velocity, base_height, foot_contact, foot_height, physics, height_scan]
+  rewards:
+    track_linear: 0.7
+    track_yaw: 0.3
+    gait_contact: -0.3
+    gait_height: -0.3
+    upright: -2.0
+    base_height: -3.0
+    base_wobble: -0.01
+    foot_slip: -0.05
+    posture: -0.1
+    joint_limits: -1.0
+    action_rate: -0.02
+    torque: -0.2
+    inertial_power: -0.05
+  fall_penalty: 5.0
+  reference_starts: 0.8
+  stride:
+    period: 0.4292
+    duty: 0.605
+    height: 0.077
+    rear_lag: 0.5
+  physics:
+    control_rate: 50.0
+    substeps: null
+    collisions: feet
+    solver: pgs
+    solver_iterations: 6
+  commands:
+    forward: [-1.1, 1.1]
+    sideways: [-0.6, 0.6]
+    yaw: [-1.1, 1.1]
+    standing: 0.05
+    hold: [2.0, 6.0]
+    from_clips: false
+  randomization:
+    enabled: true
+    friction: [0.4, 1.25]
+    link_mass: [0.9, 1.1]
+    payload: [-0.03, 0.1]
+    com_shift: 0.05
+    gains: [0.85, 1.15]
+    delay: [0.0, 0.015]
+    push_speed: 0.4
+    push_every: [3.0, 8.0]
+    noise: 1.0
+  terrain:
+    kinds: [rough, stairs]
+    levels: 2
+    roughness: 0.05
+    slope: 18.0
+    stair_height: 0.1
+    stair_depth: 0.3
+    resolution: 0.1
+diagnostics:
+  enabled: true
+  every: 20
+  pictures_every: 0

@@ -1,0 +1,71 @@
+format_version: 1
+name: quadruped
+model: model.mjz
+forward: +x
+up: +z
+feet: [FL_calf, FR_calf, RL_calf, RR_calf]
+pose:
+  FL_hip_joint: 0.0
+  FL_thigh_joint: 0.8
+  FL_calf_joint: -1.6
+  FR_hip_joint: 0.0
+  FR_thigh_joint: 0.8
+  FR_calf_joint: -1.6
+  RL_hip_joint: 0.0
+  RL_thigh_joint: 0.8
+  RL_calf_joint: -1.6
+  RR_hip_joint: 0.0
+  RR_thigh_joint: 0.8
+  RR_calf_joint: -1.6
+kp:
+  FL_hip_joint: 38.75
+  FL_thigh_joint: 38.75
+  FL_calf_joint: 38.75
+  FR_hip_joint: 38.75
+  FR_thigh_joint: 38.75
+  FR_calf_joint: 38.75
+  RL_hip_joint: 38.75
+  RL_thigh_joint: 38.75
+  RL_calf_joint: 38.75
+  RR_hip_joint: 38.75
+  RR_thigh_joint: 38.75
+  RR_calf_joint: 38.75
+kd:
+  FL_hip_joint: 1.408
+  FL_thigh_joint: 1.408
+  FL_calf_joint: 1.408
+  FR_hip_joint: 1.408
+  FR_thigh_joint: 1.408
+  FR_calf_joint: 1.408
+  RL_hip_joint: 1.408
+  RL_thigh_joint: 1.408
+  RL_calf_joint: 1.408
+  RR_hip_joint: 1.408
+  RR_thigh_joint: 1.408
+  RR_calf_joint: 1.408
+torque_limit:
+  FL_hip_joint: 23.7
+  FL_thigh_joint: 23.7
+  FL_calf_joint: 45.43
+  FR_hip_joint: 23.7
+  FR_thigh_joint: 23.7
+  FR_calf_joint: 45.43
+  RL_hip_joint: 23.7
+  RL_thigh_joint: 23.7
+  RL_calf_joint: 45.43
+  RR_hip_joint: 23.7
+  RR_thigh_joint: 23.7
+  RR_calf_joint: 45.43
+action_scale:
+  FL_hip_joint: 0.25
+  FL_thigh_joint: 0.25
+  FL_calf_joint: 0.25
+  FR_hip_joint: 0.25
+  FR_thigh_joint: 0.25
+  FR_calf_joint: 0.25
+  RL_hip_joint: 0.25
+  RL_thigh_joint: 0.25
+  RL_calf_joint: 0.25
+  RR_hip_joint: 0.25
+  RR_thigh_joint: 0.25
+  RR_calf_joint: 0.25
