@@ -9,9 +9,10 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.text import table
 from ...motion import find_gait
+from ...motion.options import GaitName
 from ...robots import Robot
 from ...robots.scene import GROUND, build_scene, careful_physics
-from ...tasks.config import GaitName, PhysicsConfig
+from ...tasks.config import PhysicsConfig
 
 STAND_SECONDS = 2.0
 _MIN_HEIGHT, _MAX_TILT, _MAX_SPEED = 0.7, 20.0, 1e3  # share of the standing height; degrees; rad/s
