@@ -1,14 +1,19 @@
 """Reading the files that users name, and writing files so that a crash never leaves half of one."""
 
-import codecs
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import charset_normalizer
+
 from .errors import InputError
 
 PICTURES, VIDEOS = (".png", ".jpg", ".jpeg"), (".mp4", ".gif")
+# By preference, among readings that start as text does. charset_normalizer's own ranking, which misreads a short
+# "a: 5°" in UTF-8, only decides between the byte orders of UTF-16.
+_ENCODINGS = {"utf_8": 0, "cp1252": 1, "utf_16": 2, "utf_16_le": 2, "utf_16_be": 2}
 
 
 def existing_file(path: str | Path, what: str, max_bytes: int) -> Path:
@@ -27,19 +32,15 @@ def existing_file(path: str | Path, what: str, max_bytes: int) -> Path:
 
 def read_text(file: Path) -> str:
     """The text of a file as editors save it: UTF-8 or UTF-16, with or without a mark, or Windows-1252."""
-    data = file.read_bytes()
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{file} is not a text file; save it as UTF-8.")
+    # With no threshold, every encoding that decodes the bytes is offered: valid UTF-8 is never ruled out.
+    matches = charset_normalizer.from_bytes(
+        file.read_bytes(), threshold=math.inf, cp_isolation=list(_ENCODINGS), preemptive_behaviour=False
+    )
+    if not matches:
+        raise InputError(f"{file} is not a text file; save it as UTF-8.")
+    readings = (reading for match in matches for reading in (match, *match.submatch))
+    best = min(readings, key=lambda reading: ("\0" in str(reading)[:2], _ENCODINGS[reading.encoding]))
+    return str(best).replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager
