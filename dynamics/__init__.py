@@ -1,7 +1,7 @@
 """Batched, differentiable rigid-body dynamics, traced and compiled for each robot."""
 
 from ._cache import cache_dir
-from ._cpp import CompilerError, compile_library, vector_target
+from ._cpp import CompilerError, compile_library, run_on_threads, vector_target
 from ._functions import (
     aba,
     center_of_mass,
@@ -36,5 +36,6 @@ __all__ = [
     "kinetic_energy",
     "potential_energy",
     "rnea",
+    "run_on_threads",
     "vector_target",
 ]

@@ -71,6 +71,17 @@ class CppKernel:
         self.launch([x.data_ptr() for x in (*inputs, *outputs)], inputs[0].shape[0])
 
 
+def run_on_threads(function: Callable[..., int], argument: int, count: int, grain: int, threads: int) -> int:
+    """Call a library's `int function(void* argument, long long begin, long long end)` on ranges that cover `count`.
+
+    Threads take `grain` at a time, with the GIL released, and sleep afterwards. The result is 0 if every call's was.
+    """
+    if (threads := min(threads, -(-count // grain))) <= 1:
+        return function(argument, 0, count)
+    run_on_pool, pool = _pool(os.getpid())
+    return run_on_pool(pool, function, argument, count, grain, threads)
+
+
 @cache
 def _pool(pid: int) -> tuple[Callable[..., int], int | None]:
     """One for each process id, because threads do not survive a fork."""

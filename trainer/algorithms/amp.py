@@ -8,6 +8,7 @@ from rsl_rl.modules import EmpiricalNormalization
 from torch import Tensor, nn
 
 from ..config import AmpConfig
+from .fused import FusedNetwork
 from .optim import FlatAdam
 
 
@@ -29,18 +30,23 @@ class Discriminator(nn.Module):
 
 
 class Amp:
-    def __init__(self, reference: Tensor, config: AmpConfig, device: str = "cpu") -> None:
-        """`reference` is (P, 2 F) raw pairs from the clips."""
+    def __init__(
+        self, reference: Tensor, config: AmpConfig, device: str = "cpu", fused: bool = False, threads: int = 1
+    ) -> None:
+        """`reference` is (P, 2 F) raw pairs from the clips. With `fused`, compiled kernels score on `threads`."""
         self.config, self.reference = config, reference.to(device)
         self.discriminator = Discriminator(reference.shape[1] // 2, config.hidden).to(device)
         self.adam = FlatAdam("discriminator", self.discriminator.parameters(), config.learning_rate)
         self.replay = torch.zeros(config.replay, reference.shape[1], device=device)
         self.stored = 0
+        network, normalizer = self.discriminator.network, self.discriminator.normalizer
+        self._fused = FusedNetwork(network, normalizer, self.adam, threads=threads) if fused else None
 
     def style_reward(self, pairs: Tensor) -> Tensor:
         """(B,) max(0, 1 - (D - 1)^2 / 4)."""
         with torch.no_grad():
-            return (1 - 0.25 * (self.discriminator(pairs) - 1).square()).clamp_min(0)
+            scores = self._fused(pairs)[:, 0] if self._fused else self.discriminator(pairs)
+            return (1 - 0.25 * (scores - 1).square()).clamp_min(0)
 
     def update(self, pairs: Tensor, generator: torch.Generator) -> dict[str, float]:
         """Learn from a rollout's (B, 2 F) raw pairs, by way of the replay buffer."""
@@ -52,7 +58,11 @@ class Amp:
         fresh = draw(pairs if len(pairs) else self.replay, len(self.replay) // 8)
         self.replay[(self.stored + torch.arange(len(fresh))) % len(self.replay)] = fresh
         self.stored += len(fresh)
-        discriminator.normalizer.update(torch.cat([fresh, draw(self.reference, len(fresh))]).chunk(2, dim=1)[0])
+        features = torch.cat([fresh, draw(self.reference, len(fresh))]).chunk(2, dim=1)[0]
+        if self._fused:
+            self._fused.observe([features.contiguous()])
+        else:
+            discriminator.normalizer.update(features)
 
         scalars = {}
         for _ in range(config.updates):

@@ -51,16 +51,19 @@ class FlatAdam:
         """Descend a loss, or `outputs` whose gradients are known already."""
         parts = torch.autograd.grad(outputs, self.parameters, gradients, materialize_grads=True)  # pyright: ignore
         gradient = average_across_ranks(torch.cat([part.reshape(-1) for part in parts]))
-        norm = float(torch.linalg.vector_norm(gradient))
-        if not np.isfinite(norm):
-            raise NonFiniteLoss(f"the {self.name}'s loss is not finite")
-        if norm > self.max_norm:
-            gradient *= self.max_norm / (norm + 1e-6)
+        gradient *= self.clip_factor(gradient)
         self.steps += 1
         self.mean.lerp_(gradient, 0.1)
         self.square.lerp_(gradient.square_(), 0.001)
         spread = (self.square / (1 - 0.999**self.steps)).sqrt_().add_(1e-8)
         self.weights.addcdiv_(self.mean, spread, value=-self.rate / (1 - 0.9**self.steps))
+
+    def clip_factor(self, gradient: Tensor) -> float:
+        """What brings `gradient` down to `max_norm`. Raises `NonFiniteLoss` if nothing does."""
+        norm = float(torch.linalg.vector_norm(gradient))
+        if not np.isfinite(norm):
+            raise NonFiniteLoss(f"the {self.name}'s loss is not finite")
+        return self.max_norm / (norm + 1e-6) if norm > self.max_norm else 1.0
 
     def state_dict(self) -> dict[str, Any]:
         return {"mean": self.mean, "square": self.square, "steps": self.steps, "rate": self.rate}

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from rsl_rl.algorithms import PPO
 from rsl_rl.storage import RolloutStorage
@@ -17,24 +18,36 @@ from torch import Tensor
 
 from ...policies import Mirrored, PolicyModel
 from ..config import PPOConfig
+from .fused import FusedNetwork
 from .optim import FlatAdam, average_across_ranks
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+_THINNING = 4
 
 
 def thinned(obs: Tensor) -> Tensor:
     """Every fourth step of (T, N, D) observations, flat. Neighbouring steps tell a normaliser nothing new."""
-    return obs[::4].flatten(0, 1)
+    return obs[::_THINNING].flatten(0, 1)
 
 
 class FastPPO(PPO):
-    """Per iteration: `begin`, then `act` and `process_env_step` for each step, `compute_returns`, and `update`."""
+    """Per iteration: `begin`, then `act` and `process_env_step` for each step, `compute_returns`, and `update`.
+
+    With `fused`, compiled kernels on `threads` threads take the place of torch; ask `why_not_fused` first.
+    """
 
     actor: PolicyModel  # pyright: ignore[reportIncompatibleVariableOverride]
     critic: PolicyModel  # pyright: ignore[reportIncompatibleVariableOverride]
 
     def __init__(
-        self, actor: PolicyModel, critic: PolicyModel, obs: TensorDict, config: PPOConfig, device: str = "cpu"
+        self,
+        actor: PolicyModel,
+        critic: PolicyModel,
+        obs: TensorDict,
+        config: PPOConfig,
+        device: str = "cpu",
+        fused: bool = False,
+        threads: int = 1,
     ) -> None:
         storage = RolloutStorage("rl", len(obs), config.steps, obs, [len(actor.log_std)], device)
         super().__init__(
@@ -58,6 +71,9 @@ class FastPPO(PPO):
         self.critic_obs: Tensor = storage.observations["critic"]
         self.means = torch.zeros_like(storage.actions)
         self.diverged = torch.zeros_like(storage.dones, dtype=torch.bool)
+        self.fused, bfloat16 = fused, self.use_mixed_precision
+        self._fused_actor = FusedNetwork.of(actor, self.actor_adam, bfloat16, threads) if fused else None
+        self._fused_critic = FusedNetwork.of(critic, self.critic_adam, bfloat16, threads) if fused else None
         self.begin(torch.Generator())
 
     def begin(self, generator: torch.Generator) -> None:
@@ -73,9 +89,31 @@ class FastPPO(PPO):
 
     def act(self, obs: TensorDict) -> Tensor:
         step = self.storage.step
+        actions = self.storage.actions[step]
+        if self._fused_actor:
+            seen = obs["actor"].contiguous()
+            copies = (seen, self.actor_obs[step]), (obs["critic"].contiguous(), self.critic_obs[step])
+            self._fused_actor.act(seen, self._noise[step], self.means[step], actions, copies)
+            return actions
         self.actor_obs[step], self.critic_obs[step] = obs["actor"], obs["critic"]
-        self.means[step] = mean = self.forward(self.actor.mlp, self.actor.obs_normalizer(self.actor_obs[step]))
-        return torch.add(mean, self._noise[step], out=self.storage.actions[step])
+        self.means[step] = mean = self.mean_action(self.actor_obs[step])
+        return torch.add(mean, self._noise[step], out=actions)
+
+    @torch.no_grad()
+    def mean_action(self, obs: Tensor) -> Tensor:
+        """(B, A) at (B, D) raw observations, in the precision of the update."""
+        if self._fused_actor:
+            return self._fused_actor(obs)
+        return self.forward(self.actor.mlp, self.actor.obs_normalizer(obs))
+
+    def imitate(self, adam: FlatAdam, obs: Tensor, targets: Tensor) -> None:
+        """A step of `adam`, a sibling of `actor_adam`, on the smooth L1 error of the means at raw observations."""
+        if self._fused_actor:
+            self._fused_actor.regress(obs.contiguous(), targets.contiguous(), smooth_l1=True)
+            self._fused_actor.descend(adam)
+        else:
+            means = self.forward(self.actor.mlp, self.actor.obs_normalizer(obs))
+            adam.step(torch.nn.functional.smooth_l1_loss(means, targets))
 
     def process_env_step(self, obs: TensorDict, rewards: Tensor, dones: Tensor, extras: dict[str, Tensor]) -> dict:
         storage = self.storage
@@ -87,18 +125,33 @@ class FastPPO(PPO):
         return {}
 
     def compute_returns(self, obs: TensorDict) -> None:
-        storage = self.storage
-        storage.values[:] = self.critic.mean(self.critic_obs.flatten(0, 1)).view_as(storage.values)
+        storage, value = self.storage, self._fused_critic or self.critic.mean
+        storage.values[:] = value(self.critic_obs.flatten(0, 1)).view_as(storage.values)
         if self._finals:
             timed_out = torch.zeros_like(self.diverged)
             for step, rows, _ in self._finals:
                 timed_out[step, :, 0] = rows
             final = torch.cat([final for *_, final in self._finals]).to(self.device)
-            storage.rewards[timed_out] += self.gamma * self.critic.mean(final)[:, 0]
+            storage.rewards[timed_out] += self.gamma * value(final)[:, 0]
         # A step into a diverged state gets a TD error of 0, so that nothing is learnt from it.
         storage.rewards[:] = torch.where(self.diverged, storage.values, storage.rewards)
-        super().compute_returns(obs.to(self.device))
+        if self.fused:
+            self._estimate_advantages(value(obs["critic"]))
+        else:
+            super().compute_returns(obs.to(self.device))
         storage.advantages.masked_fill_(self.diverged, 0)
+
+    def _estimate_advantages(self, last_values: Tensor) -> None:
+        """rsl_rl's generalised advantage estimation, with only the recursion left in the loop."""
+        storage = self.storage
+        discount = self.gamma * (1.0 - storage.dones.float())
+        errors = storage.rewards + discount * torch.cat([storage.values[1:], last_values[None]]) - storage.values
+        advantages, carried = errors.numpy(), (self.lam * discount).numpy()
+        with np.errstate(all="ignore"):  # the update reports what is not finite
+            for step in reversed(range(len(advantages) - 1)):
+                advantages[step] += carried[step] * advantages[step + 1]
+        torch.add(errors, storage.values, out=storage.returns)
+        storage.advantages[:] = (errors - errors.mean()) / (errors.std() + 1e-8) if errors.numel() > 1 else errors
 
     def update(self) -> tuple[dict[str, float], dict[str, float]]:
         return self.update_actor() | self.update_critic(), {}
@@ -108,6 +161,11 @@ class FastPPO(PPO):
         count, parts = len(self.order), self.num_mini_batches
         batches = [tuple(a[i * count // parts : (i + 1) * count // parts] for a in arrays) for i in range(parts)]
         return iter(batches * self.num_learning_epochs)
+
+    def _minibatch_rows(self) -> list[Tensor]:
+        """The same minibatches as indices into the flat rollout, each in the order of memory."""
+        batches = [rows for (rows,) in self._minibatches(self.order)][: self.num_mini_batches]
+        return [torch.from_numpy(np.sort(rows.numpy())) for rows in batches] * self.num_learning_epochs
 
     def _shuffled(self, array: Tensor) -> Tensor:
         return array.flatten(0, 1).index_select(0, self.order)
@@ -125,7 +183,30 @@ class FastPPO(PPO):
             return network(*inputs).float()
 
     def update_actor(self) -> dict[str, float]:
-        """The clipped surrogate and the entropy bonus. Their gradients by mean and log-std are written out by hand."""
+        """The clipped surrogate and the entropy bonus."""
+        stats = self._fused_actor_steps(self._fused_actor) if self._fused_actor else self._autograd_actor_steps()
+        surrogate, kl = (sum(column) / len(stats) for column in zip(*stats, strict=True))
+        return {
+            "loss/surrogate": surrogate,
+            "train/kl": kl,
+            "train/noise": float(self.actor.log_std.detach().exp().mean()),
+            "train/learning_rate": self.actor_adam.rate,
+        }
+
+    def _fused_actor_steps(self, actor: FusedNetwork) -> list[tuple[float, float]]:
+        storage, stats = self.storage, []
+        arrays = self.actor_obs, storage.actions, self.means, storage.actions_log_prob, storage.advantages
+        obs, *rollout = (array.flatten(0, 1) for array in arrays)
+        for rows in self._minibatch_rows():
+            loss, kl = actor.surrogate(obs, rollout, self._log_std, rows, self.clip_param, self.entropy_coef)
+            stats.append((loss, kl := float(average_across_ranks(torch.tensor(kl)))))
+            self._adapt_rate(kl)
+            actor.descend(self.actor_adam)
+        actor.observe(self.actor_obs[::_THINNING].unbind())
+        return stats
+
+    def _autograd_actor_steps(self) -> list[tuple[float, float]]:
+        """Each step's loss and KL divergence. The gradients by mean and log-std are written out by hand."""
         storage, log_std, stats = self.storage, self.actor.log_std, []
         rollout = (storage.actions, self.means, storage.actions_log_prob[..., 0], storage.advantages[..., 0])
         arrays = [*map(self._shuffled, rollout), *self._inputs(self.actor, self.actor_obs)]
@@ -158,14 +239,7 @@ class FastPPO(PPO):
                 gradients.append(None)
             self.actor_adam.step(outputs, gradients)
         self.actor.observe(thinned(self.actor_obs))
-        surrogate, kl = (sum(column) / len(stats) for column in zip(*stats, strict=True))
-        noise = float(log_std.detach().exp().mean())
-        return {
-            "loss/surrogate": surrogate,
-            "train/kl": kl,
-            "train/noise": noise,
-            "train/learning_rate": self.actor_adam.rate,
-        }
+        return stats
 
     def _adapt_rate(self, kl: float) -> None:
         adam, target = self.actor_adam, self.config.target_kl
@@ -176,6 +250,18 @@ class FastPPO(PPO):
 
     def update_critic(self) -> dict[str, float]:
         """The mean squared error of the returns."""
+        losses = self._fused_critic_steps(self._fused_critic) if self._fused_critic else self._autograd_critic_steps()
+        return {"loss/value": sum(losses) / len(losses)}
+
+    def _fused_critic_steps(self, critic: FusedNetwork) -> list[float]:
+        obs, returns, losses = self.critic_obs.flatten(0, 1), self.storage.returns.flatten(0, 1), []
+        for rows in self._minibatch_rows():
+            losses.append(critic.regress(obs, returns, rows))
+            critic.descend(self.critic_adam)
+        critic.observe(self.critic_obs[::_THINNING].unbind())
+        return losses
+
+    def _autograd_critic_steps(self) -> list[float]:
         losses = []
         arrays = [self._shuffled(self.storage.returns), *self._inputs(self.critic, self.critic_obs)]
         for returns, *inputs in self._minibatches(*arrays):
@@ -183,7 +269,7 @@ class FastPPO(PPO):
             self.critic_adam.step(loss)
             losses.append(loss.item())
         self.critic.observe(thinned(self.critic_obs))
-        return {"loss/value": sum(losses) / len(losses)}
+        return losses
 
     def save(self) -> dict:
         return {

@@ -1,0 +1,248 @@
+import copy
+from functools import partial
+
+import pytest
+import torch
+from tensordict import TensorDict
+
+from gaitscope.policies import MLP, PolicyModel, Reflection, SimBa
+from gaitscope.trainer.algorithms.amp import Amp
+from gaitscope.trainer.algorithms.fused import FusedNetwork, library, why_not_fused
+from gaitscope.trainer.algorithms.optim import FlatAdam, NonFiniteLoss
+from gaitscope.trainer.algorithms.ppo_update import FastPPO
+from gaitscope.trainer.config import AmpConfig, PPOConfig
+
+NETWORKS = {
+    "mlp": MLP,
+    "mlp_odd": partial(MLP, hidden=[37, 1, 53]),
+    "mlp_shallow": partial(MLP, hidden=[24]),
+    "mlp_wide": partial(MLP, hidden=[512, 256, 128]),
+    "simba": SimBa,
+    "simba_odd": partial(SimBa, width=13, blocks=3),
+    "simba_no_norm": partial(SimBa, width=20, blocks=2, layer_norm=False),
+    "simba_no_residual": partial(SimBa, width=9, blocks=2, residual=False),
+}
+
+
+def reflection(size):
+    """Random pairs, and a few coordinates that stay in place, with random signs."""
+    order, source, sign = torch.randperm(size), torch.arange(size), torch.randint(2, (size,)) * 2.0 - 1
+    left, right = order[: size // 3], order[size // 3 : size // 3 * 2]
+    source[left], source[right], sign[right] = right, left, sign[left]
+    return Reflection(source, sign)
+
+
+def model(build, inputs, outputs, mirrored, group="actor", normalize=True):
+    """With no parameter and no statistic left at 0 or 1."""
+    mirror = (reflection(inputs), reflection(outputs)) if mirrored else None
+    made = PolicyModel(group, inputs, outputs, build, normalize, 0.5 if group == "actor" else None, mirror)
+    made.observe(1 + 2 * torch.randn(20, inputs))
+    with torch.no_grad():
+        for parameter in made.parameters():
+            parameter += torch.randn_like(parameter) * (0.1 if parameter.ndim == 1 else 0.01)
+    return made
+
+
+def relative_error(ours, exact):
+    return float((ours - exact).norm() / exact.norm())
+
+
+def near_a_kink(policy, obs):
+    """(B,) whether some ReLU's input is so near 0 that rounding decides its slope."""
+    near = [torch.zeros(len(obs), dtype=torch.bool)]
+    for layer in policy.modules():
+        if isinstance(layer, torch.nn.ReLU):
+            layer.register_forward_pre_hook(
+                lambda _, x: near.append((x[0].abs() < 1e-5).any(1).view(-1, len(obs)).any(0))
+            )
+    policy.mean(obs)
+    return torch.stack(near).any(0)
+
+
+def assert_gradients_match(policy, count, bfloat16, tolerance):
+    """Outputs, both regressions' losses, and each parameter's gradient, against autograd in float64."""
+    exact = copy.deepcopy(policy).double()
+    fused = FusedNetwork.of(policy, FlatAdam("actor", policy.parameters(), 1e-3), bfloat16)
+    fused.regress(torch.full((200, fused.inputs), torch.nan), torch.zeros(200, fused.outputs))  # poisons the scratch
+    obs, targets = 1 + 2 * torch.randn(count, fused.inputs), 1 + torch.randn(count, fused.outputs)
+    assert relative_error(fused(obs), exact.mean(obs.double()).detach()) < tolerance
+    rows = torch.randint(count, (count,))
+    rows = rows[~near_a_kink(copy.deepcopy(exact), obs.double())[rows]]
+    for smooth_l1, function in enumerate((torch.nn.functional.mse_loss, torch.nn.functional.smooth_l1_loss)):
+        loss = function(exact.mean(obs.double()[rows]), targets.double()[rows])
+        assert fused.regress(obs, targets, rows, smooth_l1) == pytest.approx(loss.item(), rel=tolerance)
+        parts = torch.autograd.grad(loss, list(exact.parameters()), materialize_grads=True)
+        for ours, part in zip(fused.gradient.split([part.numel() for part in parts]), parts, strict=True):
+            assert (ours - part.flatten()).norm() <= 3 * tolerance * part.norm() + 1e-8
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_outputs_and_gradients_equal_autograds(name, mirrored):
+    torch.manual_seed(0)
+    for inputs, outputs, count in ((131, 12, 301), (5, 1, 7), (18, 35, 1)):
+        policy = model(NETWORKS[name], inputs, outputs, mirrored, normalize=count > 1)
+        assert_gradients_match(policy, count, False, 2e-5)
+
+
+def rounded(x):
+    return x.float().bfloat16().to(x.dtype)
+
+
+class RoundedProduct(torch.autograd.Function):
+    """x W' with the operands of all three products rounded to bfloat16."""
+
+    @staticmethod
+    def forward(context, x, weight):
+        context.save_for_backward(rounded(x), rounded(weight))
+        return rounded(x) @ rounded(weight).T
+
+    @staticmethod
+    def backward(context, slope):
+        x, weight = context.saved_tensors
+        return rounded(slope) @ weight, rounded(slope).T @ x
+
+
+@pytest.mark.parametrize("vector_bytes", [None, 64])
+def test_bfloat16_rounds_the_products_operands_and_nothing_else(vector_bytes, monkeypatch):
+    if vector_bytes:  # AVX-512's packing and tiling, on whatever instructions this CPU has
+        flags = library.target(False)[1]
+        monkeypatch.setattr(library, "target", lambda _: (vector_bytes, (*flags, "-O1")))
+    torch.manual_seed(0)
+    for name in ("mlp", "mlp_shallow", "simba", "simba_odd"):
+        assert_gradients_match(model(NETWORKS[name], 131, 12, True), 301, True, 4e-2)
+    monkeypatch.setattr(torch.nn.functional, "linear", lambda x, w, b: RoundedProduct.apply(x, w) + b)
+    for name in ("mlp", "mlp_odd", "simba"):
+        assert_gradients_match(model(NETWORKS[name], 131, 12, False), 301, True, 5e-4)
+
+
+def test_elu_is_accurate_everywhere():
+    policy = PolicyModel("critic", 1, 1, partial(MLP, hidden=[1]), normalize=False)
+    adam = FlatAdam("critic", policy.parameters(), 0)
+    adam.weights[:] = torch.tensor([1.0, 0, 1, 0])
+    x = torch.cat([torch.linspace(-30, 5, 100_001), torch.tensor([-1e30, -torch.inf, 1e30, torch.nan])])[:, None]
+    expected = torch.nn.functional.elu(x.double()).float()
+    torch.testing.assert_close(FusedNetwork.of(policy, adam)(x), expected, atol=2e-7, rtol=0, equal_nan=True)
+
+
+def learner(config, build=MLP, envs=50, **options):
+    torch.manual_seed(0)
+    actor, critic = model(build, 11, 4, True), model(build, 14, 1, False, "critic")
+    return FastPPO(actor, critic, observations(envs), config, **options)
+
+
+def observations(envs):
+    return TensorDict({"actor": 1 + 2 * torch.randn(envs, 11), "critic": torch.randn(envs, 14)}, batch_size=[envs])
+
+
+def collect(ppo, seed=1):
+    """Random transitions, with falls, time-outs and divergences."""
+    envs = ppo.storage.num_envs
+    ppo.begin(torch.manual_seed(seed))
+    with torch.no_grad():
+        for _ in range(ppo.config.steps):
+            obs, luck = observations(envs), torch.rand(envs)
+            reward = -0.1 * (ppo.act(obs) - obs["actor"][:, :4]).square().mean(1)
+            extras = {"diverged": luck < 0.02, "time_outs": luck > 0.95, "final_critic_obs": torch.randn(envs, 14)}
+            ppo.process_env_step(obs, reward, (luck < 0.1) | (luck > 0.95), extras)
+        ppo.compute_returns(observations(envs))
+    return ppo
+
+
+@pytest.mark.parametrize(("build", "target_kl"), [(MLP, None), (MLP, 0.01), (NETWORKS["simba_odd"], 0.01)])
+def test_whole_iterations_equal_autograds(build, target_kl):
+    config = PPOConfig(steps=9, epochs=3, minibatches=4, target_kl=target_kl, entropy=0.01, precision="float32")
+    ours, plain = learner(config, build, fused=True), learner(config, build)
+    for seed in range(2):
+        torch.testing.assert_close(collect(ours, seed).rollout(), collect(plain, seed).rollout(), atol=2e-4, rtol=0)
+        assert ours.update()[0] == pytest.approx(plain.update()[0], rel=1e-3, abs=1e-6)
+        torch.testing.assert_close(ours.save(), plain.save(), atol=1e-4, rtol=1e-4)
+    ratios = (plain.actor.mean(plain.actor_obs[0]) - plain.means[0]).abs().max()
+    assert ratios > 0.05, "the policy should have moved enough for samples to be clipped"
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_the_first_ratio_is_one(precision):
+    ppo = collect(learner(PPOConfig(steps=5, epochs=1, minibatches=1, precision=precision), fused=True))
+    scalars = ppo.update_actor()
+    assert scalars["train/kl"] == 0
+    assert scalars["loss/surrogate"] == pytest.approx(-ppo.storage.advantages.mean().item(), abs=1e-6)
+
+
+@pytest.mark.parametrize("build", [MLP, SimBa])
+def test_no_bit_depends_on_the_threads(build):
+    results = []
+    for threads in (1, 2, 5):
+        ppo = collect(learner(PPOConfig(steps=8, epochs=2, minibatches=2), build, 301, fused=True, threads=threads))
+        results.append((ppo.update(), ppo.save(), ppo.rollout()))
+        torch.testing.assert_close(results[-1], results[0], atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("build", [MLP, SimBa])
+@pytest.mark.parametrize("name", ["actor_obs", "advantages", "actions", "critic_obs", "returns"])
+def test_a_gradient_that_is_not_finite_is_not_applied(name, build, precision):
+    ppo = collect(learner(PPOConfig(steps=3, minibatches=1, precision=precision), build, fused=True))
+    before = copy.deepcopy(ppo.save())
+    ppo.rollout()[name][1, 7, 0] = torch.nan
+    with pytest.raises(NonFiniteLoss):
+        ppo.update_critic() if name in ("critic_obs", "returns") else ppo.update_actor()
+    torch.testing.assert_close(ppo.save(), before, atol=0, rtol=0)
+
+
+def test_a_loaded_state_goes_on_exactly():
+    config = PPOConfig(steps=4)
+    first, second = collect(learner(config, fused=True)), collect(learner(config, fused=True))
+    first.update()
+    second.load(copy.deepcopy(first.save()))
+    assert collect(first, 2).update() == collect(second, 2).update()
+    torch.testing.assert_close(first.save(), second.save(), atol=0, rtol=0)
+
+
+def test_imitation_equals_autograds():
+    obs, targets, means = 1 + 2 * torch.randn(256, 11), torch.randn(256, 4), []
+    for fused in (False, True):
+        ppo = learner(PPOConfig(), fused=fused)
+        adam, before = ppo.actor_adam.sibling("warm start"), ppo.mean_action(obs)
+        for _ in range(10):
+            ppo.imitate(adam, obs, targets)
+        means.append(ppo.mean_action(obs))
+        assert (means[-1] - targets).norm() < (before - targets).norm() and ppo.actor_adam.steps == 0
+    torch.testing.assert_close(*means, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("hidden", [[128, 64], [7], []])
+def test_the_style_reward_equals_torchs(hidden):
+    reference, pairs = 5 + torch.randn(2, 500, 14, generator=torch.manual_seed(0))
+    results = []
+    for fused in (False, True):
+        torch.manual_seed(0)
+        amp = Amp(reference, AmpConfig(hidden=hidden, updates=3), fused=fused, threads=2)
+        scalars = [amp.update(pairs + 1, torch.manual_seed(seed)) for seed in range(2)]
+        results.append((scalars, amp.style_reward(pairs), amp.state_dict()))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_what_cannot_be_fused_gets_its_reason(monkeypatch, tmp_path):
+    shipped, own = model(SimBa, 3, 2, True), model(torch.nn.Linear, 3, 1, False, "critic")
+    assert why_not_fused(shipped, shipped, PPOConfig(), "cpu") is None
+    assert "critic is a Linear" in why_not_fused(shipped, own, PPOConfig(), "cpu")
+    assert "Lipschitz" in why_not_fused(shipped, shipped, PPOConfig(lipschitz=0.1), "cpu")
+    assert "cuda" in why_not_fused(shipped, shipped, PPOConfig(), "cuda:0")
+    assert "no hidden layer" in why_not_fused(model(partial(MLP, hidden=[]), 3, 2, True), shipped, PPOConfig(), "cpu")
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setenv("GAITSCOPE_CACHE", str(tmp_path))
+    monkeypatch.setattr(library, "load", library.load.__wrapped__)
+    assert "no-such-compiler" in why_not_fused(shipped, shipped, PPOConfig(), "cpu")
+
+
+def test_arrays_that_the_library_would_misread_are_refused():
+    policy = model(MLP, 3, 2, False)
+    fused = FusedNetwork.of(policy, FlatAdam("actor", policy.parameters(), 0))
+    for obs in (torch.zeros(4, 2), torch.zeros(4, 3, dtype=torch.float64), torch.zeros(3)):
+        with pytest.raises(ValueError, match="float32"):
+            fused(obs)
+    for row in (-1, 4):
+        with pytest.raises(IndexError):
+            fused.regress(torch.zeros(4, 3), torch.zeros(4, 2), torch.tensor([0, row]))
+    assert fused(torch.zeros(0, 3)).shape == (0, 2)

@@ -1,0 +1,197 @@
+// The steps that take a tile of samples through a network, forward and backward. plan.py lists them.
+//
+// A sample has one row of the tile, or two in a mirrored network. A row holds all of its activations side by side,
+// each padded with zeros to whole vectors.
+
+#include <cmath>
+
+#include "product.h"
+
+enum Operation { kLinear, kLinearGradient, kCopy, kButterfly, kNorm, kNormGradient };
+
+struct Step {
+  int operation, mode;
+  int source, target;   // places in a sample
+  int inputs, outputs;  // widths at those places
+  int rows;             // of each sample
+  int matrix, vector;   // places among the packed weights; -1 for none
+  int slot, bias_slot;  // places in the packed gradient; -1 for none
+  int kept;             // place of what LayerNorm keeps for its gradient
+};
+
+struct Tile {
+  float* values;
+  Index samples, sample_size;
+  const Operand* matrices;
+  const float* vectors;
+  float* gradient;
+  Operand* pairs;  // room for the operands of one product in bfloat16
+};
+
+// The rows that a step works on.
+struct Rows {
+  Rows(const Step& step, const Tile& tile)
+      : source(tile.values + step.source),
+        target(tile.values + step.target),
+        count(tile.samples * step.rows),
+        stride(tile.sample_size / step.rows) {}
+  float *const source, *const target;
+  const Index count, stride;
+};
+
+#if BFLOAT16
+// An odd number of cache lines, so that a column does not crowd into a few sets of the cache.
+static Index PairStride(Index width) { return RoundUp(width, 16) | 16; }
+
+// Pairs column k with column k + half, as plan.py pairs the weights' rows.
+static void PairColumns(const float* from, const Rows& rows, Index half, Operand* to) {
+  for (Index i = 0; i < rows.count; ++i, from += rows.stride, to += PairStride(half)) {
+    for (Index k = 0; k < half; k += kLanes) Store(to + k, Pair(Load(from + k), Load(from + half + k)));
+  }
+}
+
+// Pairs each even row with the next, or with zeros.
+static void PairRows(const float* from, const Rows& rows, Index width, Operand* to) {
+  for (Index i = 0; i < rows.count; i += 2, from += 2 * rows.stride, to += PairStride(width)) {
+    for (Index k = 0; k < width; k += kLanes) {
+      Store(to + k, Pair(Load(from + k), i + 1 < rows.count ? Load(from + rows.stride + k) : Floats{}));
+    }
+  }
+}
+#endif
+
+// target = source W + b. With the transposed weights, it also takes a gradient back through a layer.
+static void Linear(const Step& step, const Tile& tile) {
+  const Rows rows(step, tile);
+#if BFLOAT16
+  const Index depth = (step.inputs + 1) / 2, a_row = PairStride(depth);
+  const Operand* a = tile.pairs;
+  PairColumns(rows.source, rows, depth, tile.pairs);
+#else
+  const Index depth = step.inputs, a_row = rows.stride;
+  const Operand* a = rows.source;
+#endif
+  Multiply({a, a_row, 1, tile.matrices + step.matrix, kPanel, depth * kPanel, rows.target, rows.stride, kPanel,
+            rows.count, step.outputs, depth, step.vector < 0 ? nullptr : tile.vectors + step.vector, step.mode});
+}
+
+// dW += source' target and db += the sum of target's rows, where target holds the gradient by the layer's output.
+static void LinearGradient(const Step& step, const Tile& tile) {
+  const Rows rows(step, tile);
+#if BFLOAT16
+  const Index depth = (rows.count + 1) / 2, a_step = PairStride(step.inputs), b_row = PairStride(step.outputs);
+  Operand *a = tile.pairs, *b = a + depth * a_step;
+  PairRows(rows.source, rows, step.inputs, a);
+  PairRows(rows.target, rows, step.outputs, b);
+#else
+  const Index depth = rows.count, a_step = rows.stride, b_row = rows.stride;
+  const Operand *a = rows.source, *b = rows.target;
+#endif
+  Multiply({a, 1, a_step, b, b_row, kPanel, tile.gradient + step.slot, kPanel, RoundUp(step.inputs, 2) * kPanel,
+            step.inputs, step.outputs, depth, nullptr, kAdd});
+  if (step.bias_slot < 0) return;
+  float* bias = tile.gradient + step.bias_slot;
+  const Index width = step.outputs, stride = rows.stride;
+  Index i = 0;
+  for (const float* row = rows.target; i + 4 <= rows.count; i += 4, row += 4 * stride) {
+    for (Index j = 0; j < width; j += kLanes) {
+      const float* at = row + j;
+      Put<kAdd>(bias + j, (Load(at) + Load(at + stride)) + (Load(at + 2 * stride) + Load(at + 3 * stride)));
+    }
+  }
+  for (; i < rows.count; ++i) {
+    for (Index j = 0; j < width; j += kLanes) Put<kAdd>(bias + j, Load(rows.target + i * stride + j));
+  }
+}
+
+static void Copy(const Step& step, const Tile& tile) {
+  const Rows rows(step, tile);
+  WithMode(step.mode, [rows, width = step.outputs](auto constant) {
+    for (Index at = 0; at < rows.count * rows.stride; at += rows.stride) {
+      for (Index j = at; j < at + width; j += kLanes) {
+        Put<decltype(constant)::kValue>(rows.target + j, Load(rows.source + j));
+      }
+    }
+  });
+}
+
+// A sample's rows (u, v) become (u + v, u - v): from even and odd parts to original and image, or the other way.
+static void Butterfly(const Step& step, const Tile& tile) {
+  const Rows rows(step, tile);
+  WithMode(step.mode, [rows, width = step.outputs](auto constant) {
+    for (Index at = 0; at < rows.count * rows.stride; at += 2 * rows.stride) {
+      for (Index j = at; j < at + width; j += kLanes) {
+        const Floats u = Load(rows.source + j), v = Load(rows.source + rows.stride + j);
+        Put<decltype(constant)::kValue>(rows.target + j, u + v);
+        Put<decltype(constant)::kValue>(rows.target + rows.stride + j, u - v);
+      }
+    }
+  });
+}
+
+// LayerNorm. It keeps the standardised row, and after it the reciprocal of the deviation.
+static void Norm(const Step& step, const Tile& tile) {
+  const Rows rows(step, tile);
+  const Index width = RoundUp(step.outputs, kLanes), last = width - kLanes, end = rows.count * rows.stride;
+  const float *gain = tile.vectors + step.vector, *bias = gain + width, share = 1.f / step.outputs;
+  float* const kept = tile.values + step.kept;
+  Floats real;  // 0 in the last vector's padding
+  for (int lane = 0; lane < kLanes; ++lane) real[lane] = last + lane < step.outputs;
+  // Three short loops over the rows, because the processor can then overlap the rows' long chains of dependence.
+  for (Index at = 0; at < end; at += rows.stride) {
+    Floats sum{};
+    for (Index j = 0; j < width; j += kLanes) sum += Load(rows.source + at + j);
+    kept[at + width + 1] = Sum(sum) * share;
+  }
+  for (Index at = 0; at < end; at += rows.stride) {
+    const float mean = kept[at + width + 1];
+    Floats centred = (Load(rows.source + at + last) - mean) * real, squares = centred * centred;
+    for (Index j = 0; j < last; j += kLanes) {
+      centred = Load(rows.source + at + j) - mean;
+      squares += centred * centred;
+    }
+    kept[at + width] = 1.f / std::sqrt(Sum(squares) * share + 1e-5f);
+  }
+  for (Index at = 0; at < end; at += rows.stride) {
+    const float scale = kept[at + width], mean = kept[at + width + 1];
+    for (Index j = 0; j < width; j += kLanes) {
+      const Floats unit = (Load(rows.source + at + j) - mean) * scale;
+      Store(kept + at + j, unit);
+      Store(rows.target + at + j, unit * Load(gain + j) + Load(bias + j));
+    }
+  }
+}
+
+// From the gradient by LayerNorm's output, in source, to those by its gain and bias, and by its input, in target.
+static void NormGradient(const Step& step, const Tile& tile) {
+  const Rows rows(step, tile);
+  const Index width = RoundUp(step.outputs, kLanes), end = rows.count * rows.stride;
+  const float *gain = tile.vectors + step.vector, share = 1.f / step.outputs;
+  float *const kept = tile.values + step.kept, *const by_gain = tile.gradient + step.slot;
+  const bool add = step.mode == kAdd;
+  for (Index at = 0; at < end; at += rows.stride) {
+    Floats sum{}, along{};
+    for (Index j = 0; j < width; j += kLanes) {
+      const Floats slope = Load(rows.source + at + j), moment = slope * Load(kept + at + j);
+      Put<kAdd>(by_gain + j, moment);
+      Put<kAdd>(by_gain + width + j, slope);
+      sum += slope * Load(gain + j);
+      along += moment * Load(gain + j);
+    }
+    kept[at + width + 1] = Sum(sum) * share;
+    kept[at + width + 2] = Sum(along) * share;
+  }
+  for (Index at = 0; at < end; at += rows.stride) {
+    const float scale = kept[at + width], mean = kept[at + width + 1], along = kept[at + width + 2];
+    for (Index j = 0; j < width; j += kLanes) {
+      const Floats slope = (Load(rows.source + at + j) * Load(gain + j) - mean - Load(kept + at + j) * along) * scale;
+      Store(rows.target + at + j, add ? slope + Load(rows.target + at + j) : slope);
+    }
+  }
+}
+
+static void Run(const Step& step, const Tile& tile) {
+  static constexpr void (*kOperations[])(const Step&, const Tile&) = {Linear,    LinearGradient, Copy,
+                                                                      Butterfly, Norm,           NormGradient};
+  kOperations[step.operation](step, tile);
+}

@@ -1,0 +1,126 @@
+// Matrix products on blocks that fit the registers, and what is done with a block while it is still at hand.
+
+#include "simd.h"
+
+// A block is up to 6 rows of kBlock vectors: 24 sums with 32 registers, 12 with 16. A panel is a block's columns.
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
+constexpr int kBlock = 4;
+#else
+constexpr int kBlock = 2;
+#endif
+constexpr int kPanel = kBlock * kLanes;
+
+// How a result meets the value that it overwrites. A gradient overwrites the activation that it goes through.
+enum Mode { kSet, kAdd, kRelu, kElu, kThroughRelu, kThroughElu };
+
+template <int mode>
+static INLINE void Put(float* to, Floats value) {
+  const Floats zero{};
+  if constexpr (mode == kAdd) value += Load(to);
+  if constexpr (mode == kRelu) value = value < zero ? zero : value;
+  if constexpr (mode == kElu) value = Elu(value);
+  if constexpr (mode == kThroughRelu) value = Load(to) <= zero ? zero : value;
+  if constexpr (mode == kThroughElu) value += value * (Load(to) < zero ? Load(to) : zero);
+  Store(to, value);
+}
+
+template <int value>
+struct Constant {
+  static constexpr int kValue = value;
+};
+
+// Calls `body` with the mode as a compile-time constant.
+template <typename Body>
+static INLINE void WithMode(int mode, Body body) {
+  switch (mode) {
+    case kSet:
+      return body(Constant<kSet>{});
+    case kAdd:
+      return body(Constant<kAdd>{});
+    case kRelu:
+      return body(Constant<kRelu>{});
+    case kElu:
+      return body(Constant<kElu>{});
+    case kThroughRelu:
+      return body(Constant<kThroughRelu>{});
+    default:
+      return body(Constant<kThroughElu>{});
+  }
+}
+
+// c = a b + bias. Element (i, k) of `a` is at i a_row + k a_step; (k, j) of `b` is at k b_row + j % kPanel in panel
+// j / kPanel, and `c` is laid out like `b`. Rows are computed in twos and columns in vectors, so there must be room.
+struct Product {
+  const Operand* a;
+  Index a_row, a_step;
+  const Operand* b;
+  Index b_row, b_panel;
+  float* c;
+  Index c_row, c_panel;
+  Index rows, columns, depth;
+  const float* bias;  // or null
+  int mode;
+};
+
+template <int vectors>
+static __attribute__((noinline)) void PutBlock(int mode, const Floats* block, int rows, float* c, Index c_row) {
+  WithMode(mode, [=](auto constant) {
+#pragma GCC unroll 1
+    for (int i = 0; i < rows; ++i) {
+#pragma GCC unroll 4
+      for (int j = 0; j < vectors; ++j) {
+        Put<decltype(constant)::kValue>(c + i * c_row + j * kLanes, block[i * vectors + j]);
+      }
+    }
+  });
+}
+
+// Each sum runs over k in order, so a row's result does not depend on the block that it falls in.
+template <int rows, int vectors>
+static INLINE void MultiplyBlock(const Product& p, const Operand* a, const Operand* b, const float* bias, float* c) {
+  const Index a_row = p.a_row, a_step = p.a_step, b_row = p.b_row, c_row = p.c_row;
+  Floats sums[rows * vectors];
+#pragma GCC unroll 24
+  for (int n = 0; n < rows * vectors; ++n) sums[n] = Load(bias + n % vectors * kLanes);
+#pragma GCC unroll 6
+  for (int i = 0; i < rows; ++i) __builtin_prefetch(c + i * c_row, 1);
+  for (Index k = p.depth; k > 0; --k, a += a_step, b += b_row) {
+    Operands right[vectors];
+#pragma GCC unroll 4
+    for (int j = 0; j < vectors; ++j) right[j] = Load<Operands>(b + j * kLanes);
+#pragma GCC unroll 6
+    for (int i = 0; i < rows; ++i) {
+      const Operands left = a[i * a_row] - Operands{};
+#pragma GCC unroll 4
+      for (int j = 0; j < vectors; ++j) sums[i * vectors + j] = MultiplyAdd(sums[i * vectors + j], left, right[j]);
+    }
+  }
+  Floats block[rows * vectors];  // a copy, so that the sums themselves need no address and stay in registers
+#pragma GCC unroll 24
+  for (int n = 0; n < rows * vectors; ++n) block[n] = sums[n];
+  PutBlock<vectors>(p.mode, block, rows, c, c_row);
+}
+
+template <int vectors>
+static __attribute__((noinline)) void MultiplyColumns(const Product& p, Index column) {
+  static const float kNoBias[kPanel] = {};
+  const float* bias = p.bias ? p.bias + column : kNoBias;
+  const Operand* b = p.b + column / kPanel * p.b_panel + column % kPanel;
+  float* c = p.c + column / kPanel * p.c_panel + column % kPanel;
+  const Index rows = RoundUp(p.rows, 2);
+  Index i = 0;
+  // Two rows alone cannot keep the multipliers busy, so the last 8 go as 4 and 4.
+  for (; rows - i >= 6 && rows - i != 8; i += 6)
+    MultiplyBlock<6, vectors>(p, p.a + i * p.a_row, b, bias, c + i * p.c_row);
+  for (; rows - i >= 4; i += 4) MultiplyBlock<4, vectors>(p, p.a + i * p.a_row, b, bias, c + i * p.c_row);
+  if (i < rows) MultiplyBlock<2, vectors>(p, p.a + i * p.a_row, b, bias, c + i * p.c_row);
+}
+
+// A panel of `b` stays in the first cache while all rows of `a` pass.
+static void Multiply(const Product& p) {
+  const Index columns = RoundUp(p.columns, kLanes);
+  Index j = 0;
+  for (; columns - j >= kPanel; j += kPanel) MultiplyColumns<kBlock>(p, j);
+  for (; columns - j >= 2 * kLanes; j += 2 * kLanes) MultiplyColumns<2>(p, j);
+  if (j < columns) MultiplyColumns<1>(p, j);
+}
