@@ -9,9 +9,10 @@ from .measurement import Measurement
 from .monitor import Monitor, rsl_rl_probe
 from .plots import pictures
 from .probe import Probe
+from .record import RunRecord
 from .report import write_report
 from .spectra import effective_rank
-from .verdict import RunRecord, compare_runs
+from .verdict import compare_runs
 from .watcher import Watcher
 
 __all__ = [

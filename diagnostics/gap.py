@@ -11,6 +11,7 @@ from torch import Tensor
 from .phases import as_array, as_flags, phase_masks, starved_message
 from .probe import Network, Probe
 from .spectra import entropy_rank, gram_rank, singular_values
+from .stats import t_quantile
 
 MIN_ENVIRONMENTS = 4
 """A phase that comes from fewer environments has no interval."""
@@ -113,7 +114,7 @@ def _shuffled_null(jacobians: Tensor, shuffles: int, rng: np.random.Generator) -
     labels = rng.permuted(np.tile(np.arange(2 * states) < states, (shuffles, 1)), axis=1)
     ranks = entropy_rank(_weighted_spectra(np.concatenate([labels, ~labels]) / states, jacobians)).numpy()
     # Shuffled gaps are symmetric about 0, and with few shuffles their spread is steadier than a tail quantile.
-    return _student_t(shuffles) * math.sqrt(np.mean((ranks[:shuffles] - ranks[shuffles:]) ** 2))
+    return t_quantile(shuffles) * math.sqrt(np.mean((ranks[:shuffles] - ranks[shuffles:]) ** 2))
 
 
 def _interval(
@@ -143,7 +144,7 @@ def _interval(
         freedom.append(max(1 / np.sum(share**2) - 1, 1.0))
     variances = np.var(replicas, axis=1) + 1e-30
     welch = np.sum((variances / variances.sum()) ** 2 / freedom)
-    half_width = _student_t(1 / (welch + 1 / resamples)) * np.std(replicas[0] - replicas[1], ddof=1)
+    half_width = t_quantile(1 / (welch + 1 / resamples)) * np.std(replicas[0] - replicas[1], ddof=1)
     half_width += 1e-5  # Rounding in float32 Jacobians must not pass for a gap where every state has the same one.
     centres = 2 * gap - np.mean(ranks[0] - ranks[1]), denoised[0] - denoised[1]
     return float(min(min(centres) - half_width, gap)), float(max(max(centres) + half_width, gap))
@@ -161,11 +162,3 @@ def _denoised_ranks(values: Tensor, resampled: Tensor) -> tuple[float, np.ndarra
     signal = power - noise
     replicas = entropy_rank((resampled.square() - noise).clamp(min=0).sqrt())
     return float(entropy_rank(torch.where(signal > noise, signal, 0.0).sqrt())), replicas.numpy()
-
-
-def _student_t(freedom: float) -> float:
-    """The 97.5% quantile of Student's t by its Cornish-Fisher series: within 1% from 2 degrees of freedom.
-
-    Importing scipy for it would cost more than a short run spends on all its measurements.
-    """
-    return 1.959964 + 2.372272 / freedom + 2.822499 / freedom**2 + 2.555850 / freedom**3 + 1.589534 / freedom**4

@@ -11,6 +11,8 @@ from .phases import as_array, as_flags
 
 CUTOFF_HZ = 10.0
 WINDOW_SECONDS = 2.0
+PLAIN_TAG, TAPERED_TAG = "jitter/joint", "jitter/joint_hann"
+"""On a smooth gait the plain share is mostly leakage, so alarms and verdicts read the tapered one."""
 
 
 def power_spectrum(positions: np.ndarray, dt: float, hann: bool = False) -> tuple[np.ndarray, np.ndarray]:

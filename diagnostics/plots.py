@@ -1,12 +1,11 @@
 """The pictures that TensorBoard gets."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from torch import Tensor
 
-from .chart import COLORS, Chart, span, true_runs
+from .chart import COLORS, Chart, chart_style, short_label
 from .jitter import CUTOFF_HZ, power_spectrum, windows
 from .measurement import Measurement
 from .phases import as_array, as_flags
@@ -14,6 +13,7 @@ from .phases import as_array, as_flags
 _FOOTFALL_SECONDS, _FOOTFALL_STEPS = 4.0, 200
 
 
+@chart_style()
 def pictures(
     measurement: Measurement, contacts: Tensor | None = None, joint_pos: Tensor | None = None, dt: float | None = None
 ) -> dict[str, np.ndarray]:
@@ -45,49 +45,36 @@ def _phase_color(phase: str) -> str:
 
 
 def _singular_values(values: dict[str, np.ndarray]) -> Chart:
-    shares = {phase: sigma / (sigma.sum() or 1.0) for phase, sigma in values.items()}
-    index = np.arange(len(next(iter(shares.values())))) + 1
-    ticks = [(float(value), str(value)) for value in index[:: math.ceil(len(index) / 16)]]
-    top = span(np.concatenate(list(shares.values())), 0)[1]
-    title = "Singular values of the mean Jacobian, as shares of their sum"
-    chart = Chart(title, "index (flatter means higher rank)", (0.5, len(index) + 0.5), (0, top), ticks)
-    for phase, share in shares.items():
-        chart.line(index, share, _phase_color(phase))
-        chart.legend(phase, _phase_color(phase))
+    chart = Chart("Singular values of the mean Jacobian, as shares of their sum", "index (flatter means higher rank)")
+    for phase, sigma in values.items():
+        chart.axes.plot(np.arange(len(sigma)) + 1, sigma / (sigma.sum() or 1.0), color=_phase_color(phase), label=phase)
+    chart.axes.locator_params("x", integer=True)
+    chart.axes.set_ylim(bottom=0)
+    chart.legend()
     return chart
 
 
 def _cycle(ranks: np.ndarray) -> Chart:
-    centres = (np.arange(len(ranks)) + 0.5) / len(ranks)
-    middle = float(np.nanmean(ranks))
+    chart, middle = Chart("Rank over the gait cycle", "gait phase"), np.nanmean(ranks)
+    chart.axes.plot((np.arange(len(ranks)) + 0.5) / len(ranks), ranks, "o-", color=COLORS[2])
     # At least one unit of rank is shown, so that noise does not look like structure.
-    chart = Chart("Rank over the gait cycle", "gait phase", (0, 1), span(ranks, middle - 0.5, middle + 0.5))
-    chart.line(centres, ranks, COLORS[2])
-    for centre, rank in zip(centres, ranks, strict=True):
-        chart.dot(centre, rank, COLORS[2])
+    chart.axes.update_datalim([(0, middle - 0.5), (1, middle + 0.5)])
+    chart.axes.set_xlim(0, 1)
     return chart
 
 
 def _inputs(shares: dict[str, dict[str, float]]) -> Chart:
-    names = list(next(iter(shares.values())))
-    widest = span((share for phase in shares.values() for share in phase.values()), 0)[1]
-    chart = Chart(
-        "Which inputs each phase depends on",
-        "share of the squared Jacobian, per standard deviation of input",
-        (0, widest),
-        (len(names) - 0.5, -0.5),
-        y_ticks=[(row, name[:20]) for row, name in enumerate(names)],
-        size=(520, max(320, 90 + 24 * len(names))),
-    )
-    height = 0.8 / len(shares)
+    names, height = list(next(iter(shares.values()))), 0.8 / len(shares)
+    x_label = "share of the squared Jacobian, per standard deviation of input"
+    chart = Chart("Which inputs each phase depends on", x_label, names)
     for slot, (phase, values) in enumerate(shares.items()):
-        chart.legend(phase, _phase_color(phase))
-        for row, name in enumerate(names):
-            edge = row - 0.4 + slot * height
-            chart.band((0, values[name]), (edge, edge), (edge + height, edge + height), _phase_color(phase))
+        rows = np.arange(len(names)) - 0.4 + slot * height
+        chart.axes.barh(rows, list(values.values()), height, align="edge", color=_phase_color(phase), label=phase)
+    chart.legend()
     return chart
 
 
+@chart_style()
 def footfall_chart(
     contacts: np.ndarray,
     names: Sequence[str],
@@ -98,29 +85,28 @@ def footfall_chart(
     if contacts.ndim != 2 or contacts.shape[1] != len(names):
         raise ValueError(f"contacts must have shape (T, {len(names)}) or (T, N, {len(names)}), got {contacts.shape}.")
     contacts = contacts[-(round(_FOOTFALL_SECONDS / dt) if dt else _FOOTFALL_STEPS) :]
-    unit, label = (dt, "time (s)") if dt else (1.0, "step")
-    ticks = [(row, f"{name[:16]} {contacts[:, row].mean():.0%}") for row, name in enumerate(names)]
-    limits = (0, len(contacts) * unit), (len(names) - 0.5, -0.5)
-    chart = Chart(title, label, *limits, y_ticks=ticks)
+    unit, x_label = (dt, "time (s)") if dt else (1.0, "step")
+    rows = [f"{short_label(name, 16)} {share:.0%}" for name, share in zip(names, contacts.mean(0), strict=True)]
+    chart = Chart(title, x_label, rows)
     for row, down in enumerate(contacts.T):
-        for run in true_runs(down):
-            chart.band((run.start * unit, run.stop * unit), (row - 0.3,) * 2, (row + 0.3,) * 2, COLORS[0])
+        edges = unit * np.flatnonzero(np.diff(down, prepend=False, append=False)).reshape(-1, 2)
+        chart.axes.broken_barh([(start, stop - start) for start, stop in edges], (row - 0.3, 0.6), facecolor=COLORS[0])
+    chart.axes.set_xlim(0, len(contacts) * unit)
     return chart
 
 
 def _spectrum(positions: np.ndarray, dt: float) -> Chart:
     frequencies, power = power_spectrum(windows(positions, dt), dt, hann=True)
-    frequencies, power = frequencies[1:], power[1:]
-    each, mean = (np.log10(values.clip(min=1e-12)) for values in (power, power.mean(1)))
-    low, high = span(each.ravel())
-    ticks = [(level, f"1e{level}") for level in range(math.ceil(low), math.floor(high) + 1)]
-    limits = (0, frequencies[-1]), (low, high)
-    chart = Chart("Power of the joint angles (rad^2 per bin)", "frequency (Hz)", *limits, y_ticks=ticks)
+    frequencies, power = frequencies[1:], power[1:].clip(min=1e-12)
+    chart = Chart("Power of the joint angles (rad² per bin)", "frequency (Hz)")
+    # Logarithms on a linear axis: a log axis would spend longer on its minor ticks than on all the rest.
+    joints = chart.axes.plot(frequencies, np.log10(power), color=COLORS[-1], linewidth=0.7, alpha=0.6)
+    joints[0].set_label("each joint")
+    chart.axes.plot(frequencies, np.log10(power.mean(1)), color=COLORS[0], label="mean")
     if frequencies[-1] > CUTOFF_HZ:
-        chart.band((CUTOFF_HZ, frequencies[-1]), (low, low), (high, high), COLORS[1], 0.1)
-    for joint in each.T:
-        chart.line(frequencies, joint, COLORS[-1], 1, 0.6)
-    chart.line(frequencies, mean, COLORS[0])
-    for label, color in (("mean", COLORS[0]), ("each joint", COLORS[-1]), ("counts as jitter", "#f3cfb2")):
-        chart.legend(label, color)
+        chart.axes.axvspan(CUTOFF_HZ, frequencies[-1], color=COLORS[1], alpha=0.1, lw=0, label="counts as jitter")
+    chart.axes.locator_params("y", integer=True, min_n_ticks=1)
+    chart.axes.yaxis.set_major_formatter("1e{x:.0f}")
+    chart.axes.set_xlim(0, frequencies[-1])
+    chart.legend()
     return chart

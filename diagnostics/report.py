@@ -1,4 +1,4 @@
-"""Writes the report: a page to read, with CSV and JSON beside it."""
+"""Writes the report: a page to read, with its data, its charts and its table beside it."""
 
 import csv
 import io
@@ -13,49 +13,77 @@ from typing import Any
 import numpy as np
 
 from .page import render_page
-from .verdict import Comparison, RunRecord, compare_runs
+from .record import RunRecord
+from .report_charts import report_charts
+from .tables import latex, summary_table
+from .verdict import Comparison, compare_runs
 
 _FORMAT, _VERSION = "gaitscope-report", 1
 
 
 def write_report(
-    runs: Sequence[RunRecord], path: str | os.PathLike, title: str = "gaitscope report", notes: Sequence[str] = ()
+    runs: Sequence[RunRecord],
+    path: str | os.PathLike,
+    title: str = "gaitscope report",
+    notes: Sequence[str] = (),
+    *,
+    figure_format: str = "svg",
 ) -> Comparison:
-    """Write the page to `path`, which ends in .html, and a .csv and a .json of the same name. Returns the findings.
+    """Write the page to `path`, NAME.html, with NAME.csv and NAME.json beside it. Returns the findings.
 
+    The folder NAME_figures gets each chart in `figure_format`, "svg" or "pdf", and the final figures as table.tex.
     `notes` join the caveats. An earlier report is replaced. Any other file in the way is refused.
     """
     page = Path(path)
     if page.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"The report's name must end in .html, got {str(page)!r}.")
-    table, data = page.with_suffix(".csv"), page.with_suffix(".json")
-    if (taken := [file for file in (page, table, data) if file.exists()]) and not _is_report(data):
-        raise FileExistsError(
-            f"{taken[0]} exists and is no part of a report that can be replaced. Choose another name."
-        )
+    if figure_format not in ("svg", "pdf"):
+        raise ValueError(f"The figures' format must be svg or pdf, got {figure_format!r}.")
+    table, data, folder = page.with_suffix(".csv"), page.with_suffix(".json"), page.with_name(f"{page.stem}_figures")
+    earlier = _earlier_figures(data)
+    _refuse([page, table, data] if earlier is None else [])
+    _refuse([] if folder.is_dir() else [folder])
     comparison = compare_runs(runs)
     comparison.caveats.extend(notes)
+
+    finals, curves = report_charts(runs, comparison)
+    figures = {f"{chart.name}.{figure_format}": chart.file(figure_format) for chart in (*finals, *curves)}
+    figures["table.tex"] = latex(summary_table(runs, comparison)).encode()
+    replaced = [file for file in folder.glob("*") if file.name in (earlier or ())]
+    _refuse([folder / name for name in figures if folder / name not in replaced])
     records = [{**vars(run), "steps": run.steps(), "final": run.figures()} for run in runs]
     document = {"format": _FORMAT, "version": _VERSION, "title": title, **asdict(comparison), "runs": records}
-    texts = {
-        data: json.dumps(_plain(document), allow_nan=False),
-        table: _csv(runs),
-        page: render_page(title, runs, comparison),
+    contents = {  # The JSON goes first, since it tells the next report which files it may replace.
+        data: json.dumps(_plain(document | {"figures": list(figures)}), allow_nan=False, default=str).encode(),
+        table: _csv(runs).encode(),
+        page: render_page(title, runs, comparison, finals, curves).encode(),
     }
-    page.parent.mkdir(parents=True, exist_ok=True)
-    for file, text in texts.items():
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in replaced:
+        file.unlink(missing_ok=True)
+    for file, content in (contents | {folder / name: content for name, content in figures.items()}).items():
         partial = file.with_name(f"{file.name}.{os.getpid()}.partial")
-        partial.write_text(text, encoding="utf-8", newline="")
+        partial.write_bytes(content)
         partial.replace(file)
     return comparison
 
 
-def _is_report(file: Path) -> bool:
+def _refuse(files: Sequence[Path]) -> None:
+    for file in files:
+        if file.exists():
+            raise FileExistsError(
+                f"{file} exists and is no part of a report that can be replaced. Choose another name."
+            )
+
+
+def _earlier_figures(file: Path) -> list[str] | None:
+    """The names of the figures that the report with this JSON file wrote; None if the file is no report."""
     try:
         document = json.loads(file.read_text(encoding="utf-8"))
-        return document["format"] == _FORMAT and document["version"] <= _VERSION
+        ours = document["format"] == _FORMAT and document["version"] <= _VERSION
+        return list(document.get("figures", [])) if ours else None
     except (OSError, ValueError, KeyError, TypeError):
-        return False
+        return None
 
 
 def _plain(value: Any) -> Any:

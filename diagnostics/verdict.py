@@ -1,62 +1,21 @@
 """Compares the arms of a study, and says in words what the seeds can and cannot show."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from .seeds import Estimate, correlation, difference, estimate, holm
+from .jitter import PLAIN_TAG, TAPERED_TAG
+from .record import RunRecord
+from .rounding import to_uncertainty
+from .stats import Estimate, correlation, difference, estimate, holm
 
-MAX_ARMS = 8
-HEADLINES = {"velocity_rmse": "tracking error", "rank/gap": "swing-stance gap", "jitter/joint": "jitter"}
-"""The figures on which arms are judged."""
-_FROM_CURVES = (
-    *("rank/gap", "rank/swing", "rank/stance", "rank_moving/gap", "rank_per_std/gap", "jitter/joint"),
-    *("features/actor_rank", "features/actor_dormant", "features/critic_rank", "train/reward"),
-)
-_FINAL_SHARE, _FINAL_POINTS = 0.2, 3
-
-
-@dataclass(frozen=True)
-class RunRecord:
-    """One training run as plain data."""
-
-    name: str
-    arm: str
-    seed: int
-    parameters: Mapping[str, int] = field(default_factory=dict)
-    """Counts by network, such as {"actor": 36108, "critic": 24449}."""
-    curves: Mapping[str, tuple[Sequence[float], Sequence[float]]] = field(default_factory=dict)
-    """By tag: rising environment steps, and the values at them."""
-    final: Mapping[str, float | None] = field(default_factory=dict)
-    """Figures of the finished policy, such as `velocity_rmse`, `walks` and `jitter` (or `jitter/joint`)."""
-    alarms: Sequence[str] = ()
-
-    def steps(self) -> float:
-        """The last environment step on any curve."""
-        return max((float(steps[-1]) for steps, _ in self.curves.values() if len(steps)), default=0.0)
-
-    def figures(self) -> dict[str, float]:
-        """`final`, and for the main curves that it lacks, their mean over the last fifth of the run.
-
-        One measurement is noisy, so the last three count too, as far as they lie in the run's second half.
-        """
-        figures = {}
-        for name, value in self.final.items():
-            try:
-                figures["jitter/joint" if name == "jitter" else name] = math.nan if value is None else float(value)
-            except (TypeError, ValueError):
-                raise ValueError(f"Run {self.name!r}: the final figure {name!r} must be one number.") from None
-        end = self.steps()
-        for tag in _FROM_CURVES:
-            if tag in self.curves and tag not in figures:
-                steps, values = np.array(self.curves[tag], float)
-                late = steps >= (1 - _FINAL_SHARE) * end
-                late[-_FINAL_POINTS:] |= steps[-_FINAL_POINTS:] > end / 2
-                figures[tag] = estimate(values[late].tolist()).mean
-        return figures
+MAX_ARMS = 64
+FEW_ARMS = 8
+"""Up to this many, every pair of arms is compared. More are each compared with the first."""
+_WORDS = {"velocity_rmse": "tracking error", "rank/gap": "swing-stance gap", TAPERED_TAG: "jitter", PLAIN_TAG: "jitter"}
 
 
 @dataclass(frozen=True)
@@ -83,10 +42,15 @@ class Comparison:
     """By arm and figure."""
     contrasts: list[Contrast]
     gap_and_jitter: str
+    headlines: tuple[str, str, str] = ("velocity_rmse", "rank/gap", PLAIN_TAG)
+    """The figures on which the arms were judged: tracking error, gap and jitter."""
 
 
 def compare_runs(runs: Sequence[RunRecord]) -> Comparison:
-    """Means over seeds for each arm, and differences between each pair of arms."""
+    """Means over seeds for each arm, and differences between arms.
+
+    Jitter is the tapered figure, unless some run has only the plain one.
+    """
     _check(runs)
     rows: dict[str, list[dict[str, float]]] = {}
     for run in runs:
@@ -94,11 +58,19 @@ def compare_runs(runs: Sequence[RunRecord]) -> Comparison:
     names = list(dict.fromkeys(name for figures in rows.values() for row in figures for name in row))
     values = {arm: {name: [row.get(name, math.nan) for row in rows[arm]] for name in names} for arm in rows}
     arms = {arm: {name: estimate(values[arm][name]) for name in names} for arm in rows}
-    pairs = [(name, first, second) for first, second in combinations(rows, 2) for name in HEADLINES if name in names]
+    tapered = TAPERED_TAG in names and all(
+        TAPERED_TAG in row for own in rows.values() for row in own if PLAIN_TAG in row
+    )
+    headlines = ("velocity_rmse", "rank/gap", TAPERED_TAG if tapered else PLAIN_TAG)
+    judged = [name for name in headlines if name in names]
+    matches = list(combinations(rows, 2))[: None if len(rows) <= FEW_ARMS else len(rows) - 1]
+    pairs = [(name, first, second) for first, second in matches for name in judged]
     tests = [difference(values[first][name], values[second][name]) for name, first, second in pairs]
     adjusted = holm([p for _, p in tests])
     contrasts = [Contrast(*pair, *test, p) for pair, test, p in zip(pairs, tests, adjusted, strict=True)]
-    return Comparison(_verdict(arms, contrasts), _caveats(runs, arms), arms, contrasts, _relation(rows))
+    main = {arm: {name: figures[name] for name in judged} for arm, figures in arms.items()}
+    caveats = _unequal_conditions(runs) + _weak_evidence(runs, main)
+    return Comparison(_verdict(main, contrasts), caveats, arms, contrasts, _relation(rows, headlines[2]), headlines)
 
 
 def _check(runs: Sequence[RunRecord]) -> None:
@@ -122,8 +94,8 @@ def _check(runs: Sequence[RunRecord]) -> None:
 def _verdict(arms: dict[str, dict[str, Estimate]], contrasts: list[Contrast]) -> list[str]:
     if len(arms) == 1:
         ((arm, figures),) = arms.items()
-        means = {HEADLINES[name]: value.mean for name, value in figures.items() if name in HEADLINES and value.seeds}
-        found = [f"a {label} of {mean:.3g}" for label, mean in means.items()]
+        means = {name: to_uncertainty(v.mean, v.high - v.mean) for name, v in figures.items() if v.seeds}
+        found = [f"a {_WORDS[name]} of {mean}" for name, mean in means.items()]
         return [f"There is one arm, {arm}, so nothing is compared.", *([f"It has {_listed(found)}."] if found else [])]
     tested = [contrast for contrast in contrasts if math.isfinite(contrast.p_value)]
     if not tested:
@@ -131,13 +103,14 @@ def _verdict(arms: dict[str, dict[str, Estimate]], contrasts: list[Contrast]) ->
     clear = [contrast for contrast in tested if contrast.p_adjusted < 0.05]
 
     def labels(chosen: list[Contrast]) -> list[str]:
-        return [label for name, label in HEADLINES.items() if any(contrast.figure == name for contrast in chosen)]
+        return [label for name, label in _WORDS.items() if any(contrast.figure == name for contrast in chosen)]
 
     def sentence(contrast: Contrast) -> str:
         ours, theirs = (arms[arm][contrast.figure].mean for arm in (contrast.arm, contrast.baseline))
+        uncertainty = contrast.difference.high - contrast.difference.mean
         return (
-            f"{contrast.arm} has a {'higher' if ours > theirs else 'lower'} {HEADLINES[contrast.figure]} than "
-            f"{contrast.baseline}: {ours:.3g} against {theirs:.3g}."
+            f"{contrast.arm} has a {'higher' if ours > theirs else 'lower'} {_WORDS[contrast.figure]} than "
+            f"{contrast.baseline}: {to_uncertainty(ours, uncertainty)} against {to_uncertainty(theirs, uncertainty)}."
         )
 
     rest = _listed([label for label in labels(tested) if label not in labels(clear)], "or")
@@ -150,25 +123,39 @@ def _verdict(arms: dict[str, dict[str, Estimate]], contrasts: list[Contrast]) ->
     return lines + [f"Perhaps chance, among {len(tested)} comparisons: {sentence(c)}" for c in hints]
 
 
-def _caveats(runs: Sequence[RunRecord], arms: dict[str, dict[str, Estimate]]) -> list[str]:
+def _unequal_conditions(runs: Sequence[RunRecord]) -> list[str]:
     caveats = []
     budgets = [run.steps() for run in runs if run.steps()]
     if budgets and min(budgets) < 0.95 * max(budgets):
         caveats.append(f"Budgets are unequal: runs lasted from {min(budgets):,.0f} to {max(budgets):,.0f} steps.")
+    if len(rates := sorted({float(f"{run.control_hz:.4g}") for run in runs if run.control_hz})) > 1:
+        caveats.append(
+            f"The runs mix control rates of {_listed([f'{rate:g}' for rate in rates])} Hz. Jitter sees only up to half "
+            "the rate, and a step is not the same time, so jitter, rewards and budgets do not compare between them."
+        )
+    if len(robots := list(dict.fromkeys(run.robot for run in runs if run.robot))) > 1:
+        caveats.append(f"The runs are of different robots: {_listed(robots)}.")
+    return caveats
+
+
+def _weak_evidence(runs: Sequence[RunRecord], arms: dict[str, dict[str, Estimate]]) -> list[str]:
+    caveats = []
+    if len(arms) > FEW_ARMS:
+        caveats.append(f"With over {FEW_ARMS} arms, each is compared with the first, {next(iter(arms))}, alone.")
     for arm, figures in arms.items():
         own = [run for run in runs if run.arm == arm]
         if len(own) < 3:
             caveats.append(f"{arm} has only {'one seed' if len(own) == 1 else 'two seeds'}.")
         if failed := sum(run.figures().get("walks") == 0 for run in own):
             caveats.append(f"{arm} does not walk in {failed} of {len(own)} seeds, which count in its figures.")
-        for name, label in HEADLINES.items():
-            if name in figures and (missing := len(own) - figures[name].seeds):
-                caveats.append(f"{arm} has no {label} in {missing} of {len(own)} seeds.")
+        for name, value in figures.items():
+            if missing := len(own) - value.seeds:
+                caveats.append(f"{arm} has no {_WORDS[name]} in {missing} of {len(own)} seeds.")
     return caveats
 
 
-def _relation(rows: dict[str, list[dict[str, float]]]) -> str:
-    pairs = [[(row.get("rank/gap", math.nan), row.get("jitter/joint", math.nan)) for row in r] for r in rows.values()]
+def _relation(rows: dict[str, list[dict[str, float]]], jitter: str) -> str:
+    pairs = [[(row.get("rank/gap", math.nan), row.get(jitter, math.nan)) for row in r] for r in rows.values()]
     groups = [[pair for pair in group if math.isfinite(sum(pair))] for group in pairs]
     everything = [pair for group in groups for pair in group]
 

@@ -7,7 +7,6 @@ from scipy import stats
 from torch import nn
 
 from gaitscope.diagnostics import Probe, effective_rank, feature_health, phase_rank
-from gaitscope.diagnostics.gap import _student_t
 from gaitscope.diagnostics.spectra import gram_rank
 
 
@@ -27,11 +26,6 @@ def test_effective_rank_of_known_spectra():
 def test_gram_route_matches_svd_even_without_full_rank(shape, rank):
     matrices = 1e-4 * torch.randn(5, shape[0], rank) @ torch.randn(5, rank, shape[1])
     np.testing.assert_allclose(gram_rank(matrices), effective_rank(matrices), atol=1e-4)
-
-
-def test_t_quantile_matches_scipy():
-    for freedom in (2, 3, 10, 200):
-        assert _student_t(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=0.01)
 
 
 def test_jacobian_is_by_the_normalised_input_and_matches_finite_differences(mlp):

@@ -3,13 +3,15 @@ import json
 import math
 from dataclasses import replace
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from gaitscope.diagnostics import RunRecord, compare_runs, write_report
-from gaitscope.diagnostics.seeds import holm
+from gaitscope.diagnostics.rounding import to_uncertainty
+from gaitscope.diagnostics.stats import correlation, holm
 
 
 def arm(name, gap, jitter, rng, seeds=4):
@@ -72,7 +74,7 @@ def test_files_hold_the_data_and_text_stays_text(runs, tmp_path):
     parser.handle_starttag = lambda tag, attributes: elements.extend([tag, *dict(attributes)])
     parser.feed((tmp_path / "out" / "r.html").read_text(encoding="utf-8"))
     assert not {"script", "src", "href"} & set(elements)
-    assert elements.count("svg") == 5 and elements.count("circle") == 7 + 8 + 7 + 7  # Each seed is shown.
+    assert elements.count("svg") == 5 and elements.count("title") == 1 + 7 + 8 + 7 + 7  # Each seed is named.
     rows = list(csv.DictReader((tmp_path / "out" / "r.csv").read_text(encoding="utf-8").splitlines()))
     assert rows[1]["run"] == "'" + name and float(rows[1]["jitter/joint"]) == runs[1].final["jitter"]
     assert float(rows[1]["rank/gap"]) == pytest.approx(runs[1].curves["rank/gap"][1][23:].mean())
@@ -96,3 +98,82 @@ def test_only_a_report_is_overwritten(runs, tmp_path):
     assert (tmp_path / "summary.json").read_text() == "{}"
     with pytest.raises(ValueError, match="count twice"):
         write_report(runs + runs[:1], tmp_path / "r.html")
+
+
+def test_correlation_within_arms_is_that_of_a_regression_with_an_intercept_for_each():
+    x, y = np.random.default_rng(0).normal(size=(2, 3, 4))
+    design = np.column_stack([x.ravel(), np.eye(3).repeat(4, axis=0)])
+    weights, residual = np.linalg.lstsq(design, y.ravel())[:2]
+    t = weights[0] / math.sqrt(residual[0] / 8 * np.linalg.inv(design.T @ design)[0, 0])
+    _, p = correlation([list(zip(a, b, strict=True)) for a, b in zip(x, y, strict=True)])
+    assert p == pytest.approx(2 * stats.t.sf(abs(t), 8))
+
+
+def test_the_verdict_reads_tapered_jitter_where_every_run_has_it(runs):
+    noise = np.random.default_rng(1).normal(1e-3, 1e-4, 4)
+    tapered = [replace(run, final=run.final | {"jitter/joint_hann": noise[run.seed]}) for run in runs]
+    found = compare_runs(tapered)
+    assert found.verdict[0] == "The arms differ in swing-stance gap." and found.contrasts[-1].figure.endswith("hann")
+    assert compare_runs([*tapered[:-1], runs[-1]]).verdict == compare_runs(runs).verdict
+    in_training = [replace(run, curves=run.curves | {"jitter/joint_hann": ([3e6], [1e-3])}) for run in runs]
+    assert compare_runs(in_training).verdict == compare_runs(runs).verdict
+
+
+@pytest.mark.parametrize(
+    ("value", "uncertainty", "text"),
+    [
+        (0.12345, 0.04, "0.12"),
+        (0.12345, 0.014, "0.123"),
+        (0.1, 0.0021, "0.1000"),
+        (12345.0, 460.0, "12,300"),
+        (-0.004, 0.5, "0.0"),
+        (0.12345, math.nan, "0.123"),
+        (0.12345, 1e-17, "0.123"),
+    ],
+)
+def test_numbers_are_rounded_to_their_uncertainty(value, uncertainty, text):
+    assert to_uncertainty(value, uncertainty) == text
+
+
+def test_the_page_names_its_conditions_and_the_figures_stand_alone(tmp_path):
+    name = r"_$\frac$ & 5%"  # Neither mathematics, nor LaTeX, nor hidden from a legend.
+    runs = [
+        RunRecord(
+            f"{arm}{seed}",
+            arm,
+            seed,
+            curves={"train/tracking_error": ([1, 2], [0.5, 0.2])},
+            final={"velocity_rmse": 0.2 + 0.01 * seed},
+            robot="go2",
+            control_hz=hz,
+            settings={"ppo.epochs": hz // 25, "ppo.gamma": 0.99},
+        )
+        for arm, hz in ((name, 50), ("fast", 100))
+        for seed in range(3)
+    ]
+    found = write_report(runs, tmp_path / "r.html")
+    assert "mix control rates of 50 and 100 Hz" in found.caveats[0] and compare_runs(runs[:3]).caveats == []
+    page, folder = (tmp_path / "r.html").read_text(encoding="utf-8"), tmp_path / "r_figures"
+    for words in ("Robot: go2.", "<td>ppo.epochs</td><td>2</td><td>4</td>", "<td>ppo.gamma</td><td>0.99</td></tr>"):
+        assert words in page
+    assert "0.210 ± 0.025" in page  # 4.303 × 0.01 / √3
+    for file in ("curve_train_tracking_error.svg", "final_velocity_rmse.svg"):
+        assert name in "".join(ElementTree.parse(folder / file).getroot().itertext())
+    table = (folder / "table.tex").read_text()
+    assert r" & \_\$\textbackslash{}frac\$ \& 5\% & fast \\" in table and r"(m/s) & 0.210 $\pm$ 0.025 &" in table
+
+    (folder / "final_velocity_rmse.pdf").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"final_velocity_rmse\.pdf"):
+        write_report(runs, tmp_path / "r.html", figure_format="pdf")
+    (folder / "final_velocity_rmse.pdf").rename(folder / "mine.svg")
+    write_report(runs, tmp_path / "r.html", figure_format="pdf")
+    assert (folder / "final_velocity_rmse.pdf").read_bytes().startswith(b"%PDF")
+    assert [file.name for file in folder.glob("*.svg")] == ["mine.svg"]
+
+
+def test_many_arms_are_compared_with_the_first(tmp_path):
+    runs = [RunRecord("", f"a{i}", seed, final={"velocity_rmse": i + seed / 9}) for i in range(65) for seed in (0, 1)]
+    found = write_report(runs[:20], tmp_path / "r.html")
+    assert [(c.baseline, c.arm) for c in found.contrasts] == [("a0", f"a{i}") for i in range(1, 10)]
+    with pytest.raises(ValueError, match="at most 64 arms"):
+        compare_runs(runs)

@@ -2,13 +2,15 @@ import copy
 import io
 import math
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from gaitscope.diagnostics import Probe, Watcher, jitter_scalars, pictures, tensorboard_layout
+from gaitscope import diagnostics
+from gaitscope.diagnostics import Measurement, Probe, Watcher, jitter_scalars, pictures, tensorboard_layout
 from gaitscope.diagnostics.phases import StrideClock
 
 FEET = ["FL", "FR", "RL", "RR"]
@@ -223,3 +225,18 @@ def test_pictures_show_their_data(mlp):
     rows, columns = (images["pictures/footfall"] == (0, 114, 178)).all(-1).nonzero()
     assert rows.max() < 110 and 200 < columns.max() < 300  # The first foot's row, the first half of the time.
     assert "pictures/joint_spectrum" in pictures(found, joint_pos=torch.zeros(100, 3, 4), dt=0.02)
+
+
+def test_pictures_take_any_names_and_leave_the_callers_matplotlib_alone():
+    import matplotlib
+
+    found = Measurement(foot_names=[rf"$\broken{{{foot}$ 足" for foot in range(12)])
+    with matplotlib.rc_context({"text.usetex": True}):
+        image = pictures(found, torch.ones(50, 12, dtype=torch.bool))["pictures/footfall"]
+        assert matplotlib.rcParams["text.usetex"] and matplotlib.rcParams["text.parse_math"]
+    assert np.count_nonzero(np.diff((image[:, 400] == (0, 114, 178)).all(-1))) == 2 * 12  # A bar for each foot.
+
+
+def test_importing_loads_neither_matplotlib_nor_scipy():
+    for file in Path(diagnostics.__file__).parent.glob("*.py"):
+        assert not re.search("^(import|from) (matplotlib|scipy)", file.read_text(encoding="utf-8"), re.M), file

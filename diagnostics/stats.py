@@ -1,8 +1,10 @@
-"""Statistics whose unit is the seed: one training run, one number."""
+"""Statistics whose unit is the seed: one training run, one number. SciPy is imported on first use."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,37 +19,34 @@ class Estimate:
     seeds: int
 
 
-def _t_quantile(freedom: float) -> float:
-    from scipy.special import stdtrit
+def t_quantile(freedom: float) -> float:
+    """The 97.5% quantile of Student's t."""
+    from scipy.special import stdtrit  # Training calls this, and scipy.stats takes four times as long to import.
 
     return float(stdtrit(freedom, 0.975))
 
 
-def _p_value(t: float, freedom: float) -> float:
-    from scipy.special import stdtr
-
-    return float(2 * stdtr(freedom, -abs(t)))
-
-
 def estimate(values: Sequence[float]) -> Estimate:
     """The mean of the finite values."""
-    finite = [value for value in values if math.isfinite(value)]
+    finite = _finite(values)
     count, mean = len(finite), float(np.mean(finite)) if finite else math.nan
-    half = _t_quantile(count - 1) * float(np.std(finite, ddof=1)) / math.sqrt(count) if count > 1 else math.nan
+    half = t_quantile(count - 1) * float(np.std(finite, ddof=1)) / math.sqrt(count) if count > 1 else math.nan
     return Estimate(mean, mean - half, mean + half, count)
 
 
 def difference(first: Sequence[float], second: Sequence[float]) -> tuple[Estimate, float]:
     """Second minus first with Welch's interval, and the two-sided p-value; NaN where a side has under two seeds."""
-    sides = [np.array([value for value in side if math.isfinite(value)]) for side in (first, second)]
+    sides = _finite(second), _finite(first)
     mean, seeds = estimate(second).mean - estimate(first).mean, min(map(len, sides))
-    variances = [float(side.var(ddof=1)) / len(side) for side in sides] if seeds > 1 else []
-    if not sum(variances):  # Also where every seed gave the same number: that is no measure of their spread.
+    if seeds < 2 or not any(map(np.ptp, sides)):  # Seeds that all gave one number are no measure of their spread.
         return Estimate(mean, math.nan, math.nan, seeds), math.nan
-    freedom = 1 / sum((v / sum(variances)) ** 2 / (len(side) - 1) for v, side in zip(variances, sides, strict=True))
-    error = math.sqrt(sum(variances))
-    half = _t_quantile(freedom) * error
-    return Estimate(mean, mean - half, mean + half, seeds), _p_value(mean / error, freedom)
+    from scipy.stats import ttest_ind
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Precision loss")  # One side may well be constant.
+        test: Any = ttest_ind(*sides, equal_var=False)
+    low, high = test.confidence_interval()
+    return Estimate(mean, float(low), float(high), seeds), float(test.pvalue)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -66,7 +65,14 @@ def correlation(groups: Sequence[Sequence[tuple[float, float]]]) -> tuple[float,
     if freedom < 2:
         return math.nan, math.nan
     x, y = np.concatenate(points).T
-    if not (scale := math.sqrt((x @ x) * (y @ y))):
+    if not (x.any() and y.any()):
         return math.nan, math.nan
-    r = float(x @ y) / scale
-    return r, _p_value(r * math.sqrt(freedom / max(1 - r * r, 1e-15)), freedom)
+    from scipy.stats import beta
+
+    r = float(np.corrcoef(x, y)[0, 1])
+    # Not `pearsonr`, which cannot know that each group's mean has cost a degree of freedom.
+    return r, float(beta.sf(r * r, 0.5, freedom / 2))
+
+
+def _finite(values: Sequence[float]) -> list[float]:
+    return [value for value in values if math.isfinite(value)]
