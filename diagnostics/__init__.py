@@ -3,8 +3,8 @@
 from .alarms import Alarm, AlarmThresholds, HealthAlarms
 from .features import feature_health
 from .gap import PhaseRank, phase_rank
-from .jitter import jitter_scalars, joint_jitter
-from .layout import tensorboard_layout
+from .jitter import jitter_scalars, joint_jitter, segment_jitter
+from .layout import headline_scalars, tensorboard_layout
 from .measurement import Measurement
 from .monitor import Monitor, rsl_rl_probe
 from .plots import pictures
@@ -12,10 +12,11 @@ from .probe import Probe
 from .record import RunRecord
 from .report import write_report
 from .spectra import effective_rank
+from .tracker import NON_SENSORS, RankTracker, Watcher
 from .verdict import compare_runs
-from .watcher import Watcher
 
 __all__ = [
+    "NON_SENSORS",
     "Alarm",
     "AlarmThresholds",
     "HealthAlarms",
@@ -23,16 +24,19 @@ __all__ = [
     "Monitor",
     "PhaseRank",
     "Probe",
+    "RankTracker",
     "RunRecord",
     "Watcher",
     "compare_runs",
     "effective_rank",
     "feature_health",
+    "headline_scalars",
     "jitter_scalars",
     "joint_jitter",
     "phase_rank",
     "pictures",
     "rsl_rl_probe",
+    "segment_jitter",
     "tensorboard_layout",
     "write_report",
 ]

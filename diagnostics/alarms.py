@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from statistics import fmean, median
 from typing import Any
 
+from .jitter import PLAIN_TAG, TAPERED_TAG
+
 _STATE_VERSION = 1
 _WATCHED = (
     "rank/global",
@@ -14,9 +16,11 @@ _WATCHED = (
     "features/actor_rank",
     "features/actor_dormant",
     "features/critic_dormant",
-    "jitter/joint",
+    PLAIN_TAG,
+    TAPERED_TAG,
     "jitter/power",
 )
+_UNPROVEN = "This alarm is unproven: it has missed runs that were broken on purpose, so judge by the curves."
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class AlarmThresholds:
     """Ignored altogether: ranks fall from their random start, and a robot that cannot stand has no gait."""
     climbing_gain: float = 0.05
     """While the reward gains this share of itself between the halves of `window`, the gait is still forming, and the
-    alarms on mild jitter, starved phases and the discriminator wait."""
+    alarms on mild jitter, starved phases, sensors and the discriminator wait."""
     window: int = 40
     """Logged values of the reward, and of AMP's figures, that are judged together."""
     patience: int = 3
@@ -56,7 +60,7 @@ class AlarmThresholds:
     jitter_ratio: float = 2.0
     """Of the lowest jitter, and of the absolute power at that time."""
     jitter_floor: float = 0.04
-    """About three times what leakage alone gives a smooth gait."""
+    """About three times what leakage alone gives a smooth gait, so that it also serves where jitter is untapered."""
     jitter_loud: float = 0.1
     """The floor while the reward climbs. A gait that is forming stays below it; a policy paid for shaking does not."""
     motion_floor: float = 0.03
@@ -68,6 +72,8 @@ class AlarmThresholds:
     """The style reward of a discriminator score of −0.9, where −1 is certainty."""
     style_progress: float = 0.01
     """A style reward that gains this much between the halves of the window is still being learned."""
+    sensor_share: float = 0.1
+    """Of the policy's sensitivity. With less on its sensors, it all but plays a gait back without looking."""
 
 
 class HealthAlarms:
@@ -101,6 +107,7 @@ class HealthAlarms:
             ("dormant_units", self._dormant(fresh), limits.patience),
             ("rising_jitter", self._jitter(fresh, settled), limits.patience),
             ("starved_phase", self._starved(scalars) if settled else None, limits.starved_patience),
+            ("unused_sensors", self._sensors(fresh) if settled else None, limits.patience),
             ("discriminator_won", self._discriminator(fresh) if settled else None, limits.patience),
         )
         new = []
@@ -176,7 +183,7 @@ class HealthAlarms:
             return (
                 f"The actor's feature rank rose from {rank:.1f} to {now['features/actor_rank']:.1f} while the "
                 f"swing-stance gap fell from {gap:+.2f} to {now['rank/gap']:+.2f}. That is a sign of over-training, "
-                "which the reward may not show. Try fewer PPO epochs, or an earlier checkpoint."
+                "which the reward may not show. Try fewer PPO epochs, or an earlier checkpoint. " + _UNPROVEN
             )
         return ""
 
@@ -193,20 +200,23 @@ class HealthAlarms:
         return ""
 
     def _jitter(self, now: dict[str, float], settled: bool) -> str | None:
-        limits = self.thresholds
-        if "jitter/joint" not in now or now.get("jitter/motion_rms", math.inf) < limits.motion_floor:
+        limits, tag = self.thresholds, TAPERED_TAG if TAPERED_TAG in now else PLAIN_TAG
+        if tag not in now or now.get("jitter/motion_rms", math.inf) < limits.motion_floor:
             return None
-        if self._typical("jitter/joint") < self._references.get("jitter", math.inf):
+        # The two figures keep their references apart: a resumed run may have begun with the plain one.
+        share_key, power_key = ("jitter_hann", "power_hann") if tag == TAPERED_TAG else ("jitter", "power")
+        if self._typical(tag) < self._references.get(share_key, math.inf):
             power = self._typical("jitter/power")
-            self._references |= {"jitter": self._typical("jitter/joint"), "power": power if power > 0 else 0.0}
-        jitter, lowest = now["jitter/joint"], self._references.get("jitter", math.inf)
+            self._references |= {share_key: self._typical(tag), power_key: power if power > 0 else 0.0}
+        jitter, lowest = now[tag], self._references.get(share_key, math.inf)
         # The share also rises when the stride merely shrinks, so the shaking itself must have grown.
-        louder = now.get("jitter/power", math.inf) > limits.jitter_ratio * self._references.get("power", 0.0)
+        louder = now.get("jitter/power", math.inf) > limits.jitter_ratio * self._references.get(power_key, 0.0)
         floor = limits.jitter_floor if settled else limits.jitter_loud
         if louder and jitter > max(floor, limits.jitter_ratio * lowest):
             return (
                 f"Joint jitter rose from {lowest:.1%} to {jitter:.1%} of the joints' power, and may shake a real "
-                "robot. Try a stronger action-rate reward, the Lipschitz penalty, or an earlier checkpoint."
+                "robot. Try a stronger action-rate reward, the Lipschitz penalty, or an earlier checkpoint. "
+                + _UNPROVEN
             )
         return ""
 
@@ -220,6 +230,16 @@ class HealthAlarms:
                 f"The {phase} phase had only {counts[phase]:.0f} recent states, so the gap cannot be measured. Check "
                 "in the footfall picture that the robot steps. A very clean trot does this too: then read the "
                 "per-leg ranks, or use more environments."
+            )
+        return ""
+
+    def _sensors(self, now: dict[str, float]) -> str | None:
+        if (share := now.get("sensitivity/all_sensors")) is None:
+            return None
+        if share < self.thresholds.sensor_share:
+            return (
+                f"The policy hardly uses its sensors: they have {share:.1%} of its sensitivity, so it may not notice a "
+                "push or a slip. Try stronger pushes and wider randomisation, or train without the gait clock."
             )
         return ""
 

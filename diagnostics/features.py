@@ -28,7 +28,10 @@ def feature_health(features: Tensor) -> dict[str, float]:
 def network_health(name: str, probe: Probe, obs: Tensor, jacobians: Tensor) -> dict[str, float]:
     """The `features/` tags of one network, from (B, D) raw observations and (n, A, D) Jacobians."""
     features = probe.features(obs)
-    health = {} if features is None else feature_health(features)
+    health = {}
+    if features is not None:
+        health = feature_health(features)
+        health["rank_share"] = health["rank"] / features.shape[1]
     health["jacobian_norm"] = float(torch.linalg.vector_norm(jacobians, dim=(1, 2)).mean())
     if parameters := probe.parameters():
         health["weight_norm"] = _norm(parameters)

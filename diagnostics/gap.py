@@ -44,6 +44,7 @@ def phase_rank(
     min_states: int = 128,
     resamples: int = 200,
     seed: int = 0,
+    landed: Tensor | ArrayLike | None = None,
 ) -> PhaseRank:
     """Rank of a policy's mean Jacobian in swing and in stance.
 
@@ -57,6 +58,8 @@ def phase_rank(
         min_states: A phase with fewer states is starved.
         resamples: Bootstrap draws.
         seed: Of the private random numbers.
+        landed: (B,) bool: a foot has just landed. With six feet or more, this gives a stance to a gait that never has
+            more than half of them down.
     """
     obs, contacts = torch.as_tensor(obs), as_flags(contacts, "contacts")
     envs = np.arange(len(obs)) if env_ids is None else as_array(env_ids)
@@ -67,9 +70,12 @@ def phase_rank(
         )
     if min(max_states, min_states) < 1 or resamples < 8:
         raise ValueError("max_states and min_states must be at least 1, and resamples at least 8.")
+    landed = np.zeros(len(obs), bool) if landed is None else as_flags(landed, "landed")
+    if landed.shape != (len(obs),):
+        raise ValueError(f"landed must have shape ({len(obs)},), got {landed.shape}.")
     rng = np.random.default_rng(seed)
     finite = as_array(obs.isfinite().all(1))
-    members = {phase: np.flatnonzero(mask & finite) for phase, mask in phase_masks(contacts).items()}
+    members = {phase: np.flatnonzero(mask & finite) for phase, mask in phase_masks(contacts, landed).items()}
     counts = {phase: len(rows) for phase, rows in members.items()}
     fed = [phase for phase in ("swing", "stance") if counts[phase] >= min_states]
     states = min([max_states, *(counts[phase] for phase in fed)])

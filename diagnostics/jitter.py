@@ -117,6 +117,53 @@ def jitter_scalars(
     return scalars
 
 
+def segment_jitter(
+    joint_pos: Tensor | ArrayLike,
+    forward_command: Tensor | ArrayLike,
+    dt: float,
+    resets: Tensor | ArrayLike | None = None,
+) -> dict[str, float]:
+    """The jitter test of *Mind the Phase* as its authors do it: `jitter/segment_standing`, `_forward`, `_backward`.
+
+    Their robots stand for 2 s, then walk for 5 s each at +0.5 and −0.5 m/s. Each robot's steps of a segment get one
+    untapered FFT, in which the Nyquist bin weighs as much as any other. A tag is the mean of the robots' shares, and
+    has their standard deviation as `_std`. A robot that does not move at all is left out; with none left, it is NaN.
+
+    Args:
+        joint_pos: (T, N, J) in rad, after each step.
+        forward_command: (T,) or (T, N) in m/s. Within ±0.1 is standing.
+        dt: The control period in seconds.
+        resets: (T, N) bool: steps to cut out. As in the original, those around them are joined.
+    """
+    positions = _signal(joint_pos, "joint_pos", dt).astype(np.float64)
+    shape, command = positions.shape[:2], as_array(forward_command)
+    kept = np.ones(shape, bool) if resets is None else ~as_flags(resets, "resets")
+    if command.shape not in (shape, shape[:1]) or kept.shape != shape:
+        raise ValueError(
+            f"joint_pos {positions.shape} needs forward_command of shape {shape[:1]} or {shape}, and resets of shape "
+            f"{shape}; got {command.shape} and {kept.shape}."
+        )
+    command, scalars = command.reshape(len(command), -1), {}
+    for name, steps in {"standing": abs(command) <= 0.1, "forward": command > 0.1, "backward": command < -0.1}.items():
+        each = [_segment_share(positions[own, robot], dt) for robot, own in enumerate((steps & kept).T)]
+        shares = [share for share in each if math.isfinite(share)] or [math.nan]
+        scalars |= {
+            f"jitter/segment_{name}": float(np.mean(shares)),
+            f"jitter/segment_{name}_std": float(np.std(shares)),
+        }
+    return scalars
+
+
+def _segment_share(positions: np.ndarray, dt: float) -> float:
+    if len(positions) < 4:
+        return math.nan
+    frequencies, power = power_spectrum(positions[:, None], dt)
+    if len(positions) % 2 == 0:
+        power[-1] *= 2  # Every other bin has been doubled.
+    above = _above(frequencies, CUTOFF_HZ)
+    return float(power[above].sum() / power.sum()) if above.any() and power.any() else math.nan
+
+
 def windows(signal: np.ndarray, dt: float, seconds: float = WINDOW_SECONDS) -> np.ndarray:
     """(T, N, J) -> (L, windows × N, J): as many whole windows as fit before the record's end."""
     length = min(len(signal), max(round(seconds / dt), 4))
@@ -137,8 +184,12 @@ def _band_power(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(J,) power above the cutoff, and in all. The first is NaN where the samples are too slow to show any."""
     frequencies, power = power_spectrum(signal, dt, hann)
-    above = frequencies > cutoff_hz * (1 + 1e-6)  # A bin on the cutoff must not cross it by rounding.
+    above = _above(frequencies, cutoff_hz)
     return power[above].sum(0) if above.any() else np.full(power.shape[1], np.nan), power.sum(0)
+
+
+def _above(frequencies: np.ndarray, cutoff_hz: float) -> np.ndarray:
+    return frequencies > cutoff_hz * (1 + 1e-6)  # A bin on the cutoff must not cross it by rounding.
 
 
 def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -1,4 +1,26 @@
-"""The charts of TensorBoard's Custom Scalars tab."""
+"""What TensorBoard shows first, and the charts of its Custom Scalars tab."""
+
+from collections.abc import Mapping
+
+_HEADLINES = {
+    "train/reward": "reward",
+    "train/tracking_error": "tracking_error",
+    "train/episode_seconds": "episode_seconds",
+    "amp/style_reward": "style_reward",
+    "jitter/joint_hann": "jitter",
+    "rank/gap": "gap",
+    "rank_moving/gap": "gap_moving",
+    "rank_sensors/gap": "gap_sensors",
+    "rank/global": "policy_rank",
+    "features/actor_rank_share": "feature_rank_share",
+    "features/actor_dormant": "dormant_share",
+    "sensitivity/all_sensors": "sensor_share",
+}
+
+
+def headline_scalars(scalars: Mapping[str, float]) -> dict[str, float]:
+    """Copies of those of the dozen main tags that `scalars` has, under `0_overview/`, which TensorBoard sorts first."""
+    return {f"0_overview/{name}": scalars[tag] for tag, name in _HEADLINES.items() if tag in scalars}
 
 
 def tensorboard_layout() -> dict[str, dict[str, list]]:
@@ -20,16 +42,19 @@ def tensorboard_layout() -> dict[str, dict[str, list]]:
         "Checks on the gap": {
             "Moving robots: swing and stance": lines("rank_moving/swing", "rank_moving/stance"),
             "Moving robots: gap with its 95% interval": gap("rank_moving"),
-            "Gap by definition": lines("rank(_moving|_per_std|_per_state)?/gap"),
+            "Gap by definition": lines("rank(_moving|_sensors|_raw|_per_std|_per_state|_no_normalizer)?/gap"),
+            "Sensor inputs: gap with its 95% interval": gap("rank_sensors"),
             "Gap by foot": lines("rank_foot/.*_gap"),
             "Gap by leg": lines("rank_leg/.*_gap"),
         },
         "Features": {
             "Actor ranks": lines("features/actor_(rank|pca_rank|srank)"),
             "Critic ranks": lines("features/critic_(rank|pca_rank|srank)"),
+            "Rank as a share of the width": lines("features/.*_rank_share"),
             "Dormant share": lines("features/.*_dormant"),
             "Weight norms": lines("features/.*_(weight|head)_norm"),
             "Jacobian norms": lines("features/.*_jacobian_norm"),
+            "Sensitivity by input": lines("sensitivity/.*"),
         },
         "Jitter": {
             "Share of power above 10 Hz": lines("jitter/(joint|fast)(_hann)?"),

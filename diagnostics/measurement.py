@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .gap import compare_phases
+from .probe import Probe
 from .spectra import entropy_rank, gram_rank, singular_values
 
 CYCLE_BINS = 8
@@ -18,7 +19,7 @@ CYCLE_STATES = (8, 24)
 
 @dataclass
 class Measurement:
-    """What `Watcher.measure` found. The arrays feed `pictures`, and leave out starved phases."""
+    """What `RankTracker.measure` found. The arrays feed `pictures`, and leave out starved phases."""
 
     scalars: dict[str, float] = field(default_factory=dict)
     """By TensorBoard tag; NaN where a phase is starved."""
@@ -30,6 +31,13 @@ class Measurement:
     """(bins,) rank over the gait cycle; NaN in a bin with too few states."""
     input_shares: dict[str, dict[str, float]] = field(default_factory=dict)
     """By phase and input group: its share of the squared Jacobian, per standard deviation of each input."""
+    message_families: dict[str, str] = field(default_factory=dict)
+    """For each message that is about one family of tags, that family, such as `rank_moving/`."""
+
+    def add_messages(self, family: str, messages: Sequence[str]) -> None:
+        """Add messages about one family of tags."""
+        self.messages += messages
+        self.message_families |= dict.fromkeys(messages, family)
 
 
 def cycle_rows(cycle: np.ndarray, moving: np.ndarray) -> dict[str, np.ndarray]:
@@ -63,14 +71,19 @@ class GroupJacobians:
         return self.ranks.get(group, math.nan)
 
     def gap(
-        self, prefix: str, envs: np.ndarray, resamples: int, rng: np.random.Generator
+        self, prefix: str, envs: np.ndarray, resamples: int, rng: np.random.Generator, columns: Tensor | None = None
     ) -> tuple[dict[str, float], tuple[str, ...]]:
-        """Swing, stance and gap with its interval and null, for the groups named `prefix` + phase; and messages."""
-        figures = _with_gap(self.rank(prefix + "swing"), self.rank(prefix + "stance"))
+        """Swing, stance and gap with its interval and null, for the groups named `prefix` + phase; and messages.
+
+        With `columns`, only those inputs count.
+        """
+        groups = prefix + "swing", prefix + "stance"
+        figures = _with_gap(*map(self.rank, groups)) if columns is None else self._part(groups, 1, columns)
         if math.isnan(figures["gap"]):
             return figures | dict.fromkeys(("gap_low", "gap_high", "gap_null"), math.nan), ()
         rows = np.concatenate([self.rows[prefix + "swing"], self.rows[prefix + "stance"]])
-        result = compare_phases(self._take(rows), envs[rows], resamples, rng)
+        jacobians = self._take(rows) if columns is None else self._take(rows).index_select(2, columns)
+        result = compare_phases(jacobians, envs[rows], resamples, rng)
         low, high = result.gap_interval
         figures = _with_gap(result.swing, result.stance)
         return figures | {"gap_low": low, "gap_high": high, "gap_null": result.gap_null}, result.messages
@@ -78,13 +91,19 @@ class GroupJacobians:
     def foot(self, name: str, actions: Sequence[int] | None = None) -> dict[str, float]:
         """Ranks with one foot up and down, of the whole Jacobian or of the rows `actions`."""
         groups = f"foot/{name}/swing", f"foot/{name}/stance"
-        if actions is None:
-            return _with_gap(*map(self.rank, groups))
-        return _with_gap(*(_rank(self.means[g][list(actions)]) if g in self.rows else math.nan for g in groups))
+        return _with_gap(*map(self.rank, groups)) if actions is None else self._part(groups, 0, torch.tensor(actions))
 
-    def per_std(self, scale: Tensor) -> dict[str, float]:
-        """Ranks after each column is multiplied by its (D,) `scale`."""
+    def scaled(self, scale: Tensor) -> dict[str, float]:
+        """Ranks in other units of the inputs: after each column is multiplied by its (D,) `scale`."""
         return _by_phase({g: _rank(self.means[g] * scale) for g in ("swing", "stance", "global") if g in self.rows})
+
+    def through(self, probe: Probe, obs: Tensor) -> dict[str, float]:
+        """Swing, stance and gap under another probe, at the same states, whose (n, D) raw observations are `obs`."""
+        ranks = dict.fromkeys(("swing", "stance"), math.nan)
+        if fed := [phase for phase in ranks if phase in self.rows]:
+            jacobians = probe.jacobians(obs[np.concatenate([self.rows[phase] for phase in fed])])
+            ranks.update(zip(fed, gram_rank(jacobians.unflatten(0, (len(fed), -1)).mean(1)).tolist(), strict=True))
+        return _with_gap(**ranks)
 
     def per_state(self) -> dict[str, float]:
         """The mean of each state's own rank."""
@@ -97,6 +116,12 @@ class GroupJacobians:
         energy = energy / energy.sum(1, keepdims=True).clip(min=1e-30)
         shares = {name: energy[:, list(columns)].sum(1).tolist() for name, columns in inputs.items()}
         return {group: {name: shares[name][index] for name in inputs} for index, group in enumerate(self.rows)}
+
+    def _part(self, groups: tuple[str, str], axis: int, indices: Tensor) -> dict[str, float]:
+        """Swing, stance and gap of some rows or columns of two groups' means."""
+        return _with_gap(
+            *(_rank(self.means[g].index_select(axis, indices)) if g in self.rows else math.nan for g in groups)
+        )
 
     def _take(self, rows: np.ndarray) -> Tensor:
         return self.jacobians.index_select(0, torch.from_numpy(rows))

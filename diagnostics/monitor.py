@@ -17,7 +17,7 @@ from .layout import tensorboard_layout
 from .measurement import Measurement
 from .plots import pictures
 from .probe import Probe
-from .watcher import Watcher
+from .tracker import Watcher
 
 Reader = Callable[[Any], Tensor]
 """Takes the environment, and returns a row per robot about its present state."""

@@ -1,5 +1,7 @@
 """Labels for states: the support phase, and the place in the gait cycle."""
 
+from functools import reduce
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -19,11 +21,12 @@ def as_flags(values: Tensor | ArrayLike, name: str) -> np.ndarray:
     return array.astype(bool, copy=False)
 
 
-def phase_masks(contacts: np.ndarray) -> dict[str, np.ndarray]:
-    """(B,) membership of each support phase, from (B, feet) contacts.
+def phase_masks(contacts: np.ndarray, landed: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    """(B,) membership of each support phase, from (B, feet) contacts and (B,) flags that a foot has just landed.
 
-    Swing has fewer than half the feet down and stance more than half. A biped is the exception: single support is
-    its swing, and flight is a phase of its own.
+    With four feet or an odd number, swing has fewer than half of them down and stance more than half. A biped's swing
+    is single support. Six feet or more walk as two sets that take turns, like a biped's two feet, so half of them
+    down is swing too, except as a set lands: one that takes over the load between two steps would have no stance.
     """
     feet = contacts.shape[-1]
     down = np.zeros(len(contacts), np.int16)
@@ -31,10 +34,20 @@ def phase_masks(contacts: np.ndarray) -> dict[str, np.ndarray]:
         down += foot
     if feet == 2:
         return {"swing": down == 1, "stance": down == 2, "flight": down == 0}
-    masks = {"swing": 2 * down < feet, "stance": 2 * down > feet}
-    if feet % 2 == 0:
-        masks["double" if feet == 4 else "half"] = 2 * down == feet
-    return masks
+    stance, half = 2 * down > feet, 2 * down == feet
+    if feet % 2:
+        return {"swing": ~stance, "stance": stance}
+    if feet == 4:
+        return {"swing": down < 2, "stance": stance, "double": half}
+    if landed is not None:
+        stance |= half & landed
+    return {"swing": ~stance, "stance": stance, "half": half}
+
+
+def landings(contacts: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """(T, N) whether any foot has just landed, from (T, N, feet) contacts and the (N, feet) of the step before."""
+    new = contacts & ~np.concatenate([before[None], contacts[:-1]])
+    return reduce(np.logical_or, np.moveaxis(new, -1, 0))  # Again faster than `any` along the short axis.
 
 
 def starved_message(phase: str, count: int, needed: int) -> str:
@@ -42,7 +55,7 @@ def starved_message(phase: str, count: int, needed: int) -> str:
     return f"The {phase} phase is starved: it has {count} states and needs {needed}, so its rank is NaN."
 
 
-class StrideClock:
+class GaitPhaseEstimator:
     """Estimates the gait phase from one foot: steps since its touchdown, over the length of its previous stride."""
 
     _NEVER = -(10**6)
@@ -61,9 +74,11 @@ class StrideClock:
         down = np.concatenate([self.memory[:2] > 0, contact])
         touchdown = down[2:] & ~(down[1:-1] | down[:-2])  # A bounce of one step starts no stride.
         time = np.arange(steps, dtype=np.int32)[:, None]
-        last = np.maximum.accumulate(np.where(touchdown, time, self.memory[2]))
-        before = np.concatenate([self.memory[2:3], last[:-1]])
-        previous = np.maximum.accumulate(np.where(touchdown, before, self.memory[3]))
+        last, previous = np.empty((2, steps, envs), np.int32)
+        recent, older = self.memory[2:]
+        for step, lands in enumerate(touchdown):
+            older = previous[step] = np.where(lands, recent, older)
+            recent = last[step] = np.where(lands, step, recent)
         age, stride = time - last, last - previous
         np.divide(age, stride, out=phase, where=(age < stride) & (previous > self._NEVER))
         touchdowns = np.maximum(np.stack([last[-1], previous[-1]]) - steps, self._NEVER)

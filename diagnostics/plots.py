@@ -20,7 +20,7 @@ def pictures(
     """(H, W, 3) uint8 images by tag. One that has nothing to show is left out.
 
     Args:
-        measurement: From `Watcher.measure`.
+        measurement: From `RankTracker.measure`.
         contacts: (T, feet) bool for the footfall diagram; of (T, N, feet), the first environment is drawn.
         joint_pos: (T, N, J) in rad, without resets, for the spectrum.
         dt: Seconds between the steps of both.

@@ -1,5 +1,6 @@
 """A read-only view of a network: its Jacobians and its last hidden layer."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -36,7 +37,7 @@ class Probe:
         if head is None and isinstance(network, nn.Module):
             head = next((module for module in reversed([*network.modules()]) if isinstance(module, nn.Linear)), None)
         self.network = network
-        self.normalizer = normalizer
+        self.normalizer = None if isinstance(normalizer, nn.Identity) else normalizer
         self.head = head
 
     def parameters(self) -> list[nn.Parameter]:
@@ -56,6 +57,22 @@ class Probe:
         """(D,) how far one standard deviation of each raw input in (B, D) `obs` moves the network's input."""
         inputs = self.normalize(obs)
         return (inputs - inputs.mean(0)).square().mean(0).sqrt().cpu()
+
+    def input_slope(self, obs: Tensor) -> Tensor:
+        """(D,) how far one unit of each raw input moves the network's input, around the mean of (B, D) `obs`."""
+        if self.normalizer is None:
+            return torch.ones(obs.shape[1])
+        # Steps of the inputs' own size stay inside a normaliser that clips, and survive rounding.
+        mean, spread = obs.mean(0), obs.std(0, correction=0)
+        step = torch.maximum(spread, 1e-3 * mean.abs()).clamp(min=1e-6)
+        ends = torch.stack([mean - step, mean + step])
+        return self.normalize(ends).cpu().diff(dim=0)[0] / ends.diff(dim=0)[0]
+
+    def without_normalizer(self) -> "Probe":
+        """The same network, fed raw observations that it may never have been trained on."""
+        bare = copy.copy(self)
+        bare.normalizer = None
+        return bare
 
     def outputs(self, obs: Tensor) -> Tensor:
         """(B, A) mean actions or values at (B, D) raw observations."""

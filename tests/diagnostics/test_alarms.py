@@ -22,6 +22,7 @@ HEALTHY = {
     "jitter/joint": 0.02,
     "jitter/power": 0.001,
     "jitter/motion_rms": 0.2,
+    "sensitivity/all_sensors": 0.5,
     "train/reward": 1.0,
     "amp/style_reward": 0.5,
     "amp/accuracy": 0.85,
@@ -32,6 +33,7 @@ FAULTS = [
     ("rank_inflation", {"features/actor_rank": 83.0, "rank/gap": 0.0, "rank/gap_low": -0.3}),
     ("dormant_units", {"features/critic_dormant": 0.7}),
     ("rising_jitter", {"jitter/joint": 0.1, "jitter/power": 0.006}),
+    ("unused_sensors", {"sensitivity/all_sensors": 0.03}),
     ("starved_phase", {"rank/swing": math.nan, "rank/gap": math.nan, "rank/count_swing": 20.0}),
     ("discriminator_won", {"amp/style_reward": 0.02, "amp/accuracy": 1.0}),
 ]
@@ -51,6 +53,18 @@ def run(change, during, iterations=range(300), alarms=None):
 def test_each_fault_raises_its_alarm_once(name, change):
     (alarm,) = run(change, range(100, 300)).fired
     assert alarm.name == name and 100 < alarm.iteration <= 145 and " Try " in alarm.message.replace("Check", "Try")
+    assert ("unproven" in alarm.message) == (name in ("rising_jitter", "rank_inflation"))
+
+
+@pytest.mark.parametrize(("plain", "tapered", "fired"), [(0.2, 0.001, []), (0.02, 0.06, ["rising_jitter"])])
+def test_tapered_jitter_is_read_where_there_is_one(plain, tapered, fired):
+    alarms = run({}, [], range(80))  # As a run that began without it.
+    run({"jitter/joint_hann": 0.001}, range(300), range(80, 150), alarms)
+    run(
+        {"jitter/joint": plain, "jitter/joint_hann": tapered, "jitter/power": 0.01}, range(300), range(150, 300), alarms
+    )
+    assert [alarm.name for alarm in alarms.fired] == fired
+    assert all("from 0.1% to" in alarm.message for alarm in alarms.fired)
 
 
 @pytest.mark.parametrize(("name", "change"), FAULTS)

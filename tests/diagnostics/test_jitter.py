@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from gaitscope.diagnostics import jitter_scalars, joint_jitter
+from gaitscope.diagnostics import jitter_scalars, joint_jitter, segment_jitter
 
 DT = 0.02
 
@@ -69,6 +69,31 @@ def test_windows_with_a_reset_are_left_out():
     assert jitter_scalars(positions, None, None, DT, ["a"], [True, False])["jitter/joint"] < 1e-12
     nothing = jitter_scalars(positions, positions, positions, DT, ["a"], [False, False])
     assert math.isnan(nothing["jitter/joint"]) and math.isnan(nothing["jitter/torque_rate"])
+
+
+def test_segments_by_hand():
+    command = np.repeat([0.0, 0.5, -0.5], [100, 250, 250])
+    nyquist = (-1.0) ** np.arange(250)[:, None, None]  # Its |X|² is four times that of a sine of equal amplitude.
+    first = [np.full((100, 1, 1), 0.1), sines((1, 2), (0.5, 15), seconds=5), sines((1, 2), seconds=5) + nyquist]
+    second = [sines((1, 20)), sines((30, 2), (7, 10), seconds=5), sines((1, 2), seconds=5) + nyquist]
+    positions = np.concatenate([np.concatenate(first), np.concatenate(second)], axis=1)
+    # Shares are averaged, not power; and the robot that stands quite still has none.
+    expected = {
+        "standing": 1,
+        "standing_std": 0,
+        "forward": 0.1,
+        "forward_std": 0.1,
+        "backward": 0.8,
+        "backward_std": 0,
+    }
+    expected = pytest.approx({f"jitter/segment_{name}": value for name, value in expected.items()}, abs=1e-9)
+    assert segment_jitter(positions, command, DT) == expected
+    resets = np.zeros((600, 2), bool)
+    resets[200:250, 0], positions[200:250, 0] = True, 9.0  # A whole number of every period.
+    assert segment_jitter(positions, np.stack([command] * 2, 1), DT, resets) == expected
+    assert math.isnan(segment_jitter(positions[:350], command[:350], DT)["jitter/segment_backward"])
+    with pytest.raises(ValueError, match=r"forward_command of shape \(600,\)"):
+        segment_jitter(positions, np.zeros((600, 2, 3)), DT)
 
 
 def test_bad_input_is_named():

@@ -7,11 +7,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 from torch import nn
 
 from gaitscope import diagnostics
-from gaitscope.diagnostics import Measurement, Probe, Watcher, jitter_scalars, pictures, tensorboard_layout
-from gaitscope.diagnostics.phases import StrideClock
+from gaitscope.diagnostics import (
+    Measurement,
+    Probe,
+    RankTracker,
+    headline_scalars,
+    jitter_scalars,
+    phase_rank,
+    pictures,
+    tensorboard_layout,
+)
+from gaitscope.diagnostics.phases import GaitPhaseEstimator
 
 FEET = ["FL", "FR", "RL", "RR"]
 
@@ -21,10 +31,10 @@ def rollout(envs=64):
 
 
 def measured(policy, *rollouts, **settings):
-    watcher = Watcher(FEET, **settings)
+    tracker = RankTracker(FEET, **settings)
     for arguments in rollouts:
-        watcher.record(*arguments)
-    return watcher.measure(policy if isinstance(policy, Probe) else Probe(policy))
+        tracker.record(*arguments)
+    return tracker.measure(policy if isinstance(policy, Probe) else Probe(policy))
 
 
 def test_planted_ranks_counts_and_inputs(switch, feet_down):
@@ -49,14 +59,14 @@ def test_phases_average_equally_many_states(feet_down):
 
 
 def test_rare_states_pool_over_ten_iterations_and_no_more(switch, feet_down):
-    watcher, probe = Watcher(FEET), Probe(switch(4, 3))
+    tracker, probe = RankTracker(FEET), Probe(switch(4, 3))
 
     def record(swinging):
         obs, down = -torch.rand(24, 64, 8), torch.full((24, 64), 3)
         obs[0, :swinging], down[0, :swinging] = 1.0, 0
-        watcher.record(obs, feet_down(down))
+        tracker.record(obs, feet_down(down))
         obs.zero_()  # The trainer reuses its buffers.
-        return watcher.measure(probe)
+        return tracker.measure(probe)
 
     history = [record(13) for _ in range(10)]
     assert all(math.isnan(found.scalars["rank/gap"]) for found in history[:9])
@@ -80,7 +90,10 @@ def test_sample_is_uniform_over_the_pooled_iterations(feet_down):
 def test_a_gap_made_by_standing_robots_vanishes_among_moving_ones(switch, feet_down):
     obs, moving = torch.rand(24, 128, 8), (torch.arange(128) < 32).expand(24, 128)
     obs[~moving] *= -1
-    scalars = measured(switch(5, 2), (obs, feet_down(torch.where(moving & (obs[..., 0] > 0.5), 1, 4)), moving)).scalars
+    found = measured(switch(5, 2), (obs, feet_down(torch.where(moving & (obs[..., 0] > 0.5), 1, 4)), moving))
+    scalars = found.scalars
+    assert scalars["rank/stance_standing_share"] == pytest.approx(6 / 7, abs=0.01)
+    assert found.messages[0].startswith(f"Stance is mostly standing still: {scalars['rank/stance_standing_share']:.0%}")
     assert scalars["rank/gap_low"] > 0.5
     assert scalars["rank_moving/gap_low"] <= 0 <= scalars["rank_moving/gap_high"]
     assert scalars["rank_moving/share"] == 0.25
@@ -110,6 +123,81 @@ def test_per_std_rank_is_the_same_with_and_without_a_normaliser(mlp):
     assert with_one["rank_per_std/swing"] == pytest.approx(without["rank_per_std/swing"], rel=1e-4)
 
 
+def two_phases(feet_down, spread=1.0):
+    """Inputs of ±spread, whose last one is positive in swing."""
+    obs = torch.randn(24, 64, 8).sign() * spread
+    return obs, feet_down(torch.where(obs[..., -1] > 0, 1, 3))
+
+
+def test_a_gap_in_the_clock_is_none_in_the_sensors(switch, feet_down):
+    groups = {"joints": [0, 1], "gyro": [2], "clock": [3, 4]}  # The other columns are sensors without a name.
+    arguments = two_phases(feet_down)
+    found = measured(switch(5, 3), arguments, input_groups=groups).scalars
+    assert (found["rank/gap"], found["rank_sensors/swing"], found["rank_sensors/gap"]) == pytest.approx((2, 3, 0))
+    assert found["rank_sensors/gap_low"] <= 0 <= found["rank_sensors/gap_high"] < 0.01
+    found = measured(switch(5, 3), arguments, input_groups=groups, non_sensors=["joints"]).scalars
+    assert (found["rank_sensors/swing"], found["rank_sensors/stance"]) == pytest.approx((3, 1))
+    assert "rank_sensors/gap" not in measured(switch(5, 3), arguments, input_groups={"joints": [0]}).scalars
+    with pytest.raises(ValueError, match=r"'clok', but the input groups are \['joints'"):
+        RankTracker(FEET, input_groups=groups, non_sensors=["clok"])
+
+
+def test_sensitivity_is_shared_by_weight_and_spread(feet_down):
+    arguments = two_phases(feet_down, torch.tensor([1.0, 2, 1, 1, 1, 1, 1, 1]))
+    groups = {"command": [0], "gyro": [1], "last_action": [2]}
+    found = measured(lambda x: x[:, :4] * torch.tensor([3, 1, 1, 2]), arguments, input_groups=groups).scalars
+    shares = [found[f"sensitivity/{name}"] for name in (*groups, "all_sensors")]
+    assert shares == pytest.approx(np.array([9, 4, 1, 4 + 4]) / 18, abs=0.005)
+
+
+def test_each_convention_of_a_normalised_policy_by_hand(feet_down):
+    def rank(*values):
+        return math.exp(stats.entropy(values))
+
+    def network(x):  # Its Jacobian is diag(x0, x1) in swing, and diag(x0, x1 / 4) in stance.
+        return x[:, :2] ** 2 / 2 * torch.where(x[:, -1:] > 0, 1.0, torch.tensor([1, 0.25]))
+
+    obs, contacts = two_phases(feet_down)
+    obs[..., 0], obs[..., 1] = 16.0, 2.0
+    scale = torch.tensor([16.0, 2, 1, 1, 1, 1, 1, 1])
+    found = measured(Probe(network, lambda x: x / scale), (obs, contacts)).scalars
+    assert found["rank/gap"] == pytest.approx(2 - rank(1, 0.25))
+    assert found["rank_raw/gap"] == pytest.approx(rank(1 / 16, 1 / 2) - rank(1 / 16, 1 / 8), abs=1e-4)
+    assert found["rank_no_normalizer/gap"] == pytest.approx(rank(16, 2) - rank(16, 0.5))
+    bare = measured(network, (obs, contacts)).scalars
+    assert bare["rank/gap"] == bare["rank_raw/gap"] == pytest.approx(found["rank_no_normalizer/gap"])
+
+
+@pytest.mark.parametrize(("spread", "told"), [(1.0, False), (4.0, True)])
+def test_a_sign_that_depends_on_the_units_is_told(feet_down, spread, told):
+    def policy(x):
+        return x[:, :2] * torch.where(x[:, -1:] > 0, 1.0, torch.tensor([1, 0.25]))
+
+    found = measured(policy, two_phases(feet_down, torch.tensor([1, spread, 1, 1, 1, 1, 1, 1])))
+    message = "The gap's sign depends on the inputs' units: +0.35 by raw input, -0.35 per standard deviation."
+    assert [text[: len(message)] for text in found.messages] == [message] * told
+
+
+@pytest.mark.parametrize("feet", [6, 8])
+@pytest.mark.parametrize("overlap", [0, 2])
+def test_two_sets_of_legs_that_take_turns_have_a_gap(switch, feet, overlap):
+    step = (torch.arange(48)[:, None] + torch.arange(64)) % 16
+    sets = torch.stack([step < 8 + overlap, (step - 8) % 16 < 8 + overlap], -1)
+    contacts, handover = sets.repeat(1, 1, feet // 2), step % 8 < max(overlap, 1)
+    obs = torch.randn(48, 64, 8)
+    obs[..., -1] = torch.where(handover, -1, 1)
+    first, resumed = (RankTracker([f"foot{index}" for index in range(feet)]) for _ in range(2))
+    first.record(obs[:24], contacts[:24])
+    resumed.load_state_dict(first.state_dict())
+    resumed.record(obs[24:], contacts[24:])
+    found = resumed.measure(Probe(switch(5, 3))).scalars
+    assert found["rank/count_stance"] == handover[0 if overlap else 1 :].sum()  # The first step has none before it.
+    assert found["rank/count_half"] == (contacts.sum(-1) == feet // 2).sum()
+    assert found["rank/gap"] == pytest.approx(2, abs=0.01)
+    landed = (step % 8 == 0).flatten()
+    assert phase_rank(switch(5, 3), obs.flatten(0, 1), contacts.flatten(0, 1), landed=landed).gap == pytest.approx(2)
+
+
 def test_rank_follows_the_cycle_derived_from_touchdowns(switch):
     phase = (torch.arange(24 * 8)[:, None] + torch.arange(64)) % 16 / 16
     obs, contacts = torch.randn(24 * 8, 64, 8), (phase < 0.5)[..., None].expand(-1, -1, 4)
@@ -118,9 +206,9 @@ def test_rank_follows_the_cycle_derived_from_touchdowns(switch):
     assert found.cycle_ranks == pytest.approx([2] * 6 + [5] * 2)
 
 
-def test_stride_clock_ignores_bounces_and_gives_up_on_a_standing_foot():
+def test_phase_estimator_ignores_bounces_and_gives_up_on_a_standing_foot():
     contact = np.array([0, 0, 1, 1, 0, 0, 1, 0, 1, 1, 1, 1], bool)[:, None]
-    clock = StrideClock()
+    clock = GaitPhaseEstimator()
     phase = np.concatenate([clock.advance(part) for part in np.split(contact, [1, 7])])[:, 0]
     np.testing.assert_array_equal(phase, [math.nan] * 6 + [0, 0.25, 0.5, 0.75] + [math.nan] * 2)
 
@@ -136,13 +224,14 @@ def test_exported_policies_have_the_same_ranks(mlp):
 def test_norms_of_actor_and_critic():
     actor, critic = nn.Linear(8, 2, bias=False), nn.Linear(3, 1, bias=False)
     nn.init.constant_(actor.weight, 0.5), nn.init.constant_(critic.weight, 2.0)
-    watcher = Watcher(FEET)
-    watcher.record(*rollout())
-    scalars = watcher.measure(Probe(actor), Probe(critic), torch.randn(24, 64, 3)).scalars
+    tracker = RankTracker(FEET)
+    tracker.record(*rollout())
+    scalars = tracker.measure(Probe(actor), Probe(critic), torch.randn(24, 64, 3)).scalars
     for norm in ("jacobian", "weight", "head"):
         assert scalars[f"features/actor_{norm}_norm"] == pytest.approx(2)
         assert scalars[f"features/critic_{norm}_norm"] == pytest.approx(12**0.5)
     assert scalars["features/critic_rank"] == pytest.approx(3, abs=0.02)
+    assert scalars["features/actor_rank_share"] == scalars["features/actor_rank"] / 8
 
 
 def test_measuring_only_watches():
@@ -164,7 +253,7 @@ def test_measuring_only_watches():
 
 def test_resume_is_exact_and_measuring_changes_no_later_figure(mlp):
     probe, rollouts = Probe(mlp(8, 16, 4)), [rollout() for _ in range(18)]
-    whole, resumed, file = Watcher(FEET), Watcher(FEET), io.BytesIO()
+    whole, resumed, file = RankTracker(FEET), RankTracker(FEET), io.BytesIO()
     for arguments in rollouts[:12]:
         whole.record(*arguments)
     torch.save(whole.state_dict(), file)
@@ -173,15 +262,21 @@ def test_resume_is_exact_and_measuring_changes_no_later_figure(mlp):
     for arguments in rollouts[12:]:
         whole.record(*arguments), resumed.record(*arguments)
         np.testing.assert_equal(vars(resumed.measure(probe)), vars(whole.measure(probe)))
+    older = whole.state_dict()
+    del older["contacts"]
+    for batch in older["batches"]:
+        del batch["landed"]
+    resumed.load_state_dict(older)
+    np.testing.assert_equal(vars(resumed.measure(probe)), vars(whole.measure(probe)))
     with pytest.raises(ValueError, match="version 2"):
         resumed.load_state_dict({"version": 2})
 
 
 def test_stored_states_do_not_grow_with_the_environments():
-    watcher = Watcher(FEET)
+    tracker = RankTracker(FEET)
     for _ in range(12):
-        watcher.record(*rollout(envs=2048))
-    assert sum(len(batch["obs"]) for batch in watcher.state_dict()["batches"]) < 2500
+        tracker.record(*rollout(envs=2048))
+    assert sum(len(batch["obs"]) for batch in tracker.state_dict()["batches"]) < 2500
 
 
 def test_broken_numbers_give_messages_and_no_crash(mlp):
@@ -201,19 +296,27 @@ def test_bad_input_is_named(mlp):
     with pytest.raises(RuntimeError, match="record first"):
         measured(mlp(8, 2))
     with pytest.raises(ValueError, match=r"contacts \(T, N, 4\)"):
-        Watcher(FEET).record(torch.randn(3, 5, 8), torch.ones(3, 5, 2))
+        RankTracker(FEET).record(torch.randn(3, 5, 8), torch.ones(3, 5, 2))
     with pytest.raises(ValueError, match="leg_actions for 'RR' must lie in 0 to 2"):
         measured(mlp(8, 3), rollout(), leg_actions=[[0], [1], [2], [3]])
 
 
 def test_every_chart_of_the_layout_finds_its_tags(mlp):
-    watcher, probe, signal = Watcher(FEET, [[0], [1], [2], [3]]), Probe(mlp(8, 16, 4)), torch.randn(50, 2, 1)
-    watcher.record(*rollout())
-    tags = watcher.measure(probe, probe).scalars | jitter_scalars(signal, signal, signal, 0.02, ["knee"])
+    tracker, probe, signal = (
+        RankTracker(FEET, [[0], [1], [2], [3]], {"clock": [0]}),
+        Probe(mlp(8, 16, 4)),
+        torch.randn(50, 2, 1),
+    )
+    tracker.record(*rollout())
+    tags = tracker.measure(probe, probe).scalars | jitter_scalars(signal, signal, signal, 0.02, ["knee"])
     for charts in tensorboard_layout().values():
         for _, patterns in charts.values():
             for pattern in patterns:
                 assert re.search("amp/|train/", pattern) or any(re.match(pattern, tag) for tag in tags), pattern
+    tags |= {"train/reward": 1.0, "train/tracking_error": 0.2, "train/episode_seconds": 20.0, "amp/style_reward": 0.5}
+    first = headline_scalars(tags)
+    assert len(first) == 12 and max(first) < min(tags) and first["0_overview/jitter"] == tags["jitter/joint_hann"]
+    assert headline_scalars({"train/reward": 2.0, "loss/value": 1.0}) == {"0_overview/reward": 2.0}
 
 
 def test_pictures_show_their_data(mlp):
