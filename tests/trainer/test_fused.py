@@ -18,6 +18,7 @@ NETWORKS = {
     "mlp_shallow": partial(MLP, hidden=[24]),
     "mlp_wide": partial(MLP, hidden=[512, 256, 128]),
     "simba": SimBa,
+    "simba_wide": partial(SimBa, width=128, blocks=2, residual=False),
     "simba_odd": partial(SimBa, width=13, blocks=3),
     "simba_no_norm": partial(SimBa, width=20, blocks=2, layer_norm=False),
     "simba_no_residual": partial(SimBa, width=9, blocks=2, residual=False),

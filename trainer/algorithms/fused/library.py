@@ -13,7 +13,11 @@ import torch
 
 from ....dynamics import compile_library, vector_target
 
-Operation = IntEnum("Operation", "LINEAR LINEAR_GRADIENT COPY BUTTERFLY NORM NORM_GRADIENT", start=0)
+Operation = IntEnum(
+    "Operation",
+    "LINEAR LINEAR_GRADIENT BIAS_GRADIENT COPY BUTTERFLY NORM NORM_GRADIENT SPARSE_LINEAR SPARSE_GRADIENT",
+    start=0,
+)
 Mode = IntEnum("Mode", "SET ADD RELU ELU THROUGH_RELU THROUGH_ELU", start=0)
 Goal = IntEnum("Goal", "INFER SQUARED_ERROR SMOOTH_L1 SURROGATE", start=0)
 LOSS_SLOT, DIVERGENCE_SLOT, LOG_STD_SLOT = 1, 2, 3
@@ -27,11 +31,11 @@ def _fields(kind: type, names: str) -> list[tuple[str, type]]:
 
 
 class Step(ctypes.Structure):
-    _fields_ = _fields(c_int, "operation mode source target inputs outputs rows matrix vector slot bias_slot kept")
+    _fields_ = _fields(c_int, "operation mode source target inputs outputs rows matrix vector slot kept")
 
 
 class Port(ctypes.Structure):
-    _fields_ = [*_fields(c_int, "size place even odd"), ("folds", c_void_p)]
+    _fields_ = [*_fields(c_int, "size place even odd pairs"), ("folds", c_void_p)]
 
 
 class Network(ctypes.Structure):
@@ -66,7 +70,7 @@ class Job(ctypes.Structure):
 
 def source() -> str:
     """All of csrc/ as one text, since the kernel cache compiles a single file."""
-    names = ("simd.h", "product.h", "layers.h", "losses.h", "network.cc")
+    names = ("simd.h", "product.h", "sparse.h", "layers.h", "losses.h", "network.cc")
     text = "".join((Path(__file__).parent / "csrc" / name).read_text(encoding="utf-8") for name in names)
     return re.sub(r'(?m)^#include ".*$', "", text)
 

@@ -15,9 +15,10 @@ from ...config import PPOConfig
 from ..optim import FlatAdam, average_across_ranks
 from . import library
 from .library import DIVERGENCE_SLOT, LOSS_SLOT, Goal, Job, Network, Objective, Record
-from .plan import Plan, round_up
+from .packing import Layout, round_up
+from .plan import Plan
 
-_TILE_ROWS = 96
+_TILE_ROWS = 128
 _SLOTS_AT_A_TIME = 4096
 
 
@@ -70,7 +71,8 @@ class FusedNetwork:
         self._library = library.load(bfloat16, vector_bytes, flags)
         self._normalizer, self._weights, self._log_std, self.threads = normalizer, adam.weights, log_std, threads
         self._mirror = network.inputs if isinstance(network, Mirrored) else None
-        plan = Plan(network, adam.parameters, log_std, vector_bytes // 4, self._library.panel_width(), bfloat16)
+        layout = Layout(vector_bytes // 4, self._library.panel_width(), self._library.strip_width(), bfloat16)
+        plan = Plan(network, adam.parameters, log_std, layout)
         self._plan, self.inputs, self.outputs = plan, plan.input.size, plan.output.size
         self._folds = [np.concatenate(folds) for folds in plan.folds or ()]
         for port, folds in zip((plan.input, plan.output), self._folds, strict=False):
@@ -174,7 +176,7 @@ class FusedNetwork:
         chunks = min(64, 2 ** max(0, int(math.log2(job.count)) // 2 - 2))
         if len(self._chunks) < chunks:
             self._chunks = torch.zeros(chunks, self._plan.slots)
-        job.chunk, job.gradients = round_up(-(-job.count // chunks), 6), self._chunks.data_ptr()
+        job.chunk, job.gradients = round_up(-(-job.count // chunks), 8), self._chunks.data_ptr()
         self._run(obs, job)
         run_on_threads(
             self._library.add_chunks, ctypes.addressof(job), self._plan.slots, _SLOTS_AT_A_TIME, self.threads

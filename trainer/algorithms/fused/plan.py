@@ -1,4 +1,4 @@
-"""From a torch network to the steps that csrc/layers.h runs, and to tables that pack weights and unpack gradients.
+"""From a torch network to the steps that csrc/layers.h runs, and the places of their weights and activations.
 
 A mirrored network is f(x) = (g(x) + M g(M x)) / 2. With x split into an even part s and an odd part a, each with half
 as many coordinates, g's first layer gives W s + W a and W s - W a: both for the price of one. Likewise the head needs
@@ -6,98 +6,52 @@ only its even half on the sum of the two hidden vectors, and its odd half on the
 """
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from torch import Tensor, nn
 
-from ....policies import Mirrored, Reflection, SimBa
-from .library import BLEND, FOLD, LOG_STD_SLOT, Mode, Operation, Port, Step
+from ....policies import Mirrored, SimBa
+from .library import BLEND, LOG_STD_SLOT, Mode, Operation, Port, Step
+from .packing import LINE, Layout, Table, entries, folded, folds, padded, panels, round_up, scaled
 
-_THROUGH = {Mode.SET: Mode.SET, Mode.RELU: Mode.THROUGH_RELU, Mode.ELU: Mode.THROUGH_ELU}
-
-
-def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
-
-
-def _folds(reflection: Reflection) -> list[np.ndarray]:
-    """The coordinates x[i] + sign x[j] of a vector's even part, and those of its odd part."""
-    pairs = list(enumerate(zip(reflection.source.tolist(), reflection.sign.tolist(), strict=True)))
-    return [
-        np.array([(i, j, parity * sign) for i, (j, sign) in pairs if i < j or (i == j and sign == parity)], FOLD)
-        for parity in (1, -1)
-    ]
-
-
-def _folded(rows: np.ndarray, folds: np.ndarray, scale: float = 1.0) -> np.ndarray:
-    """Rows of parameters, projected on the folds: a fold's squared length is 2, or 4 if it names one place twice."""
-    out = rows[folds["i"]]
-    out["j"] = rows[folds["j"]]["i"]
-    out["a"].T[:] = scale * np.where(folds["i"] == folds["j"], 0.25, 0.5)
-    out["b"].T[:] = out["a"].T * folds["sign"]
-    return out
-
-
-def _padded(table: np.ndarray, *shape: int) -> np.ndarray:
-    out = np.zeros(shape, BLEND)
-    out[tuple(map(slice, table.shape))] = table
-    return out
-
-
-class _Table:
-    """A growing list of BLEND entries, in parts that start on cache lines."""
-
-    def __init__(self) -> None:
-        self.entries = np.zeros(0, BLEND)
-
-    def add(self, part: np.ndarray) -> int:
-        place = len(self.entries)
-        self.entries = np.concatenate([self.entries, _padded(part.ravel(), round_up(part.size, 16))])
-        return place
+_THROUGH = {Mode.RELU: Mode.THROUGH_RELU, Mode.ELU: Mode.THROUGH_ELU}
 
 
 class Plan:
     """For a SimBa, or linear layers with ELU or ReLU between them, in or out of a `Mirrored`.
 
-    `parameters` lie in one vector in this order. Vectors have `lanes` floats, and matrices panels of `panel` columns.
+    `parameters` lie in one vector in this order. On the way back, each gradient overwrites its activation.
     """
 
     def __init__(
-        self,
-        network: nn.Module,
-        parameters: Sequence[Tensor],
-        log_std: Tensor | None,
-        lanes: int,
-        panel: int,
-        bfloat16: bool,
+        self, network: nn.Module, parameters: Sequence[Tensor], log_std: Tensor | None, layout: Layout
     ) -> None:
-        ends = np.cumsum([parameter.numel() for parameter in parameters])
-        self._starts = {id(p): end - p.numel() for p, end in zip(parameters, ends, strict=True)}
-        self._lanes, self._panel, self._bfloat16 = lanes, panel, bfloat16
-        self._matrices = [_Table() for _ in range(1 + bfloat16)]  # with bfloat16, the lower and upper halves of pairs
-        self._vectors, self._slots, self._width = _Table(), _Table(), 0
+        self._entries, self._layout = entries(parameters), layout
+        self._matrices = [Table() for _ in range(1 + layout.bfloat16)]  # with bfloat16, lower and upper halves of pairs
+        self._vectors, self._slots, self._width = Table(), Table(), 0
         self._forward: list[Step] = []
         self._backward: list[Step] = []  # last step first
         self._odd: list[Step] = []  # these work a row further on
-        known = np.zeros(0, BLEND) if log_std is None else self._parameter(log_std)
-        self._slots.add(np.concatenate([np.zeros(LOG_STD_SLOT, BLEND), known]))
+        known = [] if log_std is None else [self._entries[log_std]]
+        self._slots.add(np.concatenate([np.zeros(LOG_STD_SLOT, BLEND), *known]))
 
         self.rows, self.folds = 1, None
         if isinstance(network, Mirrored):
-            self.rows, self.folds, network = 2, (_folds(network.inputs), _folds(network.outputs)), network.network
+            self.rows, self.folds, network = 2, (folds(network.inputs), folds(network.outputs)), network.network
         if isinstance(network, SimBa):
             self._simba(list(network))
         else:
             self._perceptron(list(network.children()))
 
-        self.row_size = round_up(self._width, 16) | 16  # an odd number of cache lines spreads a column over the cache
+        self.row_size = self._width | LINE  # an odd number of cache lines spreads a column over the cache
         for step in self._odd:
             step.source, step.target = step.source + self.row_size, step.target + self.row_size
         self.forward, steps = len(self._forward), self._forward + self._backward[::-1]
         self.steps = (Step * len(steps))(*steps)
         self.matrices = np.concatenate([table.entries for table in self._matrices])
         self.vectors, self.slots = self._vectors.entries, len(self._slots.entries)
-        self.gradient = self._transposed_slots(int(ends[-1]))
+        self.gradient = self._slots.transposed(sum(parameter.numel() for parameter in parameters))
 
     def _perceptron(self, layers: list) -> None:
         linears = layers[::2]
@@ -112,15 +66,17 @@ class Plan:
         self._head(linears[-1], place, _THROUGH[activation])
 
     def _simba(self, layers: list) -> None:
-        """The blocks add to one place, the stream, which on the way back holds the gradient."""
+        """The blocks add to one place, the stream."""
         embedding, *blocks, last_norm, head = layers
         width, stream = embedding.out_features, self._first(embedding, Mode.SET)
+        sparse = self._layout.strip and width % self._layout.strip == 0
         for block in blocks:
             norm, expand, _, project = block.branch
             joins, scale = (Mode.ADD, block.scale) if block.residual else (Mode.SET, 1.0)
             normed, hidden = self._norm(norm, stream, width, joins), self._reserve(expand.out_features)
-            self._linear(normed, hidden, *self._weights(expand), Mode.RELU, Mode.SET)
-            self._linear(hidden, stream, *self._weights(project, scale), joins, Mode.THROUGH_RELU)
+            zeros = hidden if sparse else None
+            self._linear(normed, hidden, *self._weights(expand), Mode.RELU, Mode.SET, zeros=zeros)
+            self._linear(hidden, stream, *self._weights(project, scale), joins, Mode.THROUGH_RELU, zeros=zeros)
         self._head(head, self._norm(last_norm, stream, width, Mode.SET), Mode.SET)
 
     def _first(self, layer: nn.Linear, activation: Mode) -> int:
@@ -130,8 +86,8 @@ class Plan:
             self._linear(self.input.place, place, weight, bias, activation, None)
             return place
         even, odd = self.folds[0]
-        self._linear(self.input.place, place, _folded(weight, even), bias, Mode.SET, None, "even")
-        self._linear(self.input.place, place, _folded(weight, odd), None, Mode.SET, None, "odd")
+        self._linear(self.input.place, place, folded(weight, even), bias, Mode.SET, None, "even")
+        self._linear(self.input.place, place, folded(weight, odd), None, Mode.SET, None, "odd")
         self._elementwise(Operation.BUTTERFLY, place, place, layer.out_features, activation, Mode.SET)
         return place
 
@@ -139,12 +95,13 @@ class Plan:
         self.output = self._port(1, layer.out_features)
         place, (weight, bias) = self.output.place, self._weights(layer)
         if self.folds is None:
-            return self._linear(source, place, weight, bias, Mode.SET, back)
+            self._linear(source, place, weight, bias, Mode.SET, back)
+            return
         parts = source if back == Mode.SET else self._reserve(layer.in_features)
         self._elementwise(Operation.BUTTERFLY, source, parts, layer.in_features, Mode.SET, back)
-        even, odd = self.folds[1]
-        self._linear(parts, place, _folded(weight.T, even, 0.5).T, _folded(bias, even), Mode.SET, Mode.SET, "even")
-        self._linear(parts, place, _folded(weight.T, odd, 0.5).T, None, Mode.SET, Mode.SET, "odd")
+        even, odd = (scaled(folded(weight.T, part).T, 0.5) for part in self.folds[1])
+        self._linear(parts, place, even, folded(bias, self.folds[1][0]), Mode.SET, Mode.SET, "even")
+        self._linear(parts, place, odd, None, Mode.SET, Mode.SET, "odd")
 
     def _linear(
         self,
@@ -154,32 +111,53 @@ class Plan:
         bias: np.ndarray | None,
         mode: Mode,
         back: Mode | None,
-        part: str | None = None,
+        part: Literal["even", "odd"] | None = None,
+        zeros: int | None = None,
     ) -> None:
-        """`weight` is (inputs, outputs). `back` puts the gradient by the input, if one is needed, over the input."""
-        (inputs, outputs), rows = weight.shape, 1 if part else self.rows
-        forward = Step(Operation.LINEAR, mode, source, target, inputs, outputs, rows, self._matrix(weight), -1)
-        learn = Step(Operation.LINEAR_GRADIENT, Mode.ADD, source, target, inputs, outputs, rows, bias_slot=-1)
-        learn.slot = self._slots.add(self._panels(weight, round_up(inputs, 2)))
+        """`weight` is (inputs, outputs). `back` is the mode of the gradient by the input, or None if nothing needs it.
+
+        `zeros` is the source or the target, if that place holds zeros that are worth skipping.
+        """
+        rows = 1 if part else self.rows
+        forward = self._product(source, target, weight, mode, rows, zeros)
+        backward = [] if back is None else [self._product(target, source, weight.T, back, rows, zeros)]
+        # Vectors run along the second factor, so a narrow head goes first.
+        swap = zeros == target or (zeros is None and weight.shape[1] < min(self._layout.panel, len(weight)))
+        factors = (target, source, weight.T) if swap else (source, target, weight)
+        backward.append(self._weight_gradient(*factors, rows, zeros is not None))
         if bias is not None:
-            forward.vector, learn.bias_slot = self._vectors.add(bias), self._slots.add(bias)
-        backward = [learn]
-        if back is not None:
-            backward.insert(0, Step(Operation.LINEAR, back, target, source, outputs, inputs, rows, vector=-1))
-            backward[0].matrix = self._matrix(weight.T)
+            forward.vector, slot = self._vectors.add(bias), self._slots.add(bias)
+            backward.append(Step(Operation.BIAS_GRADIENT, Mode.ADD, target, target, 0, len(bias), rows, slot=slot))
         self._forward.append(forward)
         self._backward += backward
         if part == "odd":
             self._odd += [forward, *backward]
+
+    def _product(self, source: int, target: int, weight: np.ndarray, mode: Mode, rows: int, zeros: int | None) -> Step:
+        sparse = zeros == source
+        operation, width = (
+            (Operation.SPARSE_LINEAR, self._layout.strip) if sparse else (Operation.LINEAR, self._layout.panel)
+        )
+        depth = -(-len(weight) // len(self._matrices))  # in bfloat16, row k is paired with row k + depth
+        places = [
+            table.add(panels(weight[i * depth :][:depth], depth, width)) for i, table in enumerate(self._matrices)
+        ]
+        return Step(operation, mode, source, target, *weight.shape, rows, matrix=places[0], vector=-1)
+
+    def _weight_gradient(self, source: int, target: int, weight: np.ndarray, rows: int, sparse: bool) -> Step:
+        operation = Operation.SPARSE_GRADIENT if sparse else Operation.LINEAR_GRADIENT
+        width = self._layout.strip if sparse else self._layout.panel
+        slot = self._slots.add(panels(weight, round_up(len(weight), 2), width))
+        return Step(operation, Mode.ADD, source, target, *weight.shape, rows, slot=slot)
 
     def _norm(self, layer: nn.Module, source: int, width: int, back: Mode) -> int:
         target = self._reserve(width)
         if not isinstance(layer, nn.LayerNorm):
             self._elementwise(Operation.COPY, source, target, width, Mode.SET, back)
             return target
-        padded = round_up(width, self._lanes)
-        both = _padded(np.stack([self._parameter(layer.weight), self._parameter(layer.bias)]), 2, padded)
-        places = {"vector": self._vectors.add(both), "slot": self._slots.add(both), "kept": self._reserve(padded + 3)}
+        room = round_up(width, self._layout.lanes)
+        both = padded(np.stack([self._entries[layer.weight], self._entries[layer.bias]]), 2, room)
+        places = {"vector": self._vectors.add(both), "slot": self._slots.add(both), "kept": self._reserve(room + 3)}
         self._forward.append(Step(Operation.NORM, Mode.SET, source, target, width, width, self.rows, **places))
         self._backward.append(Step(Operation.NORM_GRADIENT, back, target, source, width, width, self.rows, **places))
         return target
@@ -189,39 +167,15 @@ class Plan:
         self._backward.append(Step(operation, back, target, source, width, width, self.rows))
 
     def _port(self, side: int, size: int, place: int | None = None) -> Port:
-        even, odd = map(len, self.folds[side]) if self.folds else (size, 0)
-        return Port(size, self._reserve(max(even, odd)) if place is None else place, even, odd)
+        even, odd = self.folds[side] if self.folds else (range(size), ())
+        pairs = sum(int(i != j) for i, j, _ in odd)
+        place = self._reserve(max(len(even), len(odd))) if place is None else place
+        return Port(size, place, len(even), len(odd), pairs)
 
     def _reserve(self, width: int) -> int:
         place = self._width
-        self._width += round_up(width, 16)
+        self._width += round_up(width, LINE)
         return place
 
-    def _parameter(self, parameter: Tensor, scale: float = 1.0) -> np.ndarray:
-        table = np.zeros(parameter.numel(), BLEND)
-        table["i"] = table["j"] = self._starts[id(parameter)] + np.arange(len(table))
-        table["a"] = scale
-        return table.reshape(parameter.shape)
-
     def _weights(self, layer: nn.Linear, scale: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-        return self._parameter(layer.weight, scale).T, self._parameter(layer.bias, scale)
-
-    def _panels(self, matrix: np.ndarray, rows: int) -> np.ndarray:
-        panels = -(-matrix.shape[1] // self._panel)
-        return _padded(matrix, rows, panels * self._panel).reshape(rows, panels, self._panel).transpose(1, 0, 2)
-
-    def _matrix(self, weight: np.ndarray) -> int:
-        """In bfloat16, row k is paired with row k + depth."""
-        depth = -(-len(weight) // len(self._matrices))
-        places = [table.add(self._panels(weight[i * depth :][:depth], depth)) for i, table in enumerate(self._matrices)]
-        return places[0]
-
-    def _transposed_slots(self, count: int) -> np.ndarray:
-        """Each parameter's gradient from the slots. A parameter enters at most two: an even and an odd one."""
-        entries, table = self._slots.entries, np.zeros(count, BLEND)
-        parameters, factors = np.concatenate([entries["i"], entries["j"]]), np.concatenate([entries["a"], entries["b"]])
-        terms = np.flatnonzero(factors)
-        first = terms[np.unique(parameters[terms], return_index=True)[1]]
-        for slot, factor, chosen in (("i", "a", first), ("j", "b", np.setdiff1d(terms, first, assume_unique=True))):
-            table[slot][parameters[chosen]], table[factor][parameters[chosen]] = chosen % len(entries), factors[chosen]
-        return table
+        return scaled(self._entries[layer.weight].T, scale), scaled(self._entries[layer.bias], scale)

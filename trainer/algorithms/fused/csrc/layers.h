@@ -6,8 +6,19 @@
 #include <cmath>
 
 #include "product.h"
+#include "sparse.h"
 
-enum Operation { kLinear, kLinearGradient, kCopy, kButterfly, kNorm, kNormGradient };
+enum Operation {
+  kLinear,
+  kLinearGradient,
+  kBiasGradient,
+  kCopy,
+  kButterfly,
+  kNorm,
+  kNormGradient,
+  kSparseLinear,
+  kSparseGradient
+};
 
 struct Step {
   int operation, mode;
@@ -15,7 +26,7 @@ struct Step {
   int inputs, outputs;  // widths at those places
   int rows;             // of each sample
   int matrix, vector;   // places among the packed weights; -1 for none
-  int slot, bias_slot;  // places in the packed gradient; -1 for none
+  int slot;             // place in the packed gradient
   int kept;             // place of what LayerNorm keeps for its gradient
 };
 
@@ -26,6 +37,7 @@ struct Tile {
   const float* vectors;
   float* gradient;
   Operand* pairs;  // room for the operands of one product in bfloat16
+  Lookahead* lookahead;
 };
 
 // The rows that a step works on.
@@ -75,7 +87,7 @@ static void Linear(const Step& step, const Tile& tile) {
             rows.count, step.outputs, depth, step.vector < 0 ? nullptr : tile.vectors + step.vector, step.mode});
 }
 
-// dW += source' target and db += the sum of target's rows, where target holds the gradient by the layer's output.
+// dW += source' target, for a layer's input and the gradient by its output, in either order.
 static void LinearGradient(const Step& step, const Tile& tile) {
   const Rows rows(step, tile);
 #if BFLOAT16
@@ -88,9 +100,13 @@ static void LinearGradient(const Step& step, const Tile& tile) {
   const Operand *a = rows.source, *b = rows.target;
 #endif
   Multiply({a, 1, a_step, b, b_row, kPanel, tile.gradient + step.slot, kPanel, RoundUp(step.inputs, 2) * kPanel,
-            step.inputs, step.outputs, depth, nullptr, kAdd});
-  if (step.bias_slot < 0) return;
-  float* bias = tile.gradient + step.bias_slot;
+            step.inputs, step.outputs, depth, nullptr, kAdd, tile.lookahead});
+}
+
+// db += the sum of target's rows.
+static void BiasGradient(const Step& step, const Tile& tile) {
+  const Rows rows(step, tile);
+  float* bias = tile.gradient + step.slot;
   const Index width = step.outputs, stride = rows.stride;
   Index i = 0;
   for (const float* row = rows.target; i + 4 <= rows.count; i += 4, row += 4 * stride) {
@@ -190,8 +206,38 @@ static void NormGradient(const Step& step, const Tile& tile) {
   }
 }
 
+#if SPARSE
+// `Linear` for a source with many zeros, in mode kSet or kAdd. The weights' panels are strips.
+static void SparseLinear(const Step& step, const Tile& tile) {
+  const Rows rows(step, tile);
+  for (Index at = 0; at < rows.count * rows.stride; at += rows.stride) {
+    for (Index j = 0; j < step.outputs; j += kLanes) {
+      const Floats bias = step.vector < 0 ? Floats{} : Load(tile.vectors + step.vector + j);
+      Store(rows.target + at + j, step.mode == kAdd ? Load(rows.target + at + j) + bias : bias);
+    }
+  }
+  for (Index j = 0; j < step.outputs; j += kStrip) {
+    const float* weights = tile.matrices + step.matrix + j * step.inputs;
+    AddSparseProduct(rows.source, weights, rows.target + j, rows.count, step.inputs, rows.stride);
+  }
+}
+
+// `LinearGradient` for a source with many zeros.
+static void SparseGradient(const Step& step, const Tile& tile) {
+  const Rows rows(step, tile);
+  for (Index j = 0; j < step.outputs; j += kStrip) {
+    float* gradient = tile.gradient + step.slot + j * step.inputs;
+    AddSparseTransposed(rows.source, rows.target + j, gradient, rows.count, step.inputs, rows.stride);
+  }
+}
+#endif
+
 static void Run(const Step& step, const Tile& tile) {
-  static constexpr void (*kOperations[])(const Step&, const Tile&) = {Linear,    LinearGradient, Copy,
-                                                                      Butterfly, Norm,           NormGradient};
+  static constexpr void (*kOperations[])(const Step&, const Tile&) = {
+      Linear,       LinearGradient, BiasGradient, Copy, Butterfly, Norm, NormGradient,
+#if SPARSE
+      SparseLinear, SparseGradient,
+#endif
+  };
   kOperations[step.operation](step, tile);
 }

@@ -26,10 +26,13 @@ struct Fold {
 };
 
 // A network's inputs or outputs. In a mirrored network the tile holds their even part, and a row further the odd one.
+// Both lists of folds begin with the same `pairs`, of opposite signs; the rest are coordinates that keep their place.
 struct Port {
-  int size, place, even, odd;
+  int size, place, even, odd, pairs;
   const Fold* folds;
 };
+
+constexpr int kMostSamples = 256;  // of a tile
 
 struct Network {
   Port input, output;
@@ -57,30 +60,33 @@ struct Job {
   Record records[2];
 };
 
-static void Split(const Network& net, const Port& port, const float* __restrict x, float* __restrict sample) {
-  const Fold* fold = port.folds;
-  for (int part = 0; part < net.rows; ++part) {
-    float* to = sample + part * net.row_size + port.place;
-    const int size = part ? port.odd : port.even;
-    if (size % kLanes) Store(to + size / kLanes * kLanes, Floats{});
-    if (net.rows == 1) {
-      std::copy_n(x, size, to);
-    } else {
-      for (int k = 0; k < size; ++k, ++fold) to[k] = x[fold->i] + fold->sign * x[fold->j];
-    }
+static INLINE void Split(const Network& net, const Port& port, const float* __restrict x, float* __restrict sample) {
+  float *even = sample + port.place, *odd = even + net.row_size;
+  if (port.even % kLanes) Store(even + port.even / kLanes * kLanes, Floats{});
+  if (net.rows == 1) return void(std::copy_n(x, port.size, even));
+  if (port.odd % kLanes) Store(odd + port.odd / kLanes * kLanes, Floats{});
+  const Fold* folds = port.folds;
+  for (int k = 0; k < port.pairs; ++k) {
+    const float first = x[folds[k].i], second = folds[k].sign * x[folds[k].j];
+    even[k] = first + second;
+    odd[k] = first - second;
+    asm("");  // vectorising these scattered loads is slower
   }
+  for (int k = port.pairs; k < port.even; ++k) even[k] = 2 * x[folds[k].i];
+  for (int k = port.pairs; k < port.odd; ++k) odd[k] = 2 * x[folds[port.even + k].i];
 }
 
 // The transpose of `Split`.
-static void Join(const Network& net, const Port& port, const float* __restrict sample, float* __restrict x) {
-  const float* from = sample + port.place;
-  if (net.rows == 1) return void(std::copy_n(from, port.size, x));
-  std::fill_n(x, port.size, 0.f);
-  for (int k = 0; k < port.even + port.odd; ++k) {
-    const float value = k < port.even ? from[k] : from[net.row_size + k - port.even];
-    x[port.folds[k].i] += value;
-    x[port.folds[k].j] += port.folds[k].sign * value;
+static INLINE void Join(const Network& net, const Port& port, const float* __restrict sample, float* __restrict x) {
+  const float *even = sample + port.place, *odd = even + net.row_size;
+  if (net.rows == 1) return void(std::copy_n(even, port.size, x));
+  const Fold* folds = port.folds;
+  for (int k = 0; k < port.pairs; ++k) {
+    x[folds[k].i] = even[k] + odd[k];
+    x[folds[k].j] = folds[k].sign * (even[k] - odd[k]);
   }
+  for (int k = port.pairs; k < port.even; ++k) x[folds[k].i] = 2 * even[k];
+  for (int k = port.pairs; k < port.odd; ++k) x[folds[port.even + k].i] = 2 * odd[k];
 }
 
 static void Normalize(const Network& net, const float* __restrict raw, float* __restrict x) {
@@ -101,21 +107,21 @@ static void RunChunk(const Job& job, Index begin, Index end, float* gradient) {
   const Network& net = *job.network;
   const Index sample_size = net.rows * net.row_size, tile_size = (net.tile + 2) * sample_size, width = net.input.size;
   const Index pairs_size = BFLOAT16 ? (net.tile + 2) * net.rows * (net.row_size + 32) : 0;
-  float* const values = Scratch(tile_size + pairs_size + width + 2 * net.output.size);
-  float *const x = values + tile_size + pairs_size, *const y = x + width;
-  const Loss loss(job.objective, net.output.size, job.count, y + net.output.size);
+  const Index outputs = net.output.size;
+  float* const values = Scratch(tile_size + pairs_size + net.tile * outputs + outputs + 2 * width);
+  float *const y = values + tile_size + pairs_size, *const x = y + net.tile * outputs;
+  const Loss loss(job.objective, outputs, job.count, x + 2 * width);
   const auto row = [&](Index i) { return job.rows ? job.rows[i] : i; };
   if (gradient) std::fill_n(gradient, net.slots, 0.f);
 
   for (Index first = begin; first < end; first += net.tile) {
     const Index samples = std::min<Index>(net.tile, end - first);
     Tile tile{values, samples, sample_size, net.matrices, net.vectors, gradient, (Operand*)(values + tile_size)};
-    for (Index i = 0; i < samples; ++i) {
-      const float* soon = job.obs + row(std::min(first + i + 6, end - 1)) * width;
-      for (Index k = 0; k < width + 15; k += 16) __builtin_prefetch(soon + std::min(k, width - 1));
-      loss.Prefetch(row(first + i));
-      Normalize(net, job.obs + row(first + i) * width, x);
-      Split(net, net.input, x, values + i * sample_size);
+    // One sample ahead, since reading single floats from a vector that has only just been stored is slow.
+    for (Index i = 0; i <= samples; ++i) {
+      if (i < samples) Normalize(net, job.obs + row(first + i) * width, x + i % 2 * width);
+      if (i < samples) loss.Prefetch(row(first + i));
+      if (i > 0) Split(net, net.input, x + (i - 1) % 2 * width, values + (i - 1) * sample_size);
     }
     for (const Record& record : job.records) {
       const Index at = first * record.width;
@@ -123,21 +129,32 @@ static void RunChunk(const Job& job, Index begin, Index end, float* gradient) {
     }
     for (int s = 0; s < net.forward; ++s) Run(net.step[s], tile);
 
+    for (Index i = 0; i < samples; ++i) Join(net, net.output, values + i * sample_size, y + i * outputs);
+    bool learns[kMostSamples];
+    for (Index i = 0; i < samples; ++i) learns[i] = loss.Apply(row(first + i), y + i * outputs, gradient);
+    if (!gradient) continue;
     // From the last sample down, so that one without a gradient can give its place to the last one that has one.
     for (Index i = samples - 1; i >= 0; --i) {
-      float* sample = values + i * sample_size;
-      Join(net, net.output, sample, y);
-      if (loss.Apply(row(first + i), y, gradient)) {
-        Split(net, net.output, y, sample);
+      if (learns[i]) {
+        Split(net, net.output, y + i * outputs, values + i * sample_size);
       } else if (--tile.samples > i) {
-        std::copy_n(values + tile.samples * sample_size, sample_size, sample);
+        std::copy_n(values + tile.samples * sample_size, sample_size, values + i * sample_size);
       }
     }
-    for (int s = net.forward; s < net.steps && tile.samples; ++s) Run(net.step[s], tile);
+    Lookahead lookahead{job.obs, width};
+    if (job.rows) {
+      lookahead.row = job.rows + first + samples;
+      lookahead.end = job.rows + std::min(first + samples + net.tile, job.count);
+    }
+    for (int s = net.forward; s < net.steps && tile.samples; ++s) {
+      if (net.step[s].source % net.row_size == net.input.place) tile.lookahead = &lookahead;  // near the end
+      Run(net.step[s], tile);
+    }
   }
 }
 
 EXPORT int panel_width() { return kPanel; }
+EXPORT int strip_width() { return kStrip; }
 
 // Chunks [begin, end) of a job. Each has a gradient of its own, so it does not matter which thread takes it.
 EXPORT int run_chunks(const Job* job, Index begin, Index end) try {

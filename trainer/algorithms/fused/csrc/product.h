@@ -48,6 +48,20 @@ static INLINE void WithMode(int mode, Body body) {
   }
 }
 
+// The next tile's observations, scattered in memory. Each block of a product asks for one, so nothing waits for them.
+struct Lookahead {
+  const float* obs;
+  Index width;
+  const Index *row, *end;
+
+  void Prefetch() {
+    if (row == end) return;
+    const float* values = obs + *row++ * width;
+    for (Index k = 0; k < width; k += 16) __builtin_prefetch(values + k, 0, 2);
+    __builtin_prefetch(values + width - 1, 0, 2);
+  }
+};
+
 // c = a b + bias. Element (i, k) of `a` is at i a_row + k a_step; (k, j) of `b` is at k b_row + j % kPanel in panel
 // j / kPanel, and `c` is laid out like `b`. Rows are computed in twos and columns in vectors, so there must be room.
 struct Product {
@@ -60,6 +74,7 @@ struct Product {
   Index rows, columns, depth;
   const float* bias;  // or null
   int mode;
+  Lookahead* lookahead = nullptr;
 };
 
 template <int vectors>
@@ -79,6 +94,7 @@ static __attribute__((noinline)) void PutBlock(int mode, const Floats* block, in
 template <int rows, int vectors>
 static INLINE void MultiplyBlock(const Product& p, const Operand* a, const Operand* b, const float* bias, float* c) {
   const Index a_row = p.a_row, a_step = p.a_step, b_row = p.b_row, c_row = p.c_row;
+  if (p.lookahead) p.lookahead->Prefetch();
   Floats sums[rows * vectors];
 #pragma GCC unroll 24
   for (int n = 0; n < rows * vectors; ++n) sums[n] = Load(bias + n % vectors * kLanes);

@@ -16,16 +16,17 @@ constexpr int kLanes = VECTOR_BYTES / 4;
 
 constexpr Index RoundUp(Index count, Index multiple) { return (count + multiple - 1) / multiple * multiple; }
 
+// Through `memcpy`, GCC would take some vectors by way of the stack.
+typedef float Unaligned __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
+
 template <typename Vector = Floats>
 static INLINE Vector Load(const void* from) {
-  Vector value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
+  return (Vector) * (const Unaligned*)from;
 }
 
 template <typename Vector>
 static INLINE void Store(void* to, Vector value) {
-  std::memcpy(to, &value, sizeof value);
+  *(Unaligned*)to = (Floats)value;
 }
 
 static INLINE float Sum(Floats value) {
