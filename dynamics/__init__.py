@@ -1,5 +1,7 @@
 """Batched, differentiable rigid-body dynamics, traced and compiled for each robot."""
 
+from typing import TYPE_CHECKING, Any
+
 from ._cache import cache_dir
 from ._cpp import CompilerError, compile_library, run_on_threads, vector_target
 from ._functions import (
@@ -18,10 +20,15 @@ from ._functions import (
 from ._kernel import Kernel, fuse
 from ._model import Model
 
+if TYPE_CHECKING:
+    from .engine import Simulator, Unsupported
+
 __all__ = [
     "CompilerError",
     "Kernel",
     "Model",
+    "Simulator",
+    "Unsupported",
     "aba",
     "cache_dir",
     "center_of_mass",
@@ -39,3 +46,11 @@ __all__ = [
     "run_on_threads",
     "vector_target",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("Simulator", "Unsupported"):  # on first use, as the rest of the library does not load MuJoCo
+        from . import engine
+
+        return getattr(engine, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

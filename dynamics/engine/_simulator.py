@@ -1,0 +1,194 @@
+"""A batch of robots on the compiled engine."""
+
+import ctypes
+import math
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._cpp import thread_pool, vector_target
+from ._ground import Ground
+from ._inputs import MODEL_PARAMETERS, Parameters, curve_table, robot_ids, shaped
+from ._links import Links
+from ._native import load_kernel, table
+from ._shapes import shape_tables
+from ._storage import Blocks, aligned_zeros, field_shapes
+from ._support import check_model, ground_contacts
+
+STATE_VERSION = 1
+_OUTPUTS = ("qpos", "qvel", "torque", "contact_force")
+_GRAIN = 32  # robots that a thread takes at a time: whole cache lines of the outputs
+
+
+class Simulator:
+    """`num_envs` copies of a floating-base robot on a plane or a height field, under PD control, in float32.
+
+    Every hinge and slide is driven; J counts them in the model's order. A control step is `substeps` of MuJoCo's Euler
+    steps, each with `model.opt.iterations` sweeps of the solver. `contacts` lists geom ids for each of C groups.
+    `max_delay` bounds the robots' delays, in substeps. `torque_curve` is (J, K) angles and the (J, K) shares of the
+    torque limit at them. `notify` is told in one line if the kernel has to be compiled first.
+
+    Raises `Unsupported` for a model that it would not simulate as MuJoCo does, and `CompilerError` without a compiler.
+    Robots start at `qpos0`, with the model's parameters and no gains.
+
+    The arrays below are column-major views that each call overwrites; writing to them changes no robot.
+    """
+
+    qpos: np.ndarray  # (N, nq)
+    qvel: np.ndarray  # (N, nv)
+    torque: np.ndarray  # (N, J), the last applied, N m or N; 0 after a reset
+    contact_force: np.ndarray  # (N, C, 3), on each group at the instant of qpos, world frame, N
+    diverged: np.ndarray  # (N,) bool: it blew up in the last step or reset, and is back at qpos0
+
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        num_envs: int,
+        substeps: int,
+        *,
+        contacts: Sequence[Sequence[int]] = (),
+        max_delay: int = 0,
+        torque_curve: tuple[ArrayLike, ArrayLike] | None = None,
+        threads: int = 1,
+        notify: Callable[[str], None] | None = None,
+    ) -> None:
+        if min(num_envs, substeps, threads) < 1 or max_delay < 0:
+            raise ValueError("num_envs, substeps and threads must be 1 or more, and max_delay 0 or more")
+        if any(not 0 <= geom < model.ngeom for group in contacts for geom in group):
+            raise ValueError(f"contacts must list geom ids from 0 to {model.ngeom - 1}")
+        check_model(model)
+        floor, geoms = ground_contacts(model)
+        self.num_envs, self.substeps, self.threads = num_envs, substeps, threads
+        joints, history = model.njnt - 1, 1 + math.ceil(max_delay / substeps)
+
+        links = Links(model)
+        self._ground = Ground(model, links.data, floor)
+        shapes, points, warm = shape_tables(links, self._ground, floor or 0, geoms)
+        self._ground.add_ceilings(shapes["level"].max(initial=0))
+        self._tables = links.tables() | {
+            "shapes": shapes,
+            "points": points,
+            "members": np.array([[geom in group for group in contacts] for geom in geoms], np.int32),
+            "qpos0": model.qpos0.astype(np.float32),
+            "curve": curve_table(torque_curve, joints),
+        }
+
+        vector_bytes, flags = vector_target()
+        self._kernel = load_kernel(vector_bytes, flags, notify)
+        sizes = field_shapes(joints, model.nbody, len(geoms), len(contacts), history, warm)
+        self._blocks = blocks = Blocks(sizes, num_envs, vector_bytes // 4)
+        padded = len(blocks) * blocks.lanes
+        outputs = {name: aligned_zeros(*sizes[name], padded) for name in _OUTPUTS}
+        self._tables |= outputs | {"diverged": np.zeros(padded, bool)}
+        for name in (*_OUTPUTS, "diverged"):
+            setattr(self, name, np.moveaxis(self._tables[name], -1, 0)[:num_envs])
+
+        members = {name: array.ctypes.data for name, array in self._tables.items()} | self._ground.members
+        members |= {
+            "link_count": model.njnt,
+            "body_count": model.nbody,
+            "shape_count": len(shapes),
+            "point_count": len(points),
+            "groups": len(contacts),
+            "knots": self._tables["curve"].shape[1],
+            "depth": self._tables["links"]["depth"].max(),
+            "substeps": substeps,
+            "sweeps": model.opt.iterations,
+            "history": history,
+            "implicit_damping": not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP),
+            "timestep": model.opt.timestep,
+            "gravity": model.opt.gravity,
+            "impratio": model.opt.impratio,
+            "robots": table("Robots", [blocks.addresses])[0],
+            "block_size": blocks.size,
+            "count": num_envs,
+            "stride": len(blocks),
+        }
+        self._model = table("Model", [members])
+        self._address, self._lock, self._closed = self._model.ctypes.data, threading.Lock(), False
+
+        self._parameters = Parameters(model, [*geoms, floor or 0][: model.ngeom], max_delay)
+        start = self._parameters.fields({name: getattr(model, name)[None] for name in MODEL_PARAMETERS}, 1)
+        start |= {"qpos": model.qpos0, "torque_limit": 1e30, "velocity_limit": np.inf, "restarting": 1}
+        for name, value in (start | {"stall_torque": -1}).items():  # the kernel takes -1 as "the torque limit"
+            blocks.fields[name][...] = value
+        self._run(self._kernel.restart, np.arange(len(blocks), dtype=np.int64), len(blocks))
+
+    def reset(
+        self, ids: ArrayLike, qpos: ArrayLike, qvel: ArrayLike, parameters: Mapping[str, ArrayLike] | None = None
+    ) -> None:
+        """Restart some robots from (n, nq) and (n, nv), with no memory of torques, targets or forces.
+
+        Each parameter has a row for each id, and those that are left out stay as they were:
+        - in MuJoCo's shapes: body_mass, body_inertia, body_ipos, geom_friction, dof_damping, dof_frictionloss and
+          dof_armature;
+        - (n, J): kp, kd, torque_limit, velocity_limit (rad/s, inf for none), stall_torque (the torque limit until it is
+          given), backlash (rad) and lag (s);
+        - (n,): delay, in substeps.
+        """
+        ids = robot_ids(ids, self.num_envs)
+        values = self._parameters.fields(parameters or {}, len(ids))
+        values["qpos"] = shaped("qpos", qpos, (len(ids), self.qpos.shape[1]))
+        values["qvel"] = shaped("qvel", qvel, (len(ids), self.qvel.shape[1]))
+        places, fields = np.divmod(ids, self._blocks.lanes), self._blocks.fields
+        for name, value in values.items():
+            fields[name][places] = value
+        fields["restarting"][places] = 1
+        touched = np.array(sorted(set(places[0].tolist())), np.int64)
+        self._run(self._kernel.restart, touched, len(touched))
+
+    def step(self, targets: ArrayLike) -> None:
+        """One control step towards (N, J) joint positions, with the GIL released."""
+        targets = np.ascontiguousarray(shaped("targets", targets, self.torque.shape), np.float32)
+        self._run(self._kernel.step, targets, len(self._blocks))
+
+    def push(self, ids: ArrayLike, velocity: ArrayLike) -> None:
+        """Add (n, 3) to the bases' velocities, in the world frame."""
+        ids = robot_ids(ids, self.num_envs)
+        places, linear = np.divmod(ids, self._blocks.lanes), self._blocks.fields["qvel"][..., :3]
+        linear[places] += shaped("velocity", velocity, (len(ids), 3))
+        self.qvel[ids, :3] = linear[places]
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        """All that the next steps depend on, parameters included, with a row for each robot."""
+        return {"version": np.array(STATE_VERSION), **{name: self._blocks.rows(name) for name in self._blocks.fields}}
+
+    def set_state(self, state: Mapping[str, np.ndarray]) -> None:
+        """Resume from `get_state()` of a simulator with the same model and arguments, on any number of threads."""
+        if missing := {"version", *self._blocks.fields} - state.keys():
+            raise ValueError(f"this is not the state of a Simulator: it lacks {min(missing)!r}")
+        if (version := int(state["version"])) > STATE_VERSION:
+            raise ValueError(f"this state has version {version}, and this gaitscope reads up to {STATE_VERSION}")
+        values = {}
+        for name, field in self._blocks.fields.items():
+            try:
+                values[name] = shaped(f"state[{name!r}]", state[name], (self.num_envs, *field.shape[2:]))
+            except ValueError as error:
+                raise ValueError(f"{error}; it was saved with another model, size or delay") from None
+        places = np.divmod(np.arange(self.num_envs), self._blocks.lanes)
+        for name, value in values.items():
+            self._blocks.fields[name][places] = value
+        for name in (*_OUTPUTS, "diverged"):
+            getattr(self, name)[...] = values[name]
+
+    def close(self) -> None:
+        """Refuse further steps. The helper threads are the process's, and sleep; memory goes with the object."""
+        self._closed = True
+
+    def _run(self, function: Callable[..., int], array: np.ndarray, blocks: int) -> None:
+        if self._closed:
+            raise RuntimeError("this Simulator is closed")
+        arguments, grain = (ctypes.c_void_p * 2)(self._address, array.ctypes.data), _GRAIN // self._blocks.lanes
+        threads = min(self.threads, blocks // (2 * grain))
+        with self._lock:
+            if threads > 1:
+                run_on_pool, pool = thread_pool(os.getpid())
+                failed = run_on_pool(pool, function, arguments, blocks, grain, threads)
+            else:
+                failed = function(arguments, 0, blocks)
+        if failed:
+            raise MemoryError("The engine could not allocate its working memory.")

@@ -1,0 +1,45 @@
+// From joint targets to torques: delay, backlash, PD, limits and lag.
+
+// Robots::history holds the targets of this control step, then those of the steps before it.
+static void ReceiveTargets(const Model& m, const Robots& r, const float* targets, int robots) {
+  const int joints = m.link_count - 1;
+  for (int i = m.history * joints - 1; i >= joints; --i) r.history[i] = r.history[i - joints];
+  for (int lane = 0; lane < robots; ++lane) {
+    for (int j = 0; j < joints; ++j) r.history[j][lane] = targets[lane * joints + j];
+  }
+  const Ints first = *r.primed == 0;  // after a reset, the first targets apply at once
+  if (!Any(first)) return;
+  for (int i = joints; i < m.history * joints; ++i) r.history[i] = first ? r.history[i - joints] : r.history[i];
+  *r.primed = Splat(1);
+}
+
+// The share of its torque limit that a joint has at angle q. The first knot is (share, 0, 0), and the others are the
+// (start, width, slope) of each segment.
+INLINE Lanes TorqueShare(const float* knot, int knots, Lanes q) {
+  Lanes share = Splat(knot[0]);
+  for (int i = 1; i < knots; ++i) share += knot[3 * i + 2] * Clip(q - knot[3 * i], Lanes{}, Splat(knot[3 * i + 1]));
+  return share;
+}
+
+NOINLINE void Motors(const Model& m, const Robots& r, int substep) {
+  const int joints = m.link_count - 1;
+  const Lanes late = *r.delay - float(substep);
+  for (int j = 0; j < joints; ++j) {
+    Lanes target = r.history[j];
+    for (int age = 1; age < m.history; ++age) {
+      target = late > float((age - 1) * m.substeps) ? r.history[age * joints + j] : target;
+    }
+    const Lanes q = r.qpos[7 + j], v = r.qvel[6 + j], play = r.backlash[j] * 0.5f, error = target - q;
+    const Lanes wanted = r.kp[j] * (error - Clip(error, -play, play)) - r.kd[j] * v;
+
+    Lanes limit = r.torque_limit[j];
+    const Lanes stall = r.stall_torque[j] < 0 ? limit : r.stall_torque[j];
+    if (m.knots) limit *= TorqueShare(m.curve + 3 * m.knots * j, m.knots, q);
+    const Ints plain = r.velocity_limit[j] == __builtin_inff();
+    const Lanes speed = v / r.velocity_limit[j];
+    const Lanes low = plain ? -limit : Clip(stall * (-1 - speed), -limit, Lanes{});
+    const Lanes high = plain ? limit : Clip(stall * (1 - speed), Lanes{}, limit);
+    const Lanes torque = Clip(wanted, low, high);
+    r.torque[j] = torque + r.lag_decay[j] * (r.torque[j] - torque);
+  }
+}

@@ -1,0 +1,91 @@
+// Projected Gauss-Seidel on the constraints' forces, from those of the solve before.
+//
+// It keeps the half vector of all forces up to date: the base's part in `base`, the joints' in `half`.
+
+template <int D>
+INLINE Vec<D> Measure(const Vec<D>* rows, const int* path, int depth, const Spatial& base, const Lanes* half,
+                      const Vec<D>& start) {
+  Vec<D> sum = start * 1.0f;
+  for (int k = 0; k < depth; ++k) Set(sum, sum + rows[6 + k] * half[path[k]]);
+  // The base comes last and in two sums: it is what the constraint before has just changed.
+  return (sum + rows[0] * base[0] + rows[1] * base[1] + rows[2] * base[2]) +
+         (rows[3] * base[3] + rows[4] * base[4] + rows[5] * base[5]);
+}
+
+template <int D>
+INLINE void Exert(const Vec<D>* rows, const int* path, int depth, const Vec<D>& force, Spatial& base, Lanes* half) {
+  UNROLL for (int k = 0; k < 6; ++k) { UNROLL for (int d = D - 1; d >= 0; --d) base[k] += rows[k][d] * force[d]; }
+  for (int k = 0; k < depth; ++k) {
+    Lanes sum = half[path[k]];
+    UNROLL for (int d = D - 1; d >= 0; --d) sum += rows[6 + k][d] * force[d];
+    half[path[k]] = sum;
+  }
+}
+
+template <int D>
+INLINE void Relax(Cone<D>& cone, const int* path, int depth, Spatial& base, Lanes* half) {
+  const Vec<D> error = Measure(cone.Rows(), path, depth, base, half, cone.bias);
+  Vec<Cone<D>::kEdges> change;
+  UNROLL for (int e = 0; e < cone.kEdges; ++e) {
+    const Lanes force = cone.force[e];
+    Lanes move = cone.step[e] * (cone.AlongEdge(error, e) + cone.softness * force);
+    UNROLL for (int f = 0; f < e; ++f) move += cone.coupling[Packed(e - 1, f)] * change[f];
+    change[e] = Max(-force, move);
+    cone.force[e] = force + change[e];
+  }
+  Exert(cone.Rows(), path, depth, cone.SumEdges(change), base, half);
+}
+
+// Adds the constraints' forces to `half`.
+NOINLINE void Solve(const Model& m, Constraints& c, Lanes* half) {
+  Spatial base = Load<6>(half);
+  for (int sweep = -1; sweep < m.sweeps; ++sweep) {  // the one before the first exerts the warm start
+    for (JointRow* j = c.joints; j < c.joints + c.joint_count; ++j) {
+      const int *path = m.paths + m.links[j->link].path, depth = m.links[j->link].depth;
+      Lanes change = j->force;
+      if (sweep >= 0) {
+        const Lanes error = Measure<1>(j->row, path, depth, base, half, {j->bias + j->softness * j->force})[0];
+        change = Clip(j->step * error, j->low - j->force, j->high - j->force);
+        j->force += change;
+      }
+      Exert<1>(j->row, path, depth, {change}, base, half);
+    }
+    for (const Contact* contact = c.contacts; contact < c.contacts + c.contact_count; ++contact) {
+      const int *path = m.paths + m.links[contact->link].path, depth = m.links[contact->link].depth;
+      WithCone(*contact, [&](auto& cone) __attribute__((always_inline)) {
+        if (sweep >= 0) return Relax(cone, path, depth, base, half);
+        Exert(cone.Rows(), path, depth, cone.SumEdges(cone.force), base, half);
+      });
+    }
+  }
+  Set(*(Spatial*)half, base);
+}
+
+// Keeps the forces as the next solve's start.
+NOINLINE void Remember(const Robots& r, const Constraints& c) {
+  const Lanes clock = *r.clock = (Lanes)((Words)*r.clock + 1);
+  auto keep = [&](Ints active, Lanes* slot, const Lanes* forces, int count) __attribute__((always_inline)) {
+    slot[0] = active ? clock : slot[0];
+    UNROLL for (int i = 0; i < count; ++i) slot[1 + i] = active ? forces[i] + 0.0f : slot[1 + i];
+  };
+  for (const JointRow* j = c.joints; j < c.joints + c.joint_count; ++j) keep(j->active, j->warm, &j->force, 1);
+  for (const Contact* contact = c.contacts; contact < c.contacts + c.contact_count; ++contact) {
+    WithCone(*contact, [&](auto& cone) { keep(contact->active, contact->warm, cone.force.at, cone.kEdges); });
+  }
+}
+
+// The net force on each contact group, in the lanes of `mask`.
+NOINLINE void SumContacts(const Model& m, const Robots& r, const Constraints& c, Ints mask) {
+  Vec3* sums = (Vec3*)r.contact_force;
+  for (int group = 0; group < m.groups; ++group) Set(sums[group], Select(mask, Zero<3>(), sums[group]));
+  for (const Contact* contact = c.contacts; contact < c.contacts + c.contact_count; ++contact) {
+    Vec3 net = Zero<3>();
+    WithCone(*contact, [&](auto& cone) {
+      const auto force = cone.SumEdges(cone.force);
+      UNROLL for (int d = 0; d < cone.kPushes; ++d) Set(net, net + cone.pushes[d] * force[d]);
+    });
+    for (int group = 0; group < m.groups; ++group) {
+      if (m.members[contact->shape * m.groups + group]) Set(sums[group], Select(mask, sums[group] + net, sums[group]));
+    }
+  }
+}

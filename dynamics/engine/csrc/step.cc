@@ -1,0 +1,154 @@
+// MuJoCo's Euler step for a block of robots, and the functions that Python calls.
+
+#ifdef _WIN32
+#define EXPORT extern "C" __declspec(dllexport)
+#else
+#define EXPORT extern "C" __attribute__((visibility("default")))
+#endif
+
+static Robots Block(const Model& m, long long block) {
+  Lanes* fields[sizeof(Robots) / sizeof(Lanes*)];
+  __builtin_memcpy(fields, &m.robots, sizeof(Robots));
+  for (Lanes*& field : fields) field += block * m.block_size;
+  Robots r;
+  __builtin_memcpy(&r, fields, sizeof(Robots));
+  return r;
+}
+
+// As mj_forward: solves for the constraints' forces under the present torques, and leaves all forces in `w.half`.
+NOINLINE void Forward(const Model& m, const Robots& r, Workspace& w) {
+  Move(m, r, r.qpos, r.qvel, w.tree);
+  const int candidates = Collide(m, r, w.tree, w.candidates);
+  Factor(m, r.dof_armature, w.tree);
+  for (int i = 0; i < 6; ++i) w.forces[i] = -r.dof_damping[i] * r.qvel[i];
+  for (int k = 1; k < m.link_count; ++k) {
+    const Lanes stretch = r.qpos[6 + k] - m.links[k].spring_rest;
+    w.forces[5 + k] = r.torque[k - 1] - r.dof_damping[5 + k] * r.qvel[5 + k] - m.links[k].spring * stretch;
+  }
+  Halve(m, w.forces, w.tree, w.half);
+
+  Constraints& c = w.constraints;
+  c.joint_count = c.contact_count = 0, c.unused = c.memory;
+  AddJointRows(m, r, w.tree, c);
+  for (int i = 0; i < candidates; ++i) AddContacts(m, r, w.tree, w.candidates[i], c);
+  Solve(m, c, w.half);
+}
+
+// Implicit damping, as (M + h D)^-1 M a = a - (M + h D)^-1 h D a: a lane without any is left exactly as it is.
+NOINLINE void Damp(const Model& m, const Robots& r, Workspace& w) {
+  const int dofs = m.link_count + 5;
+  Ints damped{};
+  for (int i = 0; i < dofs; ++i) {
+    const Lanes added = m.timestep * r.dof_damping[i];
+    damped |= added != 0;
+    w.spare[i] = r.dof_armature[i] + added;
+    w.forces[i] = added * w.qacc[i];
+  }
+  if (!Any(damped)) return;
+  Factor(m, w.spare, w.tree);
+  for (int k = 0; k < m.link_count; ++k) Set(w.tree.links[k].force, Zero<6>());
+  Halve(m, w.forces, w.tree, w.half);
+  Accelerate(m, w.half, w.tree, w.spare);
+  for (int i = 0; i < dofs; ++i) w.qacc[i] -= w.spare[i];
+}
+
+NOINLINE void Integrate(const Model& m, const Robots& r, const Lanes* qacc) {
+  const float h = m.timestep;
+  for (int i = 0; i < m.link_count + 5; ++i) r.qvel[i] += h * qacc[i];
+  for (int i = 0; i < 3; ++i) r.qpos[i] += h * r.qvel[i];
+  for (int k = 1; k < m.link_count; ++k) r.qpos[6 + k] += h * r.qvel[5 + k];
+
+  const Vec3 spin = Load<3>(r.qvel + 3), imaginary = Load<3>(r.qpos + 4);
+  const Lanes speed = Sqrt(Dot(spin, spin) + 1e-20f), real = r.qpos[3];
+  Lanes sine, cosine;
+  SinCos(speed * (h / 2), sine, cosine);
+  const Vec3 turn = spin * (sine / speed), vector = Cross(imaginary, turn, imaginary * cosine + turn * real);
+  const Lanes scalar = real * cosine - Dot(imaginary, turn), scale = 1 / Sqrt(scalar * scalar + Dot(vector, vector));
+  r.qpos[3] = scalar * scale;
+  Set(*(Vec3*)(r.qpos + 4), vector * scale);
+}
+
+// Where any of `count` values is NaN, or past MuJoCo's own bound.
+INLINE Ints Bad(const Lanes* values, int count) {
+  Ints good = ~Ints{};
+  for (int i = 0; i < count; ++i) good &= Abs(values[i]) < 1e10f;
+  return ~good;
+}
+
+// Erases the torques, the delayed targets and the warm start.
+static void Forget(const Model& m, const Robots& r, Ints mask) {
+  for (int j = 0; j < m.link_count - 1; ++j) r.torque[j] = Where(~mask, r.torque[j]);
+  *r.primed = Where(~mask, *r.primed);
+  *r.clock = (Lanes)((Words)*r.clock + (Words)(mask & 1));
+}
+
+// Reports on the lanes of `mask`, after Forward. Those that have diverged are flagged and put at qpos0.
+NOINLINE void Publish(const Model& m, const Robots& r, const Workspace& w, long long block, Ints mask, Ints lost) {
+  const int joints = m.link_count - 1;
+  SumContacts(m, r, w.constraints, mask);
+  lost |= Bad(r.qpos, joints + 7) | Bad(r.qvel, joints + 6) | Bad(w.half, joints + 6);
+  lost = mask & (lost | Bad(r.contact_force, 3 * m.groups));
+  *r.diverged = mask ? Where(lost, Splat(1)) : *r.diverged;
+  if (Any(lost)) {
+    for (int i = 0; i < joints + 7; ++i) r.qpos[i] = lost ? Splat(m.qpos0[i]) : r.qpos[i];
+    for (int i = 0; i < joints + 6; ++i) r.qvel[i] = Where(~lost, r.qvel[i]);
+    for (int i = 0; i < 3 * m.groups; ++i) r.contact_force[i] = Where(~lost, r.contact_force[i]);
+    Forget(m, r, lost);
+  }
+  // Adding 0 turns -0 into 0: the sign of a zero is the one thing that another lane's constraints can change.
+  auto write = [&](Lanes* to, Lanes* from, int count) {
+    for (int i = 0; i < count; ++i) to[(long long)i * m.stride + block] = from[i] += 0.0f;
+  };
+  write(m.qpos, r.qpos, joints + 7), write(m.qvel, r.qvel, joints + 6);
+  write(m.torque, r.torque, joints), write(m.contact_force, r.contact_force, 3 * m.groups);
+  for (int lane = 0; lane < kLanes; ++lane) m.diverged[block * kLanes + lane] = (*r.diverged)[lane] != 0;
+}
+
+// Both functions take the model and an array, and work on a range of blocks. They return 1 if memory ran out.
+
+// One control step. The array is the (robots, joints) targets.
+EXPORT int step(void* const* arguments, long long begin, long long end) {
+  const Model& m = *(const Model*)arguments[0];
+  Workspace w(m);
+  if (!w.allocated) return 1;
+  const FlushDenormals flush;
+  for (long long block = begin; block < end; ++block) {
+    const Robots r = Block(m, block);
+    const long long first = block * kLanes, left = m.count - first;
+    ReceiveTargets(m, r, (const float*)arguments[1] + first * (m.link_count - 1), left < kLanes ? left : kLanes);
+    Ints lost{};
+    for (int substep = 0; substep < m.substeps; ++substep) {
+      Motors(m, r, substep);
+      Forward(m, r, w);
+      Remember(r, w.constraints);
+      Accelerate(m, w.half, w.tree, w.qacc);
+      lost |= Bad(w.qacc, m.link_count + 5);
+      if (m.implicit_damping) Damp(m, r, w);
+      Integrate(m, r, w.qacc);
+    }
+    Forward(m, r, w);  // for contact forces of the same instant as qpos
+    Remember(r, w.constraints);
+    Publish(m, r, w, block, ~Ints{}, lost);
+  }
+  return 0;
+}
+
+// Finishes the reset of the robots that are marked as `restarting`. The array lists the blocks to look at.
+EXPORT int restart(void* const* arguments, long long begin, long long end) {
+  const Model& m = *(const Model*)arguments[0];
+  Workspace w(m);
+  if (!w.allocated) return 1;
+  const FlushDenormals flush;
+  for (long long i = begin; i < end; ++i) {
+    const long long block = ((const long long*)arguments[1])[i];
+    const Robots r = Block(m, block);
+    const Ints mask = *r.restarting != 0;
+    *r.restarting = Lanes{};
+    DeriveInertias(m, r);
+    DeriveWeights(m, r, w);
+    Forget(m, r, mask);
+    Forward(m, r, w);
+    Publish(m, r, w, block, mask, Ints{});
+  }
+  return 0;
+}
