@@ -15,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("recording", nargs="?", metavar="RECORDING", help="for a policy: an .npz of obs and contacts")
     parser.add_argument("--checkpoint", help="for a run: only this iteration, `best` by training reward, or file")
     parser.add_argument("--activation", help="for an rsl_rl checkpoint, which does not store it (default elu)")
+    parser.add_argument(
+        "--non-sensors", nargs="+", metavar="INPUT", help="for a policy: its named inputs that are not sensors"
+    )
     parser.add_argument("--seed", type=int, default=0, help="of the test's commands and sampled states (default 0)")
     parser.add_argument("--trust", action="store_true", help="run a torch export, or the modules that a run names")
     parser.add_argument("--json", action="store_true", help="print JSON alone")
@@ -25,8 +28,10 @@ def _check(args: argparse.Namespace, is_run: bool) -> None:
         raise InputError(f"--seed must be 0 or more, not {args.seed}.")
     if not os.path.exists(os.path.expanduser(args.target)):
         raise InputError(f"{args.target} does not exist; give a run's folder or a policy's file.")
-    if is_run and (args.recording or args.activation):
-        raise InputError(f"{args.target} is a folder, and a run takes no recording or --activation; name a file.")
+    if is_run and (args.recording or args.activation or args.non_sensors):
+        raise InputError(
+            f"{args.target} is a folder, and a run takes no recording or --activation, nor --non-sensors; name a file."
+        )
     if not is_run and (args.checkpoint or not args.recording):
         raise InputError(
             f"{args.target} is a file: write `diagnose POLICY RECORDING.npz` for a policy, "
@@ -39,8 +44,8 @@ def run(args: argparse.Namespace) -> None:
 
     import torch
 
+    from ..trainer.diagnosis.external import describe_policy, diagnose_policy
     from ..trainer.diagnosis.ranking import describe_run, diagnose_run
-    from ..trainer.diagnosis.recorded import describe_policy, diagnose_policy
     from ..trainer.store.run import Run, to_json
 
     torch.set_num_threads(1)
@@ -50,6 +55,6 @@ def run(args: argparse.Namespace) -> None:
         result = diagnose_run(stored, args.checkpoint, args.seed)
         text = describe_run(result, args.trust)
     else:
-        result = diagnose_policy(args.target, args.recording, args.activation, args.trust, args.seed)
+        result = diagnose_policy(args.target, args.recording, args.activation, args.trust, args.seed, args.non_sensors)
         text = describe_policy(result)
     print(to_json({"format_version": FORMAT_VERSION, **result}) if args.json else text)

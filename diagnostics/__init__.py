@@ -6,11 +6,12 @@ from .gap import PhaseRank, phase_rank
 from .jitter import jitter_scalars, joint_jitter, segment_jitter
 from .layout import headline_scalars, tensorboard_layout
 from .measurement import Measurement
-from .monitor import Monitor, rsl_rl_probe
+from .monitor import Monitor
 from .plots import pictures
 from .probe import Probe
 from .record import RunRecord
 from .report import write_report
+from .runners import rsl_rl_probe
 from .spectra import effective_rank
 from .tracker import NON_SENSORS, RankTracker, Watcher
 from .verdict import compare_runs

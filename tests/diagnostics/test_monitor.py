@@ -1,60 +1,36 @@
 import pytest
 import torch
-from rsl_rl.env import VecEnv
-from rsl_rl.runners import OnPolicyRunner
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tensordict import TensorDict
 
-from gaitscope.diagnostics import AlarmThresholds, Monitor, rsl_rl_probe
+from gaitscope.diagnostics import AlarmThresholds, Monitor, joint_jitter, rsl_rl_probe
 
-
-class Toy(VecEnv):
-    """Its observation shows its contacts. Like real ones, it reuses its buffer and draws from the global RNG."""
-
-    def __init__(self):
-        self.num_envs, self.num_actions, self.max_episode_length, self.device, self.cfg = 32, 3, 1000, "cpu", {}
-        self.episode_length_buf = torch.zeros(32, dtype=torch.long)
-        self.down, self.joints = torch.ones(32, 4, dtype=torch.bool), torch.zeros(32, 3)
-
-    def get_observations(self):
-        return TensorDict({"feet": self.down.float(), "joints": self.joints.clone()}, [32])
-
-    def step(self, actions):
-        self.down.copy_(torch.rand(32, 4) < 0.5)
-        self.joints = 0.8 * self.joints + 0.2 * actions
-        return self.get_observations(), -self.joints.square().sum(1), torch.rand(32) < 0.002, {}
-
-
-def make_runner(log_dir=None, distribution="GaussianDistribution", **actor):
-    torch.manual_seed(0)
-    model = {"class_name": "MLPModel", "hidden_dims": [16], "obs_normalization": True}
-    config = {
-        "num_steps_per_env": 16,
-        "save_interval": 100,
-        "obs_groups": {"actor": ["feet", "joints"], "critic": ["joints"]},
-        "algorithm": {"class_name": "PPO", "num_learning_epochs": 1, "num_mini_batches": 2},
-        "actor": model | {"distribution_cfg": {"class_name": distribution}} | actor,
-        "critic": dict(model),
-    }
-    return OnPolicyRunner(Toy(), config, log_dir and str(log_dir))
+from .stock_runners import check_monitor, make_runner
 
 
 def test_stock_runner_gets_the_tags_and_trains_to_the_same_bits(tmp_path):
-    plain = make_runner()
-    plain.learn(4)
-    watched = make_runner(tmp_path)
-    monitor = Monitor(watched, lambda env: env.down, every=2, joint_pos=lambda env: env.joints, dt=0.02, eval_env=Toy())
-    watched.learn(4)
-    for key in ("actor_state_dict", "critic_state_dict"):
-        torch.testing.assert_close(watched.alg.save()[key], plain.alg.save()[key], rtol=0, atol=0)
+    check_monitor(tmp_path)  # .ci/check-diagnostics does the same on older versions.
 
-    watched.logger.writer.close()
-    events = EventAccumulator(str(tmp_path)).Reload()
-    for tag in ("rank/swing", "rank/stance", "rank/gap", "rank/global", "features/critic_rank", "jitter/joint"):
-        assert [event.step for event in events.Scalars(tag)] == [1, 3]
-        assert events.Scalars(tag)[-1].value == pytest.approx(monitor.latest.scalars[tag])
-    assert len(events.Tags()["images"]) >= 4
-    assert "custom_scalars__config__" in events.Tags()["tensors"]
+
+def test_robots_that_act_without_noise_give_the_policys_own_jitter():
+    runner, taken = make_runner(), []
+    step, policy = runner.env.step, runner.alg.get_policy()
+
+    def recording_step(actions):
+        taken.append((actions.clone(), policy(runner.env.get_observations()), runner.env.joints.clone()))
+        obs, reward, dones, extras = step(actions)
+        return obs, reward, torch.zeros_like(dones).index_fill(0, torch.tensor(3), len(taken) == 30), extras
+
+    runner.env.step = recording_step
+    monitor = Monitor(
+        runner, lambda env: env.down, every=1, joint_pos=lambda env: env.joints, dt=0.04, deterministic_envs=4
+    )
+    runner.learn(3)
+    assert not any("jitter" in tag for tag in monitor.latest.scalars)  # 48 steps, of a window of 50.
+    runner.learn(1)
+    actions, means, joints = map(torch.stack, zip(*taken, strict=True))
+    torch.testing.assert_close(actions[:, :4], means[:, :4])
+    stored = runner.alg.storage.actions
+    assert torch.equal(stored[:, 4:], actions[-16:, 4:]) and (stored[:, :4] - actions[-16:, :4]).std() > 0.5
+    assert monitor.latest.scalars["jitter/joint_hann"] == pytest.approx(joint_jitter(joints[-50:, :3], 0.04, hann=True))
 
 
 def test_contacts_belong_to_their_observation_and_noisy_jitter_is_named_so():
@@ -90,4 +66,8 @@ def test_mistakes_are_refused_before_training():
         Monitor(runner, lambda env: env.down[0])
     with pytest.raises(ValueError, match="second environment"):
         Monitor(runner, lambda env: env.down, joint_pos=lambda env: env.joints, dt=0.02, eval_env=runner.env)
+    with pytest.raises(ValueError, match="deterministic_envs must be 0 to 31"):
+        Monitor(runner, lambda env: env.down, joint_pos=lambda env: env.joints, dt=0.02, deterministic_envs=32)
+    with pytest.raises(ValueError, match="OnPolicyRunner with PPO"):
+        Monitor(runner.env, lambda env: env.down)
     assert runner.iteration_callbacks == []

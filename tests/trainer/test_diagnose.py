@@ -105,6 +105,66 @@ def test_exports_give_the_ranks_of_the_raw_jacobian(actor, capsys, kind):
     assert found["rank_per_std/gap"] == pytest.approx(stock["rank_per_std/gap"], abs=2e-3)
 
 
+class Split(torch.nn.Module):
+    def __init__(self, module):
+        super().__init__()
+        self.module = module
+
+    def forward(self, command, history):
+        return self.module(torch.cat([history.flatten(1), command], 1))
+
+
+def test_named_inputs_are_fed_by_name_or_side_by_side(actor, capsys):
+    pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    module, arrays = actor.as_jit(), dict(np.load("log.npz"))
+    example = torch.zeros(1, 2), torch.zeros(1, 2, 2)
+    torch.onnx.export(Split(module), example, "p.onnx", input_names=["velocity_commands", "joints"], dynamo=False)
+    obs = arrays.pop("obs")
+    np.savez("named.npz", joints=obs[:, :4].reshape(-1, 2, 2), velocity_commands=obs[:, 4:], **arrays)
+    np.savez("flat.npz", obs=np.roll(obs, 2, axis=1), **arrays)
+    found, flat = (diagnose(capsys, "p.onnx", file) for file in ("named.npz", "flat.npz"))
+    assert found["diagnostics"] == flat["diagnostics"] and "order: velocity_commands, joints" in flat["messages"][0]
+    assert not any("differ from the recorded" in message for message in found["messages"])
+    assert "differ from the recorded" in " ".join(diagnose(capsys, "p.onnx", "log.npz")["messages"])
+    whole = rank(lambda x: module(x[None])[0], STATES[0])
+    joints = rank(lambda x: module(torch.cat([x, STATES[0, 4:]])[None])[0], STATES[0, :4])
+    assert [found["diagnostics"][f"{row}/swing"] for row in ("rank", "rank_sensors")] == pytest.approx(
+        [whole, joints], abs=2e-3
+    )
+    other = diagnose(capsys, "p.onnx", "named.npz", "--non-sensors", "joints")["diagnostics"]
+    assert other["sensitivity/all_sensors"] == other["sensitivity/velocity_commands"]
+    for change, message in (({}, "no array 'joints'"), ({"joints": obs[:, :3]}, "shape (1000, 4)")):
+        np.savez("bad.npz", velocity_commands=obs[:, 4:], **arrays, **change)
+        assert main(["diagnose", "p.onnx", "bad.npz"]) == 2 and message in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize(
+    ("cell", "memory", "name"), [(torch.nn.GRU, (1, 1, 4), "x"), (torch.nn.GRUCell, (1, 4), "h_in")]
+)
+def test_recurrence_is_named(actor, capsys, cell, memory, name):
+    pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+
+    class Recurrent(Split):
+        def forward(self, obs, state):
+            state = self.module(obs[None], state)[1] if len(memory) == 3 else self.module(obs, state)
+            return 2 * state.reshape(1, -1), state
+
+    example = STATES[:1], torch.zeros(memory)
+    torch.onnx.export(Recurrent(cell(INPUTS, 4)), example, "p.onnx", input_names=["obs", name], dynamo=False)
+    assert main(["diagnose", "p.onnx", "log.npz"]) == 2
+    assert f"is recurrent: it takes its memory as {name}." in capsys.readouterr().err
+
+
+def test_a_message_names_its_row(actor, capsys):
+    arrays = dict(np.load("log.npz"))
+    np.savez("few.npz", **arrays, moving=arrays["contacts"][:, 0] == 0, input_names=["gyro"] * 4 + ["clock"] * 2)
+    assert main(["diagnose", "model.pt", "few.npz", "--activation", "tanh"]) == 0
+    text = capsys.readouterr().out
+    assert "\nmoving robots only: The moving stance phase is starved" in text and "\nrank: Stance is mostly" in text
+    assert "\nsensor inputs only  " in text and "\nsensor inputs only: all but clock" in text
+
+
 class Touch:
     def __reduce__(self):
         return Path.touch, (Path("ran"),)
@@ -114,7 +174,10 @@ class Touch:
     ("content", "message"),
     [
         (lambda: {"actor_state_dict": Touch()}, "more than tensors"),
-        (lambda: {"actor_state_dict": stock_actor().state_dict() | {"rnn.w": torch.ones(1)}}, "'rnn.w'"),
+        (
+            lambda: {"actor_state_dict": stock_actor().state_dict() | {"rnn.w": torch.ones(1)}},
+            "recurrent (it has 'rnn.w')",
+        ),
         (lambda: {"actor_state_dict": stock_actor("HeteroscedasticGaussianDistribution").state_dict()}, "ONNX"),
         (lambda: [1], "not an rsl_rl checkpoint"),
     ],
@@ -136,6 +199,7 @@ def test_other_checkpoints_are_refused_and_never_run(actor, capsys, content, mes
         ({"obs": np.array([Touch()])}, "without Python objects"),
         ({"dt": None}, "needs 'dt'"),
         ({"foot_names": ["a", "b"]}, "4 different names"),
+        ({"input_names": ["gyro"]}, "each of the 6 inputs"),
         ({"format_version": 2}, "newer than"),
     ],
 )
@@ -150,7 +214,7 @@ def test_a_starved_phase_is_null_with_a_message(actor, capsys):
     np.savez("stand.npz", obs=np.random.default_rng(0).normal(size=(20, 16, INPUTS)), contacts=np.ones((20, 16, 4)))
     result = diagnose(capsys, "model.pt", "stand.npz")
     assert result["diagnostics"]["rank/gap"] is None and result["diagnostics"]["rank/count_stance"] == 320
-    assert any("swing phase is starved" in message for message in result["messages"])
+    assert any(message.startswith("rank: The swing phase is starved") for message in result["messages"])
 
 
 def test_checkpoints_are_ordered_by_walking_then_tracking_then_jitter():

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ...core.errors import InputError, unknown
 from ...core.files import existing_file
 from ...diagnostics import Probe
-from .black_box import DifferenceProbe, onnx_policy
+from .onnx_policy import RECURRENT, DifferenceProbe, OnnxPolicy
 
 MAX_BYTES = 2**30
 ACTIVATIONS = ("elu", "selu", "relu", "crelu", "lrelu", "tanh", "sigmoid", "softplus", "gelu", "swish", "mish")
@@ -33,6 +33,13 @@ class Loaded:
     notes: list[str]
 
 
+def named_inputs(path: str) -> dict[str, int]:
+    """The width of each input, in order, of an ONNX policy that has several. Empty for any other policy."""
+    file = existing_file(path, "policy", MAX_BYTES)
+    widths = OnnxPolicy(file).widths if _kind(file) == "ONNX" else {}
+    return widths if len(widths) > 1 else {}
+
+
 def load_policy(path: str, obs: Tensor, activation: str | None, trust: bool) -> Loaded:
     """The policy, tried on some of the recording's (B, D) finite observations. The file's content tells its kind."""
     file = existing_file(path, "policy", MAX_BYTES)
@@ -42,7 +49,8 @@ def load_policy(path: str, obs: Tensor, activation: str | None, trust: bool) -> 
     if kind == "rsl_rl":
         return _rsl_rl(file, obs.shape[1], activation)
     if kind == "ONNX":
-        return Loaded(kind, DifferenceProbe(onnx_policy(file, obs), obs), [_RAW])
+        (policy := OnnxPolicy(file)).check(obs)
+        return Loaded(kind, DifferenceProbe(policy, obs), [_RAW])
     if not trust:
         raise InputError(f"{file} is {kind}, and loading it runs code from the file; add --trust if you trust it.")
     return Loaded(kind, Probe(_torch_program(file, kind, obs)), [_RAW])
@@ -73,7 +81,10 @@ def _torch_program(file: Path, kind: str, obs: Tensor) -> Callable[[Tensor], Ten
             "check that the recording is this policy's, and export it for any batch size or for 1."
         ) from None
     if not torch.allclose(first, again, equal_nan=True):
-        raise InputError(f"{file} gives two actions for one observation; export a feed-forward policy's mean action.")
+        raise InputError(
+            f"{file} gives two actions for one observation, so it is recurrent or noisy; export a feed-forward "
+            "policy's mean action."
+        )
     try:
         module(obs[:3].clone())
     except (RuntimeError, AssertionError):  # its batch size is fixed
@@ -98,11 +109,13 @@ def _rsl_rl(file: Path, inputs: int, activation: str | None) -> Loaded:
     mean, std = state.get("obs_normalizer._mean"), state.get("obs_normalizer._std")
     noise = [state.pop(key) for key in list(state) if re.fullmatch(r"(distribution\.)?(log_)?std(_param)?", key)]
     strangers = [key for key in state if not key.startswith("obs_normalizer.")]
+    if memory := [key for key in strangers if re.search(r"(^|\.)(rnn|lstm|gru|memory\w*)\.", key)]:
+        raise InputError(f"the actor in {file} is recurrent (it has '{memory[0]}'). {RECURRENT}")
     if strangers or not _is_plain(indices, layers, noise):
         found = f" (it has '{strangers[0]}')" if strangers else ""
         raise InputError(
             f"the actor in {file} is not a plain MLP with a Gaussian of learnt, constant noise{found}; "
-            "export it to ONNX and diagnose that. Recurrent policies cannot be diagnosed."
+            "export it to ONNX and diagnose that."
         )
     if (width := layers[0][0].shape[1]) != inputs:
         raise InputError(f"{file} takes {width} inputs, and 'obs' has {inputs}; record the actor's own observations.")

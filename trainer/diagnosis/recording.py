@@ -1,7 +1,9 @@
 """The .npz of observations and contacts that goes with a policy trained elsewhere."""
 
+import math
 import zipfile
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -33,6 +35,8 @@ class Recording:
     contacts: np.ndarray
     foot_names: list[str]
     joint_names: list[str]
+    input_names: list[str]
+    """The group of each column of `obs`; empty if they are unknown."""
     actions: np.ndarray | None = None
     joint_pos: np.ndarray | None = None
     moving: np.ndarray | None = None
@@ -40,11 +44,19 @@ class Recording:
     dt: float | None = None
 
 
-def read_recording(path: str) -> tuple[Recording, list[str]]:
-    """The checked recording, and a note on each array that was not used."""
+def read_recording(path: str, inputs: Mapping[str, int]) -> tuple[Recording, list[str]]:
+    """The checked recording, and a note on each array that was not used.
+
+    `inputs` are the widths of a policy's several named inputs, if it has such. An array for each then replaces `obs`.
+    """
     file = existing_file(path, "recording", MAX_BYTES)
     arrays = _load(file)
     check_version(_scalar(arrays.pop("format_version", FORMAT_VERSION)), FORMAT_VERSION, f"recording {file}")
+    notes = []
+    if inputs and ("obs" not in arrays or all(name in arrays for name in inputs)):
+        arrays = _with_joined_inputs(arrays, inputs, file)
+    elif inputs:
+        notes.append(f"'obs' is taken to hold the policy's inputs side by side, in this order: {', '.join(inputs)}.")
     for key in ("obs", "contacts"):
         if key not in arrays:
             held = ", ".join(list(arrays)[:12]) or "nothing"
@@ -63,8 +75,36 @@ def read_recording(path: str) -> tuple[Recording, list[str]]:
     joints = series["joint_pos"].shape[-1] if "joint_pos" in series else 0
     names = _names(arrays, "foot_names", feet, file), _names(arrays, "joint_names", joints, file) if joints else []
     known = [field.name for field in fields(Recording)]
-    notes = [f"Not used: {unknown('array', key, known)}".partition(" Valid:")[0] for key in arrays if key not in known]
-    return Recording(foot_names=names[0], joint_names=names[1], dt=dt, **series), notes
+    notes += [f"Not used: {unknown('array', key, known)}".partition(" Valid:")[0] for key in arrays if key not in known]
+    groups = _input_names(arrays, inputs, file)
+    return Recording(foot_names=names[0], joint_names=names[1], input_names=groups, dt=dt, **series), notes
+
+
+def _with_joined_inputs(arrays: dict[str, np.ndarray], inputs: Mapping[str, int], file: Path) -> dict[str, np.ndarray]:
+    """With an `obs` of the named inputs side by side, in their place."""
+    if missing := [name for name in inputs if name not in arrays]:
+        raise InputError(
+            f"recording {file} has no array '{missing[0]}'; record each of the policy's inputs under its name "
+            f"({', '.join(inputs)}), or all of them side by side as 'obs'."
+        )
+    leading = arrays.get("contacts", arrays[next(iter(inputs))]).shape[:-1]
+    for name, width in inputs.items():
+        values = arrays[name]
+        if values.shape[: len(leading)] != leading or math.prod(values.shape[len(leading) :]) != width:
+            raise InputError(f"'{name}' in {file} must have shape {(*leading, width)}, not {values.shape}.")
+    obs = np.concatenate([arrays[name].reshape(*leading, width) for name, width in inputs.items()], axis=-1)
+    # An input called `actions` holds the last actions, which are no answer to this step.
+    return {key: values for key, values in arrays.items() if key not in inputs or key == "contacts"} | {"obs": obs}
+
+
+def _input_names(arrays: dict[str, np.ndarray], inputs: Mapping[str, int], file: Path) -> list[str]:
+    if (names := arrays.get("input_names")) is None:
+        return [name for name, width in inputs.items() for _ in range(width)]
+    if names.dtype.kind != "U" or names.shape != arrays["obs"].shape[-1:]:
+        raise InputError(
+            f"'input_names' in {file} must name the group of each of the {arrays['obs'].shape[-1]} inputs."
+        )
+    return names.tolist()
 
 
 def _load(file: Path) -> dict[str, np.ndarray]:

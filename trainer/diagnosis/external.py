@@ -1,24 +1,40 @@
 """Rank, feature health and jitter of a policy trained elsewhere, on its recording."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from ...core.errors import InputError
+from ...core.errors import InputError, unknown
 from ...core.text import gap_text, number, table
-from ...diagnostics import Probe, Watcher, jitter_scalars
+from ...diagnostics import Probe, RankTracker, jitter_scalars
 from ...diagnostics.jitter import windows
-from .loading import load_policy
+from .loading import load_policy, named_inputs
 from .recording import Recording, read_recording
 
 _FEW_ROBOTS, _STRETCH = 16, 100  # with fewer robots, the interval resamples stretches of this many steps
 _TRIAL_STATES = 1024
 _MAX_MISMATCH = 0.01
+_NON_SENSOR = re.compile("command|cmd|clock|phase|action", re.IGNORECASE)
+_ROWS = {
+    "rank/": "rank",
+    "rank_moving/": "moving robots only",
+    "rank_sensors/": "sensor inputs only",
+    "rank_per_std/": "per standard deviation",
+}
 
 
-def diagnose_policy(policy: str, recording: str, activation: str | None, trust: bool, seed: int) -> dict[str, Any]:
-    data, messages = read_recording(recording)
+def diagnose_policy(
+    policy: str,
+    recording: str,
+    activation: str | None,
+    trust: bool,
+    seed: int,
+    non_sensors: Sequence[str] | None = None,
+) -> dict[str, Any]:
+    data, messages = read_recording(recording, named_inputs(policy))
     obs = data.obs.reshape(-1, data.obs.shape[-1])
     if not len(finite := np.flatnonzero(np.isfinite(obs).all(axis=1))):
         raise InputError(f"no observation in {recording} is finite; check how it was recorded.")
@@ -29,20 +45,32 @@ def diagnose_policy(policy: str, recording: str, activation: str | None, trust: 
     if data.actions is not None:
         messages += _check_actions(loaded.probe, trial, data.actions.reshape(len(obs), -1)[rows])
 
-    watcher = Watcher(data.foot_names, seed=seed)
+    groups = {name: [i for i, own in enumerate(data.input_names) if own == name] for name in data.input_names}
+    if non_sensors is None:
+        if non_sensors := list(filter(_NON_SENSOR.search, groups)):
+            messages.append(f"{_ROWS['rank_sensors/']}: all but {', '.join(non_sensors)}; see --non-sensors.")
+    elif not groups:
+        raise InputError(f"--non-sensors needs named inputs; add 'input_names' to {recording}.")
+    elif strangers := [name for name in non_sensors if name not in groups]:
+        raise unknown("input", strangers[0], list(groups))
+    tracker = RankTracker(data.foot_names, None, groups, seed, non_sensors=non_sensors)
     moving = np.ones(data.obs.shape[:2], bool) if data.moving is None else data.moving
-    watcher.record(*(torch.from_numpy(_stretches(values)) for values in (data.obs, data.contacts, moving)))
+    tracker.record(*(torch.from_numpy(_stretches(values)) for values in (data.obs, data.contacts, moving)))
     try:
-        found = watcher.measure(loaded.probe)
+        found = tracker.measure(loaded.probe)
     except ValueError as error:
         raise InputError(f"{policy}: {error}") from None
-    scalars = {
-        tag: value for tag, value in found.scalars.items() if data.moving is not None or "rank_moving/" not in tag
-    }
+    # Without `moving` nobody knows who stands, and the normaliser of an export cannot be left out.
+    unknowable = ("rank_moving/", "rank/stance_standing") * (data.moving is None)
+    unknowable += ("rank_no_normalizer/",) * (loaded.kind != "rsl_rl")
+    scalars = {tag: value for tag, value in found.scalars.items() if not tag.startswith(unknowable)}
+    for message in found.messages:
+        family = found.message_families.get(message)
+        messages.append(f"{_ROWS[family]}: {message}" if family else message)
     jitter, remarks = _jitter(data)
     steps, robots = data.obs.shape[:2]
     facts = {"policy": policy, "kind": loaded.kind, "recording": recording, "steps": steps, "robots": robots}
-    return facts | {"seed": seed, "diagnostics": scalars | jitter, "messages": messages + found.messages + remarks}
+    return facts | {"seed": seed, "diagnostics": scalars | jitter, "messages": messages + remarks}
 
 
 def _stretches(values: np.ndarray) -> np.ndarray:
@@ -76,27 +104,27 @@ def _jitter(data: Recording) -> tuple[dict[str, float], list[str]]:
     valid = np.isfinite(positions).all(axis=(0, 2))
     if data.resets is not None:
         valid &= ~windows(data.resets[..., None], data.dt)[1:].any(axis=(0, 2))
-    remarks = [] if valid.any() else ["There is no jitter: every window of 2 s holds a reset or a NaN."]
+    remarks = [] if valid.any() else ["jitter: There is none, since every window of 2 s holds a reset or a NaN."]
     if data.dt >= 0.05:
-        remarks.append("Steps of 0.05 s or more cannot show jitter, which is the power above 10 Hz.")
+        remarks.append("jitter: Steps of 0.05 s or more cannot show jitter, which is the power above 10 Hz.")
     return jitter_scalars(positions, actions, None, data.dt, data.joint_names, valid), remarks
 
 
 def describe_policy(result: dict[str, Any]) -> str:
     """The result of `diagnose_policy`, for a terminal."""
     scalars = result["diagnostics"]
-    families = {"rank/": "rank", "rank_moving/": "moving robots only", "rank_per_std/": "per standard deviation"}
     ranks = [
         [label, *(number(scalars[family + phase], ".2f") for phase in ("swing", "stance")), gap_text(scalars, family)]
-        for family, label in families.items()
+        for family, label in _ROWS.items()
         if f"{family}swing" in scalars
     ]
     counts = ["states", *(number(scalars.get(f"rank/count_{phase}"), ",.0f") for phase in ("swing", "stance")), ""]
     others = {
         "features/actor_rank": ("feature rank", ".1f"),
         "features/actor_dormant": ("dormant units", ".0%"),
-        "jitter/joint": ("jitter", ".4f"),
+        "sensitivity/all_sensors": ("sensors' share of the sensitivity", ".0%"),
         "jitter/joint_hann": ("jitter under a Hann taper", ".2g"),
+        "jitter/joint": ("jitter, untapered", ".4f"),
     }
     figures = [[label, number(scalars[tag], form)] for tag, (label, form) in others.items() if tag in scalars]
     title = f"{result['policy']} ({result['kind']}), on {result['steps']:,} steps x {result['robots']:,} robots"
