@@ -21,8 +21,10 @@ from scipy.spatial.transform import Rotation
 
 from gaitscope.dynamics import Kernel, Model
 from gaitscope.robots import load_robot
+from gaitscope.tasks.environment import Env
 from gaitscope.trainer.learner import Learner
 from gaitscope.trainer.machine import settle_automatic
+from gaitscope.trainer.references import make_setup
 from gaitscope.trainer.settings import resolve
 
 # From (qpos, qvel, qacc) with the base's linear motion in its own axes, to the frames' poses (B, F, 4, 4), their
@@ -162,11 +164,13 @@ def main() -> None:
     parser.add_argument("--iterations", type=int, default=5)
     args = parser.parse_args()
     robot = load_robot("quadruped")
-    config = resolve({"amp": {"critic_lead": 0}} | ({"num_envs": args.envs} if args.envs else {}), robot.kind)
-    settle_automatic(config)
+    config = resolve({"amp": {"critic_lead": 0}} | ({"num_envs": args.envs} if args.envs else {}))
+    config = settle_automatic(config)
+    torch.set_num_threads(1)
+    env = Env.for_training(make_setup(config, robot, []), config.num_envs)
 
-    with closing(Learner(config, robot, [])) as learner, tempfile.TemporaryDirectory() as folder:
-        ours = learner.env.features.kernel
+    with closing(Learner(config, env)) as learner, tempfile.TemporaryDirectory() as folder:
+        ours = env.sensing.features.kernel
         write_urdf(ours.model, ours.frames, urdf := Path(folder, "quadruped.urdf"))
         kernels: dict[str, Any] = {"gaitscope": ours}
         for name, make in (("pinocchio", pinocchio_terms), ("bard", bard_terms), ("adam", adam_terms)):
@@ -178,10 +182,10 @@ def main() -> None:
         learner.warm_start()
         seconds: dict[str, list[float]] = {name: [] for name in kernels}
         for _ in range(args.iterations):
-            for name, learner.env.features.kernel in kernels.items():
+            for name, env.sensing.features.kernel in kernels.items():
                 start = time.perf_counter()
-                learner.collect()
-                learner.update()
+                learner.ppo.collect()
+                learner.ppo.update()
                 seconds[name].append(time.perf_counter() - start)
 
     print(f"{config.num_envs} environments\n| library | steps a second | gaitscope is |\n| --- | --- | --- |")

@@ -8,28 +8,27 @@ python benchmarks/style.py runs/styled runs/plain
 import sys
 
 import numpy as np
-import torch
 
+from gaitscope import load_run
 from gaitscope.motion import MotionLibrary, clip_contacts, stride_timing
-from gaitscope.trainer.evaluation.rollout import roll_out
-from gaitscope.trainer.evaluation.walk import SETTLE, careful_fleet, foot_phases, held
-from gaitscope.trainer.store.run import Run
+from gaitscope.tasks.environment import Env
+from gaitscope.tasks.rollout import follow, held
+from gaitscope.tasks.velocity.walk_test import SETTLE, foot_phases
 
 ROBOTS, SECONDS = 16, 8.0
 
 
 def main() -> None:
-    torch.set_num_threads(1)
     for folder in sys.argv[1:]:
-        run = Run.open(folder)
-        clip, fleet = run.clips()[0], careful_fleet(run.config, run.robot, ROBOTS)
+        run = load_run(folder)
+        clip, env = run.clips()[0], Env.for_testing(run.setup(), ROBOTS)
         wanted = stride_timing(clip_contacts(clip, run.robot), clip.fps)
-        commands = np.random.default_rng(0).choice(MotionLibrary(run.robot, [clip], 1 / fleet.dt).command, ROBOTS)
-        trajectory = roll_out(run.actor().mean, fleet, held(commands, SECONDS, fleet.dt))
-        first, up = round(SETTLE / fleet.dt), ~trajectory.fallen[-1]
+        commands = np.random.default_rng(0).choice(MotionLibrary(run.robot, [clip], 1 / env.dt).command, ROBOTS)
+        trajectory = follow(run.policy(), env, held(commands, SECONDS, env.dt))
+        first, up = round(SETTLE / env.dt), ~trajectory.fallen[-1]
         print(f"{folder}: {up.sum()} of {ROBOTS} robots stayed up")
         if up.any():
-            got = stride_timing(trajectory.contact[first:, up], 1 / fleet.dt)
+            got = stride_timing(trajectory.contact[first:, up], 1 / env.dt)
             error = (trajectory.velocity - trajectory.command)[first:, up, :2]
             print(f"  stride period {got.period:.2f} s (clip {wanted.period:.2f})")
             print(f"  duty factor {got.duty_factor:.3f} (clip {wanted.duty_factor:.3f})")

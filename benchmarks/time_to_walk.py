@@ -26,43 +26,38 @@ import baseline
 import numpy as np
 import torch
 
-from gaitscope.robots import load_robot
+import gaitscope
 from gaitscope.sim import available_cores
-from gaitscope.tasks.fleet import Fleet
-from gaitscope.trainer.evaluation.rollout import Policy, roll_out
-from gaitscope.trainer.evaluation.walk import ENVS, MAX_RMSE, SECONDS, careful_fleet, held, judge, walk_commands
-from gaitscope.trainer.settings import resolve
-from gaitscope.trainer.store.run import Run
+from gaitscope.tasks.environment import Env
+from gaitscope.tasks.rollout import follow, held
+from gaitscope.tasks.task import TEST_ROBOTS, Setup
+from gaitscope.tasks.velocity import TaskConfig
+from gaitscope.tasks.velocity.walk_test import SECONDS, judge, walk, walk_commands
 
 Judge = Callable[[Path, int, int, float], dict[str, Any]]  # checkpoint, seed, robots, seconds -> figures
 
 
 def judge_ours(file: Path, seed: int, envs: int, seconds: float) -> dict[str, Any]:
-    run = Run.open(file.parents[1])
-    return walk_test(
-        run.actor(run.checkpoint(str(file))).mean, careful_fleet(run.config, run.robot, envs), seed, seconds
-    )
-
-
-def walk_test(policy: Policy, fleet: Fleet, seed: int, seconds: float) -> dict[str, Any]:
-    robot = fleet.robot
-    commands = held(walk_commands(robot.kind, fleet.num_envs, seed), seconds, fleet.dt)
-    return judge(roll_out(policy, fleet, commands), robot.kind, robot.foot_names)
+    run = gaitscope.load_run(file.parents[1])
+    return judge(walk(run.policy(str(file)), run.setup(), seed, envs, seconds), run.robot)
 
 
 def judge_baseline(file: Path, seed: int, envs: int, seconds: float) -> dict[str, Any]:
     """Under the same physics and commands as ours, with the baseline's own gains and observations."""
     gains = {"kp": baseline.KP, "kd": baseline.KD, "action_scale": baseline.ACTION_SCALE}
-    robot = dataclasses.replace(load_robot("quadruped"), **{key: np.full(12, value) for key, value in gains.items()})
-    fleet, network = careful_fleet(resolve({}, robot.kind), robot, envs), baseline.MirroredMLP(50, 12)
+    robot = gaitscope.load_robot("quadruped")
+    robot = dataclasses.replace(robot, **{key: np.full(12, value) for key, value in gains.items()})
+    env, network = Env.for_testing(Setup(robot, TaskConfig()), envs), baseline.MirroredMLP(50, 12)
     weights = torch.load(file, weights_only=True)["actor_state_dict"]
     network.load_state_dict({name[4:]: value for name, value in weights.items() if name.startswith("mlp.")})
 
-    def policy(_: torch.Tensor) -> torch.Tensor:
-        state, phase = fleet.state, fleet.steps * fleet.dt * baseline.STRIDE_HZ
-        return network(torch.from_numpy(baseline.observe(state.qpos, state.qvel, fleet.command, phase, state.action)))
+    @torch.no_grad()
+    def policy(_: np.ndarray) -> np.ndarray:
+        s = env.state
+        obs = baseline.observe(s.qpos, s.qvel, s.command, s.steps * env.dt * baseline.STRIDE_HZ, s.action)
+        return network(torch.from_numpy(obs)).numpy()
 
-    return walk_test(policy, fleet, seed, seconds)
+    return judge(follow(policy, env, held(walk_commands(robot, envs, seed), seconds, env.dt)), robot)
 
 
 def walks(result: dict[str, Any]) -> bool:
@@ -71,7 +66,7 @@ def walks(result: dict[str, Any]) -> bool:
 
 def tracks(result: dict[str, Any]) -> bool:
     """The baseline is timed by velocity error alone, which can only favour it."""
-    return result["velocity_rmse"] <= MAX_RMSE["quadruped"]
+    return result["velocity_rmse"] <= 0.25
 
 
 def confirmed(judge: Judge, good: Callable[[dict[str, Any]], bool], file: Path) -> dict[str, Any] | None:
@@ -79,7 +74,11 @@ def confirmed(judge: Judge, good: Callable[[dict[str, Any]], bool], file: Path) 
     glance = judge(file, 0, 16, 3.0)
     if glance["velocity_rmse"] > 0.33 or (good is walks and max(glance["error_over_standing"].values()) > 0.65):
         return None
-    return result if good(result := judge(file, 0, ENVS, SECONDS)) and good(judge(file, 1, ENVS, SECONDS)) else None
+    return (
+        result
+        if good(result := judge(file, 0, TEST_ROBOTS, SECONDS)) and good(judge(file, 1, TEST_ROBOTS, SECONDS))
+        else None
+    )
 
 
 def race(

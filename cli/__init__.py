@@ -16,11 +16,8 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 def open_run(args: argparse.Namespace) -> tuple["Run", dict[str, Any]]:
     """The run, ready to build from, and the chosen checkpoint."""
-    import torch
-
     from ..trainer.store.run import Run
 
-    torch.set_num_threads(1)  # the cores are for physics
     run = Run.open(args.run)
     run.trust_modules(args.trust)
     return run, run.checkpoint(args.checkpoint)

@@ -37,22 +37,25 @@ def run(args: argparse.Namespace) -> None:
     stored, checkpoint = open_run(args)
 
     from ..deploy.footfall import write_footfall
+    from ..policies import TorchPolicy
+    from ..tasks.registry import task_class
+    from ..tasks.velocity.walk_test import walk
     from ..trainer.evaluation.sweep import describe_sweeps, plot_sweeps, read_sweeps, sweep
     from ..trainer.evaluation.terrain import describe_terrain, terrain_test
-    from ..trainer.evaluation.walk import describe, evaluate
     from ..trainer.store.run import to_json
 
+    if (name := stored.config.task.name) != "velocity" and (args.sweep is not None or args.terrain or args.footfall):
+        raise InputError(f"--sweep, --terrain and --footfall need velocity commands, which the task '{name}' lacks.")
     sweeps = {} if args.sweep is None else read_sweeps(args.sweep)
     plot = output_file(args.plot or stored.folder / "sweep.png", "--plot", PICTURES) if sweeps else None
     footfall = output_file(args.footfall, "--footfall", PICTURES) if args.footfall else None
-    subject = stored.actor(checkpoint).mean, stored.config, stored.robot
+    subject = TorchPolicy(stored.actor(checkpoint)), stored.setup()
 
     # Each test adds its figures to `result` and its words to `text`.
-    result, walk = evaluate(*subject, args.seed)
-    result["iteration"] = checkpoint["learner"]["iteration"]
-    text = [f"Iteration {result['iteration']} of {stored.folder}", describe(result)]
+    result = stored.test(checkpoint, args.seed)
+    text = [f"Iteration {result['iteration']} of {stored.folder}", task_class(name).describe(result)]
     if footfall:
-        write_footfall(walk, stored.robot.foot_names, footfall)
+        write_footfall(walk(*subject, args.seed), stored.robot.foot_names, footfall)
         text.append(f"Wrote {footfall}.")
     if args.terrain:
         result["terrain"] = terrain_test(*subject, seed=args.seed)
@@ -61,6 +64,6 @@ def run(args: argparse.Namespace) -> None:
         robots = args.robots or _ROBOTS
         result["sweeps"] = {name: sweep(*subject, name, values, robots, args.seed) for name, values in sweeps.items()}
         result["sweep_plot"] = str(plot)
-        plot_sweeps(result["sweeps"], stored.robot.kind, plot)
+        plot_sweeps(result["sweeps"], stored.robot, plot)
         text += [describe_sweeps(result["sweeps"]), f"\nWrote {plot}."]
     print(to_json(result) if args.json else "\n".join(text))

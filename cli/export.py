@@ -21,19 +21,20 @@ def run(args: argparse.Namespace) -> None:
 
     from ..deploy.metadata import describe_policy
     from ..policies import ExportError, to_onnx
+    from ..tasks.environment import Env
 
-    fleet = stored.fleet()
-    description = describe_policy(stored.config, fleet, checkpoint["learner"]["iteration"])
-    noise = torch.randn(16, fleet.observer.size, generator=torch.Generator().manual_seed(0))
+    with Env.for_testing(stored.setup(), 1) as env:
+        description, standing = describe_policy(env, checkpoint["learner"]["iteration"]), env.observe()
+    noise = torch.randn(16, env.observer.size, generator=torch.Generator().manual_seed(0))
     try:
-        content = to_onnx(stored.actor(checkpoint), torch.from_numpy(fleet.observe()) + 0.2 * noise, description)
+        content = to_onnx(stored.actor(checkpoint), torch.from_numpy(standing) + 0.2 * noise, description)
     except ExportError as error:
         raise InputError(str(error)) from None
     with replacing(file) as temporary:
         temporary.write_bytes(content)
     print(
-        f"Wrote {file}: iteration {description['iteration']}, {fleet.observer.size} observations to "
-        f"{fleet.actions.size} actions at {description['control_rate']:g} Hz."
+        f"Wrote {file}: iteration {description['iteration']}, {env.observer.size} observations to "
+        f"{env.actions.size} actions at {description['control_rate']:g} Hz."
     )
     for term in description["observations"]:
         if term["custom"]:

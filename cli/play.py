@@ -50,8 +50,11 @@ def run(args: argparse.Namespace) -> None:
     from ..deploy.playback import Playback
     from ..deploy.render import camera_distance, find_backend, render_frames, write_video
     from ..deploy.viewer import KEYS, check_viewer, watch
+    from ..policies import TorchPolicy
 
-    playback = Playback(stored.actor(checkpoint).mean, stored.config, stored.robot, args.level, args.ground)
+    playback = Playback(TorchPolicy(stored.actor(checkpoint)), stored.setup(), args.level, args.ground)
+    if args.command and not playback.steered:
+        raise InputError(f"the task '{stored.config.task.name}' gives its own commands; leave --command out.")
     if args.video is None:
         check_viewer()
         print("\n".join(f"{keys:<14} {effect}" for keys, effect in KEYS.items()), flush=True)

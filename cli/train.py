@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
         refuse_in_job(error)
 
-    from ..trainer.session import TrainingFailed
+    from ..trainer.loop import TrainingFailed
     from ..trainer.training import replay, resume, train
 
     if args.replay:
@@ -48,6 +48,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _checked_settings(args: argparse.Namespace) -> dict[str, Any]:
     """Refuses all that can be refused without torch, whose import takes seconds."""
+    from ..core.schema import build
+    from ..trainer.config import Config
     from ..trainer.settings import check_new_run, read_settings, resolve_resumed, split_arguments
     from ..trainer.store.folder import check_unused, stored_config
 
@@ -60,9 +62,12 @@ def _checked_settings(args: argparse.Namespace) -> dict[str, Any]:
         raise InputError(f"--resume takes the run's own config; leave '{file}' out, or write it as key=value.")
     settings = read_settings(file, words, args.trust)
     if args.resume:
-        resolve_resumed(stored_config(Path(os.path.expanduser(args.resume))), settings)
+        stored = stored_config(Path(os.path.expanduser(args.resume)))
+        if not stored.modules:  # which may bring settings of their own
+            resolve_resumed(stored, settings)
     elif not args.replay:
-        check_new_run(settings)
+        if not build(Config, settings).modules:
+            check_new_run(settings)
         if settings.get("run_dir") and not in_job():  # in a job, only the first rank's machine has the folder
             check_unused(Path(os.path.expanduser(str(settings["run_dir"]))))
     return settings

@@ -1,50 +1,64 @@
-"""Typed settings: dataclass fields with a description and a range, filled from plain values and checked once."""
+"""Filling a dataclass of settings from plain values, with every value checked once."""
 
-import copy
 import dataclasses
 import math
 import types
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from .errors import InputError, shown, unknown
+from .options import Idle, option, section
+
+__all__ = ["Key", "all_keys", "build", "option", "section"]
 
 T = TypeVar("T")
 _hints = cache(get_type_hints)
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "1": True, "0": False}
 
 
-def option(default: Any, doc: str, low: float = -math.inf, high: float = math.inf) -> Any:
-    """A setting. Numbers, also those inside a list or mapping, must lie in [low, high]."""
-    metadata = {"doc": doc, "low": low, "high": high}
-    if isinstance(default, list | dict):
-        return dataclasses.field(default_factory=lambda: copy.deepcopy(default), metadata=metadata)
-    return dataclasses.field(default=default, metadata=metadata)
+@dataclass(frozen=True)
+class Key:
+    """What was declared about one setting."""
+
+    hint: Any
+    default: Any  # MISSING for a list or a mapping
+    metadata: Any  # the arguments of `option`
+    idle: tuple[Idle, ...]  # its own conditions, and those of the sections around it
 
 
-def section(cls: type) -> Any:
-    """A nested group of settings."""
-    return dataclasses.field(default_factory=cls)
+def all_keys(group: Any) -> dict[str, Key]:
+    """Every setting of a dataclass, or of an instance with the sections that it really has, by dotted key."""
+    return dict(_keys(group, "", ()))
 
 
-def all_keys(cls: type, prefix: str = "") -> dict[str, dataclasses.Field]:
-    """Every setting under `cls`, by dotted key."""
-    keys, hints = {}, _hints(cls)
-    for field in dataclasses.fields(cls):
-        if dataclasses.is_dataclass(hints[field.name]):
-            keys |= all_keys(hints[field.name], f"{prefix}{field.name}.")
+def _keys(group: Any, prefix: str, idle: tuple[Idle, ...]) -> Iterator[tuple[str, Key]]:
+    is_class = isinstance(group, type)
+    hints = _hints(group if is_class else type(group))
+    for field in dataclasses.fields(group):
+        conditions = (*idle, *field.metadata.get("idle", ()))
+        if "choose" in field.metadata:
+            inner = _section_class(field) if is_class else getattr(group, field.name)
+            yield from _keys(inner, f"{prefix}{field.name}.", conditions)
         else:
-            keys[prefix + field.name] = field
-    return keys
+            yield prefix + field.name, Key(hints[field.name], field.default, field.metadata, conditions)
 
 
-def build(cls: type[T], values: Any, prefix: str = "", root: type | None = None) -> T:
-    """An instance of the dataclass `cls` from nested plain values; what is missing keeps its default."""
-    root = root or cls
+def _section_class(field: Any) -> type:
+    return type(field.default_factory())
+
+
+def build(cls: type[T], values: Any, prefix: str = "", known: tuple[str, ...] = ()) -> T:
+    """An instance of the dataclass `cls` from nested plain values; what is missing keeps its default.
+
+    `prefix` and `known`, the keys outside `cls`, serve the messages.
+    """
     fields = {field.name: field for field in dataclasses.fields(cls)}  # pyright: ignore[reportArgumentType]
     if not isinstance(values, dict):
         example = f"{prefix}{next(iter(fields))}"
         raise InputError(f"'{prefix[:-1]}' is a group of keys, not a value; set one of them, such as '{example}'.")
+    known = (*(key for key in known if not key.startswith(prefix)), *(prefix + key for key in all_keys(cls)))
     hints, arguments = _hints(cls), {}
     for name, value in values.items():
         key = f"{prefix}{name}"
@@ -52,12 +66,14 @@ def build(cls: type[T], values: Any, prefix: str = "", root: type | None = None)
             while isinstance(value, dict) and value:
                 inner, value = next(iter(value.items()))
                 key = f"{key}.{inner}"
-            known = all_keys(root)
             raise unknown("key", key, [full for full in known if full.endswith(f".{name}")] or known)
-        if dataclasses.is_dataclass(hints[name]):
-            arguments[name] = build(hints[name], {} if value is None else value, f"{key}.", root)
+        if "choose" in (metadata := fields[name].metadata):
+            value = {} if value is None else value
+            choose = metadata["choose"] if isinstance(value, dict) else None
+            inner: Any = choose(value) if choose else _section_class(fields[name])
+            arguments[name] = build(inner, value, f"{key}.", known)
         else:
-            arguments[name] = _convert(value, hints[name], key, fields[name].metadata)
+            arguments[name] = _convert(value, hints[name], key, metadata)
     return cls(**arguments)
 
 
@@ -96,7 +112,7 @@ def _convert(value: Any, hint: Any, key: str, limits: Any) -> Any:
         if isinstance(value, list | dict | bool | float) or "\0" in str(value):  # 1.10 would become '1.1'
             raise InputError(f"'{key}' must be text, not {shown(value)}; put it in quotes.")
         return str(value)
-    return _number(value, hint, key, limits["low"], limits["high"])
+    return _number(value, hint, key, limits.get("low", -math.inf), limits.get("high", math.inf))
 
 
 def _number(value: Any, kind: type, key: str, low: float, high: float) -> float:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ..diagnostics.plots import footfall_chart
-from ..trainer.evaluation.rollout import Trajectory
+from ..tasks.rollout import Trajectory
 from .render import write_picture
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..tasks.actions import ACTION_LIMIT
-from ..tasks.fleet import Fleet
+from ..tasks.environment import Env
 from ..tasks.state import CONTACT_FORCE, STANDING_COMMAND
 from ..tasks.terms import observations
 from ..tasks.terrain import SCAN_OFFSETS
-from ..trainer.config import Config
+from ..tasks.velocity import TaskConfig
 
 FORMAT_VERSION = 1
 # The built-in terms that a robot can measure or estimate.
@@ -31,14 +31,15 @@ _MEANINGS = {
 }
 
 
-def describe_policy(config: Config, fleet: Fleet, iteration: int) -> dict[str, Any]:
+def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
     """Plain values for JSON. A policy that needs more than they can tell is refused."""
-    if config.task.action != "position":
+    if (task := env.settings).action != "position":
         raise InputError(
-            f"a policy with task.action={config.task.action} cannot be exported: its torques come from gaitscope's "
+            f"a policy with task.action={task.action} cannot be exported: its torques come from gaitscope's "
             "dynamics at every step. Train with task.action=position for deployment."
         )
-    robot, gait, commands = fleet.robot, fleet.state.gait, config.task.commands
+    robot, gait, velocity = env.robot, env.state.gait, isinstance(task, TaskConfig)
+    axes = ("forward", "sideways", "yaw") if velocity else ()
     feet = [
         {
             "name": leg.name,
@@ -52,8 +53,9 @@ def describe_policy(config: Config, fleet: Fleet, iteration: int) -> dict[str, A
         "format_version": FORMAT_VERSION,
         "gaitscope_version": metadata.version("gaitscope"),
         "robot": robot.name,
+        "task": task.name,
         "iteration": iteration,
-        "control_rate": config.task.physics.control_rate,
+        "control_rate": task.physics.control_rate,
         "base": {"body": robot.base, "height": robot.height, "rotation": robot.file_frame.tolist()},
         "feet": feet,
         "joint_names": robot.joint_names,
@@ -65,17 +67,20 @@ def describe_policy(config: Config, fleet: Fleet, iteration: int) -> dict[str, A
         "+-torque_limit), at 200 Hz or more",
         "clock": {"frequency": robot.stride_frequency * gait.tempo} if gait else None,
         "standing_threshold": STANDING_COMMAND,
-        "command_ranges": {axis: list(getattr(commands, axis)) for axis in ("forward", "sideways", "yaw")},
-        "observation_size": fleet.observer.size,
-        "history": {"length": fleet.observer.history, "order": "newest_first", "start": "repeat_first"},
+        "command_ranges": {axis: list(getattr(task.commands, axis)) for axis in axes},
+        "observation_size": env.observer.size,
+        "history": {"length": env.observer.history, "order": "newest_first", "start": "repeat_first"},
         "observations": [
             {"name": name, "size": columns.shape[1], "scale": term.scale, "offsets": columns[:, 0].tolist()}
-            | _explain(name, term)
-            for (name, columns), term in zip(
-                fleet.observer.columns().items(), fleet.observer.terms.values(), strict=True
-            )
+            | (_explain(name, term) if velocity or name != "command" else _explain_command(env))
+            for (name, columns), term in zip(env.observer.columns().items(), env.observer.terms.values(), strict=True)
         ],
     }
+
+
+def _explain_command(env: Env) -> dict[str, Any]:
+    """The command of a task other than the velocity's, which only the task's own docstring can describe."""
+    return {"custom": True, "meaning": inspect.getdoc(env.task)}
 
 
 def _explain(name: str, term: observations.Term) -> dict[str, Any]:

@@ -3,67 +3,76 @@
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 
 from ..core.errors import InputError, unknown
-from ..robots import Robot
 from ..robots.scene import build_scene, careful_physics
+from ..tasks.environment import Env
+from ..tasks.rollout import Policy
+from ..tasks.settings import TerrainConfig
+from ..tasks.task import Setup
 from ..tasks.terrain import Terrain
-from ..trainer.config import Config
-from ..trainer.evaluation.rollout import Policy
-from ..trainer.evaluation.walk import careful_fleet
+from ..tasks.velocity import TaskConfig
+from ..tasks.velocity.task import command_bounds
 
 # Shares of the command ranges: forward, a turn, sideways, backward.
 _TOUR = np.array([[0.7, 0, 0], [0.5, 0, 0.7], [0, 0.7, 0], [-0.5, 0, 0]])
+_ONE = np.arange(1)
 
 
 class Playback:
-    """Write into `command`, and call `step`. On terrain the robot starts in the middle of a tile of `kind`."""
+    """Call `step`. On terrain the robot starts in the middle of a tile of `kind`.
 
-    def __init__(
-        self, policy: Policy, config: Config, robot: Robot, level: int | None = None, kind: str | None = None
-    ) -> None:
-        self.policy, self.robot = policy, robot
-        terrain, self._start = _ground(config, level, kind)
-        self.fleet = careful_fleet(config, robot, 1, terrain)
-        self.model = build_scene(robot, careful_physics(config.task.physics.control_rate), terrain, visuals=True)
-        ranges = config.task.commands
-        self.low, self.high = np.array([ranges.forward, ranges.sideways, ranges.yaw]).T
-        self.command, self.falls = self.fleet.command[0], 0
+    A velocity is `steered`: write it into `command`. Any other task runs its own episodes.
+    """
+
+    def __init__(self, policy: Policy, setup: Setup, level: int | None = None, kind: str | None = None) -> None:
+        settings = setup.settings
+        self.policy, self.robot, self.steered = policy, setup.robot, isinstance(settings, TaskConfig)
+        terrain, self._start = _ground(settings.terrain, level, kind)
+        self.env = Env.for_testing(setup, 1, terrain)
+        self.model = build_scene(self.robot, careful_physics(settings.physics.control_rate), terrain, visuals=True)
+        self.low, self.high = command_bounds(settings.commands) if self.steered else np.zeros((2, 3))
+        self.command, self.falls = np.zeros(3, np.float32), 0
         self.restart()
 
     @property
     def qpos(self) -> np.ndarray:
-        return self.fleet.state.qpos[0]
+        return self.env.state.qpos[0]
 
     def restart(self) -> None:
-        self.fleet.stand(np.arange(1), xy=self._start)
+        if self.steered:
+            self.env.stand(_ONE, xy=self._start)
+        else:
+            self.env.start(_ONE, xy=self._start)
 
     def step(self) -> None:
         """One control step. A robot that has fallen, or has walked off the terrain, starts again."""
-        fleet = self.fleet
-        with torch.no_grad():
-            fleet.step(self.policy(torch.from_numpy(fleet.observe())).numpy())
-        fell = bool(fleet.fallen()[0] or fleet.pool.diverged[0])
+        env, task = self.env, self.env.task
+        if self.steered:
+            task.command[:] = self.command
+        env.advance(self.policy(env.observe()))
+        fell = bool((task.fallen() if self.steered else task.failed())[0] or env.engine.diverged[0])
         self.falls += fell
-        if fell or (fleet.ground and (np.abs(self.qpos[:2]) > fleet.ground.half_size).any()):
+        over = not self.steered and (task.finished()[0] or env.state.steps[0] >= env.episode_steps)
+        if fell or over or (env.ground and (np.abs(self.qpos[:2]) > env.ground.half_size).any()):
             self.restart()
+        elif not self.steered:
+            task.update()
 
     def record(self, seconds: float, fps: float, command: list[float] | None) -> Iterator[np.ndarray]:
         """A qpos for each frame of a film, under one command or else a tour of four."""
         frames, steps = max(1, round(seconds * fps)), 0
-        tour = _TOUR * np.where(_TOUR > 0, self.high, -self.low)
+        tour = np.clip(_TOUR * np.where(_TOUR > 0, self.high, -self.low), self.low, self.high)
         for frame in range(frames):
             self.command[:] = command or tour[len(tour) * frame // frames]
-            while steps < round(frame / fps / self.fleet.dt):
+            while steps < round(frame / fps / self.env.dt):
                 self.step()
                 steps += 1
             yield self.qpos.copy()
 
 
-def _ground(config: Config, level: int | None, kind: str | None) -> tuple[Terrain | None, np.ndarray]:
+def _ground(settings: TerrainConfig, level: int | None, kind: str | None) -> tuple[Terrain | None, np.ndarray]:
     """The terrain of training, and the (1, 2) point to start at."""
-    settings = config.task.terrain
     if not settings.kinds:
         if level is not None or kind:
             raise InputError("this run trained on a flat floor; leave --level and --ground out.")

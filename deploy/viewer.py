@@ -43,7 +43,7 @@ def press(playback: Playback, key: int, rng: np.random.Generator) -> None:
         playback.command[:] = 0
     elif key == _ENTER:
         angle = rng.uniform(0, 2 * np.pi)
-        playback.fleet.push(np.arange(1), _PUSH * np.array([[np.cos(angle), np.sin(angle)]]))
+        playback.env.push(np.arange(1), _PUSH * np.array([[np.cos(angle), np.sin(angle)]]))
     elif key == _BACKSPACE:
         playback.restart()
 
@@ -76,8 +76,8 @@ def _follow(window: Any, playback: Playback) -> None:
         camera.distance, camera.azimuth, camera.elevation = 1.5 * camera_distance(playback.robot), 60, -20
 
 
-def _loop(window: Any, data: Any, playback: Playback, keys: "queue.SimpleQueue[int]", seconds: float) -> None:
-    rng, dt, steps, due = np.random.default_rng(0), playback.fleet.dt, 0, time.monotonic()
+def _loop(window: Any, data: mujoco.MjData, playback: Playback, keys: "queue.SimpleQueue[int]", seconds: float) -> None:
+    rng, dt, steps, due = np.random.default_rng(0), playback.env.dt, 0, time.monotonic()
     grid = mujoco.mjtGridPos
     while window.is_running() and steps * dt < seconds:
         while not keys.empty():

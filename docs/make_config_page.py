@@ -3,17 +3,17 @@
 import math
 import types
 from pathlib import Path
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin
 
 from gaitscope.core import yaml_reader
+from gaitscope.core.nested import as_settings, flatten
 from gaitscope.core.schema import all_keys
-from gaitscope.trainer.config import Config
-from gaitscope.trainer.settings import ON_RESUME, as_settings, flatten, resolve, shipped
+from gaitscope.trainer.settings import resolve, shipped
 
 INTRO = f"""\
 # Settings
 
-<!-- Written by `make docs` from the dataclasses in trainer/config.py and tasks/config.py. Edit those. -->
+<!-- Written by `make docs` from the dataclasses in trainer/config.py and under tasks/. Edit those. -->
 
 ```sh
 gaitscope train my.yaml seed=1 ppo.epochs=5 'task.commands.forward=[-1,2]'
@@ -26,7 +26,7 @@ ppo:
 task.rewards.foot_slip: -0.1   # dotted keys work in files too
 ```
 
-Later layers win: the defaults below, those of the robot's kind, the `policy` preset, the file, the command line.
+Later layers win: the defaults below, [other defaults](#other-defaults), the `policy` preset, the file, the words.
 A run's `config.yaml` holds the result.
 
 - Numbers may be written `1e-3` or `4_096`, and truth as `true`, `yes` or `on` in any case. One value stands for a
@@ -41,13 +41,6 @@ A run's `config.yaml` holds the result.
 
 Keys marked * may change when a run is [resumed](runs.md#resuming).
 """
-
-
-def hint_of(key: str) -> Any:
-    hint = Config
-    for name in key.split("."):
-        hint = get_type_hints(hint)[name]
-    return hint
 
 
 def allowed(hint: Any, low: float, high: float) -> str:
@@ -72,20 +65,20 @@ def written(value: Any) -> str:
 
 def page() -> str:
     lines, group = [INTRO.rstrip()], None
-    default = resolve({}, "quadruped")
-    for key, field in sorted(all_keys(Config).items(), key=lambda item: item[0].split(".")[:-1]):
+    default = resolve({})
+    for key, field in sorted(all_keys(default).items(), key=lambda item: item[0].split(".")[:-1]):
         if group != (group := key.rpartition(".")[0]):
             lines += ["", f"## {group or 'The run'}", "", "| key | default | values | meaning |", "|" + " --- |" * 4]
         value = as_settings(default)
         for name in key.split("."):
             value = value[name]
-        mark = " *" if ON_RESUME.fullmatch(key) or ON_RESUME.fullmatch(f"{key}.") else ""
+        mark = " *" if field.metadata["resumable"] else ""
         doc, low, high = (field.metadata[name] for name in ("doc", "low", "high"))
-        lines.append(f"| `{key}`{mark} | {written(value)} | {allowed(hint_of(key), low, high)} | {doc} |")
+        lines.append(f"| `{key}`{mark} | {written(value)} | {allowed(field.hint, low, high)} | {doc} |")
 
     base = dict(flatten(as_settings(default)))
-    presets = {"a biped": resolve({}, "biped")}
-    presets |= {f"`policy={name}`": resolve({"policy": name}, "quadruped") for name in shipped("policies")}
+    presets = {"a biped": resolve({}, biped=True)}
+    presets |= {f"`policy={name}`": resolve({"policy": name}) for name in shipped("policies")}
     lines += ["", "## Other defaults", "", "| for | defaults |", "| --- | --- |"]
     for name, config in presets.items():
         pairs = (pair for pair in flatten(as_settings(config)) if pair[0] != "policy" and base.get(pair[0]) != pair[1])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..core.errors import InputError
-from ..core.schema import option
+from ..core.options import Group, option
 
 MAX_BYTES = 256 * 2**20  # of a file, and of what it unpacks to
 MAX_TEXT_BYTES = 128 * 2**20
@@ -16,7 +16,7 @@ GaitName = Literal["trot", "pace", "walk"]
 
 
 @dataclass
-class ReadOptions:
+class ReadOptions(Group):
     """None means not said: the file, or the usual convention of its layout, decides."""
 
     fps: float | None = option(None, "Frames per second of the file.", 1, MAX_FPS)

@@ -1,5 +1,6 @@
 """Networks for actor and critic: (B, inputs) -> (B, outputs), on observations that are already normalised."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
@@ -17,7 +18,15 @@ def network(builder: Builder) -> Builder:
     It receives those of the `network.*` settings that it names as arguments, and `head_gain` if it names that.
     The name is in lower case. Diagnostics take the input of its last `nn.Linear` as its features.
     """
-    NETWORKS[builder.__name__.lower()] = builder
+    name = builder.__name__.lower()
+    if name in NETWORKS and NETWORKS[name].__module__ == __name__:
+        warnings.warn(
+            f"the network '{name}' is built in, so yours acts only in runs that name its file in `modules`; "
+            "give it another name to use it anywhere.",
+            stacklevel=2,
+        )
+        name = f"{builder.__module__}.{name}"
+    NETWORKS[name] = builder
     return builder
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..core.schema import option
+from ..core.options import Group, option
 
 
 @dataclass
-class PhysicsConfig:
+class PhysicsConfig(Group):
     control_rate: float = option(50.0, "Policy steps per second, Hz.", 20, 500)
     substeps: int | None = option(
         None, "Physics steps per policy step in training. Null: as few as keep the robot's PD control stable.", 1, 100

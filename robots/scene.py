@@ -1,7 +1,7 @@
 """The MuJoCo model that is simulated: a robot, the ground, and either quick or careful physics."""
 
 import math
-from typing import Any, Protocol
+from typing import Protocol
 
 import mujoco
 import numpy as np
@@ -16,7 +16,7 @@ _LONGEST_STEP = 1 / 150  # beyond it, contacts of the default stiffness misbehav
 
 
 class Ground(Protocol):
-    def add_to(self, spec: Any) -> list[Any]:
+    def add_to(self, spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
         """Add the ground's geoms to the world body, and return them."""
         ...
 
@@ -39,7 +39,9 @@ def stable_substeps(robot: Robot, control_rate: float) -> int:
     return 100
 
 
-def build_scene(robot: Robot, physics: PhysicsConfig, ground: Ground | None = None, visuals: bool = False) -> Any:
+def build_scene(
+    robot: Robot, physics: PhysicsConfig, ground: Ground | None = None, visuals: bool = False
+) -> mujoco.MjModel:
     """The compiled MjModel. Body and joint ids are the robot's own; find geoms by name."""
     spec, option = robot.spec.copy(), robot.model.opt
     shapes = [geom for geom in spec.geoms if geom.contype or geom.conaffinity]
@@ -71,11 +73,11 @@ def build_scene(robot: Robot, physics: PhysicsConfig, ground: Ground | None = No
     return spec.compile()
 
 
-def add_plane(spec: Any) -> Any:
+def add_plane(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
     return spec.worldbody.add_geom(name=GROUND, type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 0.1])
 
 
-def _use_quick_solver(spec: Any, shapes: list[Any]) -> None:
+def _use_quick_solver(spec: mujoco.MjSpec, shapes: list[mujoco.MjsGeom]) -> None:
     spec.option.solver, spec.option.cone = mujoco.mjtSolver.mjSOL_PGS, mujoco.mjtCone.mjCONE_PYRAMIDAL
     spec.option.impratio, spec.option.noslip_iterations = 1, 0
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
@@ -84,7 +86,7 @@ def _use_quick_solver(spec: Any, shapes: list[Any]) -> None:
         geom.condim = min(geom.condim, 3)
 
 
-def _dress(spec: Any, floors: list[Any]) -> None:
+def _dress(spec: mujoco.MjSpec, floors: list[mujoco.MjsGeom]) -> None:
     kinds, patterns = mujoco.mjtTexture, mujoco.mjtBuiltin
     size = {"width": 256, "height": 256}
     sky = {"rgb1": [0.55, 0.7, 0.9], "rgb2": [1, 1, 1]}

@@ -20,7 +20,7 @@ class ActionMode(Protocol):
     def mirror(self, joints: Mirror, feet: Mirror) -> Mirror: ...
 
     def control(self, action: np.ndarray, qpos: np.ndarray, gain_factor: np.ndarray) -> dict[str, np.ndarray]:
-        """Arguments of `BatchEnvPool.control_step`. `gain_factor` (N, J) is the randomised share of the gains."""
+        """Arguments of `Engine.step`. `gain_factor` (N, J) is the randomised share of the gains."""
         ...
 
     def for_torque(self, torque: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:

@@ -1,12 +1,12 @@
 """Domain randomisation: each draw starts from the nominal model."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..robots import Robot
-from .config import RandomizationConfig
+from .engines import Scene
+from .settings import RandomizationConfig
 
 
 @dataclass
@@ -37,10 +37,11 @@ class Variation:
             delay=rng.uniform(*config.delay, n),
         )
 
-    def patches(self, model: Any, mass: float) -> dict[str, np.ndarray]:
-        """Model fields for `BatchEnvPool.reset`. Inertia follows mass."""
+    def parameters(self, scene: Scene) -> dict[str, np.ndarray]:
+        """For `Engine.reset`: MuJoCo's model fields and the motors' values. Inertia follows mass."""
+        robot, model = scene.robot, scene.model
         n, factor = len(self.friction), self.link_mass.copy()
-        factor[:, 1] = np.maximum(factor[:, 1] + self.payload * mass / max(model.body_mass[1], 1e-9), 0.1)
+        factor[:, 1] = np.maximum(factor[:, 1] + self.payload * robot.mass / max(model.body_mass[1], 1e-9), 0.1)
         centre, friction = model.body_ipos[None].repeat(n, axis=0), model.geom_friction[None].repeat(n, axis=0)
         centre[:, 1] += self.com_shift
         friction[:, :, 0] = self.friction[:, None]  # on both sides of a contact, as MuJoCo takes the larger
@@ -49,4 +50,7 @@ class Variation:
             "body_inertia": model.body_inertia * factor[..., None],
             "body_ipos": centre,
             "geom_friction": friction,
+            "kp": robot.kp * self.gains,
+            "kd": robot.kd * self.gains,
+            "delay": np.rint(self.delay / model.opt.timestep).astype(np.int64),
         }

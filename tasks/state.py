@@ -1,6 +1,7 @@
 """What observation and reward terms see."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ STANDING_COMMAND = 0.05  # a command of a smaller norm says stand still
 PHYSICS_SIZE = 3
 
 
-def _later() -> np.ndarray:
+def _later() -> Any:
     return field(init=False)
 
 
@@ -23,28 +24,37 @@ class State:
 
     robot: Robot
     gait: Gait | None  # None without a gait clock
+    task: Any = _later()  # the `Task`, for terms that read its own arrays
+    dt: float = _later()  # of a control step, s
+    steps: np.ndarray = _later()  # (N,) int: control steps since the last reset
     qpos: np.ndarray = _later()  # (N, 7 + J)
     qvel: np.ndarray = _later()  # (N, 6 + J); [3:6] is the gyro
     torque: np.ndarray = _later()  # (N, J) last applied, N m
-    kinematics: Kinematics = field(init=False)
+    kinematics: Kinematics = _later()
     joint_offset: np.ndarray = _later()  # (N, J) from the standing pose, rad
     gravity: np.ndarray = _later()  # (N, 3) unit vector, base frame
     height: np.ndarray = _later()  # (N,) of the base over the ground, m
     foot_height: np.ndarray = _later()  # (N, feet) of the soles over the ground, m
     contact: np.ndarray = _later()  # (N, feet) bool
-    scan: np.ndarray = _later()  # (N, points) ground around the base, from the ground under it; no points when flat
+    trunk_contact: np.ndarray = _later()  # (N,) bool; never where only the feet collide
+    scan: np.ndarray = _later()  # (N, points) ground around the base, from where it is when standing; none when flat
     action: np.ndarray = _later()  # (N, A) the one just applied
     previous_action: np.ndarray = _later()
-    command: np.ndarray = _later()  # (N, 3) forward and sideways in m/s, yaw in rad/s
+    command: np.ndarray = _later()  # (N, k) the task's; a velocity is forward and sideways in m/s, and yaw in rad/s
     moving: np.ndarray = _later()  # (N,) 0 where the command says stand still, else 1
     phase: np.ndarray = _later()  # (N,) of the gait clock, in [0, 1)
     swing: np.ndarray = _later()  # (N, feet) progress of the swing that the clock asks for; 0 for down
     physics: np.ndarray = _later()  # (N, 3) friction, payload share, and delay in control steps
 
-    def set_motion(self, qpos: np.ndarray, qvel: np.ndarray, kinematics: Kinematics) -> None:
-        self.qpos, self.qvel, self.kinematics = qpos, qvel, kinematics
-        self.joint_offset = qpos[:, 7:] - self.robot.pose.astype(np.float32)
-        self.gravity = -kinematics.rotation[:, 2]
+    @staticmethod
+    def blank(robot: Robot, gait: Gait | None, count: int, actions: int, dt: float) -> "State":
+        """With the arrays that do not come from the physics, all zero."""
+        state = State(robot, gait)
+        state.dt, state.steps = dt, np.zeros(count, np.int64)
+        state.action, state.previous_action = np.zeros((2, count, actions), np.float32)
+        state.physics = np.zeros((count, PHYSICS_SIZE), np.float32)
+        state.set_command(np.zeros((count, 0), np.float32), np.zeros(count))
+        return state
 
     def set_command(self, command: np.ndarray, phase: np.ndarray) -> None:
         self.command, self.phase = command, phase.astype(np.float32)

@@ -1,12 +1,10 @@
 """Generated ground: a height field of square tiles, a row of them per difficulty level."""
 
-from typing import Any
-
 import mujoco
 import numpy as np
 
 from ..robots.scene import GROUND
-from .config import TerrainConfig
+from .settings import TerrainConfig
 
 TILE = 6.0  # m
 _PLATFORM = 0.6  # half-width of the level patch in the middle of slopes and stairs, m
@@ -25,7 +23,7 @@ class HeightField:
         self.heights, self.resolution = heights.astype(np.float32), resolution
         self.half_size = (np.array(heights.shape[::-1]) - 1) * resolution / 2
 
-    def add_to(self, spec: Any) -> list[Any]:
+    def add_to(self, spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
         low, span = float(self.heights.min()), max(float(np.ptp(self.heights)), 1e-3)
         rows, columns = self.heights.shape
         field = spec.add_hfield(name=GROUND, nrow=rows, ncol=columns, size=[*self.half_size, span, 0.5])
@@ -39,6 +37,16 @@ class HeightField:
         rows, columns = self.heights.shape
         index = ((xy + self.half_size) / self.resolution + 0.5).astype(np.intp)
         return self.heights[index[..., 1].clip(0, rows - 1), index[..., 0].clip(0, columns - 1)]
+
+    def interpolate(self, xy: np.ndarray) -> np.ndarray:
+        """Bilinear height (...) at each (..., 2) point. The field's edge extends outwards."""
+        rows, columns = self.heights.shape
+        position = np.clip((xy + self.half_size) / self.resolution, 0, [columns - 1.001, rows - 1.001])
+        index = position.astype(np.intp)
+        x, y = np.moveaxis(position - index, -1, 0)
+        corner, flat = index[..., 1] * columns + index[..., 0], self.heights.ravel()
+        near, far = (flat[at] + x * (flat[at + 1] - flat[at]) for at in (corner, corner + columns))
+        return near + y * (far - near)
 
 
 class Terrain(HeightField):

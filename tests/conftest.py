@@ -42,6 +42,21 @@ def train_tiny(tiny_words):
 
 
 @pytest.fixture(scope="session")
+def standing_env():
+    """Nominal robots that stand at the origin, on the MuJoCo pool; by default under the physics of training."""
+    from gaitscope.motion import find_gait
+    from gaitscope.tasks.environment import Env
+    from gaitscope.tasks.task import Setup
+    from gaitscope.tasks.velocity import TaskConfig
+
+    def make(robot, count=1, config=None, physics=None, ground=None, library=None, **options):
+        config, gait = config or TaskConfig(), find_gait(robot, "walk" if robot.is_biped else "trot")
+        return Env(Setup(robot, config, gait, library, threads=1), count, physics or config.physics, ground, **options)
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def differences():
     """The paths at which two nests of tensors and plain values differ in any bit."""
     import torch

@@ -6,46 +6,51 @@ import numpy as np
 import torch
 
 from ..diagnostics import HealthAlarms, Measurement, Watcher, pictures, rsl_rl_probe
-from ..tasks.fleet import Fleet
-from .evaluation.rollout import roll_out
-from .evaluation.walk import held, trajectory_jitter
+from ..tasks.engines import RecordingPool
+from ..tasks.environment import Env
+from ..tasks.jitter import trajectory_jitter
+from ..tasks.layout import Layout
 from .learner import Learner
 
-# Forward and back at the speed of the jitter test: time to get going, then one window.
-_COMMANDS = np.array([[0.5, 0, 0], [-0.5, 0, 0]])
-_SETTLE, _WINDOW = 0.4, 2.0
+_UPRIGHT = 0.87  # cosine of 30 degrees
+_ROBOTS, _SETTLE, _WINDOW = 2, 0.4, 2.0  # of the jitter probe: time to get going, then one window, s
 
 
-def make_watcher(fleet: Fleet, seed: int) -> Watcher:
-    groups = {name: columns.ravel().tolist() for name, columns in fleet.observer.columns().items()}
-    return Watcher(fleet.robot.foot_names, fleet.actions.leg_actions, groups, seed)
+def make_watcher(layout: Layout, foot_names: list[str], seed: int) -> Watcher:
+    return Watcher(foot_names, layout.leg_actions, layout.groups, seed)
 
 
-class Watch:
+class HealthCheck:
     def __init__(self, learner: Learner) -> None:
-        env = learner.env
+        env, config = learner.env, learner.config
         self.learner, self.alarms = learner, HealthAlarms()
-        self.watcher = make_watcher(env.fleet, learner.config.seed)
-        self._fleet = Fleet(env.robot, env.cfg, env.fleet.state.gait, len(_COMMANDS), threads=1, record=True)
+        self.watcher = make_watcher(learner.layout, env.robot.foot_names, config.seed)
+        self._probe = Env(env.setup, _ROBOTS, env.settings.physics, engine=RecordingPool)
+        shape = (config.ppo.steps, env.num_envs)  # these three: at the instant of each observation of a rollout
+        self._contacts = np.zeros((*shape, len(env.robot.legs)), bool)
+        self._moving, self._phase = np.zeros(shape, bool), np.zeros(shape, np.float32)
+        learner.ppo.before_step.append(self._note_step)
+
+    def _note_step(self, index: int) -> None:
+        state = self.learner.env.state
+        self._contacts[index], self._phase[index] = state.contact, state.phase
+        self._moving[index] = state.moving * state.gravity[:, 2] < -_UPRIGHT
 
     def record(self) -> None:
         """Take in the learner's last rollout."""
-        learner = self.learner
-        cycle = torch.from_numpy(learner.phase) if learner.env.fleet.state.gait else None
-        self.watcher.record(
-            learner.ppo.actor_obs, torch.from_numpy(learner.contacts), torch.from_numpy(learner.moving), cycle
-        )
+        cycle = torch.from_numpy(self._phase) if self.learner.env.state.gait else None
+        contacts, moving = torch.from_numpy(self._contacts), torch.from_numpy(self._moving)
+        self.watcher.record(self.learner.ppo.core.actor_obs, contacts, moving, cycle)
 
     def measure(self, draw: bool) -> tuple[Measurement, dict[str, np.ndarray]]:
         """Ranks, feature health and the deterministic policy's jitter; and pictures, if asked for."""
-        learner, fleet = self.learner, self._fleet
-        result = self.watcher.measure(rsl_rl_probe(learner.actor), rsl_rl_probe(learner.critic), learner.ppo.critic_obs)
-        fleet.stand(np.arange(fleet.num_envs))
-        commands, skip = held(_COMMANDS, _SETTLE + _WINDOW, fleet.dt), round(_SETTLE / fleet.dt)
-        run = roll_out(learner.policy, fleet, commands)
-        result.scalars.update(trajectory_jitter(run, fleet.robot, skip))
+        learner, env = self.learner, self._probe
+        probes = rsl_rl_probe(learner.actor), rsl_rl_probe(learner.critic)
+        result = self.watcher.measure(*probes, learner.ppo.core.critic_obs)
+        run, skip = env.task.probe(learner.policy, _SETTLE + _WINDOW), round(_SETTLE / env.dt)
+        result.scalars.update(trajectory_jitter(run, env.robot, skip))
         contacts, joints = torch.from_numpy(run.contact[skip:]), torch.from_numpy(run.qpos[skip:, :, 7:])
-        return result, pictures(result, contacts, joints, fleet.dt) if draw else {}
+        return result, pictures(result, contacts, joints, env.dt) if draw else {}
 
     def state_dict(self) -> dict[str, Any]:
         return {"watcher": self.watcher.state_dict(), "alarms": self.alarms.state_dict()}
@@ -53,3 +58,6 @@ class Watch:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.watcher.load_state_dict(state["watcher"])
         self.alarms.load_state_dict(state["alarms"])
+
+    def close(self) -> None:
+        self._probe.close()

@@ -1,81 +1,19 @@
-"""What this machine and this job offer: cores, memory, a device, and other processes under `torchrun`."""
+"""What this machine and this job offer: cores, memory and a device."""
 
 import os
 import platform
 from collections.abc import Container, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from datetime import timedelta
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import torch
-import torch.distributed as dist
 
 from ..core.errors import InputError
 from ..sim import available_cores
-from . import in_job
 from .config import Config
-
-
-@dataclass(frozen=True)
-class Ranks:
-    """The processes that train one policy. Alone, every method is trivial."""
-
-    rank: int = 0
-    size: int = 1
-
-    @staticmethod
-    def join() -> "Ranks":
-        """Join the job that `torchrun` started, if it did."""
-        if not in_job():
-            return Ranks()
-        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and dist.is_nccl_available() else "gloo"
-        # NCCL connects at the first collective on a GPU, so a job on the CPU never uses it.
-        dist.init_process_group(backend, timeout=timedelta(minutes=10))
-        return Ranks(dist.get_rank(), dist.get_world_size())
-
-    def close(self) -> None:
-        if self.size > 1:
-            dist.destroy_process_group()
-
-    def gather(self, value: Any) -> list[Any]:
-        """Every rank's `value`, on every rank."""
-        values = [value] * self.size
-        if self.size > 1:
-            dist.all_gather_object(values, value)
-        return values
-
-    def collect(self, value: Any) -> list[Any]:
-        """Every rank's `value` on the first rank. The others get an empty list."""
-        values = [value] * self.size if self.rank == 0 else None
-        if self.size > 1:
-            dist.gather_object(value, values)
-        return values or []
-
-    def share(self, value: Any) -> Any:
-        """The first rank's `value`, on every rank."""
-        values = [value]
-        if self.size > 1:
-            dist.broadcast_object_list(values, src=0)
-        return values[0]
-
-    def lost_one(self, error: RuntimeError) -> bool:
-        """Whether `error` is how a collective says that a rank has gone. Gloo's has no class of its own."""
-        return self.size > 1 and (isinstance(error, dist.DistError) or "gloo" in str(error).lower())
-
-    @contextmanager
-    def together(self) -> Iterator[None]:
-        """A user's error inside, on any rank, is raised on all of them. Nothing inside may communicate."""
-        try:
-            yield
-        except InputError as error:
-            with suppress(RuntimeError):  # the others have gone already
-                self.gather(f"rank {self.rank}: {error}")
-            raise
-        if message := next(filter(None, self.gather(None)), None):
-            raise InputError(message)
+from .settings import with_values
 
 
 def cores_per_process() -> int:
@@ -94,28 +32,41 @@ def describe_machine() -> dict[str, Any]:
     return {"platform": platform.platform(), "cores": cores_per_process(), "bfloat16": _has_bfloat16()}
 
 
-def settle_automatic(config: Config) -> None:
-    """Replace the automatic settings that affect rounding by their values here, so that the run's config holds them."""
-    if not config.ppo.threads:
-        config.ppo.threads = max(1, min(cores_per_process() // 2, config.num_envs * config.ppo.steps // 1536))
-    if config.ppo.precision == "auto":
-        config.ppo.precision = "bfloat16" if config.device == "cpu" and _has_bfloat16() else "float32"
+def settle_automatic(config: Config, cores: int | None = None) -> Config:
+    """The config with this machine's values for the automatic settings that affect rounding, for a run to hold."""
+    ppo, values = config.ppo, {}
+    if not ppo.threads:
+        values["ppo.threads"] = max(1, min((cores or cores_per_process()) // 2, config.num_envs * ppo.steps // 1536))
+    if ppo.precision == "auto":
+        values["ppo.precision"] = "bfloat16" if config.device == "cpu" and _has_bfloat16() else "float32"
+    return with_values(config, values)
 
 
-def fit_to_machine(config: Config, began_on: dict[str, Any], stated: Container[str]) -> list[str]:
+def fit_to_machine(config: Config, began_on: dict[str, Any], stated: Container[str]) -> tuple[Config, list[str]]:
     """Change what would make a resumed run crawl on a lesser machine, unless it is `stated`, and say what changed."""
-    ppo, cores, notes = config.ppo, cores_per_process(), []
+    ppo, cores, values, notes = config.ppo, cores_per_process(), {}, []
     emulated = ppo.precision == "bfloat16" and config.device == "cpu" and not _has_bfloat16()
     if emulated and "ppo.precision" not in stated and (began_on.get("bfloat16", True) or "device" in stated):
-        ppo.precision = "float32"
+        values["ppo.precision"] = "float32"
         notes.append("This CPU has no bfloat16 instructions: going on with ppo.precision=float32.")
     if cores < began_on.get("cores", 0):
-        if ppo.threads > max(1, cores // 2) and "ppo.threads" not in stated:
-            ppo.threads = max(1, cores // 2)
-            notes.append(f"This machine has fewer cores: going on with ppo.threads={ppo.threads}.")
+        if ppo.threads > (fewer := max(1, cores // 2)) and "ppo.threads" not in stated:
+            values["ppo.threads"] = fewer
+            notes.append(f"This machine has fewer cores: going on with ppo.threads={fewer}.")
         if config.threads > cores and "threads" not in stated:
-            config.threads = 0
-    return notes
+            values["threads"] = 0
+    return with_values(config, values), notes
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Run torch on this many threads, and then give the caller back its own number."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def find_device(name: str) -> str:

@@ -1,6 +1,5 @@
 """Starting a run, resuming one, and replaying a failed update."""
 
-import glob
 import os
 import shlex
 import sys
@@ -13,17 +12,20 @@ from typing import Any, NoReturn
 import torch
 
 from ..core.errors import InputError
-from ..core.files import PICTURES, VIDEOS, existing_file
+from ..core.files import existing_file
+from ..core.nested import Settings, as_settings, flatten, merge
 from ..core.schema import build
-from ..motion import Clip, load_clip
+from ..motion import Clip
 from ..robots import Robot, load_robot
+from ..tasks.environment import Env
 from .algorithms.optim import NonFiniteLoss
-from .assembly import settle_clock
 from .config import Config
 from .learner import Learner
-from .machine import Ranks, check_memory, find_device, fit_to_machine, settle_automatic
-from .session import Session
-from .settings import Settings, as_settings, flatten, import_modules, merge, resolve, resolve_resumed
+from .loop import TrainingLoop
+from .machine import check_memory, find_device, fit_to_machine, settle_automatic, torch_threads
+from .ranks import Ranks
+from .references import fit_clock, read_clips
+from .settings import import_modules, resolve, resolve_resumed, with_values
 from .store.checkpoints import read_checkpoint, read_newest
 from .store.folder import check_unused, locked, new_folder
 from .store.run import Run
@@ -39,6 +41,11 @@ def train(settings: Settings | None = None, started: float | None = None) -> dic
 
     `max_seconds` counts from `started`, a `time.monotonic` value; by default from now.
     """
+    return train_run(settings, started)[1]
+
+
+def train_run(settings: Settings | None = None, started: float | None = None) -> tuple[Path, dict[str, Any]]:
+    """The same, and it tells the run's folder too."""
     started, settings = started or time.monotonic(), merge(settings or {})
     with ExitStack() as stack:
         ranks = stack.enter_context(closing(Ranks.join()))
@@ -46,40 +53,48 @@ def train(settings: Settings | None = None, started: float | None = None) -> dic
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="gaitscope-"))
         # Whatever can be refused is refused here, before the run's folder exists.
         with ranks.together():
-            run = _stage(settings, Path(scratch), leads=ranks.rank == 0)
-            learner = stack.enter_context(closing(Learner(run.config, run.robot, run.clips(), ranks)))
+            if ranks.rank == 0 and (stated := build(Config, settings).run_dir):
+                check_unused(Path(os.path.expanduser(stated)))
+            config, robot, clips = prepare(settings, quiet=ranks.rank > 0)
+            find_device(config.device)
+            run = Run.stage(Path(scratch), settle_automatic(config), robot, clips)
+            learner = _open_learner(run, ranks, stack)
         config, name = run.config, run.robot.name
         _check_agreement(config, ranks)
         with ranks.together():
             if ranks.rank == 0:
                 folder = Path(os.path.expanduser(config.run_dir or new_folder(f"{name}-{config.network.kind}")))
-                config.run_dir = str(folder)
+                config = with_values(config, {"run_dir": str(folder)})
                 check_unused(folder)  # before the lock's file is put into it
                 stack.enter_context(locked(folder))
                 check_unused(folder)
-                run.copy_into(folder)
-        session = Session(Run(Path(ranks.share(config.run_dir)), config), learner, None, started)
-        session.display.say(
+                run.copy_into(folder, config, learner.layout)
+        loop = TrainingLoop(Run(folder := Path(ranks.share(config.run_dir)), config), learner, None, started)
+        loop.display.say(
             f"Training {name} with {config.network.kind} ({learner.actor.parameter_count():,} parameters). "
-            f"To watch: tensorboard --logdir {shlex.quote(str(session.run.folder))}"
+            f"To watch: tensorboard --logdir {shlex.quote(str(folder))}"
         )
-        return session.train()
+        return folder, loop.train()
 
 
-def _stage(settings: Settings, scratch: Path, leads: bool) -> Run:
-    stated = build(Config, settings)
-    if stated.run_dir and leads:
-        check_unused(Path(os.path.expanduser(stated.run_dir)))
-    import_modules(stated.modules)
-    robot = load_robot(stated.robot)
-    config = resolve(settings, robot.kind)
-    find_device(config.device)
+def prepare(settings: Settings, quiet: bool = False, kept: Settings | None = None) -> tuple[Config, Robot, list[Clip]]:
+    """The config of a new run, its robot and the user's clips. This runs the `modules` that the settings name."""
+    import_modules(build(Config, settings).modules)
+    robot = load_robot(build(Config, settings).robot)
+    config = resolve(settings, robot.is_biped, kept)
     check_memory(config, len(robot.pose))
-    settle_automatic(config)
-    clips, note = settle_clock(config, robot, read_clips(config, robot, quiet=not leads))
-    if note and leads:
+    config, clips, note = fit_clock(config, robot, read_clips(config, robot, quiet))
+    if note and not quiet:
         print(note, file=sys.stderr)
-    return Run.stage(scratch, config, robot, clips)
+    return config, robot, clips
+
+
+def _open_learner(run: Run, ranks: Ranks, stack: ExitStack) -> Learner:
+    # But for the updates, torch keeps to one thread: its idle threads spin, on the cores that physics needs.
+    stack.enter_context(torch_threads(1))
+    config = run.config
+    env = stack.enter_context(Env.for_training(run.setup(training=True), config.num_envs, [config.seed, ranks.rank]))
+    return stack.enter_context(closing(Learner(config, env, ranks)))
 
 
 def resume(
@@ -91,26 +106,27 @@ def resume(
         ranks = stack.enter_context(closing(Ranks.join()))
         with ranks.together():
             run = Run.open(folder)
-            config = run.config = resolve_resumed(run.config, settings)
-            notes = fit_to_machine(config, run.machine(), dict(flatten(settings)))
-            settle_automatic(config)
             run.trust_modules(trust)
+            config, notes = fit_to_machine(
+                resolve_resumed(run.config, settings), run.machine(), dict(flatten(settings))
+            )
+            config = run.config = settle_automatic(config)
             if ranks.rank == 0:
                 stack.enter_context(locked(run.folder))
                 checkpoint = _newest_checkpoint(run)
             check_memory(config, len(run.robot.pose))
-            learner = stack.enter_context(closing(Learner(config, run.robot, run.clips(), ranks)))
+            learner = _open_learner(run, ranks, stack)
         _check_agreement(config, ranks)
         checkpoint = ranks.share(checkpoint)  # another machine's copy of the folder may be old
         with ranks.together():
-            session = Session(run, learner, checkpoint, started)
+            loop = TrainingLoop(run, learner, checkpoint, started)
         del checkpoint
         if ranks.rank == 0:
-            run.write_config()
-        session.display.say(f"Resuming {run.folder} from iteration {learner.iteration} of {config.iterations}.")
+            run.write_description(learner.layout)
+        loop.display.say(f"Resuming {run.folder} from iteration {learner.iteration} of {config.iterations}.")
         for note in notes:
-            session.display.say(note)
-        return session.train()
+            loop.display.say(note)
+        return loop.train()
 
 
 def replay(dump: str | Path, trust: bool = False) -> list[str]:
@@ -120,10 +136,11 @@ def replay(dump: str | Path, trust: bool = False) -> list[str]:
     if "rollout" not in state:
         raise InputError(f"{file} is not the dump of a failed update; those are named nonfinite_*.pt.")
     run.trust_modules(trust)
-    with closing(Learner(run.config, run.robot, run.clips())) as learner:
+    with ExitStack() as stack:
+        learner = _open_learner(run, Ranks(), stack)
         with run.fitting():
             learner.load(state["learner"], state["own"])
-            for name, live in learner.rollout().items():
+            for name, live in learner.ppo.rollout().items():
                 live.copy_(state["rollout"][name])
         lines = [
             f"{name}: {int((~torch.isfinite(values)).sum())} of {values.numel()} values are not finite"
@@ -131,7 +148,7 @@ def replay(dump: str | Path, trust: bool = False) -> list[str]:
             if not torch.isfinite(values).all()
         ] or ["All of the rollout is finite, so the update overflowed; lower the learning rate or the rewards."]
         try:
-            learner.update()
+            learner.ppo.update()
         except NonFiniteLoss as error:
             return [*lines, f"Reproduced: {error}."]
     return [*lines, "Not reproduced: the update stayed finite here."]
@@ -160,24 +177,3 @@ def _newest_checkpoint(run: Run) -> dict[str, Any] | None:
     if checkpoint and (done := checkpoint["learner"]["iteration"]) > run.config.iterations:
         raise InputError(f"'iterations' is the total, and {run.folder} has done {done} already; give a larger one.")
     return checkpoint
-
-
-def read_clips(config: Config, robot: Robot, quiet: bool) -> list[Clip]:
-    """Those of `amp.clips`, fitted to the robot. Unless `quiet`, what loading assumed or changed is printed."""
-    clips = []
-    for file in (file for entry in config.amp.clips for file in _clip_files(os.path.expanduser(entry))):
-        clips.append(load_clip(file, robot, config.amp.read, notes := []))
-        if notes and not quiet:
-            print(f"{file}: {' '.join(notes)}", file=sys.stderr)
-    return clips
-
-
-def _clip_files(entry: str) -> list[str]:
-    """A file, or those of a folder or a pattern without notes and previews, which `motion convert` puts beside them."""
-    if os.path.isfile(entry):
-        return [entry]
-    found = sorted(glob.glob(os.path.join(glob.escape(entry), "*") if os.path.isdir(entry) else entry))
-    files = [file for file in found if os.path.isfile(file) and not file.lower().endswith((".md", *PICTURES, *VIDEOS))]
-    if not files and (found or os.path.isdir(entry)):
-        raise InputError(f"'amp.clips' finds no clip in {entry}; folders inside it are not searched, so name those.")
-    return files or [entry]

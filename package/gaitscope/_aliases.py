@@ -7,6 +7,8 @@ from types import ModuleType
 
 # Old path: new path, both under `gaitscope.`. A package's row covers the modules inside it.
 MOVED = {
+    "tasks.config": "tasks.velocity.config",
+    "tasks.env": "tasks.vec_env",
     "tasks.errors": "core.errors",
     "tasks.files": "core.files",
     "tasks.kinematics": "robots.kinematics",

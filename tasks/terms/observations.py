@@ -1,50 +1,59 @@
-"""Observation terms, and the vector with noise and history that they make up."""
+"""Observation terms. Each maps the state to k numbers per environment."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from ...core.errors import InputError, unknown
 from ..state import State
 from ..terrain import SCAN_MIRROR
+from .base import Reader, Registry, Stateful
 
+T = TypeVar("T", bound=Reader | type[Stateful])
 Mirror = tuple[np.ndarray, np.ndarray]  # mirrored[i] = sign[i] * values[source[i]], as (source, sign)
-MirrorOf = Callable[["Mirrors"], Mirror]
+MirrorOf = Callable[["Mirrors"], Mirror | None]
 
 
 @dataclass(frozen=True)
 class Mirrors:
-    """How a robot's joints, feet and actions mirror."""
+    """How a robot's joints, feet, actions and command mirror."""
 
     joints: Mirror
     feet: Mirror
     actions: Mirror
+    command: Mirror | None  # None if the task does not say
 
 
 @dataclass(frozen=True)
 class Term:
-    read: Callable[[State], np.ndarray]
+    read: Reader | type[Stateful]
     scale: float
     noise: float
     history: bool
     mirror: MirrorOf | None
 
 
-OBSERVATIONS: dict[str, Term] = {}
+OBSERVATIONS = Registry[Term]("observation")
 
 
+@overload
 def observation(
     scale: float = 1.0, noise: float = 0.0, history: bool = False, mirror: MirrorOf | None = None
-) -> Callable[[Callable[[State], np.ndarray]], Callable[[State], np.ndarray]]:
-    """Register a function `State -> (N, k)` under its name, for `task.actor_obs` and `task.critic_obs`.
+) -> Callable[[T], T]: ...
+@overload
+def observation(scale: T) -> T: ...
+def observation(scale: Any = 1.0, noise: float = 0.0, history: bool = False, mirror: MirrorOf | None = None) -> Any:
+    """Register a function `State -> (N, k)` or a `Stateful` class, for `task.actor_obs` and `task.critic_obs`.
 
     The actor sees `scale * (value + uniform(-noise, noise))`, over the last `task.history` steps if `history`.
-    Without `mirror`, the term rules out mirror symmetry.
+    Without `mirror`, the term rules out mirror symmetry. A bare `@observation` takes the defaults.
     """
+    if callable(scale):
+        return observation()(scale)
 
-    def register(read: Callable[[State], np.ndarray]) -> Callable[[State], np.ndarray]:
-        OBSERVATIONS[read.__name__] = Term(read, scale, noise, history, mirror)
+    def register(read: T) -> T:
+        OBSERVATIONS.add(read, Term(read, scale, noise, history, mirror))
         return read
 
     return register
@@ -55,8 +64,9 @@ def signs(*values: float) -> MirrorOf:
     return lambda _: (np.arange(len(values)), np.array(values))
 
 
-@observation(mirror=signs(1, -1, -1))
+@observation(mirror=lambda m: m.command)
 def command(s: State) -> np.ndarray:
+    """The task's command; absent if it has none."""
     return s.command
 
 
@@ -122,63 +132,3 @@ def physics(s: State) -> np.ndarray:
 def height_scan(s: State) -> np.ndarray:
     """Absent on a flat floor."""
     return s.scan
-
-
-class Observer:
-    """Makes the vector: the terms without history, then a frame of the other terms per step, newest first."""
-
-    def __init__(self, names: list[str], state: State, history: int = 1, noise: float = 0.0) -> None:
-        if strangers := [name for name in names if name not in OBSERVATIONS]:
-            raise unknown("observation", strangers[0], OBSERVATIONS)
-        values = {name: OBSERVATIONS[name].read(state) for name in names}
-        for name, value in values.items():
-            if np.ndim(value) != 2 or len(value) != len(state.qpos):
-                raise InputError(f"observation '{name}' must return an (environments, k) array, not {np.shape(value)}.")
-        present = sorted((name for name in values if values[name].shape[1]), key=lambda n: OBSERVATIONS[n].history)
-        if not present:
-            raise InputError(f"the observations {names} are empty; list at least one that is present.")
-        self.terms = {name: OBSERVATIONS[name] for name in present}
-        self.sizes = {name: values[name].shape[1] for name in present}
-        self.history = history
-        repeats = list(self.sizes.values())
-        self._scale = np.repeat([term.scale for term in self.terms.values()], repeats).astype(np.float32)
-        self._noise = np.repeat([2 * noise * t.noise * t.scale for t in self.terms.values()], repeats).astype(
-            np.float32
-        )
-        self._noisy = bool(self._noise.any())
-        self._frame = sum(size for name, size in self.sizes.items() if self.terms[name].history)
-        self._fixed = len(self._scale) - self._frame
-        self.size = self._fixed + history * self._frame
-
-    def read(self, state: State, rng: np.random.Generator | None = None) -> np.ndarray:
-        """(N, k) every term once, with noise if there is an `rng`."""
-        values = np.concatenate([term.read(state) for term in self.terms.values()], axis=1, dtype=np.float32)
-        values *= self._scale
-        if rng is not None and self._noisy:
-            values += (rng.random(values.shape, np.float32) - 0.5) * self._noise
-        return values
-
-    def advance(self, previous: np.ndarray, values: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-        """A new (N, size) vector after `previous`. The rows `fresh` start over: their history repeats the present."""
-        stacked = np.concatenate([values, previous[:, self._fixed : self.size - self._frame]], axis=1)
-        if len(fresh):
-            stacked[fresh, self._fixed :] = np.tile(values[fresh, self._fixed :], self.history)
-        return stacked
-
-    def columns(self) -> dict[str, np.ndarray]:
-        """Per term, its (frames, k) columns in the vector, newest frame first."""
-        columns, start = {}, 0
-        for name, size in self.sizes.items():
-            frames = np.arange(self.history if self.terms[name].history else 1)
-            columns[name] = start + np.arange(size) + self._frame * frames[:, None]
-            start += size
-        return columns
-
-    def mirror(self, mirrors: Mirrors) -> Mirror:
-        source, sign = np.zeros(self.size, np.int64), np.zeros(self.size, np.float32)
-        for name, columns in self.columns().items():
-            if (mirror := self.terms[name].mirror) is None:
-                raise InputError(f"observation '{name}' has no `mirror`; give it one, or set network.mirror=false.")
-            own_source, own_sign = mirror(mirrors)
-            source[columns], sign[columns] = columns[:, own_source], own_sign
-        return source, sign

@@ -3,22 +3,23 @@
 Lengths and torques are in the robot's own units (its height, its gains), so one set of weights fits many robots.
 """
 
-from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
 from ...motion.gaits import foot_lift
 from ...robots.gains import GRAVITY
 from ..state import State
+from .base import Reader, Registry, Stateful
 
-RewardTerm = Callable[[State], np.ndarray]
-REWARDS: dict[str, RewardTerm] = {}
+T = TypeVar("T", bound=Reader | type[Stateful])
+REWARDS = Registry[Reader | type[Stateful]]("reward")
 NEEDS_CLOCK = ("gait_contact", "gait_height")
 
 
-def reward(term: RewardTerm) -> RewardTerm:
-    """Register a function `State -> (N,)` under its name, for `task.rewards.NAME=WEIGHT`."""
-    REWARDS[term.__name__] = term
+def reward(term: T) -> T:
+    """Register a function `State -> (N,)` or a `Stateful` class under its name, for `task.rewards.NAME=WEIGHT`."""
+    REWARDS.add(term, term)
     return term
 
 

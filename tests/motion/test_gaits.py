@@ -4,10 +4,8 @@ import pytest
 
 from gaitscope.motion import MotionLibrary, generate_clips
 from gaitscope.robots import load_robot
-from gaitscope.tasks.config import TaskConfig
-from gaitscope.tasks.fleet import Fleet
-from gaitscope.tasks.teacher import Teacher
-from gaitscope.trainer.evaluation.walk import foot_phases
+from gaitscope.tasks.velocity.teacher import ClipTeacher
+from gaitscope.tasks.velocity.walk_test import foot_phases
 
 COMMANDS = np.array([[0.5, 0.1, 0.4], [-0.4, -0.2, 0.0]])
 
@@ -54,13 +52,13 @@ def test_a_clips_velocities_and_mirror_image_agree_with_mujoco():
 
 
 @pytest.mark.parametrize(("name", "gait"), [("quadruped", "trot"), ("humanoid", "walk")])
-def test_the_teacher_keeps_a_simulated_robot_going_round_its_clip(name, gait):
+def test_the_teacher_keeps_a_simulated_robot_going_round_its_clip(name, gait, standing_env):
     robot = load_robot(name)
     library = MotionLibrary(robot, generate_clips(robot, gait, np.array([[0.5, 0, 0]])), 50)
-    fleet, frames = Fleet(robot, TaskConfig(), None, 1, threads=1), np.array([1])
-    teacher = Teacher(fleet, library)
+    teacher = ClipTeacher(env := standing_env(robot, library=library))
+    teacher.frames[:] = 1
     for _ in range(200):
-        fleet.step(teacher.actions(frames))
-        frames = library.next[frames]
-    assert not fleet.fallen()[0]
-    assert abs(fleet.state.qpos[0, 0] - 2.0) < 1.0  # under half the error of standing still, as in the walk test
+        env.advance(teacher.actions())
+        teacher.follow_up()
+    assert not env.task.fallen()[0]
+    assert abs(env.state.qpos[0, 0] - 2.0) < 1.0  # under half the error of standing still, as in the walk test

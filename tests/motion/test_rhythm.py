@@ -7,7 +7,7 @@ import pytest
 
 from gaitscope.motion import Gait, MotionLibrary, fit_gait, generate_clips
 from gaitscope.robots import load_robot
-from gaitscope.trainer.assembly import reference_library, settle_clock
+from gaitscope.trainer.references import fit_clock, make_setup
 from gaitscope.trainer.settings import resolve
 
 FORWARD = np.array([[0.5, 0, 0]])
@@ -65,10 +65,10 @@ def test_clips_that_no_one_clock_describes_get_none(gaits):
 
 def test_generated_clips_fill_in_the_commands_and_stay_out_of_the_style():
     robot = load_robot("quadruped")
-    config = resolve({"amp": {"clips": ["run.npz"], "generated": 8, "mirror": False}}, "quadruped")
+    config = resolve({"amp": {"clips": ["run.npz"], "generated": 8, "mirror": False}})
     clip, _ = captured(robot, Gait((0, 0.5, 0.5, 0), 0.3, tempo=0.8))  # with flight between the steps
-    clips, _ = settle_clock(config, robot, [clip])
+    config, clips, _ = fit_clock(config, robot, [clip])
     assert config.task.stride.period == pytest.approx(1 / (0.8 * robot.stride_frequency), rel=0.03)
-    library = reference_library(config, robot, clips)
+    library = make_setup(config, robot, clips).library
     assert np.isfinite(library.qpos).all() and library.command[:, 0].min() < -0.5
     np.testing.assert_allclose(library.pairs(), MotionLibrary(robot, [clip], 50).pairs(), atol=1e-6)

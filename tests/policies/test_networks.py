@@ -5,9 +5,7 @@ import torch
 from gaitscope.diagnostics import rsl_rl_probe
 from gaitscope.policies import MLP, PolicyModel, Reflection, SimBa
 from gaitscope.robots import load_robot
-from gaitscope.tasks.config import TaskConfig
-from gaitscope.tasks.fleet import Fleet
-from gaitscope.trainer.assembly import build_actor
+from gaitscope.trainer.networks import build_actor
 from gaitscope.trainer.settings import resolve
 
 INPUTS, OUTPUTS = Reflection([1, 0, 2, 3], [1, 1, -1, 1]), Reflection([1, 0], [-1, -1])
@@ -73,8 +71,8 @@ def test_a_reflection_must_undo_itself():
 
 
 @pytest.mark.parametrize("name", ["quadruped", "humanoid"])
-def test_the_default_simba_has_at_least_the_default_mlps_parameters(name):
+def test_the_default_simba_has_at_least_the_default_mlps_parameters(name, standing_env):
     robot = load_robot(name)
-    fleet = Fleet(robot, TaskConfig(), None, 1)
-    mlp, simba = (build_actor(resolve({"policy": policy}, robot.kind), fleet) for policy in ("mlp", "simba"))
+    layout = standing_env(robot).layout()
+    mlp, simba = (build_actor(resolve({"policy": policy}, robot.is_biped), layout) for policy in ("mlp", "simba"))
     assert simba.parameter_count() >= mlp.parameter_count()

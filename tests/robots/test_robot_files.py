@@ -17,8 +17,9 @@ from gaitscope.core.errors import InputError
 from gaitscope.robots import load_robot, save_robot
 from gaitscope.robots.meshes import hull_as_obj
 from gaitscope.robots.source import BUILT_IN
-from gaitscope.tasks.config import TaskConfig
-from gaitscope.tasks.fleet import Fleet
+from gaitscope.tasks.environment import Env
+from gaitscope.tasks.task import Setup
+from gaitscope.tasks.velocity import TaskConfig
 
 XML = BUILT_IN["quadruped"].read_text()
 BARE = re.sub(r"<keyframe>.*</keyframe>", "", XML, flags=re.DOTALL)
@@ -197,11 +198,12 @@ def test_includes_in_any_encoding(encoding, folder, tmp_path):
 
 def walked(robot, action="position"):
     """qpos after a few steps under actions that saturate weak motors."""
-    fleet = Fleet(robot, TaskConfig(action=action), None, 1, threads=1)
+    config = TaskConfig(action=action)
+    env = Env(Setup(robot, config, threads=1), 1, config.physics)
     for actions in np.random.default_rng(0).normal(0, 2, (5, 1, 12)).astype(np.float32):
-        fleet.step(actions)
-    fleet.set_state(fleet.get_state())
-    return fleet.state.qpos
+        env.advance(actions)
+    env.set_state(env.get_state())
+    return env.state.qpos
 
 
 def test_the_order_of_actuators_changes_nothing(tmp_path):

@@ -1,15 +1,14 @@
 import mujoco
 import numpy as np
 import pytest
-import torch
 
 from gaitscope.robots import load_robot
 from gaitscope.robots.scene import build_scene, careful_physics
-from gaitscope.tasks.config import TaskConfig, TerrainConfig
-from gaitscope.tasks.env import VelocityEnv
-from gaitscope.tasks.fleet import Fleet
+from gaitscope.tasks.environment import Env
+from gaitscope.tasks.task import Setup
 from gaitscope.tasks.terrain import SCAN_OFFSETS, HeightField, Terrain
-from gaitscope.trainer.evaluation.terrain import Course
+from gaitscope.tasks.velocity.config import TaskConfig, TerrainConfig
+from gaitscope.trainer.evaluation.terrain import Obstacle
 
 
 @pytest.fixture(scope="module")
@@ -26,13 +25,13 @@ def ground_by_rays(model, points):
 
 
 @pytest.mark.parametrize("resolution", [0.02, 0.05, 0.1])
-def test_feet_stand_as_high_on_a_flat_field_as_on_a_plane(robot, resolution):
+def test_feet_stand_as_high_on_a_flat_field_as_on_a_plane(robot, resolution, standing_env):
     heights = []
     for ground in (None, HeightField(np.zeros((81, 81)), resolution)):
-        fleet = Fleet(robot, TaskConfig(), None, 1, ground=ground, threads=1)
+        env = standing_env(robot, ground=ground)
         for _ in range(100):
-            fleet.step(np.zeros((1, 12), np.float32))
-        heights.append(np.r_[fleet.state.foot_height[0], fleet.state.height])
+            env.advance(np.zeros((1, 12), np.float32))
+        heights.append(np.r_[env.state.foot_height[0], env.state.height])
     np.testing.assert_allclose(*heights, atol=0.002)
 
 
@@ -50,33 +49,42 @@ def test_tiles_have_the_stated_steps_and_slopes_in_mujoco(robot):
 def test_the_course_is_five_stairs_of_8_by_30_cm_and_a_slope_of_15_degrees(robot):
     points = np.c_[np.arange(0.505, 6, 0.01), np.zeros(550)]
     stairs, slope = (
-        ground_by_rays(build_scene(robot, careful_physics(50), Course(k)), points) for k in ("stairs", "slope")
+        ground_by_rays(build_scene(robot, careful_physics(50), Obstacle(k)), points) for k in ("stairs", "slope")
     )
     edges = np.flatnonzero(np.abs(np.diff(stairs)) > 1e-6)
     np.testing.assert_allclose(np.diff(stairs)[edges], [0.08] * 5 + [-0.08] * 5)
     assert np.diff(edges).tolist() == [30] * 4 + [100] + [30] * 4
     assert np.degrees(np.arctan(np.diff(slope) / 0.01))[[100, 400]] == pytest.approx([15, -15])
-    np.testing.assert_allclose(Course("slope").height(points), slope, atol=0.005)
+    np.testing.assert_allclose(Obstacle("slope").height(points), slope, atol=0.005)
 
 
-def test_scans_match_rays(robot):
+def test_scans_match_rays(robot, standing_env):
     config = TaskConfig(terrain=TerrainConfig(kinds=["slopes"], levels=1))
     terrain = Terrain(config.terrain, seed=0)
-    fleet, xy = Fleet(robot, config, None, 1, ground=terrain, threads=1), terrain.origins[0, :1] + [1.5, 0]
-    fleet.stand(np.array([0]), xy=xy)
-    expected = ground_by_rays(fleet.model, xy + SCAN_OFFSETS) - (fleet.state.qpos[0, 2] - robot.height)
-    np.testing.assert_allclose(fleet.state.scan[0], expected, atol=1e-3)
+    env, xy = standing_env(robot, 1, config, ground=terrain), terrain.origins[0, :1] + [1.5, 0]
+    env.stand(np.array([0]), xy=xy)
+    expected = ground_by_rays(env.scene.model, xy + SCAN_OFFSETS) - (env.state.qpos[0, 2] - robot.height)
+    np.testing.assert_allclose(env.state.scan[0], expected, atol=1e-3)
 
 
 def test_levels_start_at_zero_and_only_a_finished_episode_moves_one(robot):
-    env = VelocityEnv(robot, TaskConfig(episode_seconds=1000, terrain=TerrainConfig(kinds=["rough"])), 3, threads=1)
-    env.episode_length_buf = torch.zeros(3, dtype=torch.long)
+    config = TaskConfig(episode_seconds=1000, terrain=TerrainConfig(kinds=["rough"]))
+    env = Env.for_training(Setup(robot, config, threads=1), 3)
+    env.episode_end[:] = env.episode_steps
     assert env.curriculum.level.tolist() == [0, 0, 0]
-    qpos = env.fleet.pool.bind("qpos")
+    qpos = env.engine.pool.bind("qpos")
     qpos[0, 0] += 3.4  # across its tile
     qpos[1, 0] += 2.0  # on its way
-    env.step(torch.zeros(3, 12))
+    env.step(np.zeros((3, 12), np.float32))
     assert env.curriculum.level.tolist() == [1, 0, 0]
     qpos[0, 3:7] = [0, 1, 0, 0]  # on its back
-    env.step(torch.zeros(3, 12))
+    env.step(np.zeros((3, 12), np.float32))
     assert env.curriculum.level.tolist() == [0, 0, 0]
+
+
+def test_the_scan_of_a_plane_is_that_of_a_flat_field(robot, standing_env):
+    config, raised = TaskConfig(terrain=TerrainConfig(kinds=["rough"])), robot.standing_qpos + 0.187 * np.eye(19)[2]
+    for ground in (None, HeightField(np.zeros((81, 81)), 0.05)):
+        env = standing_env(robot, 1, config, ground=ground)
+        env.reset(np.array([0]), raised[None], np.zeros((1, 18)))
+        np.testing.assert_allclose(env.state.scan, np.full((1, 33), -0.187), atol=1e-6)

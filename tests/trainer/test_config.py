@@ -10,7 +10,7 @@ from gaitscope.core.errors import InputError
 from gaitscope.core.schema import all_keys, build
 from gaitscope.core.yaml_reader import MAX_BYTES, parse_yaml
 from gaitscope.trainer.config import Config
-from gaitscope.trainer.settings import read_settings, resolve, resolve_resumed, shipped, to_yaml
+from gaitscope.trainer.settings import read_settings, resolve, resolve_resumed, restore, shipped, to_yaml
 
 TYPED = """\
 # Größe
@@ -32,7 +32,7 @@ def read(tmp_path):
         file = None
         if text is not None:
             (file := tmp_path / "mein läufer.yaml").write_bytes(text.encode(encoding))
-        return resolve(read_settings(file and str(file), words), "quadruped")
+        return resolve(read_settings(file and str(file), words))
 
     return config
 
@@ -54,7 +54,7 @@ def test_later_layers_win(read):
     config = read("policy: simba\nseed: 3\ntask: {rewards: {upright: -7}}", "seed=010", "task.rewards.torque=0")
     assert (config.seed, config.network.kind) == (10, "simba")
     assert config.task.rewards == read().task.rewards | {"upright": -7, "torque": 0}
-    assert resolve({"iterations": 7}, "biped").iterations == 7 and resolve({}, "biped").amp.gaits == ["walk"]
+    assert resolve({"iterations": 7}, biped=True).iterations == 7 and resolve({}, biped=True).amp.gaits == ["walk"]
 
 
 @pytest.mark.parametrize("name", ["1e3", "007", "1.10", "a: #b", "${oc.env:HOME}", "???", "yes", "x=1", "走る"])
@@ -66,7 +66,7 @@ def test_text_stays_text_also_in_the_stored_config(read, name):
 
 def test_paths_count_from_the_file(read, tmp_path):
     (tmp_path / "clips").mkdir()
-    for name in ("dog.xml", "clips/a.npz", "quadruped"):
+    for name in ("dog.xml", "clips/a.npz"):
         (tmp_path / name).touch()
     config = read("robot: dog.xml\namp.clips: [clips, clips/*.npz, elsewhere.npz]")
     assert config.robot == str(tmp_path / "dog.xml")
@@ -139,6 +139,8 @@ def test_a_bad_word_is_refused_by_key(read, words, message):
         ("amp.gaits=pace", "amp.clips=a.npz", "amp.weight=0"),
         ("amp.critic_lead=77", "amp.warm_start=0", "amp.warm_start=1"),
         ("task.rewards.gait_contact=-77", "task.clock=false", ""),
+        ("task.rewards.upright=-77", "amp.weight=1", "amp.weight=0.9"),
+        ("task.fall_penalty=77", "amp.weight=1", ""),
         ("task.randomization.noise=77", "task.randomization.enabled=false", ""),
         ("task.terrain.levels=17", "", "task.terrain.kinds=rough"),
         ("task.terrain.slope=7", "task.terrain.kinds=rough", "task.terrain.kinds=slopes"),
@@ -151,6 +153,14 @@ def test_an_option_acts_or_is_refused(read, idle, when, acts_when):
     assert read(None, idle, *acts_when.split()) != read(None, *acts_when.split())
 
 
+def test_a_stored_config_that_was_cut_short_is_refused(read):
+    text = to_yaml(config := read(None, "task.physics.control_rate=100"))
+    assert restore(parse_yaml(text, "stored")) == config
+    for lines in range(1, text.count("\n"), 7):
+        with pytest.raises(InputError):
+            restore(parse_yaml("".join(text.splitlines(True)[:lines]), "stored"))
+
+
 def test_resuming_judges_only_what_changes(read):
     stored = read(None, "diagnostics.every=77", "ppo.steps=7")
     config = resolve_resumed(stored, {"diagnostics": {"enabled": False}, "ppo": None, "seed": 0})
@@ -159,9 +169,9 @@ def test_resuming_judges_only_what_changes(read):
 
 @pytest.mark.parametrize("name", shipped("tasks"))
 def test_a_shipped_config_goes_with_any_switch(name):
-    assert resolve(read_settings(name), "quadruped") != resolve({}, "quadruped")
-    assert resolve(read_settings(name, ["amp.weight=0"]), "quadruped").amp.weight == 0
-    assert resolve(read_settings(name, ["amp.clips=a.npz"]), "quadruped").amp.clips == ["a.npz"]
+    assert resolve(read_settings(name)) != resolve({})
+    assert resolve(read_settings(name, ["amp.weight=0"])).amp.weight == 0
+    assert resolve(read_settings(name, ["amp.clips=a.npz"])).amp.clips == ["a.npz"]
 
 
 PIECES = [

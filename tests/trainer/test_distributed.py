@@ -16,17 +16,17 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's l
 # Named in `modules`: each rank stores its state after every iteration, and one dies where it is told to.
 SPY = """
 import os, signal, torch
-from gaitscope.trainer.learner import Learner
+from gaitscope.trainer.algorithms.ppo import PPO
 
-def update(learner, update=Learner.update):
-    rank = learner.ranks.rank
+def update(learner, update=PPO.update):
+    rank = os.environ["RANK"]
     if os.environ.get("DIE_AT") == f"{rank}:{learner.iteration}":
         os.kill(os.getpid(), signal.SIGKILL)
     scalars = update(learner)
-    torch.save([learner.shared_state(), learner.ppo.actor_obs], f"rank{rank}.pt")
+    torch.save([learner.state_dict(), learner.core.actor_obs], f"rank{rank}.pt")
     return scalars
 
-Learner.update = update
+PPO.update = update
 """
 # One pair of processes tries several commands, since starting it is what takes the time.
 COMMANDS = """

@@ -14,18 +14,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
+from gaitscope import Run
 from gaitscope.cli.main import main
 from gaitscope.core.errors import InputError
 from gaitscope.deploy import render, viewer
 from gaitscope.deploy.metadata import describe_policy
 from gaitscope.deploy.playback import Playback
 from gaitscope.robots.source import BUILT_IN
-from gaitscope.trainer.evaluation import walk as evaluation
-from gaitscope.trainer.evaluation.rollout import roll_out
-from gaitscope.trainer.store.run import Run
+from gaitscope.tasks.environment import Env
+from gaitscope.tasks.rollout import follow
 
 pytest.importorskip("onnxruntime")
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -62,16 +61,17 @@ def assert_follows(result):
 
 def test_the_metadata_rebuilds_the_observations_and_torques(run, exported):
     commands = np.repeat([[[0.5, -0.2, 0.4]], [[0.02, 0, 0.02]], [[-0.4, 0, 0]]], 8, axis=0)
-    fleet, actor, controller, seen = run.fleet(), run.actor(), DEPLOY["Controller"](exported), []
+    env, policy, controller, seen = Env.for_testing(run.setup(), 1), run.policy(), DEPLOY["Controller"](exported), []
 
-    def compare(step):
-        state = fleet.state
+    def compare(obs):
+        state, step = env.state, len(seen)
         vectors = {"gyro": state.qvel[0, 3:6], "gravity": state.gravity[0]}
         controller.act(commands[step, 0], vectors, state.qpos[0, 7:], state.qvel[0, 6:])
-        np.testing.assert_allclose(controller.obs, fleet.obs[0], atol=1e-4)
+        np.testing.assert_allclose(controller.obs, obs[0], atol=1e-4)
         seen.append(controller.action)
+        return policy(obs)
 
-    actions = roll_out(actor.mean, fleet, commands, compare).action[:, 0]
+    actions = follow(compare, env, commands).action[:, 0]
     np.testing.assert_allclose(seen, actions, atol=1e-4)
     robot, q = run.robot, run.robot.pose + 0.1
     by_hand = robot.kp * (0.25 * controller.action - 0.1) - robot.kd * 2
@@ -125,11 +125,10 @@ def test_the_example_walks_other_files(file, tmp_path):
 def test_what_a_deployer_cannot_know_is_refused(run, changes, message):
     other = Run(run.folder, with_task(run.config, **changes))
     with pytest.raises(InputError, match=message):
-        describe_policy(other.config, other.fleet(), 1)
+        describe_policy(Env.for_testing(other.setup(), 1), 1)
 
 
 def test_sweeps_find_where_the_policy_fails(run, monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(evaluation, "ENVS", 3)
     sweeps = ["friction=0.01,1", "payload=0,4", "latency=0,0.2", "pushes=0,6"]
     files = ["--plot", str(tmp_path / "sweep.png"), "--footfall", str(tmp_path / "feet.png")]
     capsys.readouterr()
@@ -145,7 +144,7 @@ def test_sweeps_find_where_the_policy_fails(run, monkeypatch, capsys, tmp_path):
 
 
 def test_keys_steer_the_robot(run):
-    playback, rng = Playback(run.actor().mean, run.config, run.robot), np.random.default_rng(0)
+    playback, rng = Playback(run.policy(), run.setup()), np.random.default_rng(0)
     for key in [265] * 30 + [264] * 5 + [263, 262, 44, 46, 65]:
         viewer.press(playback, key, rng)
     np.testing.assert_allclose(playback.command, [0.6, 0, 0], atol=1e-6)  # Up stopped at the end of training's range
@@ -159,9 +158,11 @@ def test_keys_steer_the_robot(run):
 
 def test_play_stands_on_the_runs_terrain_and_restarts_after_a_fall(run):
     config = with_task(run.config, terrain=replace(run.config.task.terrain, kinds=["rough", "stairs"], levels=2))
-    playback = Playback(lambda obs: torch.zeros(1, 12), config, run.robot, level=1, kind="stairs")
+    playback = Playback(
+        lambda obs: np.zeros((1, 12), np.float32), Run(run.folder, config).setup(), level=1, kind="stairs"
+    )
     assert playback.model.nhfield == 1 and playback.qpos[2] == pytest.approx(7 * 0.1 + run.robot.height, abs=1e-3)
-    playback.fleet.push(np.arange(1), np.array([[0, 5.0]]))
+    playback.env.push(np.arange(1), np.array([[0, 5.0]]))
     for _ in range(100):
         playback.step()
     assert playback.falls == 1 and playback.qpos[2] > 0.9

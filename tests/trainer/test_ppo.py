@@ -7,11 +7,13 @@ from rsl_rl.storage import RolloutStorage
 from tensordict import TensorDict
 
 from gaitscope.policies import MLP, PolicyModel, Reflection, SimBa
-from gaitscope.robots import load_robot
+from gaitscope.tasks.environment import Env
 from gaitscope.trainer.algorithms.amp import Amp
 from gaitscope.trainer.algorithms.ppo_update import FastPPO
-from gaitscope.trainer.config import AmpConfig, Config, PPOConfig
+from gaitscope.trainer.config import AmpConfig, PPOConfig
 from gaitscope.trainer.learner import Learner
+from gaitscope.trainer.references import make_setup
+from gaitscope.trainer.training import prepare
 
 
 def groups(obs):
@@ -41,12 +43,12 @@ def test_stored_log_probabilities_match_rsl_rls_distribution():
 
 
 def test_a_real_rollout_stores_the_observations_that_its_actions_came_from():
-    config = Config(num_envs=4, threads=1, ppo=PPOConfig(steps=8, precision="float32"), amp=AmpConfig(weight=0))
-    config.task.episode_seconds = 0.06
-    learner = Learner(config, load_robot("quadruped"), [])
+    settings = {"ppo": {"steps": 8, "precision": "float32"}, "amp": {"weight": 0}, "task": {"episode_seconds": 0.06}}
+    config, robot, clips = prepare(settings | {"threads": 1})
+    learner = Learner(config, Env.for_training(make_setup(config, robot, clips), 4))
     torch.nn.init.normal_(learner.actor.mlp.network[-1].weight)  # a fresh actor all but ignores what it sees
-    learner.collect()
-    storage = learner.ppo.storage
+    learner.ppo.collect()
+    storage = learner.ppo.core.storage
     learner.actor(storage.observations.flatten(0, 1), stochastic_output=True)
     expected = learner.actor.get_output_log_prob(storage.actions.flatten(0, 1)).detach()
     assert storage.dones.any()

@@ -4,9 +4,8 @@ import math
 import pytest
 
 from gaitscope.cli.main import main
-from gaitscope.trainer.settings import resolve
+from gaitscope.trainer.settings import resolve, to_yaml
 from gaitscope.trainer.store.events import EventLog
-from gaitscope.trainer.store.run import Run
 
 GAPS = {20: 9.0, 40: 9.0, 60: 1.0, 80: math.nan, 100: 2.0}
 
@@ -14,8 +13,8 @@ GAPS = {20: 9.0, 40: 9.0, 60: 1.0, 80: math.nan, 100: 2.0}
 def make_run(folder, seed=0, status="finished", evaluated=True, **settings):
     """A run's folder with known figures."""
     folder.mkdir(parents=True)
-    config = resolve({"seed": seed, "iterations": 100, "num_envs": 10, "run_dir": str(folder)} | settings, "quadruped")
-    Run(folder, config).write_config()
+    config = resolve({"seed": seed, "iterations": 100, "num_envs": 10, "run_dir": str(folder)} | settings)
+    (folder / "config.yaml").write_text(to_yaml(config))
     (folder / "run.json").write_text('{"format_version": 1}')
     log = EventLog(folder, {}, 1)
     for iteration, gap in GAPS.items():
@@ -40,7 +39,7 @@ def test_plain_runs_are_grouped_by_config_and_finals_average_the_last_measuremen
     make_run(runs / "c", 0, policy="simba")
     make_run(runs / "d", 0, policy="simba", ppo={"epochs": 17})
     found = report(tmp_path, runs, runs / "a")
-    epochs = resolve({}, "quadruped").ppo.epochs
+    epochs = resolve({}).ppo.epochs
     assert {run["name"]: run["arm"] for run in found["runs"]} == {
         "a": f"mlp ppo.epochs={epochs}",
         "b": f"mlp ppo.epochs={epochs}",

@@ -15,6 +15,7 @@ from gaitscope.motion import generate_clips, save_clip
 from gaitscope.robots import load_robot
 from gaitscope.robots.source import BUILT_IN
 from gaitscope.trainer import machine
+from gaitscope.trainer.algorithms.ppo import PPO
 from gaitscope.trainer.learner import Learner
 from gaitscope.trainer.store.run import Run
 
@@ -31,7 +32,7 @@ def alone(tmp_path_factory, train_tiny, run_outcome):
 
 
 def after_iteration(monkeypatch, iteration, action):
-    update = Learner.update
+    update = PPO.update
 
     def hooked(learner):
         scalars = update(learner)
@@ -39,7 +40,7 @@ def after_iteration(monkeypatch, iteration, action):
             action()
         return scalars
 
-    monkeypatch.setattr(Learner, "update", hooked)
+    monkeypatch.setattr(PPO, "update", hooked)
 
 
 def test_four_iterations_equal_two_and_two(alone, tmp_path, train_tiny, run_outcome, differences):

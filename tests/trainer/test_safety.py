@@ -15,9 +15,10 @@ import torch
 from gaitscope.cli.main import main
 from gaitscope.core.errors import InputError
 from gaitscope.core.files import replacing
-from gaitscope.tasks.fleet import Fleet
+from gaitscope.tasks.environment import Env
 from gaitscope.tasks.terms.rewards import REWARDS
-from gaitscope.trainer.learner import Learner
+from gaitscope.trainer.algorithms.ppo import PPO
+from gaitscope.trainer.settings import to_yaml, with_values
 from gaitscope.trainer.store.checkpoints import read_checkpoint, survivors, write_checkpoint
 from gaitscope.trainer.store.events import read_scalars
 from gaitscope.trainer.store.run import Run
@@ -66,9 +67,7 @@ def test_a_run_whose_checkpoints_are_lost_keeps_its_log(run, capsys):
 
 
 def test_a_config_that_was_edited_to_another_network_is_refused(run, capsys):
-    config = Run.open(run)
-    config.config.network.hidden = [7]
-    config.write_config()
+    (run / "config.yaml").write_text(to_yaml(with_values(Run.open(run).config, {"network.hidden": [7]})))
     assert "does not fit" in refusal(capsys, run, "train", "--resume", run, "iterations=3")
     assert "does not fit" in refusal(capsys, run, "eval", run)
 
@@ -107,13 +106,13 @@ def test_any_damage_to_a_checkpoint_is_seen_or_harmless(tmp_path, differences):
 
 
 def test_a_live_run_is_locked(run, monkeypatch, capsys):
-    update, messages = Learner.update, []
+    update, messages = PPO.update, []
 
     def meanwhile(learner):
         messages.append(refusal(capsys, run, "train", "--resume", run, "iterations=9"))
         return update(learner)
 
-    monkeypatch.setattr(Learner, "update", meanwhile)
+    monkeypatch.setattr(PPO, "update", meanwhile)
     assert main(["train", "--resume", str(run), "iterations=3"]) == 0
     assert "another process is training" in messages[0]
 
@@ -121,7 +120,7 @@ def test_a_live_run_is_locked(run, monkeypatch, capsys):
 @pytest.mark.parametrize("room", [100, 100_000], ids=["log", "checkpoint"])
 def test_a_full_disk_leaves_the_last_checkpoint_whole(room, run, monkeypatch, capsys):
     resource = pytest.importorskip("resource")
-    limits, update, before = resource.getrlimit(resource.RLIMIT_FSIZE), Learner.update, contents(run / "checkpoints")
+    limits, update, before = resource.getrlimit(resource.RLIMIT_FSIZE), PPO.update, contents(run / "checkpoints")
 
     def filling(learner):
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
@@ -129,7 +128,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(room, run, monkeypatch, ca
 
     try:
         with monkeypatch.context() as patch:
-            patch.setattr(Learner, "update", filling)
+            patch.setattr(PPO, "update", filling)
             status = main(["train", "--resume", str(run), "iterations=3"])
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -189,16 +188,16 @@ def test_a_non_finite_loss_stops_the_run_with_a_dump_that_replays(run, monkeypat
 
 def test_a_diverged_environment_reaches_neither_normaliser_nor_gradient(tmp_path, train_tiny, monkeypatch, differences):
     """However a robot blows up, it is counted, and the same is learnt: so nothing of the blow-up was."""
-    step, learnt = Fleet.step, []
-    for index, (column, speed) in enumerate([(8, np.nan), (8, 1e30), (2, 1e4)]):
+    step, learnt = Env.advance, []
+    for index, (column, speed) in enumerate([(0, np.nan), (1, 1e30), (2, 1e4)]):
         steps = iter(range(10**6))
 
-        def blowing_up(fleet, action, column=column, speed=speed, steps=steps):
-            if fleet.num_envs == 8 and next(steps) == 3:
-                fleet.pool.bind("qvel")[5, column] = speed
-            step(fleet, action)
+        def blowing_up(env, action, column=column, speed=speed, steps=steps):
+            if env.num_envs == 8 and next(steps) == 3:
+                env.engine.push(np.array([5]), np.array([np.where(np.arange(3) == column, speed, 0)]))
+            step(env, action)
 
-        monkeypatch.setattr(Fleet, "step", blowing_up)
+        monkeypatch.setattr(Env, "advance", blowing_up)
         folder = tmp_path / str(index)
         assert train_tiny(folder) == 0
         assert read_scalars(folder)["train/diverged"] == {1: 1, 2: 0}, speed

@@ -5,15 +5,16 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gaitscope.cli.main import main
-from gaitscope.trainer.evaluation.rollout import Trajectory
-from gaitscope.trainer.evaluation.walk import foot_phases, judge, walk_commands
+from gaitscope.robots import load_robot
+from gaitscope.tasks.rollout import Trajectory
+from gaitscope.tasks.velocity.walk_test import foot_phases, judge, walk_commands
 
-FEET = ["FL", "FR", "RL", "RR"]
+ROBOT = load_robot("quadruped")
 
 
 def perfect_trot(period=20, lift=0.05):
     """Ten seconds of 64 robots that track exactly."""
-    command = np.tile(walk_commands("quadruped", 64, 0), (500, 1, 1))
+    command = np.tile(walk_commands(ROBOT, 64, 0), (500, 1, 1))
     down = (np.arange(500)[:, None] + np.array([0, 1, 1, 0]) * period // 2) % period < 0.6 * period
     contact, nothing = np.tile(down[:, None], (1, 64, 1)), np.zeros((500, 64, 0))
     fallen = np.zeros((500, 64), bool)
@@ -27,7 +28,7 @@ def test_a_planted_trot_gives_its_planted_figures():
     run.velocity[:50] += 5  # the first second does not count
     run.velocity[50:] += [0.03, 0.04, 0.1]
     run.fallen[-1, :3] = True
-    result = judge(run, "quadruped", FEET)
+    result = judge(run, ROBOT)
     assert result["walks"] and result["fall_rate"] == 3 / 64
     assert [result["velocity_rmse"], result["yaw_rate_rmse"]] == pytest.approx([0.05, 0.1])
     assert result["duty_factor"] == pytest.approx([0.6] * 4, abs=0.01)
@@ -38,7 +39,7 @@ def test_a_planted_trot_gives_its_planted_figures():
 def test_standing_still_scores_about_two_thirds():
     run = perfect_trot()
     run.velocity[:] = 0
-    assert judge(run, "quadruped", FEET)["velocity_rmse"] == pytest.approx(0.65, abs=0.05)
+    assert judge(run, ROBOT)["velocity_rmse"] == pytest.approx(0.65, abs=0.05)
 
 
 def test_each_condition_fails_by_itself():
@@ -50,7 +51,7 @@ def test_each_condition_fails_by_itself():
     cases = {"yaw error": unturning, "fell": fallen, "RL is down": limping, "velocity RMSE": swaying}
     cases |= {"swings for": perfect_trot(period=10), "clears": perfect_trot(lift=0.015)}
     for cause, run in cases.items():
-        result = judge(run, "quadruped", FEET)
+        result = judge(run, ROBOT)
         assert not result["walks"] and cause in result["failures"][0]
         assert cause == "RL is down" or all(cause in failure for failure in result["failures"])
 

@@ -1,10 +1,13 @@
-"""Before PPO, the actor imitates a model-based teacher that follows the clips (DAgger, Ross et al. 2011)."""
+"""Imitation of a teacher by DAgger (Ross et al. 2011): the warm start."""
+
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
-from ...tasks.env import VelocityEnv
-from ...tasks.teacher import Teacher
+from ...tasks.environment import Env
+from ...tasks.terms.base import arrays_of, restore_arrays
+from .optim import seeded
 from .ppo_update import FastPPO, thinned
 
 _ROUND = 12  # control steps between fits
@@ -14,44 +17,88 @@ _SETTLED = 100  # how many times over the normaliser counts these observations
 _PUSH = 0.03  # chance of a push in each step
 
 
-def warm_start(ppo: FastPPO, env: VelocityEnv, rounds: int, generator: torch.Generator) -> None:
-    """Alternate between driving the robots and regressing the actor on the teacher's actions in all states so far.
+class Teacher(Protocol):
+    """Knows what the robots of an `Env` should do, and decides where they start."""
+
+    def prepare(self) -> None:
+        """Before a step: reset the robots that need it, and set the commands."""
+        ...
+
+    def actions(self) -> np.ndarray:
+        """(N, A) for the present state."""
+        ...
+
+    def follow_up(self) -> None:
+        """After a step."""
+        ...
+
+
+class Imitation:
+    """An `Algorithm` of `rounds` iterations. Each drives the robots, and regresses the actor on all lessons so far.
 
     The teacher drives at first, and hands over to the actor, so that the actor is corrected where it strays.
+    `student` holds the actor, and the optimiser with which PPO will go on.
     """
-    fleet, library, actor, rng = env.fleet, env.library, ppo.actor, env.rng
-    assert library is not None
-    teacher, adam, count = Teacher(fleet, library), ppo.actor_adam.sibling("warm start"), env.num_envs
-    seen = torch.zeros(rounds * _ROUND, count, fleet.observer.size, device=ppo.device)
-    taught = torch.zeros(rounds * _ROUND, count, env.num_actions, device=ppo.device)
-    frames, lost = np.zeros(count, np.intp), np.ones(count, bool)
-    for step in range(len(seen)):
-        if len(ids := np.flatnonzero(lost)):
-            frames[ids] = rng.choice(library.has_next, len(ids))
-            env.place(ids, frames[ids])
-        fleet.command[:] = library.command[frames]
-        fleet.set_phase(library.phase[frames])
-        seen[step], taught[step] = torch.from_numpy(fleet.observe(rng)), torch.from_numpy(teacher.actions(frames))
-        with torch.no_grad():
-            own = ppo.forward(actor.mlp, actor.obs_normalizer(seen[step]))
-        action = taught[step].lerp(own, min(1.0, 2 * (step // _ROUND) / rounds)).cpu()
-        fleet.step((action + _NOISE * torch.randn(action.shape, generator=generator)).numpy())
-        pushed = np.flatnonzero(rng.random(count) < _PUSH)
-        fleet.push(pushed, rng.uniform(-1, 1, (len(pushed), 2)) * env.cfg.randomization.push_speed)
-        frames = library.next[frames]
-        lost = (
-            (fleet.state.gravity[:, 2] > -0.85) | env.fallen() | fleet.pool.diverged | (library.next[frames] == frames)
-        )
 
-        if (step + 1) % _ROUND == 0:
-            actor.observe(thinned(seen[step + 1 - _ROUND : step + 1]))
-            inputs, targets = actor.obs_normalizer(seen[: step + 1].flatten(0, 1)), taught[: step + 1].flatten(0, 1)
-            for done in range(_FIT_STEPS):
-                rows = torch.randint(len(inputs), (_BATCH,), generator=generator).to(ppo.device)
-                adam.rate = _RATE * (1 - done / _FIT_STEPS if step + 1 == len(seen) else 1)
-                adam.step(torch.nn.functional.smooth_l1_loss(ppo.forward(actor.mlp, inputs[rows]), targets[rows]))
-    if actor.normalizer is not None:
-        # What was taught holds for these statistics, and no trust region limits how a change in them moves the policy.
-        actor.normalizer.get_buffer("count").mul_(_SETTLED)
-    ppo.actor_adam.rate /= 10 if ppo.config.target_kl else 1  # a first step of full size would undo much of it
-    env.restart()
+    def __init__(self, env: Env, student: FastPPO, teacher: Teacher, rounds: int, seed: tuple[int, ...] = (0,)) -> None:
+        self.env, self.student, self.teacher, self.rounds, self.iteration = env, student, teacher, rounds, 0
+        self._adam, self._generator = student.actor_adam.sibling("warm start"), seeded(*seed)
+        self._seen = torch.zeros(rounds * _ROUND, env.num_envs, env.observer.size, device=student.device)
+        self._taught = torch.zeros(rounds * _ROUND, env.num_envs, env.actions.size, device=student.device)
+
+    def collect(self) -> dict[str, float]:
+        env, actor, rng, errors = self.env, self.student.actor, self.env.rng, []
+        for step in range(self.iteration * _ROUND, (self.iteration + 1) * _ROUND):
+            self.teacher.prepare()
+            self._seen[step], self._taught[step] = map(torch.from_numpy, (env.observe(), self.teacher.actions()))
+            with torch.no_grad():
+                own = self.student.forward(actor.mlp, actor.obs_normalizer(self._seen[step]))
+            errors.append(float((own - self._taught[step]).abs().mean()))
+            action = self._taught[step].lerp(own, min(1.0, 2 * self.iteration / self.rounds)).cpu()
+            env.advance((action + _NOISE * torch.randn(action.shape, generator=self._generator)).numpy())
+            pushed = np.flatnonzero(rng.random(env.num_envs) < _PUSH)
+            env.push(pushed, rng.uniform(-1, 1, (len(pushed), 2)) * env.settings.randomization.push_speed)
+            self.teacher.follow_up()
+        return {"imitation/action_error": float(np.mean(errors))}
+
+    def update(self) -> dict[str, float]:
+        self.iteration += 1
+        student, actor, end, last = (
+            self.student,
+            self.student.actor,
+            self.iteration * _ROUND,
+            self.iteration == self.rounds,
+        )
+        actor.observe(thinned(self._seen[end - _ROUND : end]))
+        inputs, targets = actor.obs_normalizer(self._seen[:end].flatten(0, 1)), self._taught[:end].flatten(0, 1)
+        for done in range(_FIT_STEPS):
+            rows = torch.randint(len(inputs), (_BATCH,), generator=self._generator).to(student.device)
+            self._adam.rate = _RATE * (1 - done / _FIT_STEPS if last else 1)
+            self._adam.step(torch.nn.functional.smooth_l1_loss(student.forward(actor.mlp, inputs[rows]), targets[rows]))
+        return {}
+
+    def hand_over(self) -> None:
+        """Make the actor and the environment ready for PPO."""
+        student = self.student
+        if (normalizer := student.actor.normalizer) is not None:
+            # What was taught holds for these statistics, and no trust region limits how a change in them moves it.
+            normalizer.get_buffer("count").mul_(_SETTLED)
+        student.actor_adam.rate /= 10 if student.config.target_kl else 1  # a first step of full size would undo much
+        self.env.restart()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "iteration": self.iteration,
+            "actor": self.student.actor.state_dict(),
+            "adam": self._adam.state_dict(),
+            "generator": self._generator.get_state(),
+            "lessons": [self._seen, self._taught],
+            "teacher": {name: torch.from_numpy(values) for name, values in arrays_of(self.teacher).items()},
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.iteration, (self._seen[:], self._taught[:]) = state["iteration"], state["lessons"]
+        self.student.actor.load_state_dict(state["actor"])
+        self._adam.load_state_dict(state["adam"])
+        self._generator.set_state(state["generator"])
+        restore_arrays(self.teacher, {name: values.numpy() for name, values in state["teacher"].items()})

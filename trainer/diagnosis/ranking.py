@@ -12,8 +12,9 @@ import torch
 from ...core.errors import InputError
 from ...core.text import gap_text, number, table
 from ...diagnostics import rsl_rl_probe
+from ...policies import TorchPolicy
 from ...tasks.state import STANDING_COMMAND
-from ..evaluation.walk import SETTLE, evaluate
+from ...tasks.velocity.walk_test import SETTLE, evaluate
 from ..health import make_watcher
 from ..store.checkpoints import Damaged, read_checkpoint
 from ..store.run import Run
@@ -31,10 +32,10 @@ Row = dict[str, Any]
 def examine(run: Run, checkpoint: dict[str, Any], seed: int) -> Row:
     """The evaluation of one checkpoint, with its ranks and feature health on the states of the walk test."""
     actor = run.actor(checkpoint)
-    result, walk = evaluate(actor.mean, run.config, run.robot, seed)
+    result, walk = evaluate(TorchPolicy(actor), run.setup(), seed)
     settled = slice(round(SETTLE / walk.dt), None)
     moving = ~walk.fallen & (np.linalg.norm(walk.command, axis=-1) > STANDING_COMMAND)
-    watcher = make_watcher(run.fleet(), seed)
+    watcher = make_watcher(run.layout, run.robot.foot_names, seed)
     watcher.record(*(torch.from_numpy(values[settled]) for values in (walk.obs, walk.contact, moving)))
     found = watcher.measure(rsl_rl_probe(actor))
     iteration = checkpoint["learner"]["iteration"]
@@ -62,6 +63,10 @@ def in_order(rows: list[Row]) -> list[Row]:
 
 def diagnose_run(run: Run, which: str | None, seed: int) -> dict[str, Any]:
     """All checkpoints in order, or only `which`. Each meets the same commands."""
+    if (name := run.config.task.name) != "velocity":
+        raise InputError(
+            f"checkpoints are ranked by the walk test, which the task '{name}' lacks; use `gaitscope eval`."
+        )
     states = [run.checkpoint(which)] if which is not None or not run.checkpoints() else _readable(run)
     if not (rows := in_order([examine(run, state, seed) for state in states])):
         raise InputError(f"no checkpoint in {run.checkpoint_folder} can be read; restore one from a backup.")

@@ -10,10 +10,12 @@ import numpy as np
 from ...core.errors import InputError, unknown
 from ...core.files import replacing
 from ...robots import Robot
+from ...tasks.environment import Env
 from ...tasks.randomization import Variation
-from ..config import Config
-from .rollout import Policy, roll_out
-from .walk import MAX_RMSE, SETTLE, careful_fleet, held, walk_commands
+from ...tasks.rollout import Policy, follow, held
+from ...tasks.settings import RandomizationConfig
+from ...tasks.task import Setup
+from ...tasks.velocity.walk_test import SETTLE, max_rmse, walk_commands
 
 SECONDS, PUSH_AT = 4.0, 1.5
 MAX_VALUES = 32
@@ -57,41 +59,44 @@ def read_sweeps(words: list[str]) -> dict[str, list[float]]:
     return sweeps
 
 
-def sweep(
-    policy: Policy, config: Config, robot: Robot, name: str, values: list[float], robots: int, seed: int = 0
-) -> dict[str, Any]:
+def sweep(policy: Policy, setup: Setup, name: str, values: list[float], robots: int, seed: int = 0) -> dict[str, Any]:
     """A row per value, each from `robots` robots under the same commands; the RMSE is of those that stayed up."""
-    count, setting = robots * len(values), np.repeat(values, robots)
+    robot, count, setting = setup.robot, robots * len(values), np.repeat(values, robots)
     variation, everyone = Variation.nominal(robot, count), np.arange(count)
     if field := {"friction": "friction", "payload": "payload", "latency": "delay"}.get(name):
         setattr(variation, field, setting)
-    fleet = careful_fleet(config, robot, count, max_delay=float(variation.delay.max()))
-    fleet.stand(everyone, variation)
+    env = Env.for_testing(setup, count, max_delay=float(variation.delay.max()))
+    env.stand(everyone, variation)
 
     # Each robot is pushed once, in its own direction and at its own moment of the stride.
     rng = np.random.default_rng(seed)
     angle = np.tile(2 * np.pi * np.arange(robots) / robots, len(values))
-    moment = np.tile(np.rint((PUSH_AT + rng.random(robots) / robot.stride_frequency) / fleet.dt), len(values))
+    moment = np.tile(np.rint((PUSH_AT + rng.random(robots) / robot.stride_frequency) / env.dt), len(values))
     kicks = setting[:, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1)
 
     def push(step: int) -> None:
-        fleet.push(everyone[moment == step], kicks[moment == step])
+        env.push(everyone[moment == step], kicks[moment == step])
 
-    commands = held(np.tile(walk_commands(robot.kind, robots, seed), (len(values), 1)), SECONDS, fleet.dt)
-    run = roll_out(policy, fleet, commands, push if name == "pushes" else None)
+    commands = held(np.tile(walk_commands(robot, robots, seed), (len(values), 1)), SECONDS, env.dt)
+    with env:
+        run = follow(policy, env, commands, push if name == "pushes" else None)
     # A push is itself a velocity error, so what counts there is the last second: has the robot recovered?
     first = round((SECONDS - 1 if name == "pushes" else SETTLE) / run.dt)
     squared = ((run.velocity - run.command)[first:, :, :2] ** 2).sum(axis=-1).mean(axis=0).reshape(-1, robots)
     rows = []
     for value, errors, fell in zip(values, squared, run.fallen[-1].reshape(-1, robots), strict=True):
         rmse = math.nan if fell.all() else math.sqrt(errors[~fell].mean())
-        passes = bool(fell.mean() <= _MAX_FALLS and rmse <= MAX_RMSE[robot.kind])
+        passes = bool(fell.mean() <= _MAX_FALLS and rmse <= max_rmse(robot))
         rows.append({"value": value, "fall_rate": float(fell.mean()), "velocity_rmse": rmse, "passes": passes})
-    return {"unit": _AXES[name].unit, "trained": _trained_range(config, name), "robots": robots, "rows": rows}
+    return {
+        "unit": _AXES[name].unit,
+        "trained": _trained_range(setup.settings.randomization, name),
+        "robots": robots,
+        "rows": rows,
+    }
 
 
-def _trained_range(config: Config, name: str) -> list[float] | None:
-    drawn = config.task.randomization
+def _trained_range(drawn: RandomizationConfig, name: str) -> list[float] | None:
     ranges = {"friction": drawn.friction, "payload": drawn.payload, "latency": drawn.delay}
     return list(ranges.get(name, (0.0, drawn.push_speed))) if drawn.enabled else None
 
@@ -110,7 +115,7 @@ def describe_sweeps(sweeps: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def plot_sweeps(sweeps: dict[str, Any], kind: str, file: Path) -> None:
+def plot_sweeps(sweeps: dict[str, Any], robot: Robot, file: Path) -> None:
     """Falls over tracking error, a column per sweep, with the failing values and the range of training marked."""
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
@@ -122,7 +127,7 @@ def plot_sweeps(sweeps: dict[str, Any], kind: str, file: Path) -> None:
     bound: Any = {"color": "#555555", "linestyle": "--", "linewidth": 1}
     for column, (name, result) in zip(panels.T, sweeps.items(), strict=True):
         values, falls, rmse = np.array([[r["value"], r["fall_rate"], r["velocity_rmse"]] for r in result["rows"]]).T
-        for panel, y, limit in zip(column, (100 * falls, rmse), (100 * _MAX_FALLS, MAX_RMSE[kind]), strict=True):
+        for panel, y, limit in zip(column, (100 * falls, rmse), (100 * _MAX_FALLS, max_rmse(robot)), strict=True):
             if result["trained"]:
                 panel.axvspan(*result["trained"], color="#dcecdc")
             panel.axhline(limit, **bound)

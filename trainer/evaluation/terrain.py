@@ -4,14 +4,13 @@ from typing import Any
 
 import mujoco
 import numpy as np
-import torch
 
 from ...core.rotations import rotate_planar, yaw_of, yaw_quat
-from ...robots import Robot
+from ...tasks.environment import Env
+from ...tasks.rollout import Policy, drive
+from ...tasks.task import Setup
 from ...tasks.terrain import HeightField
-from ..config import Config
-from .rollout import Policy
-from .walk import careful_fleet
+from ...tasks.velocity import Velocity
 
 STAIRS, RISE, RUN = 5, 0.08, 0.3
 SLOPE = np.radians(15)
@@ -20,8 +19,8 @@ _START, _LANDING, _PAST = 1.0, 1.0, 0.6  # level ground before, on top, and to b
 _WIDTH, _RESOLUTION = 4.0, 0.02
 
 
-class Course(HeightField):
-    """Level, up, a landing, down, level, along +x from the origin. Stairs are boxes, with upright risers."""
+class Obstacle(HeightField):
+    """Level, up, a landing, down, level, along +x from the origin. Robots stand on boxes, so risers are upright."""
 
     def __init__(self, kind: str) -> None:
         self.kind, self.side = kind, STAIRS * RUN if kind == "slope" else (STAIRS - 1) * RUN
@@ -35,11 +34,7 @@ class Course(HeightField):
             profile = np.clip(np.ceil(inward / RUN - 1e-9), 0, STAIRS) * RISE
         super().__init__(np.tile(profile, (round(_WIDTH / _RESOLUTION) + 1, 1)), _RESOLUTION)
 
-    def add_to(self, spec: Any) -> list[Any]:
-        (field,) = super().add_to(spec)
-        field.contype, field.conaffinity, field.group = 0, 0, 5  # it only answers scans; robots stand on what follows
-        # A geom that something refers to outlives the discarding of visual geoms.
-        spec.add_tuple(name="keep", objtype=[mujoco.mjtObj.mjOBJ_GEOM], objname=[field.name], objprm=[0])
+    def add_to(self, spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
         world, box, half = spec.worldbody, mujoco.mjtGeom.mjGEOM_BOX, _WIDTH / 2
         solids = [world.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 0.1])]
         if self.kind == "stairs":
@@ -57,38 +52,41 @@ class Course(HeightField):
         return solids
 
 
-def cross(
-    policy: Policy, config: Config, robot: Robot, kind: str, tries: int, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
+def cross(policy: Policy, setup: Setup, kind: str, tries: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Each try's time to the far side (inf for a fall or a time-out), and the first try's (T, nq) poses.
 
     Tries differ in starting place, heading and clock phase. They are steered along the middle, as with a joystick.
     """
-    course, rng = Course(kind), np.random.default_rng(seed)
-    fleet = careful_fleet(config, robot, tries, course)
-    qpos = np.tile(robot.standing_qpos, (tries, 1))
+    obstacle, rng = Obstacle(kind), np.random.default_rng(seed)
+    qpos = np.tile(setup.robot.standing_qpos, (tries, 1))
     qpos[:, :2], qpos[:, 3:7] = rng.uniform(-0.2, 0.2, (tries, 2)), yaw_quat(rng.uniform(-0.2, 0.2, tries))
-    fleet.reset(np.arange(tries), qpos, np.zeros((tries, fleet.model.nv)), rng.random(tries))
     times, failed, poses = np.full(tries, np.inf), np.zeros(tries, bool), []
-    for step in range(1, round(SECONDS / fleet.dt) + 1):
-        qpos = fleet.state.qpos
-        heading, wanted = yaw_of(qpos[:, 3:7]), np.c_[np.full(tries, SPEED), np.clip(-0.5 * qpos[:, 1], -0.2, 0.2)]
-        fleet.command[:] = np.c_[rotate_planar(wanted, -heading), np.clip(-2 * heading, -0.8, 0.8)]
-        with torch.no_grad():
-            fleet.step(policy(torch.from_numpy(fleet.observe())).numpy())
-        poses.append(fleet.state.qpos[0].copy())
-        failed |= fleet.fallen() | fleet.pool.diverged | (np.abs(fleet.state.qpos[:, 1]) > _WIDTH / 2)
-        times[np.isinf(times) & ~failed & (fleet.state.qpos[:, 0] > course.finish)] = step * fleet.dt
-        if (failed | np.isfinite(times)).all():
-            break
+    with Env.for_testing(setup, tries, obstacle) as env:
+        task = env.task
+        assert isinstance(task, Velocity)
+        env.reset(np.arange(tries), qpos, np.zeros((tries, setup.robot.model.nv)))
+        task.set_phase(rng.random(tries))
+        task.command[:] = _steering(env.state.qpos)
+        for step in drive(policy, env, round(SECONDS / env.dt)):
+            poses.append((qpos := env.state.qpos)[0].copy())
+            failed |= task.fallen() | env.engine.diverged | (np.abs(qpos[:, 1]) > _WIDTH / 2)
+            times[np.isinf(times) & ~failed & (qpos[:, 0] > obstacle.finish)] = step * env.dt
+            if (failed | np.isfinite(times)).all():
+                break
+            task.command[:] = _steering(qpos)
     return times, np.array(poses)
 
 
-def terrain_test(policy: Policy, config: Config, robot: Robot, tries: int = 50, seed: int = 0) -> dict[str, Any]:
+def _steering(qpos: np.ndarray) -> np.ndarray:
+    heading, wanted = yaw_of(qpos[:, 3:7]), np.c_[np.full(len(qpos), SPEED), np.clip(-0.5 * qpos[:, 1], -0.2, 0.2)]
+    return np.c_[rotate_planar(wanted, -heading), np.clip(-2 * heading, -0.8, 0.8)]
+
+
+def terrain_test(policy: Policy, setup: Setup, tries: int = 50, seed: int = 0) -> dict[str, Any]:
     """For "stairs" and "slope": the share of tries that went up and down in time, and their median time."""
     result = {}
     for kind in ("stairs", "slope"):
-        times, _ = cross(policy, config, robot, kind, tries, seed)
+        times, _ = cross(policy, setup, kind, tries, seed)
         done = times[np.isfinite(times)]
         result[kind] = {"success": len(done) / tries, "seconds": float(np.median(done)) if len(done) else float("nan")}
     return result

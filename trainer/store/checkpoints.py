@@ -12,7 +12,7 @@ import torch
 from ...core.errors import InputError
 from ...core.files import check_version, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FOLDER = 0x10  # a zip entry's attribute, with which torch's reader would silently skip its data
 
 
@@ -55,6 +55,27 @@ def read_checkpoint(file: Path) -> dict[str, Any]:
     check_version(version, FORMAT_VERSION, f"checkpoint {file}")
     if "learner" not in state:
         raise Damaged(f"{file} is not a gaitscope checkpoint.")
+    try:
+        return _from_version_1(state) if version == 1 else state
+    except (LookupError, TypeError):
+        raise Damaged(f"{file} is not a gaitscope checkpoint.") from None
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Only the environments' arrays were sorted otherwise."""
+    for rank in [state["own"]] if "own" in state else state.get("ranks", []):
+        old = rank["env"]
+        robots, timers = old["fleet"]["own"], {name.lstrip("_"): value for name, value in old["own"].items()}
+        task = {"command": robots["command"], "start_phase": robots["start_phase"]}
+        rank["env"] = {
+            "engine": {"pool": old["fleet"]["pool"]},
+            "task": task | {"command_end": timers.pop("command_end")},
+            "env": timers | {"obs": robots["obs"], "gain_factor": robots["gain_factor"]},
+            "state": old["fleet"]["seen"] | {"steps": robots["steps"]},
+            "terms": {},
+            "rng": old["rng"],
+            "level": old["level"],
+        }
     return state
 
 

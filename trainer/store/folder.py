@@ -12,12 +12,12 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...core.files import check_version, existing_file
-from ...core.schema import build
 from ...core.yaml_reader import read_yaml
 from ..config import Config
+from ..settings import restore
 
-FORMAT_VERSION = 1
-INPUTS = ("robot", "clips", "modules", "run.json")  # written before config.yaml
+FORMAT_VERSION = 2
+INPUTS = ("robot", "clips", "modules", "layout.json", "run.json")  # written before config.yaml
 _LOCK = ".lock"
 
 
@@ -32,6 +32,10 @@ def read_json(file: Path) -> dict[str, Any]:
     return content
 
 
+def is_run(folder: Path) -> bool:
+    return (folder / "config.yaml").is_file() and (folder / "run.json").is_file()
+
+
 def stored_config(folder: Path) -> Config:
     """The config of the run in `folder`."""
     if not os.path.isdir(folder):
@@ -40,11 +44,11 @@ def stored_config(folder: Path) -> Config:
         check_version(read_json(folder / "run.json").get("format_version"), FORMAT_VERSION, f"run {folder}")
     if _died_at_birth(folder):
         raise InputError(f"run {folder} was stopped before it began; start it again with the same command.")
-    if not (folder / "config.yaml").is_file() or not (folder / "run.json").is_file():
+    if not is_run(folder):
         raise InputError(f"{folder} is not a gaitscope run: it lacks config.yaml or run.json.")
     stored = read_yaml(folder / "config.yaml", "config file")
     try:
-        return build(Config, stored)
+        return restore(stored)
     except InputError as error:
         raise InputError(f"{folder / 'config.yaml'}: {error}") from None
 

@@ -7,21 +7,28 @@ import platform
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import torch
+
+from ... import motion, robots
 from ...core.errors import InputError
 from ...core.files import check_version, replacing
-from ...motion import Clip, load_clip, save_clip
-from ...policies import PolicyModel
-from ...robots import Robot, load_robot, save_robot
-from ...tasks.fleet import Fleet
-from ..assembly import build_actor, clock_gait
+from ...motion import Clip
+from ...policies import PolicyModel, TorchPolicy
+from ...robots import Robot
+from ...tasks.environment import Env
+from ...tasks.layout import Layout
+from ...tasks.registry import task_class
+from ...tasks.task import Setup
 from ..config import Config
 from ..machine import describe_machine
+from ..networks import build_actor
+from ..references import make_setup
 from ..settings import import_modules, module_file, require_trust, to_yaml
 from .checkpoints import list_checkpoints, read_checkpoint, read_newest
 from .folder import FORMAT_VERSION, INPUTS, read_json, stored_config
@@ -57,19 +64,19 @@ class Run:
     folder: Path
     config: Config
 
-    @staticmethod
-    def open(folder: str | Path) -> "Run":
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
         """Reads the config, and runs no code: call `trust_modules` before building anything."""
         folder = Path(os.path.expanduser(folder))
-        return Run(folder, stored_config(folder))
+        return cls(folder, stored_config(folder))
 
     @staticmethod
     def stage(folder: Path, config: Config, robot: Robot, clips: list[Clip]) -> "Run":
         """Store a new run's inputs in a scratch folder. Training reads these copies, so resuming sees the same bits."""
-        save_robot(robot, folder / "robot")
+        robots.save_robot(robot, folder / "robot")
         for index, clip in enumerate(clips):
             (folder / "clips").mkdir(exist_ok=True)
-            save_clip(clip, folder / "clips" / f"{index:04d}.npz")
+            motion.save_clip(clip, folder / "clips" / f"{index:04d}.npz")
         for file in filter(None, map(module_file, config.modules)):
             (folder / "modules").mkdir(exist_ok=True)
             shutil.copyfile(file, folder / "modules" / file.name)
@@ -78,18 +85,22 @@ class Run:
         write_text(folder / "run.json", to_json(facts | {"machine": describe_machine()}))
         return Run(folder, config)
 
-    def copy_into(self, folder: Path) -> "Run":
+    def copy_into(self, folder: Path, config: Config, layout: Layout) -> "Run":
         """Make a staged run real. `config.yaml` comes last: a folder that has it can be resumed."""
         for name in INPUTS:
             shutil.rmtree(folder / name, ignore_errors=True)  # of a run that died at this point
             if (self.folder / name).is_dir():
                 shutil.copytree(self.folder / name, folder / name, copy_function=_copy)
         _copy(self.folder / "run.json", folder / "run.json")
-        run = Run(folder, self.config)
-        run.write_config()
+        run = Run(folder, config)
+        run.write_description(layout)
         return run
 
-    def write_config(self) -> None:
+    def write_description(self, layout: Layout) -> None:
+        """Write the layout and the config. A run of an older format so becomes one of today's."""
+        write_text(self.folder / "layout.json", json.dumps(asdict(layout)))
+        if (facts := read_json(self.folder / "run.json"))["format_version"] != FORMAT_VERSION:
+            write_text(self.folder / "run.json", to_json(facts | {"format_version": FORMAT_VERSION}))
         write_text(self.folder / "config.yaml", to_yaml(self.config))
 
     def trust_modules(self, trust: bool) -> None:
@@ -99,14 +110,16 @@ class Run:
         import_modules(
             [str(stored / Path(name).name) if name.endswith(".py") else name for name in self.config.modules]
         )
+        if self.config.modules:  # a task of the user's has settings that were unknown until now
+            self.config = stored_config(self.folder)
 
     @cached_property
     def robot(self) -> Robot:
-        return load_robot(self.folder / "robot" / "robot.yaml")
+        return robots.load_robot(self.folder / "robot" / "robot.yaml")
 
     def clips(self) -> list[Clip]:
         """The user's clips, as fitted to the robot; none for a run on generated gaits."""
-        clips = [load_clip(file, self.robot) for file in sorted((self.folder / "clips").glob("*.npz"))]
+        clips = [motion.load_clip(file, self.robot) for file in sorted((self.folder / "clips").glob("*.npz"))]
         if self.config.amp.clips and not clips:
             raise InputError(f"run {self.folder} has lost its clips/ folder; restore it from a backup.")
         return clips
@@ -133,16 +146,33 @@ class Run:
             return self.checkpoint(max(files, key=lambda iteration: state["rewards"].get(iteration, -math.inf)))
         return state
 
-    def fleet(self, num_envs: int = 1) -> Fleet:
-        """Robots under the physics of training, without noise; it also tells the layout of observations."""
-        return Fleet(self.robot, self.config.task, clock_gait(self.config, self.robot), num_envs, threads=1)
+    def setup(self, training: bool = False) -> Setup:
+        """What the run's environments are made from. Only those for `training` need its reference clips."""
+        return make_setup(self.config, self.robot, self.clips() if training else None)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The shape of the policy's inputs and outputs."""
+        file = self.folder / "layout.json"
+        if not file.is_file():  # version 1 did not store it
+            return Env.layout_of(self.setup())
+        try:
+            return Layout.from_plain(read_json(file))
+        except (LookupError, TypeError):
+            raise InputError(f"{file} is damaged; restore it from a backup, or delete it.") from None
 
     def actor(self, checkpoint: dict[str, Any] | None = None) -> PolicyModel:
-        """The policy of a checkpoint, by default the newest. `actor.mean(obs)` gives its actions."""
-        actor = build_actor(self.config, self.fleet())
+        """The network of a checkpoint, by default the newest. `actor.mean(obs)` gives its actions."""
+        with torch.random.fork_rng(devices=[]):
+            actor = build_actor(self.config, self.layout)
         with self.fitting():
             actor.load_state_dict((checkpoint or self.checkpoint())["learner"]["actor_state_dict"])
         return actor.eval()
+
+    def test(self, checkpoint: dict[str, Any], seed: int = 0) -> dict[str, Any]:
+        """The result of the task's own test, with the checkpoint's `iteration`."""
+        result = task_class(self.config.task.name).test(TorchPolicy(self.actor(checkpoint)), self.setup(), seed)
+        return result | {"iteration": checkpoint["learner"]["iteration"]}
 
     @contextmanager
     def fitting(self) -> Iterator[None]:

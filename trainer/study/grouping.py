@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
+from ...core.nested import as_settings, flatten
 from ..config import Config
-from ..settings import as_settings, flatten
+from ..store.folder import is_run
 from ..store.run import Run
-from .jobs import arm_runs, is_finished, is_run, is_study, stored_arms
+from .jobs import arm_runs, is_finished, is_study, stored_arms
 from .plan import recipe
 
 _NAMED_KEYS, _NAME_LENGTH = 3, 40

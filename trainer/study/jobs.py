@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.files import check_version
 from ..config import Config
+from ..settings import with_values
 from ..store.checkpoints import list_checkpoints
-from ..store.folder import locked, read_json
+from ..store.folder import is_run, locked, read_json
 from ..store.run import Run, to_json, write_text
 from .plan import Study, recipe
 
@@ -54,14 +55,10 @@ def is_finished(run: Run) -> bool:
 def list_jobs(study: Study) -> list[Job]:
     """Seed by seed, so that a study that is cut short has as many seeds of every arm."""
     return [
-        Job(arm, replace(config, seed=seed), study.folder / arm / f"seed_{seed}")
+        Job(arm, with_values(config, {"seed": seed}), study.folder / arm / f"seed_{seed}")
         for seed in study.seeds
         for arm, config in study.arms.items()
     ]
-
-
-def is_run(folder: Path) -> bool:
-    return (folder / "config.yaml").is_file() and (folder / "run.json").is_file()
 
 
 def is_study(folder: Path) -> bool:

@@ -5,12 +5,13 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
-from copy import deepcopy
 from typing import Any
 
+from ...core.nested import as_settings, flatten, nest
 from ..machine import settle_automatic
-from ..settings import as_settings, flatten, nest
-from .jobs import Job, is_run
+from ..settings import with_values
+from ..store.folder import is_run
+from .jobs import Job
 
 _ON_RESUME = ("iterations", "max_seconds", "threads", "device", "checkpoint_every", "keep_checkpoints", "evaluate")
 
@@ -51,12 +52,8 @@ class LocalProcess:
 
 
 def _order(job: Job, cores: int) -> dict[str, Any]:
-    config = deepcopy(job.config)
-    config.run_dir, config.threads = str(job.folder), config.threads or cores
-    settle_automatic(config)
-    # The actor's and the critic's updates run at once, each with this many threads.
-    config.ppo.threads = job.config.ppo.threads or min(config.ppo.threads, max(1, cores // 2))
-    settings = as_settings(config)
+    config = with_values(job.config, {"run_dir": str(job.folder), "threads": job.config.threads or cores})
+    settings = as_settings(settle_automatic(config, cores))
     if not is_run(job.folder):
         return {"resume": None, "settings": settings}
     changes = (pair for pair in flatten(settings) if pair[0].startswith((*_ON_RESUME, "ppo.threads", "diagnostics.")))

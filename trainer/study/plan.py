@@ -2,38 +2,26 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError, unknown
+from ...core.nested import Settings, as_settings, flatten, merge, nest
 from ...core.schema import build
 from ...core.yaml_reader import read_yaml
 from ...diagnostics.verdict import MAX_ARMS
 from ...motion import Clip
-from ...robots import Robot, load_robot
-from ..assembly import settle_clock
+from ...robots import Robot
+from ...tasks.environment import Env
 from ..config import Config
-from ..learner import Learner
-from ..machine import check_memory
-from ..settings import (
-    Settings,
-    anchor_paths,
-    as_settings,
-    flatten,
-    import_modules,
-    merge,
-    nest,
-    parse_overrides,
-    require_trust,
-    resolve,
-    shipped,
-)
-from ..training import read_clips
+from ..networks import build_actor, build_critic
+from ..references import make_setup
+from ..settings import anchor_paths, parse_overrides, require_trust, shipped, with_values
+from ..store.folder import is_run, stored_config
+from ..training import prepare
 
 DEFAULT_STUDY = "mlp_vs_simba"
 MAX_SEEDS = 1000
@@ -56,7 +44,8 @@ class Study:
 
 def recipe(config: Config) -> dict[str, Any]:
     """The settings that make an arm what it is, by dotted key."""
-    return {key: value for key, value in flatten(as_settings(config)) if key not in _INCIDENTAL}
+    pairs = flatten(as_settings(config))
+    return {key: value for key, value in pairs if key not in _INCIDENTAL and (value or "task.rewards." not in key)}
 
 
 def steps_per_iteration(config: Config) -> int:
@@ -72,35 +61,54 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
             raise unknown(f"section in study {file}:", section, _SECTIONS)
     seeds = _seeds(overrides.pop("seeds", content.get("seeds", 3)))
     folder = build(Config, {"run_dir": overrides.pop("run_dir", None)}).run_dir or Path("runs") / file.stem
-    build(Config, _layer(overrides, "the command line"))
-    shared, arms = _layer(content.get("settings"), f"'settings' of {file}"), {}
-    robots = cache(load_robot)
+    _layer(overrides, "the command line")
+    folder, shared = Path(os.path.expanduser(folder)), _layer(content.get("settings"), f"'settings' of {file}")
+    stated: dict[str, Settings] = {}
     for arm, own in _arms(content.get("arms"), file).items():
         with blaming(arm):
-            stated = merge(shared, _layer(own, "an arm"))
-            require_trust(build(Config, stated).modules, trust, f"study {file}")
-            anchor_paths(stated, file.resolve().parent)
-            settings = merge(stated, overrides)
-            given = build(Config, settings)
-            import_modules(given.modules)
-            robot = robots(given.robot)
-            config = resolve(settings, robot.kind)
-            check_memory(config, len(robot.pose))
-            # A run stores the rhythm of its clips, so the arm must hold it too, or its own runs would not fit it.
-            clips, note = settle_clock(config, robot, read_clips(config, robot, quiet=True))
-            if note:
-                print(f"arm '{arm}': {note}", file=sys.stderr)
-            arms[arm] = resolve(as_settings(config), robot.kind)
-            _try_building(config, robot, clips)
+            in_file = merge(shared, _layer(own, "an arm"))
+            require_trust(build(Config, in_file).modules, trust, f"study {file}")
+            anchor_paths(in_file, file.resolve().parent)
+            stated[arm] = merge(in_file, overrides)
+    kept, arms = _kept_values(folder, stated), {}
+    for arm, settings in stated.items():
+        with blaming(arm):
+            arms[arm], robot, clips = prepare(settings, quiet=True, kept=kept.get(arm))
+            _try_building(arms[arm], robot, clips)
     _check_comparable(arms)
-    return Study(file.stem, Path(os.path.expanduser(folder)), seeds, arms)
+    return Study(file.stem, folder, seeds, arms)
+
+
+def _kept_values(folder: Path, stated: dict[str, Settings]) -> dict[str, Settings]:
+    """For each arm, the keys that nobody sets and whose default has changed since the study began, as it has them.
+
+    A new arm takes those of the first that has runs, so that it stays comparable.
+    """
+    kept = {}
+    for arm, settings in stated.items():
+        if runs := sorted(filter(is_run, (folder / arm).glob("seed_*"))):
+            with blaming(arm):
+                today = _lasting(prepare(settings, quiet=True)[0])
+            own = dict(flatten(settings))
+            stored = _lasting(stored_config(runs[0]))
+            stored |= {key: 0 for key in today.keys() - stored.keys() if key.startswith("task.rewards.")}
+            kept[arm] = nest(
+                (key, value) for key, value in stored.items() if key not in own and value != today.get(key)
+            )
+    return {arm: kept.get(arm, next(iter(kept.values()))) for arm in stated} if kept else {}
+
+
+def _lasting(config: Config) -> dict[str, Any]:
+    """What a study keeps. The keys that name files, code or presets are left out: only the user may state those."""
+    named = ("robot", "policy", "modules", "amp.clips", "amp.read.source", "task.name")
+    return {key: value for key, value in recipe(config).items() if key not in named} | {"iterations": config.iterations}
 
 
 def _try_building(config: Config, robot: Robot, clips: list[Clip]) -> None:
     """Some mistakes, such as a misspelt reward, show only in the building, and should not wait for the arm's turn."""
-    small = replace(config, num_envs=2, threads=1, device="cpu", amp=replace(config.amp, generated=1))
-    small.ppo = replace(config.ppo, minibatches=1, threads=1, precision="float32")
-    Learner(small, robot, clips).close()
+    layout = Env.layout_of(make_setup(with_values(config, {"amp.generated": 1}), robot, clips))
+    build_actor(config, layout)
+    build_critic(config, layout)
 
 
 def _find(name: str) -> Path:

@@ -23,7 +23,7 @@ def main() -> int:
     order = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_stop_when_input_closes, daemon=True).start()
 
-    from ..session import TrainingFailed
+    from ..loop import TrainingFailed
     from ..training import resume, train
 
     try:

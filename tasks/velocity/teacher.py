@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..motion import MotionLibrary
-from ..motion.ik import foot_frames
-from ..robots import Robot
-from ..robots.gains import GRAVITY
-from .fleet import Fleet
+from ...motion.ik import foot_frames
+from ...robots import Robot
+from ...robots.gains import GRAVITY
+from ..environment import Env
+from .task import Velocity
 
 _SOLE = 0.11  # how far a biped's centre of pressure may move, in leg lengths
 
@@ -23,7 +23,7 @@ class _Gains:
     reach: float  # shift of a swinging foot per velocity error
 
 
-_GAINS = {"quadruped": _Gains(0.5, 1.0, 0.5, 0.2), "biped": _Gains(1.0, 0.7, 0.2, 0.8)}
+_STABLE, _BALANCING = _Gains(0.5, 1.0, 0.5, 0.2), _Gains(1.0, 0.7, 0.2, 0.8)  # on more legs than two, and on two
 
 
 def _base_error(gravity: np.ndarray, angular: np.ndarray, linear: np.ndarray) -> np.ndarray:
@@ -34,7 +34,7 @@ def _base_error(gravity: np.ndarray, angular: np.ndarray, linear: np.ndarray) ->
 def _torque_by_wrench(robot: Robot, jacobian: np.ndarray, down: np.ndarray) -> np.ndarray:
     """(F, J, 6) joint torques that make the feet that are down put a wrench on the base, by least squares."""
     length = robot.legs[0].length
-    leverage = np.r_[np.ones(3), np.full(3, _SOLE * length if robot.kind == "biped" else 0)]  # a point foot has none
+    leverage = np.r_[np.ones(3), np.full(3, _SOLE * length if robot.is_biped else 0)]  # a point foot has none
     contacts = (jacobian * (down[..., None] * leverage)[..., None]).reshape(len(down), -1, jacobian.shape[-1])
     weights = np.r_[np.ones(3), np.full(3, 2 / length)]
     base = contacts[..., :6] * weights
@@ -44,7 +44,7 @@ def _torque_by_wrench(robot: Robot, jacobian: np.ndarray, down: np.ndarray) -> n
 def _torque_by_foot_shift(robot: Robot, jacobian: np.ndarray, down: np.ndarray) -> np.ndarray:
     """(F, J, feet, 3) what to add to the joints' PD torque to move a swinging foot by a metre."""
     gain = np.zeros((len(down), len(robot.pose), len(robot.legs), 3))
-    weights = np.r_[np.ones(3), np.full(3, 0.1 if robot.kind == "biped" else 0)]
+    weights = np.r_[np.ones(3), np.full(3, 0.1 if robot.is_biped else 0)]
     for foot, leg in enumerate(robot.legs):
         joints = np.array(leg.joints)
         own = jacobian[:, foot][..., joints + 6] * weights[:, None]
@@ -53,15 +53,17 @@ def _torque_by_foot_shift(robot: Robot, jacobian: np.ndarray, down: np.ndarray) 
     return gain
 
 
-class Teacher:
+class ClipTeacher:
     """Inverse dynamics of the reference frame, plus feedback on the base's errors.
 
     Feet that are down push the base back to the reference; swinging feet reach out to where it is falling.
     """
 
-    def __init__(self, fleet: Fleet, library: MotionLibrary) -> None:
-        self.fleet, self.library = fleet, library
-        robot, kinematics, down = fleet.robot, library.kinematics, library.down
+    def __init__(self, env: Env) -> None:
+        assert isinstance(env.task, Velocity) and env.setup.library
+        self.env, self.task, self.library = env, env.task, (library := env.setup.library)
+        self.frames, self._lost = np.zeros(env.num_envs, np.intp), np.ones(env.num_envs, bool)
+        robot, kinematics, down = env.robot, library.kinematics, library.down
         jacobian = foot_frames(robot, library.qpos)["jacobian"]
         by_wrench, by_shift = _torque_by_wrench(robot, jacobian, down), _torque_by_foot_shift(robot, jacobian, down)
         needed = kinematics.inverse_dynamics
@@ -70,7 +72,7 @@ class Teacher:
         self._torque = needed[:, 6:] + losses + (by_wrench @ needed[:, :6, None])[..., 0]
 
         weight, beat = robot.mass * GRAVITY, np.sqrt(robot.height / GRAVITY)  # the units of force and time
-        gains, wrench = _GAINS[robot.kind], np.zeros((6, 9))
+        gains, wrench = _BALANCING if robot.is_biped else _STABLE, np.zeros((6, 9))
         wrench[:3, :3] = -gains.speed * robot.mass / beat * np.eye(3)
         wrench[3:, 3:] = -weight * robot.height * np.hstack([gains.tilt * np.eye(3), gains.spin * beat * np.eye(3)])
         shift = np.zeros((*kinematics.foot_local.shape, 9))
@@ -79,10 +81,25 @@ class Teacher:
         self._gain = (by_wrench @ wrench + np.einsum("fjli,flie->fje", by_shift, shift)).astype(np.float32)
         self._wanted = _base_error(-kinematics.rotation[:, 2], library.qvel[:, 3:6], kinematics.linear)
 
-    def actions(self, frames: np.ndarray) -> np.ndarray:
-        """(N, A) for robots that should be at these frames of the library."""
-        state, library, limit = self.fleet.state, self.library, self.fleet.robot.torque_limit
+    def prepare(self) -> None:
+        """Put the robots that have lost their clip onto a new one, and give all their frame's command and phase."""
+        env, library, frames = self.env, self.library, self.frames
+        if len(ids := np.flatnonzero(self._lost)):
+            frames[ids] = env.rng.choice(library.has_next, len(ids))
+            env.place(ids, *self.task.start_at(ids, frames[ids]))
+        self.task.command[:] = library.command[frames]
+        self.task.set_phase(library.phase[frames])
+
+    def follow_up(self) -> None:
+        env, following = self.env, self.library.next
+        self.frames = frames = following[self.frames]
+        tilted = env.state.gravity[:, 2] > -0.85
+        self._lost = tilted | self.task.failed() | env.engine.diverged | (following[frames] == frames)
+
+    def actions(self) -> np.ndarray:
+        """(N, A) for robots that should be at their frames of the library."""
+        state, library, frames, limit = self.env.state, self.library, self.frames, self.env.robot.torque_limit
         error = _base_error(state.gravity, state.qvel[:, 3:6], state.kinematics.linear) - self._wanted[frames]
         ahead = library.next[frames]  # an action is held until the next frame, and arrives late
         torque = np.clip(self._torque[ahead] + np.einsum("nje,ne->nj", self._gain[ahead], error), -2 * limit, 2 * limit)
-        return self.fleet.actions.for_torque(torque, library.qpos[ahead], library.qvel[ahead]).astype(np.float32)
+        return self.env.actions.for_torque(torque, library.qpos[ahead], library.qvel[ahead]).astype(np.float32)

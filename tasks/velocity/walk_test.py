@@ -4,61 +4,39 @@ from typing import Any
 
 import numpy as np
 
-from ...diagnostics import jitter_scalars
 from ...robots import Robot
-from ...robots.scene import careful_physics
-from ...tasks.fleet import Fleet
-from ...tasks.terrain import HeightField
-from ..assembly import clock_gait
-from ..config import Config
-from .rollout import Policy, Trajectory, roll_out
+from ..engines import RecordingPool
+from ..environment import Env
+from ..jitter import trajectory_jitter
+from ..rollout import Policy, Trajectory, follow, held
+from ..task import TEST_ROBOTS, Setup
 
-ENVS, SECONDS, SETTLE = 64, 10.0, 1.0
-COMMAND_RANGE = np.array([1.0, 0.5, 1.0])  # halved for a biped
-MAX_RMSE = {"quadruped": 0.25, "biped": 0.2}
+SECONDS, SETTLE = 10.0, 1.0
 AXES = ("forward", "sideways", "yaw")
 
 
-def careful_fleet(
-    config: Config, robot: Robot, num_envs: int, ground: HeightField | None = None, **options: Any
-) -> Fleet:
-    """Robots under the physics of evaluation, whatever training used. `options` go to `Fleet`."""
-    physics = careful_physics(config.task.physics.control_rate)
-    gait = clock_gait(config, robot)
-    return Fleet(robot, config.task, gait, num_envs, physics=physics, ground=ground, threads=config.threads, **options)
+def max_rmse(robot: Robot) -> float:
+    """The largest planar velocity RMSE of a policy that walks, m/s."""
+    return 0.2 if robot.is_biped else 0.25
 
 
-def walk_commands(kind: str, count: int, seed: int) -> np.ndarray:
+def walk_commands(robot: Robot, count: int, seed: int) -> np.ndarray:
     """(count, 3) one command for each robot."""
-    return np.random.default_rng(seed).uniform(-1, 1, (count, 3)) * COMMAND_RANGE * (0.5 if kind == "biped" else 1)
+    return np.random.default_rng(seed).uniform(-1, 1, (count, 3)) * [1.0, 0.5, 1.0] * (0.5 if robot.is_biped else 1)
 
 
-def held(commands: np.ndarray, seconds: float, dt: float) -> np.ndarray:
-    """(N, 3) commands as (T, N, 3)."""
-    return np.broadcast_to(commands, (round(seconds / dt), *commands.shape))
+def walk(
+    policy: Policy, setup: Setup, seed: int = 0, robots: int = TEST_ROBOTS, seconds: float = SECONDS
+) -> Trajectory:
+    with Env.for_testing(setup, robots) as env:
+        return follow(policy, env, held(walk_commands(setup.robot, robots, seed), seconds, env.dt))
 
 
-def walk_test(policy: Policy, config: Config, robot: Robot, seed: int = 0) -> Trajectory:
-    fleet = careful_fleet(config, robot, ENVS)
-    return roll_out(policy, fleet, held(walk_commands(robot.kind, ENVS, seed), SECONDS, fleet.dt))
-
-
-def jitter_test(policy: Policy, config: Config, robot: Robot) -> dict[str, float]:
+def jitter_test(policy: Policy, setup: Setup) -> dict[str, float]:
     """The test of *Mind the Phase*: stand for 2 s, then 5 s each at +0.5 and -0.5 m/s. Gives the `jitter/` tags."""
-    fleet = careful_fleet(config, robot, 1, record=True)
-    parts = [held(np.array([[speed, 0, 0]]), seconds, fleet.dt) for speed, seconds in ((0, 2), (0.5, 5), (-0.5, 5))]
-    return trajectory_jitter(roll_out(policy, fleet, np.concatenate(parts)), robot)
-
-
-def trajectory_jitter(run: Trajectory, robot: Robot, skip: int = 0) -> dict[str, float]:
-    """The `jitter/` tags of all but the first `skip` steps, over the robots that stayed up, if any did."""
-    fast, fast_dt, joints = None, None, run.qpos[skip:, :, 7:]
-    if run.fast_joint_pos is not None:
-        substeps = len(run.fast_joint_pos) // len(run.qpos)
-        fast, fast_dt = run.fast_joint_pos[skip * substeps :], run.dt / substeps
-    actions = run.action[skip:] if run.action.shape[-1] == joints.shape[-1] else None
-    up = None if run.fallen[-1].all() else ~run.fallen[-1]
-    return jitter_scalars(joints, actions, run.torque[skip:], run.dt, robot.joint_names, up, fast, fast_dt)
+    with Env.for_testing(setup, 1, engine=RecordingPool) as env:
+        parts = [held(np.array([[speed, 0, 0]]), seconds, env.dt) for speed, seconds in ((0, 2), (0.5, 5), (-0.5, 5))]
+        return trajectory_jitter(follow(policy, env, np.concatenate(parts)), setup.robot)
 
 
 def _swings(contact: np.ndarray, height: np.ndarray) -> tuple[list[int], list[float]]:
@@ -72,8 +50,9 @@ def _swings(contact: np.ndarray, height: np.ndarray) -> tuple[list[int], list[fl
     return lengths or [0], peaks or [0.0]
 
 
-def judge(run: Trajectory, kind: str, foot_names: list[str]) -> dict[str, Any]:
+def judge(run: Trajectory, robot: Robot) -> dict[str, Any]:
     """The figures of a walk test, `walks`, and under `failures` each condition that was missed."""
+    foot_names, bound = robot.foot_names, max_rmse(robot)
     first, window = round(SETTLE / run.dt), round(0.5 / run.dt)
     command, error = run.command[-1], (run.velocity - run.command)[first:].astype(np.float64)
     smooth = np.lib.stride_tricks.sliding_window_view(error, window, axis=0).mean(axis=-1)
@@ -92,7 +71,7 @@ def judge(run: Trajectory, kind: str, foot_names: list[str]) -> dict[str, Any]:
         "feet": foot_names,
     }
     rmse, falls = result["velocity_rmse"], result["fall_rate"]
-    checks = [(rmse <= MAX_RMSE[kind], f"velocity RMSE is {rmse:.3f} m/s, above {MAX_RMSE[kind]}")]
+    checks = [(rmse <= bound, f"velocity RMSE is {rmse:.3f} m/s, above {bound}")]
     checks += [
         (s <= 0.5, f"{axis} error is {s:.0%} of standing still's, above 50%")
         for axis, s in zip(AXES, share, strict=True)
@@ -118,11 +97,11 @@ def foot_phases(contact: np.ndarray) -> list[float]:
     return (np.round(lag % 1, 3) % 1).tolist()
 
 
-def evaluate(policy: Policy, config: Config, robot: Robot, seed: int = 0) -> tuple[dict[str, Any], Trajectory]:
+def evaluate(policy: Policy, setup: Setup, seed: int = 0) -> tuple[dict[str, Any], Trajectory]:
     """The walk test and the jitter test, as `gaitscope eval` reports them, and the walk test's recording."""
-    run = walk_test(policy, config, robot, seed)
-    jitter = jitter_test(policy, config, robot)
-    result = judge(run, robot.kind, robot.foot_names)
+    run = walk(policy, setup, seed)
+    jitter = jitter_test(policy, setup)
+    result = judge(run, setup.robot)
     result |= {"foot_phase": foot_phases(run.contact[round(SETTLE / run.dt) :]), "jitter": jitter["jitter/joint"]}
     return result | {"smoothness": {tag: value for tag, value in jitter.items() if tag.startswith("jitter/")}}, run
 

@@ -13,8 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from ..diagnostics import tensorboard_layout
 from .algorithms.optim import NonFiniteLoss
-from .evaluation.walk import describe, evaluate
-from .health import Watch
+from .health import HealthCheck
 from .learner import Learner
 from .progress import Display
 from .signals import noting_signals
@@ -28,7 +27,7 @@ class TrainingFailed(RuntimeError):
     """Training cannot go on. The message says why, and what is left."""
 
 
-class Session:
+class TrainingLoop:
     """Every rank has one. Only the first touches the run's folder or measures anything."""
 
     def __init__(self, run: Run, learner: Learner, checkpoint: dict[str, Any] | None, started: float) -> None:
@@ -36,7 +35,7 @@ class Session:
         self.run, self.config, self.learner, self.ranks = run, run.config, learner, learner.ranks
         self.started, self.leads = started, learner.ranks.rank == 0
         self.signals: list[int] = []
-        self.watch = Watch(learner) if self.leads and self.config.diagnostics.enabled else None
+        self.health = HealthCheck(learner) if self.leads and self.config.diagnostics.enabled else None
         self.fresh = checkpoint is None
         self.rewards: dict[int, float] = {}  # at each checkpoint
         self.alarms: list[dict[str, Any]] = []
@@ -54,8 +53,8 @@ class Session:
         own, rank = checkpoint["ranks"], self.ranks.rank
         self.learner.load(checkpoint["learner"], own[rank] if rank < len(own) else None)
         self.learner.seconds.update(checkpoint["time"])
-        if self.watch and checkpoint["watch"]:
-            self.watch.load_state_dict(checkpoint["watch"])
+        if self.health and checkpoint["watch"]:
+            self.health.load_state_dict(checkpoint["watch"])
         self.rewards, self.alarms, self.latest = checkpoint["rewards"], checkpoint["alarms"], checkpoint["latest"]
         self._earlier_seconds, self._event_files = checkpoint["seconds"], checkpoint["events"]
         self._closing = checkpoint["closing"]
@@ -69,6 +68,8 @@ class Session:
         """Run to the end, the time limit or a signal, and return the summary."""
         try:
             with noting_signals(self.signals), closing(self.display), ExitStack() as stack:
+                if self.health:
+                    stack.callback(self.health.close)
                 status = None if self.fresh else self._reason_to_stop()
                 if self.leads:
                     self.events = stack.enter_context(closing(self._rewind(going_on=not status)))
@@ -99,7 +100,7 @@ class Session:
     def _loop(self) -> str:
         status = None
         if self.fresh:
-            if self.watch:
+            if self.health:
                 self.events.add_layout(tensorboard_layout())
             try:
                 self.learner.warm_start()
@@ -127,29 +128,29 @@ class Session:
 
     def _iterate(self) -> None:
         learner, before = self.learner, dict(self.learner.seconds)
-        scalars = learner.collect()
-        snapshot = tree_map_only(torch.Tensor, torch.clone, learner.shared_state())
-        stored = learner.amp.stored if learner.amp else 0
+        scalars = learner.ppo.collect()
+        snapshot = tree_map_only(torch.Tensor, torch.clone, learner.ppo.state_dict())
+        stored = learner.style.amp.stored if learner.style else 0
         try:
-            scalars |= learner.update()
+            scalars |= learner.ppo.update()
         except NonFiniteLoss as error:
-            if learner.amp:
-                learner.amp.stored = stored  # so that a replay writes the same pairs to the same rows again
+            if learner.style:
+                learner.style.amp.stored = stored  # so that a replay writes the same pairs to the same rows again
             raise self._dump(error, snapshot) from None
         if not self.leads:
             return
         iteration, images, every = learner.iteration, {}, self.config.diagnostics.every
-        if self.watch:
-            with learner.timed("diagnostics"):
-                self.watch.record()
+        if self.health:
+            with learner.seconds.timing("diagnostics"):
+                self.health.record()
                 if iteration % every == 0:
                     pictures = self.config.diagnostics.pictures_every
-                    measurement, images = self.watch.measure(draw=pictures > 0 and iteration // every % pictures == 0)
+                    measurement, images = self.health.measure(draw=pictures > 0 and iteration // every % pictures == 0)
                     scalars |= measurement.scalars
-                for alarm in self.watch.alarms.update(iteration, scalars):
+                for alarm in self.health.alarms.update(iteration, scalars):
                     self.alarms.append(asdict(alarm))
                     self.display.say(f"alarm at iteration {iteration}: {alarm.message}")
-        with learner.timed("logging"):
+        with learner.seconds.timing("logging"):
             self.latest |= scalars
             spent = {f"time/{name}": total - before.get(name, 0.0) for name, total in learner.seconds.items()}
             self.events.add(iteration, scalars | {tag: value for tag, value in spent.items() if value}, images)
@@ -157,13 +158,13 @@ class Session:
 
     def _measure_last(self) -> None:
         """The last iteration always has its measurement and its pictures."""
-        if not self.watch:
+        if not self.health:
             return
         learner, settings = self.learner, self.config.diagnostics
         count, beyond = divmod(learner.iteration, settings.every)
         draw = settings.pictures_every > 0 and bool(beyond or count % settings.pictures_every)
-        with learner.timed("diagnostics"):
-            measurement, images = self.watch.measure(draw)
+        with learner.seconds.timing("diagnostics"):
+            measurement, images = self.health.measure(draw)
             self._closing = {"events": self.events.lengths(), "scalars": measurement.scalars}
             self.events.add(learner.iteration, measurement.scalars if beyond else {}, images)
         for message in measurement.messages:
@@ -171,7 +172,7 @@ class Session:
 
     def _save(self) -> None:
         learner = self.learner
-        with learner.timed("checkpoints"):
+        with learner.seconds.timing("checkpoints"):
             own = self.ranks.collect(learner.own_state())
             if not self.leads:
                 return
@@ -179,7 +180,11 @@ class Session:
             rewards = {iteration: self.rewards.get(iteration, -math.inf) for iteration in files}
             rewards[learner.iteration] = self.latest.get("train/reward", -math.inf)
             self.rewards = {i: rewards[i] for i in survivors(rewards, self.config.keep_checkpoints)}
-            state = {"learner": learner.shared_state(), "ranks": own, "watch": self.watch and self.watch.state_dict()}
+            state = {
+                "learner": learner.ppo.state_dict(),
+                "ranks": own,
+                "watch": self.health and self.health.state_dict(),
+            }
             state |= {"rewards": self.rewards, "alarms": self.alarms, "latest": self.latest, "closing": self._closing}
             state |= {"events": self.events.lengths(), "seconds": self.seconds, "time": dict(learner.seconds)}
             write_checkpoint(checkpoint_path(self.run.checkpoint_folder, learner.iteration), state)
@@ -190,7 +195,7 @@ class Session:
     def _dump(self, error: NonFiniteLoss, snapshot: dict[str, Any]) -> TrainingFailed:
         """Gradients are averaged, so all ranks fail together. The dump is of one whose rollout is to blame, if any."""
         iteration = self.learner.iteration + 1
-        rollout = {name: values.cpu() for name, values in self.learner.rollout().items()}
+        rollout = {name: values.cpu() for name, values in self.learner.ppo.rollout().items()}
         dumps = self.ranks.collect({"own": self.learner.own_state(), "rollout": rollout})
         if not self.leads:
             return TrainingFailed(f"{error} in iteration {iteration}.")
@@ -216,9 +221,9 @@ class Session:
         if status == "finished" and self.config.evaluate and self.signals:
             status = "interrupted"  # resuming does the evaluation
         elif status == "finished" and self.config.evaluate:
-            with learner.timed("evaluation"):
-                evaluation, _ = evaluate(learner.policy, self.config, learner.env.robot)
-            self.display.say(describe(evaluation))
+            with learner.seconds.timing("evaluation"):
+                evaluation = learner.env.task.test(learner.policy, learner.env.setup)
+            self.display.say(learner.env.task.describe(evaluation))
         summary = self._summarize(status, evaluation)
         shares = sorted(learner.seconds.items(), key=lambda item: -item[1])
         spent = ", ".join(

@@ -1,0 +1,33 @@
+"""Environments for other people's trainers."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import InputError
+from ..tasks.environment import Env
+from ..tasks.vec_env import RslRlEnv
+from ..trainer.references import make_setup
+from ..trainer.settings import read_settings
+from ..trainer.training import prepare
+
+if TYPE_CHECKING:
+    from ..tasks.gym_env import GymEnv
+
+
+def _environment(config: str | os.PathLike | None, trust: bool, settings: dict[str, Any]) -> Env:
+    resolved, robot, clips = prepare(read_settings(config and os.fspath(config), settings, trust))
+    return Env.for_training(make_setup(resolved, robot, clips), resolved.num_envs, [resolved.seed, 0])
+
+
+def make_env(config: str | os.PathLike | None = None, *, trust: bool = False, **settings: Any) -> RslRlEnv:
+    """The environment that `train` would use under the same arguments, as an rsl_rl `VecEnv`."""
+    return RslRlEnv(_environment(config, trust, settings))
+
+
+def make_gym(config: str | os.PathLike | None = None, *, trust: bool = False, **settings: Any) -> "GymEnv":
+    """The same as a `gymnasium.vector.VectorEnv` of the actor's observations."""
+    try:
+        from ..tasks.gym_env import GymEnv
+    except ModuleNotFoundError:
+        raise InputError("make_gym needs the `gym` extra: pip install gymnasium.") from None
+    return GymEnv(_environment(config, trust, settings))

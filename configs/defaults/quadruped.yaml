@@ -1,3 +1,0 @@
-# What a four-legged robot changes in the defaults of docs/config.md.
-amp:
-  gaits: [trot]

@@ -1,0 +1,72 @@
+"""What an engine is given, and what it must do."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import mujoco
+import numpy as np
+
+from ...robots import Robot
+from ...robots.physics import PhysicsConfig
+from ...robots.scene import Ground, build_scene
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A robot on its ground, compiled for one kind of physics."""
+
+    robot: Robot
+    model: mujoco.MjModel
+    substeps: int  # in a control step
+    contacts: list[list[int]]  # groups of geom ids: each foot, then the trunk if any of it collides
+    max_delay: int  # substeps
+
+    @staticmethod
+    def build(robot: Robot, physics: PhysicsConfig, ground: Ground | None = None, max_delay: float = 0.0) -> "Scene":
+        """`max_delay` is the longest action delay that will be asked for, s."""
+        model = build_scene(robot, physics, ground)
+        feet = [sorted(model.geom(name).id for name in names) for names in robot.foot_geoms]
+        step = model.opt.timestep
+        substeps = round(1 / physics.control_rate / step)
+        return Scene(robot, model, substeps, [*feet, *_trunk(robot, model)], round(max_delay / step))
+
+
+def _trunk(robot: Robot, model: mujoco.MjModel) -> list[list[int]]:
+    """One contact group of all that is not part of a leg, if any of it collides."""
+    in_leg = np.zeros(model.nbody, bool)
+    in_leg[[model.jnt_bodyid[leg.joints[0] + 1] for leg in robot.legs]] = True
+    for body in range(1, model.nbody):
+        in_leg[body] |= in_leg[model.body_parentid[body]]
+    collides = (model.geom_contype | model.geom_conaffinity) != 0
+    geoms = np.flatnonzero(collides & ~in_leg[model.geom_bodyid] & (model.geom_bodyid > 0)).tolist()
+    return [geoms] if geoms else []
+
+
+class Engine(Protocol):
+    """N copies of a scene. The arrays are live and float32, and all describe the same instant; do not write to them."""
+
+    qpos: np.ndarray  # (N, nq)
+    qvel: np.ndarray  # (N, nv)
+    torque: np.ndarray  # (N, J) last applied, N m; 0 after a reset
+    contact_force: np.ndarray  # (N, groups, 3) from the ground, world frame, N
+    diverged: np.ndarray  # (N,) bool: met a bad number in the last step. Its state is finite, and means nothing
+
+    def reset(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, parameters: dict[str, np.ndarray]) -> None:
+        """Start these robots afresh. Parameters are those of `Variation.parameters`; the rest stay as they were."""
+        ...
+
+    def step(self, targets: np.ndarray, **impedance: np.ndarray) -> None:
+        """One control step under (N, J) joint targets. Only the pool takes feedforward torques and gain matrices."""
+        ...
+
+    def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:
+        """Add (n, 3) to the bases' velocities, in the world frame."""
+        ...
+
+    def get_state(self) -> dict[str, Any]:
+        """Copies of all that the next steps depend on."""
+        ...
+
+    def set_state(self, state: dict[str, Any]) -> None: ...
+
+    def close(self) -> None: ...

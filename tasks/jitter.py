@@ -1,0 +1,16 @@
+"""The jitter of a recorded trajectory."""
+
+from ..diagnostics import jitter_scalars
+from ..robots import Robot
+from .rollout import Trajectory
+
+
+def trajectory_jitter(run: Trajectory, robot: Robot, skip: int = 0) -> dict[str, float]:
+    """The `jitter/` tags of all but the first `skip` steps, over the robots that stayed up, if any did."""
+    fast, fast_dt, joints = None, None, run.qpos[skip:, :, 7:]
+    if run.fast_joint_pos is not None:
+        substeps = len(run.fast_joint_pos) // len(run.qpos)
+        fast, fast_dt = run.fast_joint_pos[skip * substeps :], run.dt / substeps
+    actions = run.action[skip:] if run.action.shape[-1] == joints.shape[-1] else None
+    up = None if run.fallen[-1].all() else ~run.fallen[-1]
+    return jitter_scalars(joints, actions, run.torque[skip:], run.dt, robot.joint_names, up, fast, fast_dt)

@@ -1,0 +1,75 @@
+"""The observation vector: terms, scaled and with noise, over some steps of history."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..core.errors import InputError, unknown
+from .state import State
+from .terms.base import instantiate
+from .terms.observations import OBSERVATIONS, Mirror, Mirrors
+
+
+class Observer:
+    """Makes the vector: the terms without history, then a frame of the other terms per step, newest first."""
+
+    def __init__(
+        self, names: Sequence[str], state: State, history: int = 1, noise: float = 0.0, modules: Sequence[str] = ()
+    ) -> None:
+        if strangers := [name for name in names if name not in OBSERVATIONS]:
+            raise unknown("observation", strangers[0], OBSERVATIONS)
+        terms = {name: OBSERVATIONS.find(name, modules) for name in names}
+        readers = {name: instantiate(term.read, state) for name, term in terms.items()}
+        values = {name: read(state) for name, read in readers.items()}
+        for name, value in values.items():
+            if np.ndim(value) != 2 or len(value) != len(state.qpos):
+                raise InputError(f"observation '{name}' must return an (environments, k) array, not {np.shape(value)}.")
+        present = sorted((name for name in values if values[name].shape[1]), key=lambda n: terms[n].history)
+        if not present:
+            raise InputError(f"the observations {list(names)} are empty; list at least one that is present.")
+        self.terms = {name: terms[name] for name in present}
+        self.readers = {name: readers[name] for name in present}
+        self.sizes = {name: values[name].shape[1] for name in present}
+        self.history = history
+        repeats = list(self.sizes.values())
+        self._scale = np.repeat([term.scale for term in self.terms.values()], repeats).astype(np.float32)
+        self._noise = np.repeat([2 * noise * t.noise * t.scale for t in self.terms.values()], repeats).astype(
+            np.float32
+        )
+        self._noisy = bool(self._noise.any())
+        self._frame = sum(size for name, size in self.sizes.items() if self.terms[name].history)
+        self._fixed = len(self._scale) - self._frame
+        self.size = self._fixed + history * self._frame
+
+    def read(self, state: State, rng: np.random.Generator | None = None) -> np.ndarray:
+        """(N, k) every term once, with noise if there is an `rng`."""
+        values = np.concatenate([read(state) for read in self.readers.values()], axis=1, dtype=np.float32)
+        values *= self._scale
+        if rng is not None and self._noisy:
+            values += (rng.random(values.shape, np.float32) - 0.5) * self._noise
+        return values
+
+    def advance(self, previous: np.ndarray, values: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+        """A new (N, size) vector after `previous`. The rows `fresh` start over: their history repeats the present."""
+        stacked = np.concatenate([values, previous[:, self._fixed : self.size - self._frame]], axis=1)
+        if len(fresh):
+            stacked[fresh, self._fixed :] = np.tile(values[fresh, self._fixed :], self.history)
+        return stacked
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Per term, its (frames, k) columns in the vector, newest frame first."""
+        columns, start = {}, 0
+        for name, size in self.sizes.items():
+            frames = np.arange(self.history if self.terms[name].history else 1)
+            columns[name] = start + np.arange(size) + self._frame * frames[:, None]
+            start += size
+        return columns
+
+    def mirror(self, mirrors: Mirrors) -> Mirror:
+        source, sign = np.zeros(self.size, np.int64), np.zeros(self.size, np.float32)
+        for name, columns in self.columns().items():
+            if (mirror := (of := self.terms[name].mirror) and of(mirrors)) is None:
+                raise InputError(f"observation '{name}' has no `mirror`; give it one, or set network.mirror=false.")
+            own_source, own_sign = mirror
+            source[columns], sign[columns] = columns[:, own_source], own_sign
+        return source, sign

@@ -1,0 +1,48 @@
+"""The task's reward: its terms, weighted and summed."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..core.errors import InputError, unknown
+from .state import State
+from .terms.base import instantiate
+from .terms.rewards import NEEDS_CLOCK, REWARDS
+
+
+class RewardSum:
+    """The sum never goes under `floor`, unless no weight is positive: costs alone would always lie there."""
+
+    def __init__(self, weights: Mapping[str, float], state: State, floor: float | None, modules: Sequence[str]) -> None:
+        if strangers := [name for name in weights if name not in REWARDS]:
+            raise unknown("key", f"task.rewards.{strangers[0]}", [f"task.rewards.{name}" for name in REWARDS])
+        names = [name for name, weight in weights.items() if weight and (state.gait or name not in NEEDS_CLOCK)]
+        self.readers = {name: instantiate(REWARDS.find(name, modules), state) for name in names}
+        for name, read in self.readers.items():
+            if (shape := np.shape(read(state))) != (len(state.qpos),):
+                raise InputError(f"reward '{name}' must return one number per environment, not shape {shape}.")
+        self._weights = np.array([weights[name] for name in names], np.float32)
+        self._floor = floor if (self._weights > 0).any() else None
+        self._totals, self._floored, self._counted = np.zeros(len(names)), 0, 0
+
+    def __call__(self, state: State, ignored: np.ndarray) -> np.ndarray:
+        """(N,) rewards; 0 for the robots of the bool mask `ignored`."""
+        terms = np.empty((len(self.readers), len(ignored)), np.float32)
+        for row, read in zip(terms, self.readers.values(), strict=True):
+            row[:] = read(state)
+        if ignored.any():
+            terms[:, ignored] = 0
+        reward = np.einsum("t,tn->n", self._weights, terms)
+        if self._floor is not None:
+            self._floored += np.count_nonzero(reward < self._floor)
+            reward = np.maximum(reward, self._floor)
+        self._totals += terms.sum(axis=1)
+        self._counted += len(reward)
+        return reward
+
+    def take_means(self) -> tuple[dict[str, float], float]:
+        """Since the last call: each term's weighted mean per step, and the share of steps that lay under the floor."""
+        count, weighted = max(self._counted, 1), self._totals * self._weights
+        means, floored = dict(zip(self.readers, (weighted / count).tolist(), strict=True)), self._floored / count
+        self._totals, self._floored, self._counted = np.zeros_like(self._totals), 0, 0
+        return means, float(floored)

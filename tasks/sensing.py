@@ -1,0 +1,50 @@
+"""From an engine's raw arrays to the `State` that terms read."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from ..core.rotations import rotate_planar
+from ..robots import Robot
+from ..robots.kinematics import Features, Kinematics
+from .state import CONTACT_FORCE, State
+from .terrain import SCAN_OFFSETS, HeightField
+
+
+class Sensing:
+    """`scans` says whether the state has a height scan, whatever the `ground`; None is a plane at height 0."""
+
+    def __init__(self, robot: Robot, ground: HeightField | None, scans: bool) -> None:
+        self.robot, self.ground, self.scans, self.features = robot, ground, scans, Features(robot)
+        self._soles, self._pose = robot.stance[:, 2].astype(np.float32), robot.pose.astype(np.float32)
+
+    def fill(self, state: State, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray, force: np.ndarray) -> None:
+        """Set what follows from the motion and from the (N, groups, 3) contact forces."""
+        feet = len(self._soles)
+        state.qpos, state.qvel = qpos, qvel
+        state.kinematics = kinematics = self.features.kinematics(qpos, qvel, qacc)
+        state.joint_offset, state.gravity = qpos[:, 7:] - self._pose, -kinematics.rotation[:, 2]
+        state.contact, state.trunk_contact = force[:, :feet, 2] > CONTACT_FORCE, force[:, feet:].any(axis=(1, 2))
+        state.height, state.foot_height = qpos[:, 2].copy(), kinematics.foot_pos[..., 2] - self._soles
+        if self.ground:
+            under_feet = self.ground.height(kinematics.foot_pos[..., :2])
+            state.height, state.foot_height = state.height - under_feet.mean(axis=1), state.foot_height - under_feet
+        state.scan = self._scan(qpos, kinematics.rotation)
+
+    def fill_rows(
+        self, state: State, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray, force: np.ndarray
+    ) -> None:
+        """The same for some robots of a filled state. The arrays are those of all robots."""
+        part = State(self.robot, None)
+        self.fill(part, qpos[ids], qvel[ids], qacc[ids], force[ids])
+        for name in ("joint_offset", "gravity", "contact", "trunk_contact", "height", "foot_height", "scan"):
+            getattr(state, name)[ids] = getattr(part, name)
+        for field in fields(Kinematics):
+            getattr(state.kinematics, field.name)[ids] = getattr(part.kinematics, field.name)
+
+    def _scan(self, qpos: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+        scan = np.zeros((len(qpos), len(SCAN_OFFSETS) * self.scans), np.float32)
+        if self.scans and self.ground:
+            heading = np.arctan2(rotation[:, 1, 0], rotation[:, 0, 0])
+            scan[:] = self.ground.interpolate(qpos[:, None, :2] + rotate_planar(SCAN_OFFSETS, heading[:, None]))
+        return scan - (qpos[:, 2:3] - np.float32(self.robot.height))

@@ -1,0 +1,77 @@
+"""The settings that every task has. A task's own class adds to `TaskSettings`, and may change its defaults."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..core.options import Group, Idle, option, section
+from ..robots.physics import PhysicsConfig
+
+Range = tuple[float, float]
+
+STYLE_ALONE = Idle("with amp.weight=1", lambda c: c.amp.weight == 1)
+_OFF = [Idle("with task.randomization.enabled=false", lambda c: not c.task.randomization.enabled)]
+_FLAT = Idle("on a flat floor (see task.terrain.kinds)", lambda c: not c.task.terrain.kinds)
+
+
+def _without(kind: str) -> list[Idle]:
+    return [_FLAT, Idle(f"without '{kind}' in task.terrain.kinds", lambda c: kind not in c.task.terrain.kinds)]
+
+
+@dataclass
+class RandomizationConfig(Group):
+    enabled: bool = option(True, "Randomise at all; off also removes pushes and observation noise.")
+    friction: Range = option((0.4, 1.25), "Sliding friction of every contact.", 0.01, 10, idle=_OFF)
+    link_mass: Range = option((0.9, 1.1), "Factor on each link's mass and inertia.", 0.1, 10, idle=_OFF)
+    payload: Range = option((-0.03, 0.1), "Mass added to the base, as a share of the robot's.", -0.5, 5, idle=_OFF)
+    com_shift: float = option(
+        0.05, "Largest shift of the base's centre of mass, in leg lengths per axis.", 0, 1, idle=_OFF
+    )
+    gains: Range = option((0.85, 1.15), "Factor on each joint's kp and kd.", 0.1, 10, idle=_OFF)
+    delay: Range = option((0.0, 0.015), "Action delay, s, rounded to physics steps.", 0, 0.2, idle=_OFF)
+    push_speed: float = option(
+        0.4, "Largest change of the base's planar velocity in a push, m/s per axis.", 0, 10, idle=_OFF
+    )
+    push_every: Range = option((3.0, 8.0), "Time between pushes, s.", 0.1, 1e4, idle=_OFF)
+    noise: float = option(1.0, "Factor on the actor's observation noise.", 0, 100, idle=_OFF)
+
+
+@dataclass
+class TerrainConfig(Group):
+    kinds: list[Literal["rough", "slopes", "stairs"]] = option([], "Kinds of terrain; none is a flat floor.")
+    levels: int = option(6, "Curriculum levels, from flat to the full difficulty.", 1, 20, idle=[_FLAT])
+    roughness: float = option(
+        0.05, "Peak-to-peak height of rough ground at the last level, m.", 0, 1, idle=_without("rough")
+    )
+    slope: float = option(18.0, "Slope at the last level, degrees.", 0, 60, idle=_without("slopes"))
+    stair_height: float = option(0.1, "Stair height at the last level, m.", 0, 1, idle=_without("stairs"))
+    stair_depth: float = option(0.3, "Stair depth, m.", 0.1, 1, idle=_without("stairs"))
+    resolution: float = option(0.05, "Spacing of the height field's samples, m.", 0.02, 0.5, idle=[_FLAT])
+
+
+def reward_weights(weights: dict[str, float], *idle: Idle) -> dict[str, float]:
+    """The `rewards` field of a task's settings, with these defaults."""
+    doc = "Weight of each reward term; 0 turns it off. Set one as `task.rewards.NAME=WEIGHT`."
+    return option(weights, doc, -1e6, 1e6, idle=[STYLE_ALONE, *idle], resumable=True)
+
+
+SENSORS = ("gyro", "gravity", "joint_pos", "joint_vel", "last_action")
+PRIVILEGED = ("base_velocity", "base_height", "foot_contact", "foot_height", "physics", "height_scan")
+
+
+@dataclass
+class TaskSettings(Group):
+    name: str = option("velocity", "The task: a built-in one, or one that `modules` register.")
+    episode_seconds: float = option(12.0, "Length of an episode, s.", 0.05, 1e4)
+    action: Literal["position", "impedance"] = option(
+        "position", "Actions are joint targets, or foot targets under impedance control with gravity compensation."
+    )
+    history: int = option(3, "Frames of sensor readings that the actor sees.", 1, 50)
+    actor_obs: list[str] = option(["command", *SENSORS], "The actor's observations.")
+    critic_obs: list[str] = option(
+        ["command", *SENSORS, *PRIVILEGED], "The critic's observations, which have no noise and no history."
+    )
+    rewards: dict[str, float] = reward_weights({})
+    fall_penalty: float = option(5.0, "Subtracted from the reward when an episode fails.", 0, 1e6, idle=[STYLE_ALONE])
+    physics: PhysicsConfig = section(PhysicsConfig)
+    randomization: RandomizationConfig = section(RandomizationConfig)
+    terrain: TerrainConfig = section(TerrainConfig)

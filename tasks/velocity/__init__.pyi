@@ -1,0 +1,2 @@
+from .config import TaskConfig as TaskConfig
+from .task import Velocity as Velocity

@@ -1,0 +1,123 @@
+"""Every reward term against a value worked out by hand, and the registry of terms."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import gaitscope
+from gaitscope.tasks.terms.observations import OBSERVATIONS
+from gaitscope.tasks.terms.rewards import REWARDS
+from gaitscope.tasks.velocity import TaskConfig
+from gaitscope.trainer.store.events import read_scalars
+
+
+def row(*values):
+    return np.array([values], np.float32)
+
+
+# A robot of two joints and two feet, 0.5 m tall and of 10 kg, in a state that makes the arithmetic easy.
+ROBOT = SimpleNamespace(
+    height=0.5,
+    mass=10.0,
+    step_height=0.05,
+    pose=np.zeros(2),
+    action_scale=np.array([0.25, 0.5]),
+    torque_limit=np.array([10.0, 40.0]),
+    joint_range=np.array([[-1.0, 1.0], [-2.0, 0.5]]),
+)
+STATE = SimpleNamespace(
+    robot=ROBOT,
+    gait=SimpleNamespace(lift=2.0),
+    command=row(1.0, 0.0, 0.5),
+    qpos=row(0, 0, 0.4, 1, 0, 0, 0, 0.2, 0.45),
+    qvel=row(9, 9, 9, 1.0, 2.0, 1.2, 3.0, -4.0),
+    joint_offset=row(0.2, 0.45),
+    gravity=row(0.6, 0.0, -0.8),
+    height=np.float32([0.4]),
+    contact=np.array([[True, False]]),
+    swing=row(0.5, 0.25),
+    foot_height=row(0.0, 0.08),
+    action=row(1.0, 2.0),
+    previous_action=row(0.0, 4.0),
+    torque=row(5.0, -10.0),
+    kinematics=SimpleNamespace(
+        linear=row(0.7, 0.4, 0.25),
+        foot_vel=row([0.3, 0.4, 7.0], [5.0, 5.0, 5.0]),
+        inverse_dynamics=row(9, 9, 9, 9, 9, 9, -2.0, 0.5),
+    ),
+)
+BY_HAND = {
+    "track_linear": (math.exp(-1) + math.exp(-6)) / 2,  # the error is 0.5 m/s, one width
+    "track_yaw": (math.exp(-1) + math.exp(-6)) / 2,  # and here 0.7 rad/s
+    "gait_contact": 0.5,  # both should be up, and one is
+    "gait_height": (1 + 0.3**2) / 2,  # the arc is at 1 and at 0.5 step heights, the feet at 0 and at 0.8
+    "upright": 0.36,
+    "base_height": 0.2**2,
+    "base_wobble": 1 + 4 + 0.5**2,
+    "foot_slip": 0.5**2,
+    "posture": (0.2**2 + 0.225**2) / 2,
+    "joint_limits": 0.05**2,
+    "action_rate": (1 + 4) / 2,
+    "torque": (0.5**2 + 0.25**2) / 2,
+    "inertial_power": (6 + 2) / (98.1 * math.sqrt(4.905)),
+}
+
+
+@pytest.mark.parametrize("name", [name for name, term in REWARDS.items() if term.__module__.startswith("gaitscope.")])
+def test_a_reward_has_its_hand_computed_value(name):
+    assert REWARDS[name](STATE) == pytest.approx([BY_HAND[name]], rel=1e-5)
+
+
+def lone_reward(robot, standing_env, **weights):
+    env = standing_env(robot, 1, TaskConfig(rewards=weights))
+    env.episode_end[:] = 100
+    reward = env.step(np.full((1, 12), 0.5, np.float32)).reward[0]
+    return reward, *env.rewards.take_means()
+
+
+def test_costs_alone_are_not_floored_and_a_floor_that_acts_is_logged(standing_env):
+    robot = gaitscope.load_robot("quadruped")
+    assert lone_reward(robot, standing_env, action_rate=-2) == (-0.5, {"action_rate": -0.5}, 0)
+    reward, means, floored = lone_reward(robot, standing_env, action_rate=-2, track_yaw=0.1)
+    assert (reward, means["action_rate"], floored) == (0, -0.5, 1)
+
+
+OVERRIDES = """
+import numpy as np, torch, gaitscope
+
+@gaitscope.reward
+def torque(s):
+    return np.full(len(s.qpos), 5.0)
+
+@gaitscope.observation
+def gyro(s):
+    return s.qvel[:, 3:4]
+
+@gaitscope.network
+def mlp(inputs, outputs):
+    return torch.nn.Linear(inputs, outputs)
+"""
+
+
+def test_a_users_term_replaces_a_built_in_one_in_its_own_runs_alone(tmp_path, train_tiny):
+    (tmp_path / "mine.py").write_text(OVERRIDES)
+    with pytest.warns(UserWarning, match="built in, so yours acts only in runs that name its file"):
+        assert train_tiny(tmp_path / "own", f"modules={tmp_path}/mine.py", "network.mirror=false") == 0
+    assert train_tiny(tmp_path / "other") == 0
+    own, other = (read_scalars(tmp_path / name)["reward/torque"][1] for name in ("own", "other"))
+    assert own == pytest.approx(-0.2 * 5) and -0.2 < other < 0
+    counts = [gaitscope.Run.open(tmp_path / name).summary()["parameters"]["actor"] for name in ("own", "other")]
+    assert counts[0] == (5 + 1 + 3 * 39) * 12 + 24 and counts[1] > 10_000
+
+
+def test_a_bare_observation_decorator_registers(monkeypatch, standing_env):
+    monkeypatch.setitem(OBSERVATIONS, "altitude", None)  # so that it is taken out again
+
+    @gaitscope.observation
+    def altitude(s):
+        return s.qpos[:, 2:3]
+
+    robot = gaitscope.load_robot("quadruped")
+    assert standing_env(robot, 1, TaskConfig(actor_obs=["altitude"])).observe()[0] == pytest.approx([robot.height])

@@ -1,0 +1,73 @@
+"""What every `Algorithm` must do."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import gaitscope
+from gaitscope.tasks.environment import Env
+from gaitscope.tasks.terms.rewards import REWARDS
+from gaitscope.tasks.velocity import TaskConfig
+from gaitscope.tasks.velocity.teacher import ClipTeacher
+from gaitscope.trainer.algorithms.imitation import Imitation
+from gaitscope.trainer.learner import Learner
+from gaitscope.trainer.machine import settle_automatic
+from gaitscope.trainer.references import make_setup
+from gaitscope.trainer.store.events import read_scalars
+from gaitscope.trainer.training import prepare
+
+
+@pytest.fixture(params=["ppo", "imitation"])
+def make(request):
+    def algorithm():
+        amp = {"generated": 4, "warm_start": 0, "replay": 8, "batch": 8}
+        config, robot, clips = prepare({"num_envs": 16, "threads": 1, "ppo": {"steps": 6}, "amp": amp})
+        env = Env.for_training(make_setup(config, robot, clips), 16)
+        learner = Learner(settle_automatic(config), env)
+        return learner.ppo if request.param == "ppo" else Imitation(env, learner.ppo.core, ClipTeacher(env), 3)
+
+    return algorithm
+
+
+def iterate(algorithm):
+    scalars = algorithm.collect() | algorithm.update()
+    assert scalars and np.isfinite(list(scalars.values())).all()
+    return {tag: value for tag, value in scalars.items() if not tag.startswith(("amp/", "loss/discriminator"))}
+
+
+def test_an_algorithm_goes_on_from_what_it_saved(make, differences):
+    first, second = make(), make()
+    iterate(first)
+    second.load_state_dict(copy.deepcopy(first.state_dict()))
+    second.env.set_state(first.env.get_state())
+    assert second.iteration == 1 and iterate(second) == iterate(first)
+    assert not differences(*(each.state_dict() | {"amp": None} for each in (first, second)))
+
+
+def test_imitation_comes_near_its_teacher():
+    config, robot, clips = prepare({"num_envs": 64, "threads": 1, "amp": {"generated": 4}})
+    env = Env.for_training(make_setup(config, robot, clips), 64)
+    imitation = Imitation(env, Learner(settle_automatic(config), env).ppo.core, ClipTeacher(env), 4)
+    errors = [iterate(imitation)["imitation/action_error"] for _ in range(4)]
+    assert errors[-1] < 0.5 * errors[0]
+
+
+def test_ppo_learns_from_random_weights(tmp_path, monkeypatch):
+    """No clips and no warm start: only PPO can teach a robot to stand as low as a reward asks."""
+    monkeypatch.setitem(REWARDS, "crouch", lambda s: np.exp(-(((s.height / s.robot.height - 0.75) / 0.15) ** 2)))
+    rewards = dict.fromkeys(TaskConfig().rewards, 0) | {"crouch": 1}
+    task = {"rewards": rewards, "clock": False, "randomization": {"enabled": False}}
+    settings = {"num_envs": 64, "iterations": 20, "ppo": {"steps": 16, "epochs": 4, "noise": 0.5}, "amp": {"weight": 0}}
+    run = gaitscope.train(
+        run_dir=tmp_path / "run", evaluate=False, diagnostics={"enabled": False}, task=task, **settings
+    )
+    curve = list(read_scalars(run.folder)["reward/crouch"].values())
+    assert curve[0] < 0.5 and curve[-1] > 0.75
+    heights = []
+    for checkpoint in (0, None):
+        env, policy = run.make_env(num_envs=1), run.policy(checkpoint)
+        for _ in range(40):
+            env.step(policy(env.get_observations()["actor"]))
+        heights.append(env.env.state.height[0] / run.robot.height)
+    assert heights[0] > 0.85 and heights[1] == pytest.approx(0.75, abs=0.05)
