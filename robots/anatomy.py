@@ -4,7 +4,6 @@ The base's x axis is forward and its z axis up. Joints are counted without the f
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -24,7 +23,7 @@ class Leg:
     length: float  # greatest depth of the tip under the leg's first joint, m
 
 
-def posed(model: Any, angles: np.ndarray, data: Any = None) -> Any:
+def posed(model: mujoco.MjModel, angles: np.ndarray, data: mujoco.MjData | None = None) -> mujoco.MjData:
     """MjData with the base at the origin, upright, and the joints at `angles`."""
     data = data or mujoco.MjData(model)
     data.qpos[:] = np.r_[0, 0, 0, 1, 0, 0, 0, angles]
@@ -33,12 +32,12 @@ def posed(model: Any, angles: np.ndarray, data: Any = None) -> Any:
     return data
 
 
-def joint_ranges(model: Any) -> np.ndarray:
+def joint_ranges(model: mujoco.MjModel) -> np.ndarray:
     """(J, 2) limits; a joint without any gets an infinite range."""
     return np.where(model.jnt_limited[1:, None], model.jnt_range[1:], [-np.inf, np.inf])
 
 
-def search_ranges(model: Any) -> np.ndarray:
+def search_ranges(model: mujoco.MjModel) -> np.ndarray:
     """(J, 2) the limits, cut to half a turn on either side of the angle within them that is nearest to 0."""
     ranges = joint_ranges(model)
     nearest = np.clip(0, *ranges.T)[:, None]
@@ -46,13 +45,13 @@ def search_ranges(model: Any) -> np.ndarray:
     return np.clip(ranges, middle - np.pi, middle + np.pi)
 
 
-def colliding_geoms(model: Any, body: int) -> np.ndarray:
+def colliding_geoms(model: mujoco.MjModel, body: int) -> np.ndarray:
     """The geoms that collide, on `body` and whatever is welded to it."""
     welded = model.body_weldid[model.geom_bodyid] == body
     return np.flatnonzero(welded & ((model.geom_contype | model.geom_conaffinity) != 0))
 
 
-def lowest_point(model: Any, data: Any, geom: int) -> float:
+def lowest_point(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> float:
     """World height of a geom's lowest point."""
     kinds, size, up = mujoco.mjtGeom, model.geom_size[geom], data.geom_xmat[geom, 6:]
     match kinds(model.geom_type[geom]):
@@ -72,7 +71,7 @@ def lowest_point(model: Any, data: Any, geom: int) -> float:
     return float(data.geom_xpos[geom, 2] - depth)
 
 
-def _chain(model: Any, body: int) -> list[int]:
+def _chain(model: mujoco.MjModel, body: int) -> list[int]:
     """The joints from the base down to `body`."""
     chain, dof = [], model.body_dofadr[body] + model.body_dofnum[body] - 1
     while dof >= 6:
@@ -81,7 +80,7 @@ def _chain(model: Any, body: int) -> list[int]:
     return chain[::-1]
 
 
-def _long_ends(model: Any, data: Any, geom: int) -> np.ndarray:
+def _long_ends(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
     """World positions of the two ends of an oblong shape; none for a stubby one."""
     centre, half = model.geom_aabb[geom].reshape(2, 3)
     if half.max() < 2 * np.median(half) or model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_CAPSULE.value:
@@ -94,7 +93,7 @@ def _in_line(start: np.ndarray, middle: np.ndarray, end: np.ndarray) -> bool:
     return bool((middle - start) @ (end - start) > 0.9 * np.linalg.norm(middle - start) * np.linalg.norm(end - start))
 
 
-def limb_tip(model: Any, data: Any, body: int) -> np.ndarray:
+def limb_tip(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.ndarray:
     """The shape or frame farthest from the body's joint, in the body's frame."""
     points = [data.xpos[model.body_weldid == body], data.geom_xpos[colliding_geoms(model, body)]]
     for geom in colliding_geoms(model, body):
@@ -112,7 +111,7 @@ def limb_tip(model: Any, data: Any, body: int) -> np.ndarray:
     return (farthest - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
 
 
-def find_limbs(model: Any, feet: list[str] | None = None) -> dict[int, list[int]]:
+def find_limbs(model: mujoco.MjModel, feet: list[str] | None = None) -> dict[int, list[int]]:
     """The own joints of each limb that could be a leg, by its last body."""
     moving = [body for body in range(2, model.nbody) if model.body_dofnum[body]]
     parents = {model.body_weldid[model.body_parentid[body]] for body in moving}
@@ -128,7 +127,7 @@ def find_limbs(model: Any, feet: list[str] | None = None) -> dict[int, list[int]
     return {body: joints for body, joints in own.items() if 2 <= len(joints) >= len(chains[body]) - _MAX_SPINE}
 
 
-def find_legs(model: Any, name: str, feet: list[str] | None = None) -> list[Leg]:
+def find_legs(model: mujoco.MjModel, name: str, feet: list[str] | None = None) -> list[Leg]:
     """The two or four legs, front before rear and left before right.
 
     Legs are the limbs of two joints or more that reach deepest under the base, unless `feet` names their last bodies.
@@ -165,7 +164,7 @@ def find_legs(model: Any, name: str, feet: list[str] | None = None) -> list[Leg]
     ]
 
 
-def _reach(model: Any, tips: dict[int, np.ndarray], joints: list[int]) -> dict[int, float]:
+def _reach(model: mujoco.MjModel, tips: dict[int, np.ndarray], joints: list[int]) -> dict[int, float]:
     """How far under the base each tip gets, by coordinate descent on a grid of angles; limbs are independent."""
     low, high = search_ranges(model).T
     data, depth = mujoco.MjData(model), {}
@@ -182,7 +181,7 @@ def _reach(model: Any, tips: dict[int, np.ndarray], joints: list[int]) -> dict[i
     return depth
 
 
-def find_mirror(model: Any, angles: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray] | None:
+def find_mirror(model: mujoco.MjModel, angles: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray] | None:
     """(partner, sign), each (J,): mirrored, joint j leaves the pose `angles` by sign[j] times what partner[j] does.
 
     None when that pose is not its own mirror image to within `tolerance` metres.

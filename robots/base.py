@@ -1,7 +1,7 @@
 """The base as training expects it: x forward, z up, and carrying the trunk's mass."""
 
 import re
-from typing import Any, Literal
+from typing import Literal
 
 import mujoco
 import numpy as np
@@ -18,7 +18,11 @@ _LEFT = re.compile(r"left|(?<![a-z])(l|[fhrb]l|l[fhrb])(?![a-z])")
 
 
 def find_axes(
-    model: Any, keyframes: list[np.ndarray], feet: list[str], given: tuple[str | None, str | None], notes: list[str]
+    model: mujoco.MjModel,
+    keyframes: list[np.ndarray],
+    feet: list[str],
+    given: tuple[str | None, str | None],
+    notes: list[str],
 ) -> tuple[str, str]:
     """The base's (forward, up) axes, unless `given`. They are +x and +z unless the legs clearly say otherwise."""
     forward, up = given
@@ -42,14 +46,16 @@ def find_axes(
     return forward, up
 
 
-def _legs_as_given(model: Any, feet: list[str]) -> int:
+def _legs_as_given(model: mujoco.MjModel, feet: list[str]) -> int:
     try:
         return len(find_legs(model, "", feet))
     except InputError:
         return 0
 
 
-def _legs_under(data: Any, limbs: dict[int, list[int]], local_tips: dict[int, np.ndarray], up: str) -> list[int]:
+def _legs_under(
+    data: mujoco.MjData, limbs: dict[int, list[int]], local_tips: dict[int, np.ndarray], up: str
+) -> list[int]:
     """The two or four limbs that the robot would stand on in this pose, were `up` up; else none."""
     tips = {body: data.xpos[body] + data.xmat[body].reshape(3, 3) @ tip for body, tip in local_tips.items()}
     depth = {body: float((data.subtree_com[1] - tip) @ _AXES[up]) for body, tip in tips.items()}
@@ -65,7 +71,7 @@ def _legs_under(data: Any, limbs: dict[int, list[int]], local_tips: dict[int, np
     return legs if downward and lowest and np.linalg.norm(off_centre) < 0.4 * deepest else []
 
 
-def _forward(model: Any, data: Any, legs: list[list[int]], up: str) -> str:
+def _forward(model: mujoco.MjModel, data: mujoco.MjData, legs: list[list[int]], up: str) -> str:
     first, second = (f"+{name}" for name in "xyz" if name != up[1])
     if not legs:
         return first
@@ -92,7 +98,7 @@ def _forward(model: Any, data: Any, legs: list[list[int]], up: str) -> str:
     return forward if agreement > -1e-6 else f"-{forward[1]}"
 
 
-def turn_base(spec: Any, model: Any, axes: tuple[str, str]) -> Any:
+def turn_base(spec: mujoco.MjSpec, model: mujoco.MjModel, axes: tuple[str, str]) -> mujoco.MjModel:
     """The compiled model with all that the base holds turned, so that `axes` become +x and +z."""
     if axes == UPRIGHT:
         return model
@@ -112,7 +118,7 @@ def turn_base(spec: Any, model: Any, axes: tuple[str, str]) -> Any:
     return spec.compile()
 
 
-def give_base_its_mass(spec: Any, model: Any) -> Any:
+def give_base_its_mass(spec: mujoco.MjSpec, model: mujoco.MjModel) -> mujoco.MjModel:
     """The compiled model with a dummy base and the trunk that is welded to it having traded inertias.
 
     The robot moves as before, and payloads and shifts of the base's centre of mass now act on the trunk.
@@ -130,7 +136,7 @@ def give_base_its_mass(spec: Any, model: Any) -> Any:
     return spec.compile()
 
 
-def _state_inertias(spec: Any, model: Any) -> None:
+def _state_inertias(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
     """Write the compiled inertias into the spec, where they can be edited whatever they came from."""
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
     for body in spec.bodies[1:]:

@@ -1,7 +1,5 @@
 """What the standing robot touches: the ground with its feet, and not itself."""
 
-from typing import Any
-
 import mujoco
 import numpy as np
 
@@ -15,7 +13,7 @@ def site_name(leg: Leg) -> str:
     return f"gaitscope_{leg.name}_foot"
 
 
-def check_on_its_feet(model: Any, legs: list[Leg], pose: np.ndarray, name: str) -> None:
+def check_on_its_feet(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, name: str) -> None:
     """Refuse a robot that rests on its base: two arms over a pedestal or wheels look like legs otherwise."""
     data = posed(model, pose)
     sole = min(sole_height(model, data, leg) for leg in legs)
@@ -26,7 +24,7 @@ def check_on_its_feet(model: Any, legs: list[Leg], pose: np.ndarray, name: str) 
         )
 
 
-def fit_foot(spec: Any, model: Any, leg: Leg, pose: np.ndarray, notes: list[str]) -> list[str]:
+def fit_foot(spec: mujoco.MjSpec, model: mujoco.MjModel, leg: Leg, pose: np.ndarray, notes: list[str]) -> list[str]:
     """Give the leg a site in the middle of the geoms that it stands on, and return their names."""
     data, body = posed(model, pose), spec.body(model.body(leg.body).name)
     sole = sole_height(model, data, leg)
@@ -45,7 +43,7 @@ def fit_foot(spec: Any, model: Any, leg: Leg, pose: np.ndarray, notes: list[str]
     return names
 
 
-def exclude_overlaps(spec: Any, pose: np.ndarray, notes: list[str]) -> Any:
+def exclude_overlaps(spec: mujoco.MjSpec, pose: np.ndarray, notes: list[str]) -> mujoco.MjModel:
     """The compiled model, in which bodies whose shapes overlap in the standing pose do not collide.
 
     Such shapes were not meant to, and would push the joints apart once evaluation turns every collision on.

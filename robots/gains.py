@@ -1,7 +1,5 @@
 """Motor gains from a robot's weight, leg length and joint inertias, so that robots of all sizes act alike."""
 
-from typing import Any
-
 import mujoco
 import numpy as np
 
@@ -11,7 +9,7 @@ GRAVITY = 9.81
 PHYSICS_STEP = 0.005  # gains are capped so that explicit PD control needs no step much shorter than this, s
 
 
-def inverse_joint_inertia(model: Any, pose: np.ndarray) -> np.ndarray:
+def inverse_joint_inertia(model: mujoco.MjModel, pose: np.ndarray) -> np.ndarray:
     """(J, J) joint accelerations per torque, with the base floating."""
     data, inverse = posed(model, pose), np.zeros((model.nv, model.nv))
     mujoco.mj_forward(model, data)
@@ -19,7 +17,9 @@ def inverse_joint_inertia(model: Any, pose: np.ndarray) -> np.ndarray:
     return inverse[6:, 6:]
 
 
-def infer_motors(model: Any, legs: list[Leg], pose: np.ndarray, stated_limits: np.ndarray) -> dict[str, np.ndarray]:
+def infer_motors(
+    model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, stated_limits: np.ndarray
+) -> dict[str, np.ndarray]:
     """`kp`, `kd`, `torque_limit` and `action_scale`, each (J,)."""
     length = legs[0].length
     moment = model.body_mass.sum() * GRAVITY * length  # the unit of torque

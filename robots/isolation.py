@@ -1,7 +1,6 @@
 """From a file's whole world to the robot alone: one floating tree of named parts, each joint with a motor."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -26,7 +25,7 @@ def listing(names: list[str]) -> str:
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
 
-def isolate(spec: Any, name: str, notes: list[str]) -> Stated:
+def isolate(spec: mujoco.MjSpec, name: str, notes: list[str]) -> Stated:
     """Keep the tree of bodies with the most joints, and drop floor, props, actuators, sensors and keyframes."""
     roots = list(spec.worldbody.bodies)
     if not roots:
@@ -74,7 +73,7 @@ def isolate(spec: Any, name: str, notes: list[str]) -> Stated:
     return stated
 
 
-def _name_parts(spec: Any) -> None:
+def _name_parts(spec: mujoco.MjSpec) -> None:
     """An unnamed part is called after its number in the file, by which a deployer can find it again."""
     for kind, parts in (("body", spec.bodies), ("joint", spec.joints), ("geom", spec.geoms)):
         taken = {part.name for part in parts}
@@ -83,7 +82,7 @@ def _name_parts(spec: Any) -> None:
                 part.name = f"{kind}_{index}" if f"{kind}_{index}" not in taken else f"unnamed_{kind}_{index}"
 
 
-def _drop_surroundings(spec: Any, root: Any) -> None:
+def _drop_surroundings(spec: mujoco.MjSpec, root: mujoco.MjsBody) -> None:
     for part in [*spec.keys, *spec.sensors, *spec.actuators, *spec.equalities, *spec.pairs, *spec.cameras]:
         spec.delete(part)
     for other in list(spec.worldbody.bodies):
@@ -93,7 +92,7 @@ def _drop_surroundings(spec: Any, root: Any) -> None:
         spec.delete(part)
 
 
-def _coupled_joints(model: Any, base: int, name: str) -> set[int]:
+def _coupled_joints(model: mujoco.MjModel, base: int, name: str) -> set[int]:
     """The joints that follow another. Loops are refused; a tie to the world is a hoist, and is dropped."""
     kinds, coupled = mujoco.mjtEq, set()
     for index in np.flatnonzero(model.eq_active0):
@@ -113,7 +112,7 @@ def _coupled_joints(model: Any, base: int, name: str) -> set[int]:
     return coupled
 
 
-def _passive_joints(model: Any, joints: list[int]) -> list[int]:
+def _passive_joints(model: mujoco.MjModel, joints: list[int]) -> list[int]:
     """Ball joints, and where the file drives most of its joints, those that it does not."""
     kinds = mujoco.mjtTrn
     direct = np.isin(model.actuator_trntype, [kinds.mjTRN_JOINT.value, kinds.mjTRN_JOINTINPARENT.value])
@@ -122,7 +121,7 @@ def _passive_joints(model: Any, joints: list[int]) -> list[int]:
     return [joint for joint in joints if model.jnt_type[joint] == _BALL or (complete and joint not in driven)]
 
 
-def _replace_pairs(spec: Any, model: Any, base: int, notes: list[str]) -> None:
+def _replace_pairs(spec: mujoco.MjSpec, model: mujoco.MjModel, base: int, notes: list[str]) -> None:
     """A shape that meets the file's floor by a contact pair must meet ours by its mask."""
     changed = set()
     for pair in range(model.npair):
@@ -137,7 +136,7 @@ def _replace_pairs(spec: Any, model: Any, base: int, notes: list[str]) -> None:
         notes.append(f"Contact pairs with the floor became collision masks on {listing(sorted(changed))}.")
 
 
-def _restore_gravity(spec: Any, notes: list[str]) -> None:
+def _restore_gravity(spec: mujoco.MjSpec, notes: list[str]) -> None:
     bits = mujoco.mjtDisableBit
     needed = bits.mjDSBL_CONSTRAINT.value | bits.mjDSBL_CONTACT.value | bits.mjDSBL_GRAVITY.value
     if spec.option.disableflags & needed or not np.allclose(spec.option.gravity, [0, 0, -9.81], atol=0.05):
@@ -145,7 +144,7 @@ def _restore_gravity(spec: Any, notes: list[str]) -> None:
         notes.append("The file changes gravity or turns contacts off; gaitscope uses the Earth's, and contacts.")
 
 
-def _keep_state_plain(spec: Any, notes: list[str]) -> None:
+def _keep_state_plain(spec: mujoco.MjSpec, notes: list[str]) -> None:
     """MuJoCo keeps sleep and IPC outside its state, where no checkpoint could hold them."""
     hidden = mujoco.mjtEnableBit.mjENBL_SLEEP.value | mujoco.mjtEnableBit.mjENBL_IPC.value
     if spec.option.enableflags & hidden:
@@ -153,7 +152,7 @@ def _keep_state_plain(spec: Any, notes: list[str]) -> None:
         notes.append("The file turns sleeping or IPC contacts on; they are off in gaitscope.")
 
 
-def _torque_limits(model: Any) -> np.ndarray:
+def _torque_limits(model: mujoco.MjModel) -> np.ndarray:
     """(njnt,) the tightest limit that the file states for each joint, on the joint or its actuators; inf for none."""
     limits = np.where(model.jnt_actfrclimited, np.abs(model.jnt_actfrcrange).min(axis=1), np.inf)
     for actuator in range(model.nactuator):

@@ -48,8 +48,8 @@ class Robot:
     """Per-joint arrays are (J,), in the order of `joint_names`, which is the model's: qpos[7:] and qvel[6:]."""
 
     name: str
-    spec: Any  # MjSpec of the robot alone: no floor, actuators or sensors; a site per foot
-    model: Any  # that spec compiled; body 1 is the base
+    spec: mujoco.MjSpec  # MjSpec of the robot alone: no floor, actuators or sensors; a site per foot
+    model: mujoco.MjModel  # that spec compiled; body 1 is the base
     dynamics: Model  # the same for `gaitscope.dynamics`
     legs: list[Leg]
     foot_geoms: list[list[str]]  # per leg, the geoms that it stands on
@@ -147,7 +147,7 @@ def read_robot_file(file: Path) -> RobotFile:
     return stated
 
 
-def _assemble(spec: Any, stated: RobotFile, name: str, notes: list[str]) -> Robot:
+def _assemble(spec: mujoco.MjSpec, stated: RobotFile, name: str, notes: list[str]) -> Robot:
     removed = isolate(spec, name, notes)
     model = spec.compile()
     if not model.body_mass.sum() > 1e-3:
@@ -187,7 +187,7 @@ def _assemble(spec: Any, stated: RobotFile, name: str, notes: list[str]) -> Robo
     return Robot(name, spec, model, Model.from_mujoco(model), legs, foot_geoms, pose, **motors, **found)
 
 
-def _refuse_coupled_legs(model: Any, legs: list[Leg], coupled: dict[str, str], name: str) -> None:
+def _refuse_coupled_legs(model: mujoco.MjModel, legs: list[Leg], coupled: dict[str, str], name: str) -> None:
     in_legs = {model.jnt_bodyid[joint + 1] for leg in legs for joint in leg.joints}
     for joint, body in coupled.items():
         if model.body(body).weldid[0] in in_legs:

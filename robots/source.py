@@ -8,7 +8,6 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import mujoco
 
@@ -69,7 +68,7 @@ def noting_warnings(notes: list[str]) -> Iterator[None]:
         notes += [f"MuJoCo warns: {warning}" for warning in list(dict.fromkeys(found))[:5]]
 
 
-def read_spec(file: Path, notes: list[str]) -> Any:
+def read_spec(file: Path, notes: list[str]) -> mujoco.MjSpec:
     """The compiled-once MjSpec of an MJCF, MJZ or URDF file."""
     try:
         if file.suffix == ".mjz":
@@ -96,7 +95,7 @@ def read_spec(file: Path, notes: list[str]) -> Any:
     return spec
 
 
-def _mjcf_spec(file: Path, text: str) -> Any:
+def _mjcf_spec(file: Path, text: str) -> mujoco.MjSpec:
     included: dict[str, Path] = {}
     waiting = [(file, text)]
     while waiting:
@@ -118,7 +117,7 @@ def _is_utf8(file: Path) -> bool:
     return b"\0" not in data and data.decode(errors="ignore").encode() == data
 
 
-def _compile(spec: Any, notes: list[str]) -> None:
+def _compile(spec: mujoco.MjSpec, notes: list[str]) -> None:
     """Compile, mending two things that exporters write and MuJoCo refuses."""
     try:
         spec.compile()

@@ -1,7 +1,5 @@
 """A standing pose: the file's own if it stands on bent legs, else one found by inverse kinematics."""
 
-from typing import Any
-
 import mujoco
 import numpy as np
 
@@ -11,21 +9,21 @@ from .anatomy import Leg, colliding_geoms, find_mirror, joint_ranges, lowest_poi
 _CROUCH = {2: (0.94, 0.8, 0.97), 4: (0.72, 0.55, 0.88)}
 
 
-def _tip_position(data: Any, leg: Leg) -> np.ndarray:
+def _tip_position(data: mujoco.MjData, leg: Leg) -> np.ndarray:
     return data.xpos[leg.body] + data.xmat[leg.body].reshape(3, 3) @ leg.tip
 
 
-def sole_height(model: Any, data: Any, leg: Leg) -> float:
+def sole_height(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg) -> float:
     """World height of a leg's lowest point."""
     heights = [lowest_point(model, data, geom) for geom in colliding_geoms(model, leg.body)]
     return min([*heights, float(_tip_position(data, leg)[2])])
 
 
-def _crouch(data: Any, leg: Leg) -> float:
+def _crouch(data: mujoco.MjData, leg: Leg) -> float:
     return float(data.xanchor[leg.joints[0] + 1, 2] - _tip_position(data, leg)[2]) / leg.length
 
 
-def stands(model: Any, legs: list[Leg], angles: np.ndarray) -> bool:
+def stands(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray) -> bool:
     """Whether the pose is within limits, on level feet and bent legs, with its weight between the feet."""
     data, length = posed(model, angles), legs[0].length
     low, high = joint_ranges(model).T
@@ -40,7 +38,9 @@ def stands(model: Any, legs: list[Leg], angles: np.ndarray) -> bool:
     )
 
 
-def standing_pose(model: Any, legs: list[Leg], keyframes: dict[str, np.ndarray], notes: list[str]) -> np.ndarray:
+def standing_pose(
+    model: mujoco.MjModel, legs: list[Leg], keyframes: dict[str, np.ndarray], notes: list[str]
+) -> np.ndarray:
     """(J,) joint angles to stand in. `keyframes` are the file's, (J,) each."""
     for name, angles in keyframes.items():
         if stands(model, legs, angles):
@@ -63,7 +63,7 @@ def standing_pose(model: Any, legs: list[Leg], keyframes: dict[str, np.ndarray],
     return angles
 
 
-def _bend_legs(model: Any, legs: list[Leg], angles: np.ndarray, floors: np.ndarray) -> np.ndarray:
+def _bend_legs(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """`angles` with each leg's tip at its height in `floors`; a right leg copies the left if the robot is symmetric."""
     angles, mirror = angles.copy(), find_mirror(model, model.qpos0[7:], 0.03 * legs[0].length)
     for index, (leg, floor) in enumerate(zip(legs, floors, strict=True)):
@@ -76,7 +76,7 @@ def _bend_legs(model: Any, legs: list[Leg], angles: np.ndarray, floors: np.ndarr
     return angles
 
 
-def _bend_leg(model: Any, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: float) -> np.ndarray:
+def _bend_leg(model: mujoco.MjModel, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: float) -> np.ndarray:
     """The leg's angles with its foot under the hip at height `floor`; a biped's sole stays as level as at rest."""
     from scipy.optimize import least_squares
 

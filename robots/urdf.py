@@ -3,7 +3,6 @@
 import os
 import xml.etree.ElementTree as ET
 from pathlib import Path
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -29,7 +28,7 @@ def _find_mesh(reference: str, urdf: Path) -> Path | None:
     return None
 
 
-def urdf_spec(file: Path, text: str, notes: list[str]) -> Any:
+def urdf_spec(file: Path, text: str, notes: list[str]) -> mujoco.MjSpec:
     """The MjSpec of a URDF's inertias, joints and collision shapes. Visual shapes are left out."""
     if "<!ENTITY" in text:
         raise InputError(f"{file} declares XML entities; expand them first.")

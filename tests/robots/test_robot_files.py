@@ -11,6 +11,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 import pytest
+from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from gaitscope.core.errors import InputError
@@ -256,15 +257,23 @@ def test_a_refusal_says_why(xml, message, tmp_path):
 
 
 CORNERS = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
-# A cube of 40 mm around (0, 0, -200 mm): its scene stretches it, turns it and moves it.
-DAE = f"""<COLLADA xmlns="http://www.collada.org/2005/11/COLLADASchema"><asset><unit meter="0.001"/></asset>
+FACES = ConvexHull(CORNERS).simplices
+# A cube of 40 mm around (0, 0, -200 mm): its scene stretches it, turns it and moves it. Its material is missing.
+DAE = f"""<COLLADA xmlns="http://www.collada.org/2005/11/COLLADASchema">
+<asset><unit name="mm" meter="0.001"/><up_axis>Y_UP</up_axis></asset>
 <library_geometries><geometry id="g"><mesh><source id="p">
-<float_array>{" ".join(map(str, (CORNERS * [20, 10, 20]).ravel()))}</float_array></source>
-<vertices><input semantic="POSITION" source="#p"/></vertices></mesh></geometry></library_geometries>
-<library_visual_scenes><visual_scene><node><translate>0 0 -200</translate><node><scale>2 1 1</scale>
-<rotate>0 0 1 90</rotate><instance_geometry url="#g"/></node></node></visual_scene></library_visual_scenes></COLLADA>"""
+<float_array id="a" count="24">{" ".join(map(str, (CORNERS * [20, 10, 20]).ravel()))}</float_array>
+<technique_common><accessor source="#a" count="8" stride="3"><param name="X"/><param name="Y"/><param name="Z"/>
+</accessor></technique_common></source><vertices id="v"><input semantic="POSITION" source="#p"/></vertices>
+<triangles count="12"><input semantic="VERTEX" source="#v" offset="0"/><p>{" ".join(map(str, FACES.ravel()))}</p>
+</triangles></mesh></geometry></library_geometries>
+<library_visual_scenes><visual_scene id="s"><node><translate>0 0 -200</translate><node><scale>2 1 1</scale>
+<rotate>0 0 1 90</rotate><instance_geometry url="#g"><bind_material><technique_common>
+<instance_material symbol="m" target="#lost"/></technique_common></bind_material></instance_geometry></node></node>
+</visual_scene></library_visual_scenes><scene><instance_visual_scene url="#s"/></scene></COLLADA>"""
 CUBE = CORNERS * 0.02 + [0, 0, -0.2]
-STL = "solid foot\n" + "".join(f"vertex {x} {y} {z}\n" for x, y, z in CUBE)
+FACET = "facet normal 0 0 0\nouter loop\n" + "vertex {} {} {}\n" * 3 + "endloop\nendfacet\n"
+STL = "solid foot\n" + "".join(FACET.format(*CUBE[face].ravel()) for face in FACES) + "endsolid foot\n"
 
 
 def urdf(foot='<origin xyz="0 0 -0.2"/><geometry><sphere radius="0.02"/></geometry>'):
@@ -296,7 +305,7 @@ def test_a_urdf_with_meshes_that_mujoco_cannot_read(name, content, folder, tmp_p
         (folder / part).mkdir()
     (folder / "meshes" / name).write_text(content)
     lines = hull_as_obj(folder / "meshes" / name).decode().splitlines()
-    vertices = sorted(tuple(map(float, line.split()[1:])) for line in lines if line[0] == "v")
+    vertices = sorted(tuple(map(float, line.split()[1:])) for line in lines if line.startswith("v "))
     np.testing.assert_allclose(vertices, CUBE, atol=1e-7)
     text = urdf(f'<geometry><mesh filename="package://dog/meshes/{name}"/></geometry>')
     (folder / "urdf" / "dog.urdf").write_text(f'<?xml version="1.0" encoding="UTF-16"?>{text}', encoding="utf-16")
