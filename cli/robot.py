@@ -5,13 +5,15 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..core.errors import InputError, unknown
 from ..core.files import PICTURES
 from .outputs import output_file
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from ..robots import Robot
 
 _YAMLS = (".yaml", ".yml")
@@ -57,7 +59,8 @@ def _is_yaml(source: str) -> bool:
 
 def _write_yaml(robot: "Robot", source: str, file: Path, force: bool) -> tuple[bool, str]:
     """Whether `file` now holds what was shown, and what to tell the user."""
-    from ..robots.robot import read_robot_file, robot_yaml, write_robot_yaml
+    from ..robots.robot_file import read_robot_file
+    from ..robots.saving import robot_yaml, write_robot_yaml
     from ..robots.source import names_a_file
 
     train = f"gaitscope train {shlex.quote(f'robot={file}')}"
@@ -82,7 +85,7 @@ def _seen_from(model: Path, folder: Path) -> str:
     return relative if model.suffix and not relative.startswith("~") else f"./{relative}"
 
 
-def _draw(robot: "Robot", qpos: Any, file: Path) -> str | None:
+def _draw(robot: "Robot", qpos: "np.ndarray", file: Path) -> str | None:
     """The robot after the stand test, from its right and from the front left. Returns why not, if it cannot be."""
     from ..deploy.render import camera_distance, render_frames, write_picture
     from ..robots.physics import PhysicsConfig

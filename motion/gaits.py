@@ -27,20 +27,22 @@ class Gait:
         return np.maximum(since - np.floor(since) - self.duty, 0) / (1 - self.duty)
 
 
-_GAITS = {
-    "quadruped": {
-        "trot": Gait((0.0, 0.5, 0.5, 0.0), 0.55),
-        "pace": Gait((0.0, 0.5, 0.0, 0.5), 0.55),
-        "walk": Gait((0.25, 0.75, 0.0, 0.5), 0.7, 0.85),
-    },
-    "biped": {"walk": Gait((0.0, 0.5), 0.6)},
-}
+def gaits_of(robot: Robot) -> dict[str, Gait]:
+    """The robot's gaits by name, the usual one first. Neighbours alternate in "trot": for six legs, in two tripods."""
+    if robot.is_biped:
+        return {"walk": Gait((0.0, 0.5), 0.6)}
+    pairs = len(robot.legs) // 2
+    trot = Gait(tuple((pair + side) % 2 / 2 for pair in range(pairs) for side in (0, 1)), 0.55)
+    if pairs == 2:
+        return {"trot": trot, "pace": Gait((0.0, 0.5, 0.0, 0.5), 0.55), "walk": Gait((0.25, 0.75, 0.0, 0.5), 0.7, 0.85)}
+    ripple = tuple(((pairs - 1 - pair) / pairs + side / 2) % 1 for pair in range(pairs) for side in (0, 1))
+    return {"trot": trot, "walk": Gait(ripple, 1 - 0.9 / pairs, 0.85)}  # on each side, one foot at a time from the rear
 
 
 def find_gait(robot: Robot, name: str, lift: float = 1.0) -> Gait:
-    if name not in _GAITS[robot.kind]:
-        raise unknown(f"gait for a {robot.kind}:", name, _GAITS[robot.kind])
-    return replace(_GAITS[robot.kind][name], lift=lift)
+    if name not in (gaits := gaits_of(robot)):
+        raise unknown(f"gait for a {robot.kind}:", name, gaits)
+    return replace(gaits[name], lift=lift)
 
 
 def _travel(commands: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,12 +55,14 @@ def _travel(commands: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def _footprint(robot: Robot) -> np.ndarray:
     """(feet, 2) where the feet land around the base. A biped walks on a narrow track, or it must sway widely."""
-    width = 0.16 * robot.height if robot.kind == "biped" else np.inf
+    width = 0.16 * robot.height if robot.is_biped else np.inf
     return np.clip(robot.stance[:, :2], [-np.inf, -width], [np.inf, width])
 
 
 def _sway(robot: Robot, gait: Gait, phase: np.ndarray, frequency: float) -> np.ndarray:
     """Sideways lean that keeps an inverted pendulum over the feet that are down: its first harmonic, m."""
+    if len(robot.legs) > 4:  # three feet or more are always down around it
+        return np.zeros_like(phase)
     grid = (np.arange(200) + 0.5) / 200
     down = gait.swing(grid) == 0
     support = down @ _footprint(robot)[:, 1] / np.maximum(down.sum(axis=1), 1)
@@ -94,7 +98,7 @@ def generate_clips(
     qpos[..., :2], qpos[..., 3:7] = centre + rotate_planar(lean, yaw), yaw_quat(yaw)
 
     rotations = None
-    if robot.kind == "biped":
+    if robot.legs[0].flat:
         heading = headings[:, 0] + (headings[:, 1] - headings[:, 0]) * blend
         level = foot_frames(robot, robot.standing_qpos[None])["frame_rot"][0]
         rotations = np.tile(level, (*heading.shape[:2], 1, 1, 1))

@@ -7,6 +7,7 @@ from ..robots import Robot
 
 _DAMPING = 1e-3
 _MAX_STEP = 0.4  # rad
+_HEIGHT_FIRST = 5.0
 
 
 def foot_frames(robot: Robot, qpos: np.ndarray) -> dict[str, np.ndarray]:
@@ -34,6 +35,9 @@ def solve_legs(
         for index, leg in enumerate(robot.legs):
             joints = np.array(leg.joints)
             jacobian = frames["jacobian"][:, index, : len(weights)][..., joints + 6] * weights[:, None]
+            if len(joints) < 3:  # it cannot reach every point, and a foot that slides is better than one that trips
+                jacobian[:, 2] *= _HEIGHT_FIRST
+                error[:, index, 2] *= _HEIGHT_FIRST
             normal = jacobian.mT @ jacobian + _DAMPING * np.eye(len(joints))
             step = np.linalg.solve(normal, jacobian.mT @ error[:, index, :, None])[..., 0]
             step *= _MAX_STEP / np.maximum(np.abs(step).max(axis=1, keepdims=True), _MAX_STEP)

@@ -107,7 +107,7 @@ def _drop(robot: Robot, qpos: np.ndarray, feet: np.ndarray, rotations: np.ndarra
     """(T,) how far to lower the base, smoothly, so that no leg is stretched straight, m."""
     data, matrices, drop = posed(robot.model, robot.pose), _matrices(qpos), np.zeros(len(qpos))
     for index, (leg, site) in enumerate(zip(robot.legs, robot.foot_sites, strict=True)):
-        hip, tip = data.xanchor[leg.joints[0] + 1], feet[:, index]
+        hip, tip = leg.hip, feet[:, index]
         if rotations is not None:
             tip = tip + rotations[:, index] @ (leg.tip - robot.model.site(site).pos)
         standing = data.xpos[leg.body] + data.xmat[leg.body].reshape(3, 3) @ leg.tip - hip

@@ -1,4 +1,4 @@
-"""Which limbs are legs, and how left maps to right, from a model's geometry alone.
+"""Legs, and the geometry of a model that the rest of this package asks about.
 
 The base's x axis is forward and its z axis up. Joints are counted without the free joint.
 """
@@ -8,28 +8,33 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from ..core.errors import InputError, unknown
-
 FLIP_Y = np.array([1.0, -1.0, 1.0])
-_MAX_SPINE = 5  # joints between the base and a leg; past that it is an arm with fingers
+_DOWN = np.array([0.0, 0.0, -1.0])
 
 
 @dataclass(frozen=True)
 class Leg:
-    name: str  # FL, FR, RL, RR, or left, right
-    body: int  # the last body that a joint moves
-    joints: tuple[int, ...]  # from hip to foot; those shared with another leg (a spine) are not among them
-    tip: np.ndarray  # (3,) the far end of the leg (a biped's ankle), in the frame of `body`
-    length: float  # greatest depth of the tip under the leg's first joint, m
+    name: str  # left, right; or FL, FR, RL, RR, with ML and MR between them for six legs
+    body: int  # the last body that its joints move
+    joints: tuple[int, ...]  # from hip to foot; those of toes, or shared with another leg (a spine), are not among them
+    tip: np.ndarray  # (3,) the far end of the leg (the ankle of a flat foot), in the frame of `body`
+    length: float  # greatest depth of the tip under the hip, m
+    hip: np.ndarray  # (3,) a point on the first joint's axis, in the base frame with the joints at rest
+    flat: bool  # whether it is a biped's leg with a sole that stays level, and not a point
+    toes: tuple[int, ...]  # the jointed bodies beyond `body`, which are part of the foot
 
 
 def posed(model: mujoco.MjModel, angles: np.ndarray, data: mujoco.MjData | None = None) -> mujoco.MjData:
     """MjData with the base at the origin, upright, and the joints at `angles`."""
     data = data or mujoco.MjData(model)
-    data.qpos[:] = np.r_[0, 0, 0, 1, 0, 0, 0, angles]
+    data.qpos[:7], data.qpos[7:] = (0, 0, 0, 1, 0, 0, 0), angles
     mujoco.mj_kinematics(model, data)
     mujoco.mj_comPos(model, data)
     return data
+
+
+def joint_names(model: mujoco.MjModel) -> list[str]:
+    return [model.joint(joint).name for joint in range(1, model.njnt)]
 
 
 def joint_ranges(model: mujoco.MjModel) -> np.ndarray:
@@ -51,134 +56,61 @@ def colliding_geoms(model: mujoco.MjModel, body: int) -> np.ndarray:
     return np.flatnonzero(welded & ((model.geom_contype | model.geom_conaffinity) != 0))
 
 
-def lowest_point(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> float:
-    """World height of a geom's lowest point."""
-    kinds, size, up = mujoco.mjtGeom, model.geom_size[geom], data.geom_xmat[geom, 6:]
+def foot_shapes(model: mujoco.MjModel, leg: Leg) -> list[int]:
+    """The geoms that collide, on the leg's last body and its toes."""
+    return [int(geom) for body in (leg.body, *leg.toes) for geom in colliding_geoms(model, body)]
+
+
+def tip_position(data: mujoco.MjData, leg: Leg) -> np.ndarray:
+    return data.xpos[leg.body] + data.xmat[leg.body].reshape(3, 3) @ leg.tip
+
+
+def mesh_vertices(model: mujoco.MjModel, geom: int) -> np.ndarray:
+    """(V, 3) in the frame of the geom."""
+    first = model.mesh_vertadr[model.geom_dataid[geom]]
+    return model.mesh_vert[first : first + model.mesh_vertnum[model.geom_dataid[geom]]]
+
+
+def extent(model: mujoco.MjModel, data: mujoco.MjData, geom: int, direction: np.ndarray) -> float:
+    """How far from the world's origin a geom reaches along a unit vector."""
+    kinds, size, local = mujoco.mjtGeom, model.geom_size[geom], direction @ data.geom_xmat[geom].reshape(3, 3)
     match kinds(model.geom_type[geom]):
         case kinds.mjGEOM_SPHERE:
-            depth = size[0]
+            reach = size[0]
         case kinds.mjGEOM_CAPSULE:
-            depth = size[0] + size[1] * abs(up[2])
+            reach = size[0] + size[1] * abs(local[2])
         case kinds.mjGEOM_CYLINDER:
-            depth = size[0] * np.hypot(up[0], up[1]) + size[1] * abs(up[2])
+            reach = size[0] * np.hypot(local[0], local[1]) + size[1] * abs(local[2])
         case kinds.mjGEOM_ELLIPSOID:
-            depth = np.linalg.norm(size * up)
+            reach = np.linalg.norm(size * local)
         case kinds.mjGEOM_MESH:
-            first, count = model.mesh_vertadr[model.geom_dataid[geom]], model.mesh_vertnum[model.geom_dataid[geom]]
-            depth = -(model.mesh_vert[first : first + count] @ up).min()
+            reach = (mesh_vertices(model, geom) @ local).max()
         case _:
-            depth = size @ np.abs(up)
-    return float(data.geom_xpos[geom, 2] - depth)
+            reach = size @ np.abs(local)
+    return float(data.geom_xpos[geom] @ direction + reach)
 
 
-def _chain(model: mujoco.MjModel, body: int) -> list[int]:
-    """The joints from the base down to `body`."""
-    chain, dof = [], model.body_dofadr[body] + model.body_dofnum[body] - 1
+def lowest_point(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> float:
+    """World height of a geom's lowest point."""
+    return -extent(model, data, geom, _DOWN)
+
+
+def chain(model: mujoco.MjModel, body: int) -> list[int]:
+    """The joints from the base down to `body`, which has a joint."""
+    joints, dof = [], model.body_dofadr[body] + model.body_dofnum[body] - 1
     while dof >= 6:
-        chain.append(int(dof) - 6)
+        joints.append(int(dof) - 6)
         dof = model.dof_parentid[dof]
-    return chain[::-1]
+    return joints[::-1]
 
 
-def _long_ends(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
-    """World positions of the two ends of an oblong shape; none for a stubby one."""
-    centre, half = model.geom_aabb[geom].reshape(2, 3)
-    if half.max() < 2 * np.median(half) or model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_CAPSULE.value:
-        return np.zeros((0, 3))
-    along = np.eye(3)[half.argmax()] * half.max()
-    return data.geom_xpos[geom] + np.stack([centre + along, centre - along]) @ data.geom_xmat[geom].reshape(3, 3).T
-
-
-def _in_line(start: np.ndarray, middle: np.ndarray, end: np.ndarray) -> bool:
-    return bool((middle - start) @ (end - start) > 0.9 * np.linalg.norm(middle - start) * np.linalg.norm(end - start))
-
-
-def limb_tip(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.ndarray:
-    """The shape or frame farthest from the body's joint, in the body's frame."""
-    points = [data.xpos[model.body_weldid == body], data.geom_xpos[colliding_geoms(model, body)]]
-    for geom in colliding_geoms(model, body):
-        if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_CAPSULE.value:
-            half = data.geom_xmat[geom, 2::3] * model.geom_size[geom, 1]
-            points.append(data.geom_xpos[geom] + np.stack([half, -half]))
-    points = np.concatenate(points)
-    farthest = points[np.linalg.norm(points - data.xanchor[model.body_jntadr[body]], axis=1).argmax()]
-    # A shin that is one box, cylinder or mesh has neither a frame nor a shape of its own at its end.
-    anchor = data.xanchor[model.body_jntadr[body]]
-    ends = [end for geom in colliding_geoms(model, body) for end in _long_ends(model, data, geom)]
-    end = max(ends, key=lambda point: np.linalg.norm(point - anchor), default=farthest)
-    if np.linalg.norm(end - anchor) > 1.4 * np.linalg.norm(farthest - anchor) and _in_line(anchor, farthest, end):
-        farthest = end
-    return (farthest - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
-
-
-def find_limbs(model: mujoco.MjModel, feet: list[str] | None = None) -> dict[int, list[int]]:
-    """The own joints of each limb that could be a leg, by its last body."""
-    moving = [body for body in range(2, model.nbody) if model.body_dofnum[body]]
-    parents = {model.body_weldid[model.body_parentid[body]] for body in moving}
-    ends = [body for body in moving if body not in parents]
-    if feet:
-        bodies = {model.body(body).name: body for body in range(2, model.nbody) if model.body_weldid[body] > 1}
-        if missing := [foot for foot in feet if foot not in bodies]:
-            raise unknown("foot body", missing[0], bodies)
-        ends = [int(model.body_weldid[bodies[foot]]) for foot in feet]
-    chains = {body: _chain(model, body) for body in ends}
-    uses = np.bincount([joint for chain in chains.values() for joint in chain], minlength=model.njnt)
-    own = {body: [joint for joint in chain if uses[joint] == 1] for body, chain in chains.items()}
-    return {body: joints for body, joints in own.items() if 2 <= len(joints) >= len(chains[body]) - _MAX_SPINE}
-
-
-def find_legs(model: mujoco.MjModel, name: str, feet: list[str] | None = None) -> list[Leg]:
-    """The two or four legs, front before rear and left before right.
-
-    Legs are the limbs of two joints or more that reach deepest under the base, unless `feet` names their last bodies.
-    """
-    own = find_limbs(model, feet)
-    ends = list(own)
-    rest = posed(model, model.qpos0[7:])
-    hips = {body: rest.xanchor[own[body][0] + 1].copy() for body in ends}
-    tips = {body: limb_tip(model, rest, body) for body in ends}
-    depth = _reach(model, tips, [joint for body in ends for joint in own[body]])
-    if not feet:
-        deepest = max(depth.values(), default=0.0)
-        ends = [body for body in ends if depth[body] > 0.7 * deepest and abs(hips[body][1]) > 0.02 * deepest]
-    left = sorted((body for body in ends if hips[body][1] > 0), key=lambda body: -hips[body][0])
-    right = sorted((body for body in ends if hips[body][1] < 0), key=lambda body: -hips[body][0])
-    if len(left) != len(right) or len(left) not in (1, 2):
-        raise InputError(
-            f"{name} is no legged robot that gaitscope can train: it needs 2 or 4 legs in left-right pairs that reach "
-            f"below the base and has {len(left)} on the left and {len(right)} on the right. "
-            "If it has such legs, give `feet` (their last bodies), `forward` and `up` in a robot YAML."
-        )
-    ordered = [body for pair in zip(left, right, strict=True) for body in pair]
-    if len(ordered) == 2:  # a foot is no part of the leg's length: it stays flat rather than pointing down
-        for body in ordered:
-            ankle = model.jnt_pos[model.body_jntadr[body]]
-            tips[body] = ankle.copy() if np.linalg.norm(tips[body] - ankle) < 0.3 * depth[body] else tips[body]
-        depth = _reach(model, tips, [joint for body in ordered for joint in own[body]])
-    if not all(depth[body] + hips[body][2] > 1e-3 for body in ordered):
-        raise InputError(f"{name} is no legged robot: its limbs do not reach below their hips.")
-    names = ["left", "right"] if len(ordered) == 2 else ["FL", "FR", "RL", "RR"]
-    return [
-        Leg(label, body, tuple(own[body]), tips[body], float(depth[body] + hips[body][2]))
-        for label, body in zip(names, ordered, strict=True)
-    ]
-
-
-def _reach(model: mujoco.MjModel, tips: dict[int, np.ndarray], joints: list[int]) -> dict[int, float]:
-    """How far under the base each tip gets, by coordinate descent on a grid of angles; limbs are independent."""
-    low, high = search_ranges(model).T
-    data, depth = mujoco.MjData(model), {}
-    for body, tip in tips.items():
-        angles, depth[body] = np.clip(model.qpos0[7:], low, high), -np.inf
-        for joint in 2 * [joint for joint in _chain(model, body) if joint in joints]:
-            best = angles[joint]
-            for angle in [best, *np.linspace(low[joint], high[joint], 17)]:
-                angles[joint] = angle
-                posed(model, angles, data)
-                if (reached := -float(data.xpos[body, 2] + data.xmat[body, 6:] @ tip)) > depth[body] + 1e-9:
-                    depth[body], best = reached, angle
-            angles[joint] = best
-    return depth
+def lineage(model: mujoco.MjModel, body: int) -> set[int]:
+    """`body` and all that it hangs from, without the world."""
+    bodies = set()
+    while body:
+        bodies.add(int(body))
+        body = model.body_parentid[body]
+    return bodies
 
 
 def find_mirror(model: mujoco.MjModel, angles: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray] | None:
@@ -193,9 +125,10 @@ def find_mirror(model: mujoco.MjModel, angles: np.ndarray, tolerance: float) -> 
     alignment = (axes * FLIP_Y * np.where(hinge, -1.0, 1.0)[:, None]) @ axes.T
     offset = (anchors * FLIP_Y)[:, None] - anchors[None]
     across = np.linalg.norm(np.cross(offset, axes[None]), axis=-1)
-    depth = np.array([len(_chain(model, body)) for body in model.jnt_bodyid[1:]])
+    depth = np.array([len(chain(model, body)) for body in model.jnt_bodyid[1:]])
     fits = (across < tolerance) & (np.abs(alignment) > 0.98) & (depth[:, None] == depth) & (hinge[:, None] == hinge)
-    partner = np.where(fits, np.linalg.norm(offset, axis=-1), np.inf).argmin(axis=1)
+    carried = data.subtree_com[model.jnt_bodyid[1:]]  # tells apart the joints that share an axis, such as hips
+    partner = np.where(fits, np.linalg.norm((carried * FLIP_Y)[:, None] - carried, axis=-1), np.inf).argmin(axis=1)
     every = np.arange(len(partner))
     if not fits[every, partner].all() or (partner[partner] != every).any():
         return None

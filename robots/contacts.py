@@ -4,8 +4,8 @@ import mujoco
 import numpy as np
 
 from ..core.errors import InputError
-from .anatomy import Leg, colliding_geoms, lowest_point, posed
-from .isolation import listing
+from .anatomy import Leg, colliding_geoms, foot_shapes, lowest_point, posed
+from .notes import Caution, listing
 from .stance import sole_height
 
 
@@ -28,19 +28,58 @@ def fit_foot(spec: mujoco.MjSpec, model: mujoco.MjModel, leg: Leg, pose: np.ndar
     """Give the leg a site in the middle of the geoms that it stands on, and return their names."""
     data, body = posed(model, pose), spec.body(model.body(leg.body).name)
     sole = sole_height(model, data, leg)
-    geoms = [g for g in colliding_geoms(model, leg.body) if lowest_point(model, data, g) < sole + 0.012 * leg.length]
+    geoms = []
+    for geom in foot_shapes(model, leg):  # a toe may curl up a little, and still comes down in every step
+        slack = 0.012 if model.body_weldid[model.geom_bodyid[geom]] == leg.body else 0.05
+        geoms += [geom] * (lowest_point(model, data, geom) < sole + slack * leg.length)
     low = [geom for geom in geoms if data.geom_xpos[geom, 2] < sole + 0.15 * leg.length]  # the rest: shins, end-on
     names, centre = [model.geom(geom).name for geom in geoms], leg.tip
     if not geoms:
         names = [site_name(leg)]
         sphere = body.add_geom(name=names[0], type=mujoco.mjtGeom.mjGEOM_SPHERE, size=[0.04 * leg.length, 0, 0])
         sphere.pos, sphere.mass, sphere.contype, sphere.condim = leg.tip, 0, 1, 3
-        notes.append(f"The {leg.name} foot has no collision shape; a sphere stands in for it.")
+        notes.append(Caution(f"The {leg.name} foot has no collision shape; a sphere stands in for it."))
     elif low:
         centre = (data.geom_xpos[low].mean(axis=0) - data.xpos[leg.body]) @ data.xmat[leg.body].reshape(3, 3)
     if spec.site(site_name(leg)) is None:
         body.add_site(name=site_name(leg), pos=centre, group=5)
     return names
+
+
+def replace_pairs(spec: mujoco.MjSpec, model: mujoco.MjModel, base: int, notes: list[str], mend: bool) -> None:
+    """A shape that meets the file's floor by a contact pair must meet ours by its mask, and in the same way.
+
+    Without `mend`, only shapes that have no mask change, and only in their friction.
+    """
+    changed, inner = set(), 0
+    for pair in range(model.npair):
+        geoms = np.array([model.pair_geom1[pair], model.pair_geom2[pair]])
+        own = geoms[model.body_rootid[model.geom_bodyid[geoms]] == base]
+        inner += len(own) == 2
+        if len(own) != 1:
+            continue
+        geom, on_floor = spec.geom(model.geom(own[0]).name), mend and floor_pair(model, own[0]) == pair
+        masked = model.geom_contype[own[0]] or model.geom_conaffinity[own[0]]
+        if on_floor or not (masked or (mend and geom.name in changed)):
+            geom.contype, geom.condim = geom.contype if masked else 1, int(model.pair_dim[pair])
+            geom.friction = model.pair_friction[pair, [0, 2, 3]]
+            changed.add(geom.name)
+        if on_floor:
+            geom.solref, geom.solimp, geom.priority = model.pair_solref[pair], model.pair_solimp[pair], 1
+            geom.margin, geom.gap = model.pair_margin[pair], model.pair_gap[pair]
+    if changed:
+        notes.append(f"Contact pairs with the floor became collision masks on {listing(sorted(changed))}.")
+    if inner:
+        notes.append(Caution(f"Contact pairs between the robot's own shapes ({inner}) are left out; its masks decide."))
+
+
+def floor_pair(model: mujoco.MjModel, geom: int) -> int | None:
+    """The first contact pair between a geom and the scenery around its robot."""
+    for pair in np.flatnonzero((model.pair_geom1 == geom) | (model.pair_geom2 == geom)):
+        other = model.geom_bodyid[model.pair_geom1[pair] + model.pair_geom2[pair] - geom]
+        if model.body_weldid[other] == 0 and model.body_rootid[other] != model.body_rootid[model.geom_bodyid[geom]]:
+            return int(pair)
+    return None
 
 
 def exclude_overlaps(spec: mujoco.MjSpec, pose: np.ndarray, notes: list[str]) -> mujoco.MjModel:

@@ -1,12 +1,25 @@
-"""Motor gains from a robot's weight, leg length and joint inertias, so that robots of all sizes act alike."""
+"""PD gains from a robot's weight, leg length and joints, so that robots of all sizes act alike."""
+
+from dataclasses import dataclass
 
 import mujoco
 import numpy as np
 
+from .actuators import Drives
 from .anatomy import Leg, posed
 
 GRAVITY = 9.81
 PHYSICS_STEP = 0.005  # gains are capped so that explicit PD control needs no step much shorter than this, s
+
+
+@dataclass
+class Gains:
+    """(J,) each."""
+
+    kp: np.ndarray
+    kd: np.ndarray
+    shortfall: np.ndarray  # the inertia that a joint lacks for the kp that it should have, kg m²; mostly 0
+    raised: np.ndarray  # whether the joint's own resistance set its kp, and not the robot's weight
 
 
 def inverse_joint_inertia(model: mujoco.MjModel, pose: np.ndarray) -> np.ndarray:
@@ -17,29 +30,61 @@ def inverse_joint_inertia(model: mujoco.MjModel, pose: np.ndarray) -> np.ndarray
     return inverse[6:, 6:]
 
 
-def infer_motors(
-    model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, stated_limits: np.ndarray
-) -> dict[str, np.ndarray]:
-    """`kp`, `kd`, `torque_limit` and `action_scale`, each (J,)."""
-    length = legs[0].length
-    moment = model.body_mass.sum() * GRAVITY * length  # the unit of torque
-    in_leg = np.zeros(len(pose), bool)
-    in_leg[[joint for leg in legs for joint in leg.joints]] = True
-    data = posed(model, pose)
-    kp = np.full(len(pose), (0.55 if len(legs) == 2 else 0.65) * moment)
+def leg_joints(model: mujoco.MjModel, legs: list[Leg]) -> np.ndarray:
+    """(J,) whether each joint belongs to a leg."""
+    return np.isin(np.arange(model.njnt - 1), [joint for leg in legs for joint in leg.joints])
+
+
+def weight_moment(model: mujoco.MjModel, legs: list[Leg]) -> float:
+    """The robot's weight times its leg length, which is the unit of its torques, N m."""
+    return float(model.body_mass.sum() * GRAVITY * legs[0].length)
+
+
+def infer_gains(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, drives: Drives, frequency: float) -> Gains:
+    """Gains that carry the robot, and with which its joints follow a stride of `frequency` Hz.
+
+    A frequency of 0 leaves the joints' own resistance out, as format version 1 does.
+    """
+    in_leg, inertia = leg_joints(model, legs), 1 / np.diag(inverse_joint_inertia(model, pose))  # with all others free
+    kp = _carrying_stiffness(model, legs, pose)
+    kd = (0.13 if len(legs) == 2 else 0.18) * np.sqrt(legs[0].length / GRAVITY) * kp
+    raised = np.zeros(len(pose), bool)
+    if frequency:
+        needed = _following_stiffness(model, pose, np.where(in_leg, inertia, model.dof_armature[6:]), frequency)
+        needed[~in_leg] /= 2
+        raised = needed > kp
+        # Geared servos resist more than the robot weighs, and then their maker's gain is the best guess.
+        servo = raised & (drives.servo_kp > np.maximum(needed / 2, kp)) & (drives.servo_kp < 4 * needed)
+        kp = np.where(servo, drives.servo_kp, np.maximum(kp, needed))
+        half_critical = np.maximum(kd, np.sqrt(kp * inertia) - model.dof_damping[6:])
+        kd = np.where(servo & (drives.servo_kd > 0), drives.servo_kd, np.where(raised, half_critical, kd))
+    allowed = np.minimum(kp, 0.5 * inertia / PHYSICS_STEP**2)
+    shortfall = np.where(allowed < kp, 2 * kp * PHYSICS_STEP**2 - inertia, 0)
+    return Gains(allowed, np.minimum(kd * (allowed / kp), 0.7 * inertia / PHYSICS_STEP), shortfall, raised)
+
+
+def _carrying_stiffness(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray) -> np.ndarray:
+    length, in_leg, data = legs[0].length, leg_joints(model, legs), posed(model, pose)
+    kp = np.full(len(pose), (0.55 if len(legs) == 2 else 0.65) * weight_moment(model, legs))
     if len(legs) == 2:
         # Stiff ankles fight the ground: the sole tips over long before they yield.
         kp[in_leg & (data.xanchor[1:, 2] < data.xanchor[legs[0].joints[0] + 1, 2] - 0.7 * length)] *= 0.4
-    carried = model.body_subtreemass[model.jnt_bodyid[1:]] / model.body_mass.sum()
-    kp[~in_leg] *= np.clip(6 * carried[~in_leg], 0.05, 3.0)
+    carried = np.clip(6 * (model.body_subtreemass[model.jnt_bodyid[1:]] / model.body_mass.sum()), 0.05, 3.0)
+    carried[np.isin(model.jnt_bodyid[1:], [toe for leg in legs for toe in leg.toes])] = 0.2
+    kp[~in_leg] *= carried[~in_leg]
     kp[model.jnt_type[1:] == mujoco.mjtJoint.mjJNT_SLIDE.value] /= (0.3 * length) ** 2
+    return kp
 
-    inertia = 1 / np.diag(inverse_joint_inertia(model, pose))  # what a joint feels while all others are free
-    kp = np.minimum(kp, 0.5 * inertia / PHYSICS_STEP**2)
-    kd = np.minimum((0.13 if len(legs) == 2 else 0.18) * np.sqrt(length / GRAVITY) * kp, 0.7 * inertia / PHYSICS_STEP)
-    return {
-        "kp": kp,
-        "kd": kd,
-        "torque_limit": np.where(np.isfinite(stated_limits), stated_limits, kp),
-        "action_scale": np.where(in_leg, 0.25, 0.1),
-    }
+
+def _following_stiffness(model: mujoco.MjModel, pose: np.ndarray, inertia: np.ndarray, frequency: float) -> np.ndarray:
+    """The least kp with which a joint follows its target, against all that resists in the joint itself."""
+    rate, spring = 2 * np.pi * frequency, model.jnt_stiffness[1:]
+    return np.max(
+        [
+            rate * model.dof_damping[6:],  # it lags by an eighth of a stride at most
+            2 * rate**2 * inertia,  # it resonates well above the stride
+            model.dof_frictionloss[6:] / 0.05,  # it sticks within 0.05 rad
+            spring * np.maximum(4, np.abs(pose - model.qpos_spring[7:]) / 0.1),  # a spring pulls it 0.1 rad off at most
+        ],
+        axis=0,
+    )

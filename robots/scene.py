@@ -13,6 +13,10 @@ from .physics import PhysicsConfig
 GROUND = "gaitscope_ground"
 CAREFUL_STEP = 0.002
 _LONGEST_STEP = 1 / 150  # beyond it, contacts of the default stiffness misbehave
+_GEOM_DEFAULTS = (
+    *("condim", "priority", "solref", "solimp", "margin", "gap", "adhesion", "surfacevel"),
+    *("type", "size", "pos", "quat", "fromto", "meshname", "material", "rgba", "group"),
+)
 
 
 class Ground(Protocol):
@@ -45,6 +49,7 @@ def build_scene(
     """The compiled MjModel. Body and joint ids are the robot's own; find geoms by name."""
     spec, option = robot.spec.copy(), robot.model.opt
     shapes = [geom for geom in spec.geoms if geom.contype or geom.conaffinity]
+    _reset_geom_defaults(spec)
     floors = ground.add_to(spec) if ground else [add_plane(spec)]
     for floor in floors:
         # The robot's own friction decides, since MuJoCo takes the larger of a pair's; any mask of the robot's matches.
@@ -75,6 +80,14 @@ def build_scene(
 
 def add_plane(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
     return spec.worldbody.add_geom(name=GROUND, type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 0.1])
+
+
+def _reset_geom_defaults(spec: mujoco.MjSpec) -> None:
+    """The ground would inherit the robot's <default>, such as a `condim` of 1, which has no friction."""
+    plain = mujoco.MjSpec()
+    for key in _GEOM_DEFAULTS:
+        setattr(spec.default.geom, key, getattr(plain.default.geom, key))
+    spec.default.geom.alt.type = plain.default.geom.alt.type
 
 
 def _use_quick_solver(spec: mujoco.MjSpec, shapes: list[mujoco.MjsGeom]) -> None:

@@ -13,6 +13,7 @@ import mujoco
 
 from ..core.errors import InputError, unknown
 from ..core.files import existing_file, read_text
+from .notes import Caution
 from .urdf import urdf_spec
 
 BUILT_IN = {file.stem: file for file in sorted((Path(__file__).parent / "models").glob("*.xml"))}
@@ -65,11 +66,20 @@ def noting_warnings(notes: list[str]) -> Iterator[None]:
             before.set()
         found = [str(warning.message) for warning in compiling if warning.category is UserWarning]
         found += re.findall(r"WARNING\W*(.*)", log.read_text(errors="replace") if log.exists() else "")
-        notes += [f"MuJoCo warns: {warning}" for warning in list(dict.fromkeys(found))[:5]]
+        notes += [Caution(f"MuJoCo warns: {warning}") for warning in list(dict.fromkeys(found))[:5]]
 
 
-def read_spec(file: Path, notes: list[str]) -> mujoco.MjSpec:
-    """The compiled-once MjSpec of an MJCF, MJZ or URDF file."""
+def default_name(file: Path, spec: mujoco.MjSpec) -> str:
+    """The file's name, unless that only says that it is a scene: then the model's, or else the folder's."""
+    if not re.fullmatch(r"scene([_-].*)?", file.stem, re.IGNORECASE):
+        return file.stem
+    named = re.sub(r"(?i)[\s_-]*scene[\s_-]*", " ", spec.modelname).strip()
+    return named if named not in ("", "MuJoCo Model") else file.resolve().parent.name or file.stem
+
+
+def read_spec(file: Path, notes: list[str], v1: bool) -> tuple[mujoco.MjSpec, dict[str, float]]:
+    """The compiled-once spec of an MJCF, MJZ or URDF file, and a URDF's velocity limits by joint."""
+    speeds: dict[str, float] = {}
     try:
         if file.suffix == ".mjz":
             with zipfile.ZipFile(file) as archive:
@@ -82,7 +92,7 @@ def read_spec(file: Path, notes: list[str]) -> mujoco.MjSpec:
             if "<mujoco" in text and "<robot" not in text.split("<mujoco", 1)[0]:
                 spec = _mjcf_spec(file, text)
             elif "<robot" in text:
-                spec = urdf_spec(file, text, notes)
+                spec, speeds = urdf_spec(file, text, notes, v1)
             else:
                 raise InputError(f"{file} is neither MJCF nor URDF: it has no <mujoco> or <robot> element.")
         if len(spec.bodies) > MAX_BODIES:
@@ -92,7 +102,7 @@ def read_spec(file: Path, notes: list[str]) -> mujoco.MjSpec:
         raise
     except (ValueError, zipfile.BadZipFile, mujoco.FatalError) as error:
         raise InputError(f"MuJoCo cannot load {file}: {' '.join(str(error).split())}") from None
-    return spec
+    return spec, speeds
 
 
 def _mjcf_spec(file: Path, text: str) -> mujoco.MjSpec:
@@ -125,7 +135,9 @@ def _compile(spec: mujoco.MjSpec, notes: list[str]) -> None:
         shell = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
         if "mass and inertia of moving bodies" in str(error) and spec.compiler.boundmass < _TOKEN_MASS:
             spec.compiler.boundmass, spec.compiler.boundinertia = _TOKEN_MASS, 1e-9
-            notes.append("A moving link has no mass, which MuJoCo refuses; every link now weighs at least 1 mg.")
+            notes.append(
+                Caution("A moving link has no mass, which MuJoCo refuses; every link now weighs at least 1 mg.")
+            )
         elif "volume is too small" in str(error) and (solid := [m for m in spec.meshes if m.inertia != shell]):
             for mesh in [mesh for mesh in solid if f"'{mesh.name}'" in str(error)] or solid:
                 mesh.inertia = shell

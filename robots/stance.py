@@ -1,26 +1,25 @@
 """A standing pose: the file's own if it stands on bent legs, else one found by inverse kinematics."""
 
+from collections.abc import Callable
+
 import mujoco
 import numpy as np
 
-from .anatomy import Leg, colliding_geoms, find_mirror, joint_ranges, lowest_point, posed, search_ranges
+from .anatomy import Leg, find_mirror, foot_shapes, joint_ranges, lowest_point, posed, search_ranges, tip_position
 
-# Share of the legs' full depth: the height to aim for, and the range in which a keyframe leaves room to step.
+# For two legs and for more, as shares of their full depth: the height to aim for, and the range in which a keyframe
+# leaves room to step.
 _CROUCH = {2: (0.94, 0.8, 0.97), 4: (0.72, 0.55, 0.88)}
-
-
-def _tip_position(data: mujoco.MjData, leg: Leg) -> np.ndarray:
-    return data.xpos[leg.body] + data.xmat[leg.body].reshape(3, 3) @ leg.tip
 
 
 def sole_height(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg) -> float:
     """World height of a leg's lowest point."""
-    heights = [lowest_point(model, data, geom) for geom in colliding_geoms(model, leg.body)]
-    return min([*heights, float(_tip_position(data, leg)[2])])
+    heights = [lowest_point(model, data, geom) for geom in foot_shapes(model, leg)]
+    return min([*heights, float(tip_position(data, leg)[2])])
 
 
 def _crouch(data: mujoco.MjData, leg: Leg) -> float:
-    return float(data.xanchor[leg.joints[0] + 1, 2] - _tip_position(data, leg)[2]) / leg.length
+    return float(data.xanchor[leg.joints[0] + 1, 2] - tip_position(data, leg)[2]) / leg.length
 
 
 def stands(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray) -> bool:
@@ -28,8 +27,8 @@ def stands(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray) -> bool:
     data, length = posed(model, angles), legs[0].length
     low, high = joint_ranges(model).T
     soles = np.array([sole_height(model, data, leg) for leg in legs])
-    tips = np.array([_tip_position(data, leg)[:2] for leg in legs])
-    _, lowest, highest = _CROUCH[len(legs)]
+    tips = np.array([tip_position(data, leg)[:2] for leg in legs])
+    _, lowest, highest = _CROUCH[min(len(legs), 4)]
     return bool(
         ((angles >= low - 1e-3) & (angles <= high + 1e-3)).all()
         and np.ptp(soles) < 0.03 * length
@@ -39,9 +38,9 @@ def stands(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray) -> bool:
 
 
 def standing_pose(
-    model: mujoco.MjModel, legs: list[Leg], keyframes: dict[str, np.ndarray], notes: list[str]
+    model: mujoco.MjModel, legs: list[Leg], keyframes: dict[str, np.ndarray], notes: list[str], v1: bool
 ) -> np.ndarray:
-    """(J,) joint angles to stand in. `keyframes` are the file's, (J,) each."""
+    """(J,) joint angles to stand in. `keyframes` are the file's, (J,) each. Under `v1`, no leg sprawls."""
     for name, angles in keyframes.items():
         if stands(model, legs, angles):
             notes.append(f"The standing pose is the keyframe '{name}'.")
@@ -52,18 +51,20 @@ def standing_pose(
     angles = np.clip(next(iter(keyframes.values()), model.qpos0[7:]), low, high)
     for leg in legs:
         angles[list(leg.joints)] = model.qpos0[7:][list(leg.joints)]
+        toes = np.isin(model.jnt_bodyid[1:], leg.toes)
+        angles[toes] = np.clip(model.qpos0[7:], low, high)[toes]
     rest = posed(model, model.qpos0[7:])
-    floor = max(rest.xanchor[leg.joints[0] + 1, 2] - _CROUCH[len(legs)][0] * leg.length for leg in legs)
-    angles = _bend_legs(model, legs, angles, np.full(len(legs), floor))
+    floor = max(rest.xanchor[leg.joints[0] + 1, 2] - _CROUCH[min(len(legs), 4)][0] * leg.length for leg in legs)
+    angles = _bend_legs(model, legs, angles, np.full(len(legs), floor), v1)
     data = posed(model, angles)
     soles = np.array([sole_height(model, data, leg) for leg in legs])
     if np.ptp(soles) > 0.005 * legs[0].length:  # feet of unequal size, or legs that fell short
-        tips = np.array([_tip_position(data, leg)[2] for leg in legs])
-        angles = _bend_legs(model, legs, angles, tips + soles.max() - soles)
+        tips = np.array([tip_position(data, leg)[2] for leg in legs])
+        angles = _bend_legs(model, legs, angles, tips + soles.max() - soles, v1)
     return angles
 
 
-def _bend_legs(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, floors: np.ndarray) -> np.ndarray:
+def _bend_legs(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, floors: np.ndarray, v1: bool) -> np.ndarray:
     """`angles` with each leg's tip at its height in `floors`; a right leg copies the left if the robot is symmetric."""
     angles, mirror = angles.copy(), find_mirror(model, model.qpos0[7:], 0.03 * legs[0].length)
     for index, (leg, floor) in enumerate(zip(legs, floors, strict=True)):
@@ -71,32 +72,33 @@ def _bend_legs(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, floor
         if mirror is not None and index % 2:
             partner, sign = mirror
             angles[joints] = (model.qpos0[7:] + sign * (angles - model.qpos0[7:])[partner])[joints]
+        elif len(legs) > 2 and not v1 and (swivel := _swivel(model, leg)) is not None:
+            angles[joints] = _spread_leg(model, leg, swivel, angles, floor)
         else:
-            angles[joints] = _bend_leg(model, legs, leg, angles, floor)
+            angles[joints] = _bend_leg(model, legs, leg, angles, floor, v1)
     return angles
 
 
-def _bend_leg(model: mujoco.MjModel, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: float) -> np.ndarray:
+def _bend_leg(
+    model: mujoco.MjModel, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: float, v1: bool
+) -> np.ndarray:
     """The leg's angles with its foot under the hip at height `floor`; a biped's sole stays as level as at rest."""
-    from scipy.optimize import least_squares
-
     joints, biped = list(leg.joints), len(legs) == 2
-    neutral = model.qpos0[7:][joints]
+    neutral, thigh = model.qpos0[7:][joints], int(v1 or len(joints) > 2)  # the joint at which the thigh starts
     rest, data, angles = posed(model, model.qpos0[7:]), mujoco.MjData(model), angles.copy()
-    hips = np.array([rest.xanchor[other.joints[1] + 1] for other in legs])
-    hip, level = rest.xanchor[joints[1] + 1].copy(), rest.xmat[leg.body].copy()
-    target = np.array([hip[0], _tip_position(rest, leg)[1], floor])
+    hips = np.array([rest.xanchor[other.joints[thigh] + 1] for other in legs])
+    hip, level = rest.xanchor[joints[thigh] + 1].copy(), rest.xmat[leg.body].copy()
+    target = np.array([hip[0], tip_position(rest, leg)[1], floor])
     if biped:
-        target[0] = _tip_position(rest, leg)[0]
+        target[0] = tip_position(rest, leg)[0]
     else:
         target[0] += rest.subtree_com[1, 0] - hips[:, 0].mean()
-    has_sole = biped and np.allclose(leg.tip, model.jnt_pos[model.body_jntadr[leg.body]])  # else a point foot
 
     def residual(values: np.ndarray) -> np.ndarray:
         angles[joints] = values
         posed(model, angles, data)
-        tilt = has_sole * (data.xmat[leg.body] - level)
-        return np.r_[(_tip_position(data, leg) - target) / leg.length, tilt, 0.003 * (values - neutral)]
+        tilt = leg.flat * (data.xmat[leg.body] - level)
+        return np.r_[(tip_position(data, leg) - target) / leg.length, tilt, 0.003 * (values - neutral)]
 
     def badness(values: np.ndarray) -> float:
         miss = np.linalg.norm(residual(values))
@@ -105,7 +107,57 @@ def _bend_leg(model: mujoco.MjModel, legs: list[Leg], leg: Leg, angles: np.ndarr
         wanted = 1.0 if biped else -np.sign(hip[0] - hips[:, 0].mean())
         return float(miss + 0.01 * (bulge[np.abs(bulge).argmax()] * wanted < 0))
 
+    return _solve(model, joints, residual, badness)
+
+
+def _swivel(model: mujoco.MjModel, leg: Leg) -> int | None:
+    """The joint that swings a sprawling leg to and fro: its axis is upright, and the foot is far out from it."""
+    rest = posed(model, np.clip(model.qpos0[7:], *joint_ranges(model).T))
+    for joint in leg.joints[:2]:
+        axis, arm = rest.xaxis[joint + 1], tip_position(rest, leg) - rest.xanchor[joint + 1]
+        hinge = model.jnt_type[joint + 1] == mujoco.mjtJoint.mjJNT_HINGE.value
+        if hinge and abs(axis[2]) > 0.7 and np.linalg.norm(np.cross(axis, arm)) > 0.3 * leg.length:
+            return joint
+    return None
+
+
+def _spread_leg(model: mujoco.MjModel, leg: Leg, swivel: int, angles: np.ndarray, floor: float) -> np.ndarray:
+    """A sprawling leg's angles: pointing the way it does at rest, with the foot at height `floor` by the knee."""
+    joints, angles = list(leg.joints), angles.copy()
+    low, high = search_ranges(model).T
+    margin = 0.25 * (high - low)
+    neutral = np.where(np.abs(model.qpos0[7:] - (low + high) / 2) <= margin, model.qpos0[7:], (low + high) / 2)
+    angles[swivel] = neutral[swivel]
+    data = posed(model, np.clip(angles, low, high))
+    outward = (tip_position(data, leg) - data.xanchor[swivel + 1])[:2]
+    outward /= np.linalg.norm(outward)
+
+    def residual(values: np.ndarray) -> np.ndarray:
+        angles[joints] = values
+        tip = tip_position(posed(model, angles, data), leg)
+        slant = (tip - data.xanchor[joints[-1] + 1])[:2] @ outward / leg.length - 0.1
+        stray = values - neutral[joints]
+        return np.r_[(tip[2] - floor) / leg.length, stray[joints.index(swivel)], 0.05 * slant, 0.003 * stray]
+
+    def badness(values: np.ndarray) -> float:
+        miss = np.linalg.norm(residual(values))
+        return float(miss - 0.05 * tip_position(data, leg)[:2] @ outward / leg.length)  # knees out, not under the trunk
+
+    return _solve(model, joints, residual, badness)
+
+
+def _solve(
+    model: mujoco.MjModel,
+    joints: list[int],
+    residual: Callable[[np.ndarray], np.ndarray],
+    badness: Callable[[np.ndarray], float],
+) -> np.ndarray:
+    """Angles within the joints' limits: of the least-squares solutions from a dozen starts, the least bad."""
+    from scipy.optimize import least_squares
+
     low, high = search_ranges(model)[joints].T
     low, high = low + 0.02 * (high - low), high - 0.02 * (high - low) + 1e-9
-    starts = np.clip(neutral + np.random.default_rng(0).uniform(-1.2, 1.2, (12, len(joints))), low, high)
+    starts = np.clip(
+        model.qpos0[7:][joints] + np.random.default_rng(0).uniform(-1.2, 1.2, (12, len(joints))), low, high
+    )
     return min((least_squares(residual, start, bounds=(low, high), max_nfev=60).x for start in starts), key=badness)

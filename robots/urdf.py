@@ -8,16 +8,18 @@ import mujoco
 import numpy as np
 
 from ..core.errors import InputError
-from .isolation import listing
 from .meshes import hull_as_obj, mujoco_reads
+from .notes import Caution, listing
 
 _MESH_FORMATS = (".stl", ".STL", ".obj", ".msh", ".dae")
+_MASS_SETTINGS = ("boundmass", "boundinertia", "settotalmass", "inertiafromgeom")
 
 
-def _find_mesh(reference: str, urdf: Path) -> Path | None:
-    """Resolve `package://`, `file://` and relative names against the URDF's folder and those above it."""
+def _find_mesh(reference: str, urdf: Path, compiler: dict[str, str]) -> Path | None:
+    """Resolve `package://`, `file://` and relative names against `meshdir`, the URDF's folder and those above it."""
     path = Path(reference.removeprefix("package://").removeprefix("file://"))
-    for folder in urdf.resolve().parents:
+    stated = [urdf.parent.resolve() / compiler[key] for key in ("meshdir", "assetdir") if key in compiler]
+    for folder in [*stated[:1], *urdf.resolve().parents]:
         for skipped in range(len(path.parts)):
             named = folder.joinpath(*path.parts[skipped:])
             own = [named.suffix] if named.suffix.lower() in _MESH_FORMATS else []
@@ -28,8 +30,11 @@ def _find_mesh(reference: str, urdf: Path) -> Path | None:
     return None
 
 
-def urdf_spec(file: Path, text: str, notes: list[str]) -> mujoco.MjSpec:
-    """The MjSpec of a URDF's inertias, joints and collision shapes. Visual shapes are left out."""
+def urdf_spec(file: Path, text: str, notes: list[str], v1: bool) -> tuple[mujoco.MjSpec, dict[str, float]]:
+    """The spec of a URDF's inertias, joints and collision shapes, without visuals; and velocity limits by joint.
+
+    Under `v1` the file's <mujoco> element and velocity limits are not read, and MuJoCo alone reads its ranges.
+    """
     if "<!ENTITY" in text:
         raise InputError(f"{file} declares XML entities; expand them first.")
     try:
@@ -38,27 +43,51 @@ def urdf_spec(file: Path, text: str, notes: list[str]) -> mujoco.MjSpec:
         raise InputError(f"{file} is not valid XML: {error}.") from None
     if any("xacro" in element.tag for element in robot.iter()):
         raise InputError(f"{file} holds xacro macros; expand it first with `xacro {file.name} > robot.urdf`.")
-    assets = _prepare_shapes(robot, file, notes)
-    if mended := [link.get("name", "") for link in robot.findall("link") if _mend_inertia(link)]:
-        notes.append(f"The inertia of {listing(mended)} was not positive definite; its diagonal stands in for it.")
+    compiler = {} if v1 else {key: value for found in robot.findall("mujoco/compiler") for key, value in found.items()}
+    assets = _prepare_shapes(robot, file, compiler, notes)
+    _mend_inertias(robot, notes)
     _drop_world_link(robot)
+    speeds = {} if v1 else _read_limits(robot, notes)
+    if others := sorted({part.tag for part in robot.findall("mujoco/*")} - {"compiler"}):
+        notes.append(Caution(f"Of the file's <mujoco> element, these parts are left out: {listing(others)}."))
     for extension in robot.findall("mujoco"):
         robot.remove(extension)
     # Fixed links stay bodies, so that foot frames keep their names; `discardvisual` would blank a picture of it.
     settings = {"fusestatic": "false", "balanceinertia": "true", "strippath": "false", "discardvisual": "false"}
+    settings |= {key: compiler[key] for key in _MASS_SETTINGS if key in compiler}
     ET.SubElement(ET.SubElement(robot, "mujoco"), "compiler", settings)
     spec = mujoco.MjSpec.from_string(ET.tostring(robot, encoding="unicode"), assets=assets)
     if robot.find("link/inertial") is None:
-        notes.append("The file states no masses; they are those of the collision shapes, filled with water.")
-    else:  # MuJoCo would weigh the shapes of a link that states no mass
+        notes.append(Caution("The file states no masses; they are those of the collision shapes, filled with water."))
+    elif "inertiafromgeom" not in settings:  # MuJoCo would weigh the shapes of a link that states no mass
         spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
-    return spec
+    return spec, speeds
 
 
-def _prepare_shapes(robot: ET.Element, file: Path, notes: list[str]) -> dict[str, bytes]:
+def _read_limits(robot: ET.Element, notes: list[str]) -> dict[str, float]:
+    """Velocity limits by joint; 0 is none. An end of a range that is left out becomes 0, as URDF specifies."""
+    speeds, empty = {}, []
+    for joint in robot.findall("joint"):
+        if (limit := joint.find("limit")) is None or joint.get("type") not in ("revolute", "prismatic", "continuous"):
+            continue
+        if (speed := abs(float(limit.get("velocity", 0)))) > 0:
+            speeds[joint.get("name", "")] = speed
+        lower, upper = limit.attrib.pop("lower", "0"), limit.attrib.pop("upper", "0")
+        if joint.get("type") == "continuous":
+            continue
+        if float(lower) < float(upper):
+            limit.attrib |= {"lower": lower, "upper": upper}
+        else:  # what exporters write when nobody filled the range in
+            empty.append(joint.get("name", ""))
+    if empty:
+        notes.append(Caution(f"The range of {listing(empty)} is empty (`lower` is not under `upper`), so it has none."))
+    return speeds
+
+
+def _prepare_shapes(robot: ET.Element, file: Path, compiler: dict[str, str], notes: list[str]) -> dict[str, bytes]:
     """Leave only collision shapes that MuJoCo can load. Returns the meshes that had to be converted, by name."""
     if robot.find("link/collision") is None and (visuals := robot.findall("link/visual")):
-        notes.append("The file has no collision shapes; its visual shapes stand in for them.")
+        notes.append(Caution("The file has no collision shapes; its visual shapes stand in for them."))
         for visual in visuals:
             visual.tag = "collision"
     assets, missing = {}, {}
@@ -68,7 +97,7 @@ def _prepare_shapes(robot: ET.Element, file: Path, notes: list[str]) -> dict[str
         for collision in link.findall("collision"):
             if (mesh := collision.find("geometry/mesh")) is None:
                 continue
-            found = _find_mesh(mesh.get("filename", ""), file)
+            found = _find_mesh(mesh.get("filename", ""), file, compiler)
             if found and mujoco_reads(found):
                 mesh.set("filename", str(found))
             elif found and (hull := hull_as_obj(found)):
@@ -78,21 +107,32 @@ def _prepare_shapes(robot: ET.Element, file: Path, notes: list[str]) -> dict[str
                 missing[link.get("name", "")] = True
                 link.remove(collision)
     if missing:
-        notes.append(f"No readable STL, OBJ or DAE mesh was found for {listing(list(missing))}; those are left out.")
+        links = listing(list(missing))
+        notes.append(Caution(f"No readable STL, OBJ or DAE mesh was found for {links}; those are left out."))
     return assets
 
 
-def _mend_inertia(link: ET.Element) -> bool:
+def _mend_inertias(robot: ET.Element, notes: list[str]) -> None:
     """Exporters give dummy links inertias such as six equal entries, which MuJoCo refuses. The mass stays."""
-    if (inertia := link.find("inertial/inertia")) is None:
-        return False
-    matrix = np.array([[float(inertia.get("i" + "".join(sorted(a + b)), 0)) for b in "xyz"] for a in "xyz"])
-    if not np.isfinite(matrix).all() or not matrix.any() or np.linalg.eigvalsh(matrix)[0] > 1e-12:
-        return False
-    inertia.attrib = {"ixy": "0", "ixz": "0", "iyz": "0"}
-    for axis, moment in zip("xyz", np.diag(matrix), strict=True):
-        inertia.set(f"i{axis}{axis}", str(max(float(moment), 1e-9)))
-    return True
+    indefinite, unbalanced = [], []
+    for link in robot.findall("link"):
+        if (inertia := link.find("inertial/inertia")) is None:
+            continue
+        matrix = np.array([[float(inertia.get("i" + "".join(sorted(a + b)), 0)) for b in "xyz"] for a in "xyz"])
+        if not np.isfinite(matrix).all() or not matrix.any():
+            continue
+        least, middle, most = np.linalg.eigvalsh(matrix)
+        if least <= 1e-12:
+            indefinite.append(link.get("name", ""))
+            inertia.attrib = {"ixy": "0", "ixz": "0", "iyz": "0"}
+            for axis, moment in zip("xyz", np.diag(matrix), strict=True):
+                inertia.set(f"i{axis}{axis}", str(max(float(moment), 1e-9)))
+        elif least + middle < most:
+            unbalanced.append(link.get("name", ""))
+    if links := listing(indefinite):
+        notes.append(Caution(f"The inertia of {links} was not positive definite; its diagonal stands in for it."))
+    if links := listing(unbalanced):
+        notes.append(Caution(f"No solid has the inertia of {links}; the mean of its three moments stands in for each."))
 
 
 def _drop_world_link(robot: ET.Element) -> None:

@@ -1,18 +1,19 @@
 """What was inferred about a robot, and whether it stands on it."""
 
-import textwrap
-from typing import Any, get_args
+import math
+from typing import Any
 
 import mujoco
 import numpy as np
 
-from ...core.errors import InputError
 from ...core.text import table
-from ...motion import find_gait
-from ...motion.options import GaitName
+from ...motion.gaits import gaits_of
 from ...robots import Robot
+from ...robots.notes import listing, printable
+from ...robots.physics import PhysicsConfig
+from ...robots.robot_file import ENCODER_KEYS, MODEL_KEYS, MOTOR_KEYS
+from ...robots.saving import joint_values, torque_curves
 from ...robots.scene import GROUND, build_scene, careful_physics
-from ...tasks.config import PhysicsConfig
 
 STAND_SECONDS = 2.0
 _MIN_HEIGHT, _MAX_TILT, _MAX_SPEED = 0.7, 20.0, 1e3  # share of the standing height; degrees; rad/s
@@ -23,21 +24,23 @@ def stand_test(robot: Robot) -> tuple[dict[str, Any], np.ndarray]:
 
     A biped cannot balance without a policy, so its base slides on a vertical rail: its legs must carry it, no more.
     """
-    model, on_rail = build_scene(robot, careful_physics(PhysicsConfig().control_rate)), robot.kind == "biped"
+    model, on_rail = build_scene(robot, careful_physics(PhysicsConfig().control_rate)), robot.is_biped
     if on_rail:
         model.dof_armature[[0, 1, 3, 4, 5]] = 1e6 * robot.mass
     data, stable = mujoco.MjData(model), True
     data.qpos[:] = robot.standing_qpos
     for _ in range(round(STAND_SECONDS / model.opt.timestep)):
         torque = robot.kp * (robot.pose - data.qpos[7:]) - robot.kd * data.qvel[6:]
-        data.qfrc_applied[6:] = np.clip(torque, -robot.torque_limit, robot.torque_limit)
+        data.qfrc_applied[6:] = np.clip(
+            torque, *robot.motors.torque_range(robot.torque_limit, data.qpos[7:], data.qvel[6:])
+        )
         mujoco.mj_step(model, data)
         if not (stable := bool(np.abs(data.qvel).max() < _MAX_SPEED)):
             break
     ground = model.geom(GROUND).id
     touching = {model.geom(pair.sum() - ground).name for pair in data.contact.geom if ground in pair}
     lifted = [foot for foot, geoms in zip(robot.foot_names, robot.foot_geoms, strict=True) if not touching & {*geoms}]
-    feet = {leg.body for leg in robot.legs}
+    feet = {body for leg in robot.legs for body in (leg.body, *leg.toes)}
     dragging = sorted(geom for geom in touching if model.body_weldid[model.geom(geom).bodyid[0]] not in feet)
     load = np.abs(data.qfrc_applied[6:]) / robot.torque_limit
     height, tilt = float(data.qpos[2]), float(np.degrees(np.arccos(np.clip(data.xmat[1, 8], -1, 1))))
@@ -62,11 +65,12 @@ def stand_test(robot: Robot) -> tuple[dict[str, Any], np.ndarray]:
 
 
 def robot_facts(robot: Robot) -> dict[str, Any]:
-    """Plain values. A joint's `mirror` is its partner and sign; `range` is infinite where it has no limits."""
+    """Plain values. A joint's `mirror` is its partner and sign; `range` and `velocity_limit` are infinite for none."""
     names, partner, sign = robot.joint_names, *(robot.mirror or (None, None))
+    values, curves = joint_values(robot), torque_curves(robot)
     joints = [
-        {"name": name, "range": robot.joint_range[index].tolist()}
-        | {key: float(getattr(robot, key)[index]) for key in ("pose", "kp", "kd", "torque_limit", "action_scale")}
+        {"name": name, "range": robot.joint_range[index].tolist(), "torque_curve": curves.get(name)}
+        | {key: float(column[index]) for key, column in values.items()}
         | {"mirror": None if partner is None or sign is None else [names[partner[index]], int(sign[index])]}
         for index, name in enumerate(names)
     ]
@@ -83,19 +87,15 @@ def robot_facts(robot: Robot) -> dict[str, Any]:
         "symmetric": robot.mirror is not None,
         "stride_frequency": robot.stride_frequency,
         "step_height": robot.step_height,
-        "gaits": [name for name in get_args(GaitName) if _has_gait(robot, name)],
+        "gaits": list(gaits_of(robot)),
+        "free_axes": [axis for axis, free in zip(("forward", "sideways", "yaw"), robot.free_axes, strict=True) if free],
+        "imu_tilt": robot.sensors.imu_tilt.tolist(),
+        "gyro_bias": robot.sensors.gyro_bias.tolist(),
         "feet": feet,
         "joints": joints,
-        "notes": list(robot.notes),
+        "notes": [str(note) for note in robot.notes],
+        "warnings": robot.warnings,
     }
-
-
-def _has_gait(robot: Robot, name: str) -> bool:
-    try:
-        find_gait(robot, name)
-    except InputError:
-        return False
-    return True
 
 
 def describe_robot(facts: dict[str, Any], stand: dict[str, Any]) -> str:
@@ -105,6 +105,8 @@ def describe_robot(facts: dict[str, Any], stand: dict[str, Any]) -> str:
         "  base    {base} (forward {forward}, up {up})".format(**facts),
         "  stride  {stride_frequency:.2f} Hz, lifting the feet {step_height:.3f} m".format(**facts),
         f"  gaits   {', '.join(facts['gaits'])}",
+        f"  moves   {', '.join(facts['free_axes']) or 'along no axis'}",
+        f"  IMU     tilt {facts['imu_tilt']} rad, gyro bias {facts['gyro_bias']} rad/s",
         "",
     ]
     feet = [
@@ -122,7 +124,8 @@ def describe_robot(facts: dict[str, Any], stand: dict[str, Any]) -> str:
         for joint in facts["joints"]
     ]
     lines += _table(["joint", "pose", "min", "max", "kp", "kd", "torque", "action scale", "mirror"], joints)
-    lines += [f"- {note}" for note in facts["notes"]]
+    lines += _motor_table(facts["joints"])
+    lines += [f"{'!' if note in facts['warnings'] else '-'} {note}" for note in facts["notes"]]
     rail = stand["support"] == "rail"
     verdict = ("Its legs carry it", "Its legs do not carry it") if rail else ("It stands", "It does not stand")
     lines += [
@@ -134,8 +137,22 @@ def describe_robot(facts: dict[str, Any], stand: dict[str, Any]) -> str:
     ]
     if rail:
         lines.append("Balance was not tested: a biped needs a policy for that, so its base ran on a vertical rail.")
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
+
+
+def _motor_table(joints: list[dict[str, Any]]) -> list[str]:
+    """A row for each group of joints whose motors and encoders are alike."""
+    keys, groups = (*MODEL_KEYS, *MOTOR_KEYS, *ENCODER_KEYS), {}
+    for joint in joints:
+        cells = {key: f"{joint[key]:.4g}" for key in keys}
+        if math.isinf(joint["velocity_limit"]):
+            cells |= {"velocity_limit": "none", "stall_torque": "-"}
+        curve = " ".join(f"{angle:.3g}:{share:.0%}" for angle, share in joint["torque_curve"] or []) or "none"
+        groups.setdefault((*cells.values(), curve), []).append(joint["name"])
+    rows = [[*cells, "all" if len(groups) == 1 else listing(names)] for cells, names in groups.items()]
+    return _table([*(key.replace("_", " ") for key in keys), "torque curve", "joints"], rows)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:
-    return [textwrap.indent(table([header, *rows]), "  "), ""]
+    shown = [[printable(cell) for cell in row] for row in (header, *rows)]
+    return [*(f"  {line}" for line in table(shown).splitlines()), ""]

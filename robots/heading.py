@@ -1,0 +1,155 @@
+"""Which way is up and which forward, in the base frame of a file."""
+
+import re
+
+import mujoco
+import numpy as np
+
+from ..core.errors import InputError
+from .anatomy import colliding_geoms, extent, joint_ranges, posed, search_ranges
+from .base import AXES, UPRIGHT
+from .legs import find_legs
+from .limbs import Limb
+from .notes import Caution
+
+_LEFT_V1 = re.compile(r"left|(?<![a-z])(l|[fhrb]l|l[fhrb])(?![a-z])")
+
+
+def find_axes(
+    model: mujoco.MjModel,
+    limbs: list[Limb],
+    keyframes: list[np.ndarray],
+    given: tuple[str | None, str | None],
+    notes: list[str],
+    v1: bool,
+) -> tuple[str, str]:
+    """The base's (forward, up) axes, unless `given`. They are +x and +z unless the legs clearly say otherwise."""
+    forward, up = given
+    if not (forward and up):
+        rest, doubt = model.qpos0[7:], ""
+        poses = [posed(model, angles) for angles in (rest, np.clip(rest, *joint_ranges(model).T), *keyframes[:4])]
+        standing = {axis: max((_legs_under(data, limbs, axis) for data in poses), key=len) for axis in AXES}
+        if not up:
+            up = max(["+z", *AXES], key=lambda axis: len(standing[axis]))
+            up = "+z" if up != "+z" and len(standing[up]) < _legs_as_given(model, limbs) else up
+        if not forward:
+            forward, doubt = _forward(model, poses[0], standing[up], up, v1)
+        if (forward, up) != UPRIGHT or doubt:
+            text = f"The base's {forward} axis was taken for forward and its {up} axis for up{doubt}. "
+            notes.append(
+                (Caution if doubt else str)(text + "If that is wrong, set `forward` and `up` in the robot YAML.")
+            )
+    if forward[1] == up[1]:
+        raise InputError(f"`forward` ({forward}) and `up` ({up}) must be different axes; set both in the robot YAML.")
+    return forward, up
+
+
+def _legs_as_given(model: mujoco.MjModel, limbs: list[Limb]) -> int:
+    try:
+        return len(find_legs(model, "", limbs, named=False, v1=False))
+    except InputError:
+        return 0
+
+
+def _tip(data: mujoco.MjData, limb: Limb) -> np.ndarray:
+    return data.xpos[limb.body] + data.xmat[limb.body].reshape(3, 3) @ limb.tip
+
+
+def _legs_under(data: mujoco.MjData, limbs: list[Limb], up: str) -> list[Limb]:
+    """The even number of limbs that the robot would stand on in this pose, were `up` up; else none."""
+    centre, tips = data.subtree_com[1], np.array([_tip(data, limb) for limb in limbs]).reshape(-1, 3)
+    depth = (centre - tips) @ AXES[up]
+    deepest = depth.max(initial=0.0)
+    under = np.flatnonzero(depth > 0.7 * deepest)
+    if not len(under) or len(under) % 2:
+        return []
+    hanging = tips[under] - data.xanchor[[limbs[index].joints[0] + 1 for index in under]]
+    downward = (-hanging @ AXES[up] > 0.7 * np.linalg.norm(hanging, axis=1)).all()
+    centred = np.linalg.norm((tips[under].mean(axis=0) - centre)[AXES[up] == 0]) < 0.4 * deepest
+    # Feet are the lowest part: this tells them from the arms of a torso.
+    lowest = ((centre - data.geom_xpos) @ AXES[up]).max(initial=0) < 1.2 * deepest
+    return [limbs[index] for index in under] if downward and lowest and centred else []
+
+
+def _forward(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Limb], up: str, v1: bool) -> tuple[str, str]:
+    """The forward axis, and a clause on what speaks against it, if anything does."""
+    first, second = (f"+{name}" for name in "xyz" if name != up[1])
+    if not legs:
+        return first, ""
+    hips = data.xanchor[[leg.joints[0] + 1 for leg in legs]]
+    hips -= hips.mean(axis=0)
+    spread = {axis: np.ptp(hips @ AXES[axis]) for axis in (first, second)}
+    astride = {axis: np.abs(hips @ AXES[axis]).min() > 0.05 * spread[axis] for axis in (first, second)}
+    if len(legs) == 2:
+        turned = spread[first] > spread[second]
+    elif astride[first] != astride[second]:  # no leg is on the line from head to tail
+        turned = astride[first]
+    else:  # it is longer than wide, and most of its joints pitch
+        axes = data.xaxis[np.concatenate([leg.joints for leg in legs]) + 1]
+        about = {axis: ((axes @ AXES[axis]) ** 2).sum() for axis in (first, second)}
+        turned = spread[second] > spread[first] and about[first] > 1.3 * about[second]
+    forward = second if turned else first
+    if (forward, up) == UPRIGHT and len(legs) > 2:  # it walks as well either way
+        return forward, ""
+    ahead, left = AXES[forward], np.cross(AXES[up], AXES[forward])
+    mujoco.mju_rotVecQuat(heading := np.zeros(3), ahead, model.qpos0[3:7])
+    # Names outweigh the habit of facing +x, or the knees, but not both; a clear foot outweighs all of them.
+    votes = {
+        "the file's frame": 1.0 if (forward, up) == UPRIGHT else float(np.round(heading[0])),
+        "the joints' names": 1.5 * _names_vote(model, legs, hips @ ahead, hips @ left),
+    }
+    if v1:
+        votes["the joints' names"] = 1.5 * _names_vote_v1(model, legs, hips @ left)
+    elif len(legs) == 2:
+        votes |= {"the feet": _feet_vote(model, data, legs[0], ahead), "the knees": _knee_vote(model, legs[0], ahead)}
+    sign = 1 if sum(votes.values()) > -1e-6 else -1
+    against = [what for what, vote in votes.items() if sign * vote <= -1]
+    doubt = f", against {' and '.join(against)}" if against else "" if any(votes.values()) else ", by a guess"
+    return forward if sign > 0 else f"-{forward[1]}", doubt
+
+
+def _names_vote(model: mujoco.MjModel, legs: list[Limb], along: np.ndarray, across: np.ndarray) -> float:
+    """1 if the legs at positive `across` are named left, -1 if right, else 0.
+
+    Only where two opposite legs' names differ counts, since LR may be "left rear" or "leg, right".
+    """
+    front = [max(np.flatnonzero(side * across > 0), key=along.__getitem__, default=0) for side in (1, -1)]
+    names = [model.joint(legs[index].joints[0] + 1).name.lower() for index in front]
+    differing = next((a + b for a, b in zip(*names, strict=False) if a != b), "")
+    return {"lr": 1.0, "rl": -1.0}.get(differing, 0.0)
+
+
+def _names_vote_v1(model: mujoco.MjModel, legs: list[Limb], across: np.ndarray) -> float:
+    """The same by what format version 1 takes for "left" in a name."""
+    named = np.array([bool(_LEFT_V1.search(model.joint(leg.joints[0] + 1).name.lower())) for leg in legs])
+    return float(np.sign(across[named].sum().round(6))) if 2 * named.sum() == len(legs) else 0.0
+
+
+def _feet_vote(model: mujoco.MjModel, data: mujoco.MjData, leg: Limb, ahead: np.ndarray) -> float:
+    """Up to 4 if more of the foot lies ahead of the ankle than behind it, and down to -4 if less."""
+    ankle, geoms = (
+        data.xanchor[leg.joints[-1] + 1],
+        [g for b in (leg.body, *leg.toes) for g in colliding_geoms(model, b)],
+    )
+    span = np.linalg.norm(ankle - data.xanchor[leg.joints[0] + 1])
+    if not geoms or not np.linalg.norm(_tip(data, leg) - ankle) < 0.5 * span:
+        return 0.0
+    front, back = (max(extent(model, data, geom, side * ahead) for geom in geoms) for side in (1, -1))
+    return float(np.clip(((front - back) / 2 - ankle @ ahead) / (0.015 * span), -4, 4).round(3))
+
+
+def _knee_vote(model: mujoco.MjModel, leg: Limb, ahead: np.ndarray) -> float:
+    """1 if the knee, halfway through its range, bends as a person's does; -1 if as a bird's leg seems to; else 0."""
+    angles = model.qpos0[7:].copy()
+    data = posed(model, angles)
+    hip, foot = data.xanchor[leg.joints[0] + 1].copy(), _tip(data, leg)
+    down = (foot - hip) / (np.linalg.norm(foot - hip) or 1)
+    pitching = [joint for joint in leg.joints if np.hypot(*(np.stack([ahead, down]) @ data.xaxis[joint + 1])) < 0.5]
+    if not pitching:
+        return 0.0
+    knee = min(pitching, key=lambda joint: abs((data.xanchor[joint + 1] - (hip + foot) / 2) @ down))
+    angles[knee] = search_ranges(model)[knee].mean()
+    posed(model, angles, data)
+    thigh, shin = data.xanchor[knee + 1] - hip, _tip(data, leg) - data.xanchor[knee + 1]
+    bend = (thigh @ ahead) * (shin @ down) - (shin @ ahead) * (thigh @ down)
+    return float(np.sign(bend)) * bool(abs(bend) > 0.2 * np.linalg.norm(thigh) * np.linalg.norm(shin))

@@ -1,0 +1,201 @@
+"""The chains of joints that could be legs, measured by what is physical: axes, shapes and masses, and not frames."""
+
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from ..core.errors import unknown
+from .anatomy import chain, colliding_geoms, extent, lineage, mesh_vertices, posed
+
+_MAX_SPINE = 5  # joints between the base and a leg; past that it is an arm with fingers
+_HINGE = mujoco.mjtJoint.mjJNT_HINGE.value
+
+
+@dataclass(frozen=True)
+class Limb:
+    body: int  # the last body that its joints move
+    joints: list[int]  # its own, from the base outward
+    toes: list[int]  # the jointed bodies beyond `body`
+    tip: np.ndarray  # (3,) its far end, in the frame of `body`
+
+
+def find_limbs(model: mujoco.MjModel, feet: list[str], v1: bool) -> list[Limb]:
+    """The limbs with two joints or more of their own; only those that end in `feet`, if any are named.
+
+    Where a file puts a hinge along its axis means nothing, so this slides the limbs' hinges in `model` to where their
+    neighbours are. That changes no motion. Under `v1` they stay, frames count as shapes do, and there are no toes.
+    """
+    rest = posed(model, model.qpos0[7:])
+    moving = [body for body in range(2, model.nbody) if model.body_dofnum[body]]
+    if feet:
+        bodies = {model.body(body).name: body for body in range(2, model.nbody) if model.body_weldid[body] > 1}
+        if missing := [foot for foot in feet if foot not in bodies]:
+            raise unknown("foot body", missing[0], bodies)
+        ends = [int(model.body_weldid[bodies[foot]]) for foot in feet]
+    else:
+        kept = moving
+        while not v1 and (toes := [body for body in _leaves(model, kept) if _is_toe(model, rest, body)]):
+            kept = [body for body in kept if body not in toes]
+        ends = _leaves(model, kept)
+    own = _own_joints(model, ends)
+    if not (v1 or feet):  # a stub on a thigh would make the hip look like a spine
+        own = _own_joints(model, list(own))
+    limbs, lines = [], {} if v1 else {body: lineage(model, body) for body in moving}
+    for body, joints in own.items():
+        if v1:
+            limbs.append(Limb(body, joints, [], _local(rest, body, _tip_v1(model, rest, body))))
+            continue
+        pivots = _pivots(model, rest, joints)
+        for joint, pivot in zip(joints, pivots, strict=True):
+            model.jnt_pos[joint + 1] = _local(rest, model.jnt_bodyid[joint + 1], pivot)
+        toes = [other for other in moving if other != body and body in lines[other]]
+        limbs.append(Limb(body, joints, toes, _local(rest, body, _tip(model, rest, body, pivots[-1]))))
+    return limbs
+
+
+def find_wheels(model: mujoco.MjModel) -> list[str]:
+    """The joints that spin a round body without end, about a level axis, at the bottom of the upright robot."""
+    rest, wheels, down = posed(model, model.qpos0[7:]), [], np.array([0, 0, -1.0])
+    for body in _leaves(model, np.flatnonzero(model.body_dofnum).tolist()[1:]):
+        joint = model.body_jntadr[body] + model.body_jntnum[body] - 1
+        endless = not model.jnt_limited[joint] or np.ptp(model.jnt_range[joint]) > 2 * np.pi
+        axis, geoms = rest.xaxis[joint], colliding_geoms(model, body)
+        if not (endless and model.jnt_type[joint] == _HINGE and abs(axis[2]) < 0.7 and len(geoms)):
+            continue
+        level, turns = np.cross(axis, down) / np.hypot(*axis[:2]), np.arange(16)[:, None] * np.pi / 8
+        spokes = np.cos(turns) * level + np.sin(turns) * np.cross(axis, level)
+        radii = [_reach(model, rest, geoms, spoke) - rest.xanchor[joint] @ spoke for spoke in spokes]
+        if min(radii) > 0.85 * max(radii):
+            bottom = _reach(model, rest, np.flatnonzero(model.geom_contype | model.geom_conaffinity), down)
+            wheels += [model.joint(joint).name] * bool(_reach(model, rest, geoms, down) > bottom - 2 * max(radii))
+    return wheels
+
+
+def _leaves(model: mujoco.MjModel, moving: list[int]) -> list[int]:
+    parents = set(model.body_weldid[model.body_parentid[moving]].tolist())
+    return [body for body in moving if body not in parents]
+
+
+def _own_joints(model: mujoco.MjModel, ends: list[int]) -> dict[int, list[int]]:
+    chains = {body: chain(model, body) for body in ends}
+    uses = np.bincount([joint for joints in chains.values() for joint in joints], minlength=model.njnt)
+    own = {body: [joint for joint in joints if uses[joint] == 1] for body, joints in chains.items()}
+    return {body: joints for body, joints in own.items() if 2 <= len(joints) >= len(chains[body]) - _MAX_SPINE}
+
+
+def _local(data: mujoco.MjData, body: int, point: np.ndarray) -> np.ndarray:
+    return (point - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
+
+
+def _reach(model: mujoco.MjModel, data: mujoco.MjData, geoms: np.ndarray, direction: np.ndarray) -> float:
+    return max(extent(model, data, geom, direction) for geom in geoms)
+
+
+def _on_axis(model: mujoco.MjModel, data: mujoco.MjData, joint: int, point: np.ndarray) -> np.ndarray:
+    """The point of a hinge's axis that is nearest to `point`; a slide joint's anchor."""
+    anchor, axis = data.xanchor[joint + 1], data.xaxis[joint + 1]
+    return anchor + (model.jnt_type[joint + 1] == _HINGE) * ((point - anchor) @ axis) * axis
+
+
+def _pivots(model: mujoco.MjModel, data: mujoco.MjData, joints: list[int]) -> list[np.ndarray]:
+    """A world point on each joint's axis, nearest to that of the next joint.
+
+    The last is nearest to the axis before it, or where the two are parallel, to the middle of its shapes.
+    """
+    last, before = joints[-1] + 1, joints[-2] + 1
+    axis, other, body = data.xaxis[last], data.xaxis[before], model.jnt_bodyid[last]
+    if abs(cosine := axis @ other) < 0.87 and model.jnt_type[before] == _HINGE:
+        gap = data.xanchor[before] - data.xanchor[last]
+        point = data.xanchor[last] + axis * (gap @ axis - cosine * (gap @ other)) / (1 - cosine**2)
+    elif len(centres := data.geom_xpos[colliding_geoms(model, body)]):
+        point = axis * ((centres @ axis).min() + (centres @ axis).max()) / 2
+    else:
+        point = data.subtree_com[body]
+    pivots = []
+    for joint in joints[::-1]:
+        pivots.append(point := _on_axis(model, data, joint, point))
+    return pivots[::-1]
+
+
+def _is_toe(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> bool:
+    """Whether a body is short, and is jointed beside the ankle of a foot that reaches the ground by itself."""
+    foot = model.body_weldid[model.body_parentid[body]]
+    if foot < 2 or len(leg := chain(model, foot)) < 3:
+        return False
+    shapes, sole, pivots = colliding_geoms(model, body), colliding_geoms(model, foot), _pivots(model, data, leg)
+    if not (len(shapes) and len(sole)):
+        return False
+    ankle, along = pivots[-1], pivots[-1] - pivots[0]
+    span, down = np.linalg.norm(along), np.eye(3)[np.abs(along).argmax()] * np.sign(along[np.abs(along).argmax()])
+    hinge = _on_axis(model, data, model.body_jntadr[body] - 1, ankle)
+    drop = (hinge - ankle) @ down
+    return bool(
+        np.linalg.norm(hinge - ankle - drop * down) > max(0.05 * span, 0.5 * abs(drop))
+        and np.linalg.norm(data.geom_xpos[shapes] - hinge, axis=1).max() < 0.3 * span
+        and _reach(model, data, sole, down) > _reach(model, data, shapes, down) - 0.04 * span
+    )
+
+
+def _tip(model: mujoco.MjModel, data: mujoco.MjData, body: int, pivot: np.ndarray) -> np.ndarray:
+    """The world point at which the limb's shapes end. A link without shapes counts only well beyond them."""
+    geoms = colliding_geoms(model, body)
+    tip = _farthest([*_shape_points(model, data, geoms), pivot], pivot)
+    ends = []
+    for geom in geoms:
+        for end in _long_ends(model, data, geom):
+            if (
+                model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH.value
+            ):  # a bent shin ends off its bounding box's axis
+                vertices = data.geom_xpos[geom] + mesh_vertices(model, geom) @ data.geom_xmat[geom].reshape(3, 3).T
+                along = vertices @ (end - data.geom_xpos[geom])
+                end = vertices[along > along.max() - 0.01 * np.ptp(along)].mean(axis=0)
+            ends.append(end)
+    tip = _extended(pivot, tip, ends)
+    bare = [
+        data.xipos[other] if model.body_mass[other] > 0 else data.xpos[other]
+        for other in np.flatnonzero(model.body_weldid == body)
+        if other != body and other not in model.body_parentid and other not in model.geom_bodyid[geoms]
+    ]
+    marker = _farthest([*bare, pivot], pivot)
+    if np.linalg.norm(tip - pivot) < 0.3 * np.linalg.norm(marker - pivot):
+        return marker
+    if len(geoms):
+        return _extended(pivot, tip, bare)
+    return 2 * data.subtree_com[body] - pivot  # nothing marks the end, so it is that of an even rod
+
+
+def _tip_v1(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.ndarray:
+    """The shape or frame that is farthest from the anchor of the body's first joint."""
+    geoms, anchor = colliding_geoms(model, body), data.xanchor[model.body_jntadr[body]]
+    tip = _farthest([*data.xpos[model.body_weldid == body], *_shape_points(model, data, geoms)], anchor)
+    return _extended(anchor, tip, [end for geom in geoms for end in _long_ends(model, data, geom)])
+
+
+def _farthest(points: list[np.ndarray], origin: np.ndarray) -> np.ndarray:
+    return points[np.linalg.norm(np.array(points) - origin, axis=1).argmax()]
+
+
+def _extended(origin: np.ndarray, tip: np.ndarray, others: list[np.ndarray]) -> np.ndarray:
+    """`tip`, or the farthest of `others` if that is well beyond it, and in line."""
+    end = _farthest([tip, *others], origin)
+    near, far = np.linalg.norm(tip - origin), np.linalg.norm(end - origin)
+    return end if far > 1.4 * near and (tip - origin) @ (end - origin) > 0.9 * near * far else tip
+
+
+def _shape_points(model: mujoco.MjModel, data: mujoco.MjData, geoms: np.ndarray) -> list[np.ndarray]:
+    """World positions of the shapes' centres, and of the centres of capsules' caps."""
+    points = list(data.geom_xpos[geoms])
+    for geom in geoms[model.geom_type[geoms] == mujoco.mjtGeom.mjGEOM_CAPSULE.value]:
+        half = data.geom_xmat[geom, 2::3] * model.geom_size[geom, 1]
+        points += [data.geom_xpos[geom] + half, data.geom_xpos[geom] - half]
+    return points
+
+
+def _long_ends(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
+    """World positions of the two ends of an oblong box, cylinder or mesh, such as a shin that has no foot."""
+    centre, half = model.geom_aabb[geom].reshape(2, 3)
+    if half.max() < 2 * sorted(half)[1] or model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_CAPSULE.value:
+        return np.zeros((0, 3))
+    along = np.eye(3)[half.argmax()] * half.max()
+    return data.geom_xpos[geom] + np.stack([centre + along, centre - along]) @ data.geom_xmat[geom].reshape(3, 3).T

@@ -1,0 +1,127 @@
+"""The robot YAML: its keys, and reading them."""
+
+import math
+import os
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError, shown, unknown
+from ..core.files import check_version
+from ..core.schema import build, option
+from ..core.yaml_reader import read_yaml
+from .base import Axis
+from .source import is_path
+
+FORMAT_VERSION = 2
+MAX_CURVE_POINTS = 32
+CONTROL_KEYS = ("pose", "kp", "kd", "torque_limit", "action_scale")
+MODEL_KEYS = {"armature": "dof_armature", "damping": "dof_damping", "friction": "dof_frictionloss"}
+MOTOR_KEYS = ("velocity_limit", "stall_torque", "lag", "backlash")
+ENCODER_KEYS = ("encoder_offset", "encoder_step")
+_NO_LIMIT = ("inf", ".inf", "none")
+
+
+@dataclass
+class RobotFile:
+    """Whatever it leaves out is inferred from the model. Per-joint keys map joints' names or patterns to values."""
+
+    format_version: int = option(FORMAT_VERSION, "Version of this format.")
+    name: str | None = option(None, "The robot's name in reports.")
+    model: str = option("", "A built-in name, a Menagerie name, or a path from the YAML's folder.")
+    forward: Axis | None = option(None, "The axis of the model's base that points forward.")
+    up: Axis | None = option(None, "The axis of the model's base that points up.")
+    feet: list[str] = option([], "The last body of each leg, toes apart.")
+    stride_frequency: float | None = option(None, "Strides per second of the generated gaits, Hz.", 0.1, 100)
+    step_height: float | None = option(None, "How high they lift a foot, m.", 1e-5, 10)
+    pose: dict[str, float] = option({}, "Standing angle, rad.", -100, 100)
+    kp: dict[str, float] = option({}, "Stiffness of the PD control, N m/rad.", 1e-6, 1e7)
+    kd: dict[str, float] = option({}, "Damping of the PD control, N m s/rad.", 0, 1e6)
+    torque_limit: dict[str, float] = option({}, "Torque limit, N m.", 1e-6, 1e7)
+    action_scale: dict[str, float] = option({}, "Target offset per unit of action, rad.", 1e-6, 100)
+    armature: dict[str, float] = option({}, "The rotor's inertia at the joint, kg m².", 0, 1e6)
+    damping: dict[str, float] = option({}, "Passive damping, N m s/rad.", 0, 1e6)
+    friction: dict[str, float] = option({}, "Dry friction, N m.", 0, 1e6)
+    velocity_limit: dict[str, float] = option({}, "Speed at which the torque reaches 0, rad/s; 0 for none.", 0, 1e6)
+    stall_torque: dict[str, float] = option({}, "Torque of the torque-speed line at rest, N m.", 1e-6, 1e8)
+    torque_curve: Any = option({}, "Points [angle in rad, share of the torque limit].")
+    lag: dict[str, float] = option({}, "Time constant of the torque, s.", 0, 1)
+    backlash: dict[str, float] = option({}, "The gear's whole play, rad.", 0, 0.5)
+    encoder_offset: dict[str, float] = option({}, "Added to the measured angle, rad.", -1, 1)
+    encoder_step: dict[str, float] = option({}, "Resolution of the measured angle, rad; 0 for none.", 0, 0.5)
+    imu_tilt: list[float] = option([0.0, 0.0], "Roll and pitch of the IMU against the base, rad.", -0.5, 0.5)
+    gyro_bias: list[float] = option([0.0, 0.0, 0.0], "Added to the measured angular velocity, rad/s.", -1, 1)
+    legs: Any = option({}, "Written by `save_robot`: the legs as they were found. The model is then taken as it is.")
+
+    def per_joint(self, key: str, joints: list[str], inferred: np.ndarray | float) -> np.ndarray:
+        """(J,) the values of a per-joint key, and `inferred` for the joints that it does not mention."""
+        values = np.full(len(joints), inferred, float)
+        for joint, value in _matches(getattr(self, key), key, joints).items():
+            values[joint] = value
+        return values
+
+    def states(self, key: str, joints: list[str]) -> np.ndarray:
+        """(J,) whether a per-joint key mentions each joint."""
+        return ~np.isnan(self.per_joint(key, joints, np.nan))
+
+    def curves(self, joints: list[str]) -> tuple[np.ndarray, np.ndarray] | None:
+        """`torque_curve` as `Motors` holds it. Shorter curves are continued level."""
+        given = {joint: _points(value) for joint, value in _matches(self.torque_curve, "torque_curve", joints).items()}
+        if all((points[:, 1] == 1).all() for points in given.values()):
+            return None
+        angles, shares = np.zeros((2, len(joints), max(map(len, given.values()))))
+        for joint in range(len(joints)):
+            points = given.get(joint, np.array([[0.0, 1.0]]))
+            missing = angles.shape[1] - len(points)
+            angles[joint] = np.r_[points[:, 0], points[-1, 0] + 1 + np.arange(missing)]
+            shares[joint] = np.pad(points[:, 1], (0, missing), "edge")
+        return angles, shares
+
+
+def read_robot_file(file: Path) -> RobotFile:
+    """A robot YAML, with a `model` path made absolute. One without a version is of the present one."""
+    content = read_yaml(file, "robot file")
+    check_version(content.get("format_version", FORMAT_VERSION), FORMAT_VERSION, str(file))
+    for key in (*CONTROL_KEYS, *MODEL_KEYS, *MOTOR_KEYS, *ENCODER_KEYS, "torque_curve"):
+        if content.get(key) is not None and not isinstance(content[key], dict):
+            content[key] = {"*": content[key]}
+    for joint, speed in (speeds := content.get("velocity_limit") or {}).items():
+        speeds[joint] = 0 if str(speed).lower() in _NO_LIMIT else speed
+    stated = build(RobotFile, content)
+    for key, parts in (("imu_tilt", ["roll", "pitch"]), ("gyro_bias", ["x", "y", "z"])):
+        if len(getattr(stated, key)) != len(parts):
+            raise InputError(f"'{key}' must be [{', '.join(parts)}], not {shown(content[key])}.")
+    if not stated.model:
+        raise InputError(f"{file} has no 'model' key; `gaitscope robot check ROBOT` writes a YAML to start from.")
+    if is_path(stated.model):
+        stated.model = str(file.parent.absolute() / os.path.expanduser(stated.model))
+    return stated
+
+
+def _matches(given: dict[Any, Any], key: str, joints: list[str]) -> dict[int, Any]:
+    """The value for each joint that is mentioned. Its own name beats a pattern, and a later pattern an earlier one."""
+    values = {}
+    for name, value in sorted(given.items(), key=lambda item: str(item[0]) in joints):
+        named = [str(name)] if str(name) in joints else [joint for joint in joints if fnmatchcase(joint, str(name))]
+        if not named:
+            raise unknown(f"joint under '{key}':", name, joints)
+        values |= {joints.index(joint): value for joint in named}
+    return values
+
+
+def _points(value: Any) -> np.ndarray:
+    """(K, 2) one joint's torque curve."""
+    try:
+        points = np.array(value, float)
+    except (TypeError, ValueError):
+        points = np.array(math.nan)
+    shaped = points.shape[1:] == (2,) and 2 <= len(points) <= MAX_CURVE_POINTS and np.isfinite(points).all()
+    if not (shaped and (np.diff(points[:, 0]) > 0).all() and (np.abs(points[:, 1] - 0.5) <= 0.5).all()):
+        raise InputError(
+            f"'torque_curve' must list 2 to {MAX_CURVE_POINTS} points [angle, share], with rising angles and shares "
+            f"from 0 to 1, such as [[-2.7, 0.6], [-1.6, 1]], not {shown(value)}."
+        )
+    return points

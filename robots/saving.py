@@ -1,0 +1,87 @@
+"""From a `Robot` to a robot YAML, and to a folder that stands alone."""
+
+import ctypes
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from ..core.files import replacing
+from ..core.yaml_reader import dump_yaml
+from .base import UPRIGHT
+from .motors import STALL_RATIO
+from .robot import Robot
+from .robot_file import CONTROL_KEYS, ENCODER_KEYS, FORMAT_VERSION, MODEL_KEYS, MOTOR_KEYS
+
+
+def joint_values(robot: Robot) -> dict[str, np.ndarray]:
+    """Every per-joint number of a robot, (J,) each, by its key in the YAML."""
+    values = {key: getattr(robot, key) for key in CONTROL_KEYS}
+    values |= {key: getattr(robot.model, field)[6:] for key, field in MODEL_KEYS.items()}
+    values |= {key: getattr(robot.motors, key) for key in MOTOR_KEYS}
+    return values | {key: getattr(robot.sensors, key) for key in ENCODER_KEYS}
+
+
+def torque_curves(robot: Robot) -> dict[str, list[list[float]]]:
+    """Points [angle, share] by joint, for the joints whose limit depends on their angle."""
+    if robot.motors.torque_curve is None:
+        return {}
+    curves = zip(robot.joint_names, np.stack(robot.motors.torque_curve, axis=-1), strict=True)
+    return {joint: points.tolist() for joint, points in curves if (points[:, 1] != 1).any()}
+
+
+def robot_yaml(robot: Robot, model: str) -> str:
+    """All that was inferred as an editable YAML, whose `model` key is the given name or path."""
+    content: dict[str, Any] = {"format_version": FORMAT_VERSION, "name": robot.name, "model": model}
+    content["forward"], content["up"] = robot.axes
+    content["feet"] = [robot.model.body(leg.body).name for leg in robot.legs]
+    content |= {"stride_frequency": robot.stride_frequency, "step_height": robot.step_height}
+    limited = np.isfinite(robot.motors.velocity_limit)
+    for key, values in joint_values(robot).items():
+        rows = list(zip(robot.joint_names, np.where(np.isinf(values), 0.0, values + 0.0).tolist(), strict=True))
+        if key == "stall_torque":  # where it is left out, it follows an edit of the torque limit
+            own = limited & (values != STALL_RATIO * robot.torque_limit)
+            content[key] = dict(row for row, stated in zip(rows, own, strict=True) if stated)
+        else:
+            content[key] = rows[0][1] if key not in CONTROL_KEYS and (values == values[0]).all() else dict(rows)
+    content["torque_curve"] = torque_curves(robot)
+    content |= {"imu_tilt": robot.sensors.imu_tilt.tolist(), "gyro_bias": robot.sensors.gyro_bias.tolist()}
+    return dump_yaml(content)
+
+
+def write_robot_yaml(robot: Robot, file: Path, model: str) -> None:
+    with replacing(file) as temporary:
+        temporary.write_text(robot_yaml(robot, model), encoding="utf-8")
+
+
+def save_robot(robot: Robot, folder: Path) -> Path:
+    """Store the robot with its meshes so that `folder` stands alone. Returns the YAML for `load_robot`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(folder / "model.mjz") as temporary:
+        _encode(robot.spec, temporary)
+    with replacing(folder / "robot.yaml") as temporary:
+        temporary.write_text(robot_yaml(replace(robot, axes=UPRIGHT), "model.mjz") + _legs_yaml(robot), "utf-8")
+    return folder / "robot.yaml"
+
+
+def _legs_yaml(robot: Robot) -> str:
+    """With these in the file, no later change to how legs are found changes a stored robot."""
+    legs = {
+        leg.name: {"body": robot.model.body(leg.body).name, "toes": [robot.model.body(toe).name for toe in leg.toes]}
+        | {"geoms": geoms, "hip": leg.hip.tolist(), "tip": leg.tip.tolist(), "length": leg.length, "flat": leg.flat}
+        for leg, geoms in zip(robot.legs, robot.foot_geoms, strict=True)
+    }
+    return dump_yaml({"legs": legs})
+
+
+def _encode(spec: mujoco.MjSpec, file: Path) -> None:
+    """MuJoCo writes six digits unless told otherwise, and only its C library can be told."""
+    library = ctypes.CDLL(mujoco._specs.__file__)
+    before = library._mjPRIVATE__get_xml_precision()
+    library._mjPRIVATE__set_xml_precision(17)
+    try:
+        spec.encode(str(file))
+    finally:
+        library._mjPRIVATE__set_xml_precision(before)

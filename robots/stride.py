@@ -1,0 +1,43 @@
+"""How a robot can step: how often, how high, and along which axes."""
+
+import mujoco
+import numpy as np
+
+from .anatomy import Leg, posed, tip_position
+from .gains import GRAVITY
+
+SMALL = 0.25  # the standing height under which a robot counts as small, m
+
+
+def natural_stride(height: float, leg_length: float) -> tuple[float, float]:
+    """Frequency in Hz and step height in m, for a robot that stands `height` tall.
+
+    A small robot's legs are often much longer than it is tall, and swing at the pace of their own length.
+    """
+    frequency, _ = stride_v1(max(height, min(leg_length, SMALL)))
+    return frequency, min(0.25 * height, 0.1)
+
+
+def stride_v1(height: float) -> tuple[float, float]:
+    """The same by the height alone. The frequency is a pendulum's; under its floor, a tall robot sways too widely."""
+    return max(float(0.42 * np.sqrt(GRAVITY / height)), 1.65), float(np.clip(0.25 * height, 0.05, 0.1))
+
+
+def free_axes(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray) -> tuple[bool, bool, bool]:
+    """Whether the legs' joints give three quarters of the level motion of the feet that each axis takes.
+
+    The axes are forward, sideways and yaw. A flat foot also has to turn under a base that turns.
+    """
+    data, jacobian = posed(model, pose), np.zeros((6, model.nv))
+    tips = np.array([tip_position(data, leg) for leg in legs])
+    needed, given = np.zeros((2, 3))
+    for leg, tip in zip(legs, tips, strict=True):
+        mujoco.mj_jac(model, data, jacobian[:3], jacobian[3:], tip, leg.body)
+        x, y, _ = tip - tips.mean(axis=0)
+        turn = leg.flat * leg.length
+        moves = (jacobian[[0, 1, 5]] * [[1], [1], [turn]])[:, 6 + np.array(leg.joints)]
+        wanted = np.array([[1, 0, -y], [0, 1, x], [0, 0, turn]])
+        needed += (wanted**2).sum(axis=0)
+        given += ((moves @ np.linalg.pinv(moves, rtol=0.05) @ wanted) ** 2).sum(axis=0)
+    forward, sideways, yaw = (given > 0.75 * needed).tolist()
+    return forward, sideways, yaw
