@@ -99,7 +99,7 @@ class GroupJacobians:
 
     def through(self, probe: Probe, obs: Tensor) -> dict[str, float]:
         """Swing, stance and gap under another probe, at the same states, whose (n, D) raw observations are `obs`."""
-        ranks = dict.fromkeys(("swing", "stance"), math.nan)
+        ranks = {"swing": math.nan, "stance": math.nan}
         if fed := [phase for phase in ranks if phase in self.rows]:
             jacobians = probe.jacobians(obs[np.concatenate([self.rows[phase] for phase in fed])])
             ranks.update(zip(fed, gram_rank(jacobians.unflatten(0, (len(fed), -1)).mean(1)).tolist(), strict=True))

@@ -55,7 +55,7 @@ def _singular_values(values: dict[str, np.ndarray]) -> Chart:
 
 
 def _cycle(ranks: np.ndarray) -> Chart:
-    chart, middle = Chart("Rank over the gait cycle", "gait phase"), np.nanmean(ranks)
+    chart, middle = Chart("Rank over the gait cycle", "gait phase"), float(np.nanmean(ranks))
     chart.axes.plot((np.arange(len(ranks)) + 0.5) / len(ranks), ranks, "o-", color=COLORS[2])
     # At least one unit of rank is shown, so that noise does not look like structure.
     chart.axes.update_datalim([(0, middle - 0.5), (1, middle + 0.5)])
