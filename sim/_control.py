@@ -1,7 +1,7 @@
 """The arrays and the set-up of the fused control step."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import mujoco
@@ -50,6 +50,8 @@ class Control:
     stall_torque: np.ndarray  # (N, J), N m where that line meets zero speed
     delay: np.ndarray  # (N,) int64, substeps
     out: ControlOutput
+    backlash: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # (N, J), rad: the width of the dead zone
+    lag: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # (N, J), s: the torque's time constant
 
 
 def joint_ids(model: mujoco.MjModel, joints: Sequence[str | int]) -> list[int]:
@@ -85,7 +87,11 @@ def checked_gains(actuator: str, shape: tuple[int, int], given: Mapping[str, Any
         if value is None:
             if name in needed:
                 raise ValueError(f"actuator={actuator!r} needs {name}")
-            value = {"kp": 0.0, "kd": 0.0, "stall_torque": gains.get("torque_limit")}.get(name, np.inf)
+            value = {"torque_limit": np.inf, "velocity_limit": np.inf, "stall_torque": gains.get("torque_limit")}.get(
+                name, 0.0
+            )
+        elif name == "backlash" and actuator == "torque":
+            raise ValueError("backlash has no effect with actuator='torque'")
         elif name in ("velocity_limit", "stall_torque") and actuator != "dc_motor":
             raise ValueError(f"{name} has no effect with actuator={actuator!r}; use actuator='dc_motor'")
         values = _checks.numbers(name, value)
@@ -93,24 +99,35 @@ def checked_gains(actuator: str, shape: tuple[int, int], given: Mapping[str, Any
             raise ValueError(f"{name} must be a scalar or have shape {shape[1:]} or {shape}, not {values.shape}")
         if not (values >= 0).all() or (name == "velocity_limit" and not values.all()):
             raise ValueError(f"{name} must be {'positive' if name == 'velocity_limit' else '0 or more'}")
-        if name in needed and not np.isfinite(values).all():
+        if name in needed and name != "velocity_limit" and not np.isfinite(values).all():
             raise ValueError(f"{name} must be finite")
         gains[name] = values
     return gains
+
+
+def checked_curve(curve: Sequence[Any], joints: int) -> tuple[list[list[float]], list[list[float]]]:
+    """Each joint's angles, and its shares of the torque limit."""
+    parts = [_checks.numbers("torque_curve", part) for part in curve]
+    if len(parts) != 2 or parts[0].shape != parts[1].shape or parts[0].shape[:-1] != (joints,) or not parts[0].size:
+        raise ValueError(f"torque_curve must be angles and shares, each of shape ({joints}, K)")
+    if not np.isfinite(parts).all() or (np.diff(parts[0]) < 0).any() or (parts[1] < 0).any():
+        raise ValueError("torque_curve must be finite, with angles that do not fall and shares of 0 or more")
+    return parts[0].tolist(), parts[1].tolist()
 
 
 def make_control(tables: Mapping[str, np.ndarray], actuator: str, max_delay: int) -> Control:
     """Wraps the core's tables."""
     arrays = {name.removeprefix("out."): table for name, table in tables.items() if name.startswith("out.")}
     out = ControlOutput(**arrays, record=None)
-    return Control(actuator, max_delay, *(tables[f"control.{field.name}"] for field in fields(Control)[2:-1]), out=out)
+    live = {item.name: tables[f"control.{item.name}"] for item in fields(Control)[2:] if item.name != "out"}
+    return Control(actuator, max_delay, out=out, **live)
 
 
 def resize_record(out: ControlOutput, nstep: int) -> tuple[np.ndarray, ...]:
     """Gives `out` a record of `nstep` substeps, unless it has one, and returns its arrays."""
     record = out.record
     if record is None or record.qpos.shape[1] != nstep:
-        instants = [getattr(out, field.name) for field in fields(ControlRecord)]
+        instants = [getattr(out, item.name) for item in fields(ControlRecord)]
         _checks.fits(f"a record of {nstep} substeps", nstep * sum(a.nbytes for a in instants))
         record = ControlRecord(*(np.zeros((len(a), nstep, *a.shape[1:]), np.float32) for a in instants))
         object.__setattr__(out, "record", record)

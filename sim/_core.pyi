@@ -38,6 +38,7 @@ class Core:
         bodies: list[int],
         /,
     ) -> None: ...
+    def set_torque_curves(self, angles: list[list[float]], shares: list[list[float]], /) -> None: ...
     def control_step(
         self,
         targets: np.ndarray,

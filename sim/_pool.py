@@ -188,6 +188,9 @@ class BatchEnvPool:
         ground_only: bool = False,
         bodies: Sequence[str | int] = (),
         record: bool = False,
+        backlash: ArrayLike | None = None,
+        lag: ArrayLike | None = None,
+        torque_curve: tuple[ArrayLike, ArrayLike] | None = None,
     ) -> Control:
         """Sets up `control_step`, in place of any earlier set-up. Gains and limits are scalars, (J,) or (N, J).
 
@@ -201,26 +204,32 @@ class BatchEnvPool:
             torque_limit: Bound on the torque's size; none by default.
             actuator: "pd"; "dc_motor", which also bounds the torque by `stall_torque (1 - speed / velocity_limit)`
                 in the direction of motion; or "torque", where `torque = target + feedforward`.
-            velocity_limit: A DC motor's speed without load.
+            velocity_limit: A DC motor's speed without load; where it is infinite, only `torque_limit` holds.
             stall_torque: By default `torque_limit`. A larger value keeps the full torque up to some speed.
             max_delay: The largest latency, in substeps, that `Control.delay` will hold. Delays start at 0.
             contacts: C groups whose net contact force is returned: each a body, or a list of geoms.
             ground_only: Count only contacts with bodies welded to the world.
             bodies: B bodies whose world pose is returned.
             record: Also return every substep.
+            backlash: The width of a dead zone in `target - q`, rad.
+            lag: The time constant with which the applied torque follows the limited one, s.
+            torque_curve: (J, K) angles, and the (J, K) shares of `torque_limit` that a joint has at them.
         """
         with self._gate as core:
             kind = _checks.choice("actuator", actuator, _control.ACTUATORS)
             ids = _control.joint_ids(self._model, joints)
             given = {"kp": kp, "kd": kd, "torque_limit": torque_limit}
-            given |= {"velocity_limit": velocity_limit, "stall_torque": stall_torque}
+            given |= {"velocity_limit": velocity_limit, "stall_torque": stall_torque, "backlash": backlash, "lag": lag}
             gains = _control.checked_gains(actuator, (self._num_envs, len(ids)), given)
+            curve = None if torque_curve is None else _control.checked_curve(torque_curve, len(ids))
             max_delay = _checks.integer("max_delay", max_delay, 0, _control.MAX_DELAY)
             _checks.fits("the delay lines", 16 * self._num_envs * max_delay * len(ids))
             groups = _control.contact_groups(self._model, contacts)
             body_ids = _checks.object_ids(self._model, "body", bodies)
 
             core.configure_control(ids, kind, max_delay, groups, bool(ground_only), body_ids)
+            if curve:
+                core.set_torque_curves(*curve)
             self._control = control = _control.make_control(core.tables(), actuator, max_delay)
             self._joints = len(ids)
             self._recording = control.out if record else None

@@ -9,7 +9,8 @@ from . import _checks, _core
 from ._control import ControlOutput, ControlRecord, resize_record
 from ._fields import ACTUATOR_IDS, Field, Fields
 
-VERSION = 1
+VERSION = 2
+_ADDED_IN_2 = ("control.backlash", "control.lag")
 _RECORD = tuple(f"record.{field.name}" for field in fields(ControlRecord))
 
 
@@ -31,6 +32,8 @@ def restore(
         raise ValueError(f"this state has version {version}, and this gaitscope reads up to {VERSION}; upgrade it")
 
     tables = core.tables()
+    if version == 1:
+        state = {**{name: np.zeros_like(tables[name]) for name in _ADDED_IN_2 if name in tables}, **state}
     num_envs = len(tables["state"])
     optional = ("model.", "constant.", "data.")
     for name in tables:

@@ -20,6 +20,14 @@ void Zero(const Table& table, int env) { std::memset(table.Row(env), 0, table.ro
 
 }  // namespace
 
+double TorqueCurve::At(double angle) const {
+  const std::size_t next = std::upper_bound(angles.begin(), angles.end(), angle) - angles.begin();
+  if (next == 0) return shares.front();
+  if (next == angles.size()) return shares.back();
+  const double slope = (shares[next] - shares[next - 1]) / (angles[next] - angles[next - 1]);
+  return std::max(0.0, slope * (angle - angles[next - 1]) + shares[next - 1]);
+}
+
 Control::Control(Pool& pool, ControlConfig config)
     : pool_(pool),
       config_(std::move(config)),
@@ -39,7 +47,7 @@ Control::Control(Pool& pool, ControlConfig config)
   const int n = pool.size();
   const std::ptrdiff_t bodies = std::ssize(config_.bodies);
   constexpr Type kDouble = Type::Of<double>(), kFloat = Type::Of<float>();
-  for (Table* gain : {&kp_, &kd_, &torque_limit_, &velocity_limit_, &stall_torque_}) {
+  for (Table* gain : {&kp_, &kd_, &torque_limit_, &velocity_limit_, &stall_torque_, &backlash_, &lag_}) {
     *gain = Table(kDouble, {joints_}, n);
   }
   delay_ = Table(Type::Of<std::int64_t>(), {}, n);
@@ -63,6 +71,8 @@ void Control::List(Tables& tables) const {
   tables["control.torque_limit"] = torque_limit_;
   tables["control.velocity_limit"] = velocity_limit_;
   tables["control.stall_torque"] = stall_torque_;
+  tables["control.backlash"] = backlash_;
+  tables["control.lag"] = lag_;
   tables["control.delay"] = delay_;
   tables["control.line"] = line_;
   tables["control.primed"] = primed_;
@@ -154,8 +164,12 @@ void Control::StepAhead(const Env& env, const double* setpoint, bool recording) 
 
 bool Control::ApplyTorque(const Env& env, const Command& command, const double* setpoint) const {
   const double *kp = kp_.Row<double>(env.id), *kd = kd_.Row<double>(env.id);
-  const double* limit = torque_limit_.Row<double>(env.id);
-  auto error = [&](int j) { return setpoint[j] - env.d->qpos[qpos_address_[j]]; };
+  const double *backlash = backlash_.Row<double>(env.id), *lag = lag_.Row<double>(env.id);
+  auto angle = [&](int j) { return env.d->qpos[qpos_address_[j]]; };
+  auto error = [&](int j) {
+    const double whole = setpoint[j] - angle(j);
+    return backlash[j] > 0 ? whole - Clip(whole, -backlash[j] / 2, backlash[j] / 2) : whole;
+  };
   auto speed = [&](int j) { return env.d->qvel[dof_address_[j]]; };
   auto row_times = [&](const double* matrices, int j, auto vector) {
     const double* row = matrices + (static_cast<std::size_t>(env.id) * joints_ + j) * joints_;
@@ -171,16 +185,19 @@ bool Control::ApplyTorque(const Env& env, const Command& command, const double* 
       torque = (command.stiffness ? row_times(command.stiffness, j, error) : kp[j] * error(j)) -
                (command.damping ? row_times(command.damping, j, speed) : kd[j] * speed(j));
     }
-    double low = -limit[j], high = limit[j];
-    if (config_.actuator == Actuator::kDcMotor) {
-      const double stall = stall_torque_.Row<double>(env.id)[j];
-      const double share = speed(j) / velocity_limit_.Row<double>(env.id)[j];
-      high = Clip(stall * (1 - share), 0, limit[j]);
-      low = Clip(stall * (-1 - share), -limit[j], 0);
+    const double available = curves_.empty() ? 1 : curves_[j].At(angle(j));
+    const double limit = available ? available * torque_limit_.Row<double>(env.id)[j] : 0;  // it may be infinite
+    const double top_speed = velocity_limit_.Row<double>(env.id)[j];
+    double low = -limit, high = limit;
+    if (config_.actuator == Actuator::kDcMotor && !std::isinf(top_speed)) {
+      const double stall = stall_torque_.Row<double>(env.id)[j], share = speed(j) / top_speed;
+      high = Clip(stall * (1 - share), 0, limit);
+      low = Clip(stall * (-1 - share), -limit, 0);
     }
     torque = Clip(torque + setpoint[joints_ + j], low, high);
-    bad |= AnyBad(&torque, 1) || !(low <= high);
-    env.d->qfrc_applied[dof_address_[j]] = torque;
+    double& applied = env.d->qfrc_applied[dof_address_[j]];
+    applied = lag[j] > 0 ? applied + (1 - std::exp(-env.m->opt.timestep / lag[j])) * (torque - applied) : torque;
+    bad |= AnyBad(&applied, 1) || !(low <= high);
   }
   return !bad;
 }

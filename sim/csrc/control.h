@@ -20,6 +20,14 @@ struct ControlConfig {
   std::vector<int> bodies;
 };
 
+// The share of a joint's torque limit at each of some angles, which do not fall.
+struct TorqueCurve {
+  std::vector<double> angles, shares;
+
+  // Linear between the angles, and level beyond them.
+  double At(double angle) const;
+};
+
 // Null where absent. Each array has a row per environment.
 struct Command {
   const double* targets;      // (J)
@@ -36,6 +44,9 @@ struct Record {
 class Control {
  public:
   Control(Pool& pool, ControlConfig config);
+
+  // One for each joint.
+  void SetCurves(std::vector<TorqueCurve> curves) { curves_ = std::move(curves); }
 
   // Throws if a delay in the live table is out of range.
   void CheckDelays() const;
@@ -70,7 +81,8 @@ class Control {
   std::vector<int> qpos_address_, dof_address_;
   std::vector<std::vector<int>> groups_of_geom_;
 
-  Table kp_, kd_, torque_limit_, velocity_limit_, stall_torque_, delay_;
+  Table kp_, kd_, torque_limit_, velocity_limit_, stall_torque_, backlash_, lag_, delay_;
+  std::vector<TorqueCurve> curves_;
   // A setpoint is J targets, then J feedforward torques. Entry i of a line is the one given i + 1 substeps ago.
   Table line_, primed_;
   Table qpos_, qvel_, qacc_, torque_, contact_force_, xpos_, xquat_;

@@ -114,6 +114,12 @@ class Core {
     control_->Refresh();
   }
 
+  void set_torque_curves(std::vector<std::vector<double>> angles, std::vector<std::vector<double>> shares) {
+    std::vector<TorqueCurve> curves;
+    for (std::size_t j = 0; j < angles.size(); j++) curves.push_back({angles[j], shares.at(j)});
+    control_->SetCurves(std::move(curves));
+  }
+
   Errors control_step(py::handle targets, int nstep, py::handle feedforward, py::handle stiffness, py::handle damping,
                       const py::tuple& arrays, bool background) {
     control_->CheckDelays();
@@ -210,6 +216,7 @@ PYBIND11_MODULE(_core, module) {
       .def("reset", &Core::reset)
       .def("set_const", &Core::set_const)
       .def("configure_control", &Core::configure_control)
+      .def("set_torque_curves", &Core::set_torque_curves)
       .def("control_step", &Core::control_step)
       .def("started", &Core::started)
       .def("wait", &Core::wait)

@@ -1,5 +1,7 @@
 """The fused control step against a serial loop that keeps a plain list of every command."""
 
+import math
+
 import mujoco
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from gaitscope.sim import BatchEnvPool
 N, J = 5, 8
 JOINTS = [f"{joint}_{leg}" for joint in ("knee", "hip") for leg in "dcba"]  # not the model's order
 FEET = [[f"foot_{leg}"] for leg in "abcd"]
+CURVE = np.linspace([-0.1] * J, np.linspace(0.05, 0.2, J), 3, axis=1), np.tile([0.2, 1, 0.5], (J, 1))
 
 
 def foot_forces(model, data):
@@ -19,7 +22,8 @@ def foot_forces(model, data):
 
 
 class Serial:
-    def __init__(self, model, control, env):
+    def __init__(self, model, control, env, curve=None):
+        self.curve = curve
         self.model, self.data, self.control, self.env = model, mujoco.MjData(model), control, env
         self.q = [model.joint(name).qposadr[0] for name in JOINTS]
         self.v = [model.joint(name).dofadr[0] for name in JOINTS]
@@ -31,13 +35,20 @@ class Serial:
             self.commands.append((targets[e].astype(float), 0 if feedforward is None else feedforward[e]))
             target, extra = self.commands[max(len(self.commands) - 1 - c.delay[e], 0)]
             error, speed = target - data.qpos[self.q], data.qvel[self.v]
+            error = error - np.clip(error, -c.backlash[e] / 2, c.backlash[e] / 2)
             spring = c.kp[e] * error if stiffness is None else sum(stiffness[e].T * error[:, None])
             damper = c.kd[e] * speed if damping is None else sum(damping[e].T * speed[:, None])
             high, low = c.torque_limit[e], -c.torque_limit[e]
+            if self.curve:
+                high = high * [np.interp(*joint) for joint in zip(data.qpos[self.q], *self.curve, strict=True)]
+                low = -high
             if c.actuator == "dc_motor":
                 high = np.clip(c.stall_torque[e] * (1 - speed / c.velocity_limit[e]), 0, high)
                 low = np.clip(c.stall_torque[e] * (-1 - speed / c.velocity_limit[e]), low, 0)
             torque = np.clip((target if c.actuator == "torque" else spring - damper) + extra, low, high)
+            if c.lag[e].any():
+                last = data.qfrc_applied[self.v]
+                torque = last + [1 - math.exp(-self.model.opt.timestep / lag) for lag in c.lag[e]] * (torque - last)
             data.qfrc_applied[self.v] = torque
             mujoco.mj_step(self.model, data)
             record.append((data.qpos.copy(), data.qvel.copy(), torque, foot_forces(self.model, data)))
@@ -81,6 +92,8 @@ def compare(pool, serials, *command, **options):
         ("", {}, ("damping",)),
         ("", {"actuator": "dc_motor", "velocity_limit": 3}, ()),
         ("", {"actuator": "dc_motor", "velocity_limit": 3, "stall_torque": 10}, ()),
+        ("", {"backlash": 0.05, "lag": 0.01, "torque_curve": CURVE}, ("feedforward",)),
+        ("", {"actuator": "dc_motor", "velocity_limit": 3, "backlash": 0.05, "lag": 0.01, "torque_curve": CURVE}, ()),
         ("", {"actuator": "torque"}, ("feedforward",)),
         ('solver="PGS" iterations="10"', {}, ()),
         ('integrator="implicitfast" cone="elliptic"', {}, ()),
@@ -92,7 +105,7 @@ def compare(pool, serials, *command, **options):
 def test_equals_a_serial_loop(walker, option, changes, extras):
     model, rng = walker(option=option), np.random.default_rng(1)
     pool, control = make(model, **changes)
-    serials = [Serial(model, control, env) for env in range(N)]
+    serials = [Serial(model, control, env, changes.get("torque_curve")) for env in range(N)]
     draw = {
         "feedforward": lambda: rng.normal(size=(N, J)),
         "stiffness": lambda: 30 * np.eye(J) + rng.normal(size=(N, J, J)),
@@ -138,6 +151,8 @@ def test_every_write_between_steps_counts(walker):
         lambda: write("gravity", 2, -12.0),
         lambda: control.kp.fill(25),
         lambda: control.delay.fill(3),
+        lambda: control.backlash.fill(0.04),
+        lambda: control.lag.fill(0.02),
     ]
     for edit in [lambda: None] * 4 + edits:
         edit()
@@ -188,6 +203,38 @@ def test_torques_by_hand(walker):
     pool.reset()
     pool.bind("qvel")[:, 7] = [0, 2.5, 12, -5]
     assert_array_equal(pool.control_step(np.ones((4, 1))).torque[:, 0], [8, 6, 0, 8])
+
+
+def test_backlash_lag_and_curve_by_hand(walker):
+    def first_torques(**options):
+        pool = BatchEnvPool(walker(), 3)
+        pool.configure_control(["knee_a"], kp=10, kd=0, **options)
+        return pool.control_step([[0.04], [0.3], [-2]]).torque[:, 0]
+
+    assert_allclose(first_torques(backlash=0.1), [0, 2.5, -19.5])
+    assert_allclose(first_torques(lag=0.004 / math.log(2)), [0.2, 1.5, -10])
+    assert_allclose(first_torques(torque_limit=8, torque_curve=([[-1, 3]], [[0, 1]])), [0.4, 2, -2])
+    assert_allclose(
+        first_torques(actuator="dc_motor", torque_limit=8, stall_torque=1, velocity_limit=np.inf), [0.4, 3, -8]
+    )
+    with pytest.raises(ValueError, match="angles that do not fall"):
+        first_torques(torque_curve=([[1, 0]], [[1, 1]]))
+    with pytest.raises(ValueError, match=r"shape \(1, K\)"):
+        first_torques(torque_curve=([0, 1], [1, 1]))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_backlash_and_lag_resume_and_are_off_in_older_states(walker, same_state, version):
+    pool, _ = make(walker(), **({"backlash": 0.05, "lag": 0.01} if version == 2 else {}))
+    twin, _ = make(walker(), backlash=0.3, lag=0.3)
+    pool.control_step(np.full((N, J), 0.2), 4)
+    state = pool.get_state() | {"version": np.array(version)}
+    if version == 1:
+        del state["control.backlash"], state["control.lag"]
+    twin.set_state(state)
+    for one in (pool, twin):
+        one.control_step(np.zeros((N, J)), 4)
+    same_state(pool.get_state(), twin.get_state())
 
 
 def test_latency_by_hand(walker):

@@ -198,7 +198,7 @@ def test_going_back_undoes_later_patches(walker):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda s: s.update(version=np.array(2)), "version 2"),
+        (lambda s: s.update(version=np.array(3)), "version 3"),
         (lambda s: s.pop("control.line"), "lacks 'control.line'"),
         (lambda s: s.update(state=s["state"][:2]), "another size"),
         (lambda s: s.update({"model.body_parentid": np.zeros((N, 10), int)}), "structure"),
