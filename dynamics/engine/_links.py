@@ -1,5 +1,6 @@
 """A model's joints and bodies as the kernel's links."""
 
+from itertools import pairwise
 from typing import Any
 
 import mujoco
@@ -34,7 +35,7 @@ class Links:
         for k, link in enumerate(links):
             children = [child for child in range(k + 1, count) if self.parents[child] == k]
             link["leaf"], link["branch"] = not children, [*children, 0, 0][1]
-            for child, sibling in zip(children[1:], children[2:], strict=False):
+            for child, sibling in pairwise(children[1:]):
                 links[child]["sibling"] = sibling
             if k:
                 parent = links[self.parents[k]]

@@ -113,7 +113,7 @@ class Simulator:
 
         self._parameters = Parameters(model, [*geoms, floor or 0][: model.ngeom], max_delay)
         start = self._parameters.fields({name: getattr(model, name)[None] for name in MODEL_PARAMETERS}, 1)
-        start |= {"qpos": model.qpos0, "torque_limit": 1e30, "velocity_limit": np.inf, "restarting": 1}
+        start |= {"qpos": model.qpos0, "torque_limit": np.inf, "velocity_limit": np.inf, "restarting": 1}
         for name, value in (start | {"stall_torque": -1}).items():  # the kernel takes -1 as "the torque limit"
             blocks.fields[name][...] = value
         self._run(self._kernel.restart, np.arange(len(blocks), dtype=np.int64), len(blocks))

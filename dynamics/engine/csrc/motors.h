@@ -32,7 +32,7 @@ NOINLINE void Motors(const Model& m, const Robots& r, int substep) {
     const Lanes q = r.qpos[7 + j], v = r.qvel[6 + j], play = r.backlash[j] * 0.5f, error = target - q;
     const Lanes wanted = r.kp[j] * (error - Clip(error, -play, play)) - r.kd[j] * v;
 
-    Lanes limit = r.torque_limit[j];
+    Lanes limit = Min(r.torque_limit[j], Splat(1e30f));  // finite, as a curve may multiply it by 0
     const Lanes stall = r.stall_torque[j] < 0 ? limit : r.stall_torque[j];
     if (m.knots) limit *= TorqueShare(m.curve + 3 * m.knots * j, m.knots, q);
     const Ints plain = r.velocity_limit[j] == __builtin_inff();
