@@ -62,7 +62,7 @@ class CppKernel:
         if rows <= self._serial_rows or (threads := torch.get_num_threads()) == 1:
             failed = self._run(pointers, 0, rows)
         else:
-            run_on_pool, pool = thread_pool(os.getpid())
+            run_on_pool, pool = _pool(os.getpid())
             failed = run_on_pool(pool, self._run, pointers, rows, self._grain, min(threads, rows // self._grain + 1))
         if failed:
             raise MemoryError("A dynamics kernel could not allocate its working memory.")
@@ -83,7 +83,7 @@ def run_on_threads(function: Callable[..., int], argument: int, count: int, grai
 
 
 @cache
-def thread_pool(pid: int) -> tuple[Callable[..., int], int | None]:
+def _pool(pid: int) -> tuple[Callable[..., int], int | None]:
     """One for each process id, because threads do not survive a fork."""
     try:
         source = Path(__file__).parent / "csrc" / "threads.cc"

@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 
@@ -10,7 +9,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._cpp import thread_pool, vector_target
+from .._cpp import run_on_threads, vector_target
 from ._ground import Ground
 from ._inputs import MODEL_PARAMETERS, Parameters, curve_table, robot_ids, shaped
 from ._links import Links
@@ -21,7 +20,8 @@ from ._support import check_model, ground_contacts
 
 STATE_VERSION = 1
 _OUTPUTS = ("qpos", "qvel", "torque", "contact_force")
-_GRAIN = 32  # robots that a thread takes at a time: whole cache lines of the outputs
+_STEP_GRAIN = 32  # robots that a thread takes at a time: whole cache lines of the outputs
+_RESET_GRAIN = 256  # fewer are done before a helper wakes
 
 
 class Simulator:
@@ -116,7 +116,7 @@ class Simulator:
         start |= {"qpos": model.qpos0, "torque_limit": np.inf, "velocity_limit": np.inf, "restarting": 1}
         for name, value in (start | {"stall_torque": -1}).items():  # the kernel takes -1 as "the torque limit"
             blocks.fields[name][...] = value
-        self._run(self._kernel.restart, np.arange(len(blocks), dtype=np.int64), len(blocks))
+        self._run(self._kernel.restart, np.arange(len(blocks), dtype=np.int64), len(blocks), _RESET_GRAIN)
 
     def reset(
         self, ids: ArrayLike, qpos: ArrayLike, qvel: ArrayLike, parameters: Mapping[str, ArrayLike] | None = None
@@ -139,12 +139,12 @@ class Simulator:
             fields[name][places] = value
         fields["restarting"][places] = 1
         touched = np.array(sorted(set(places[0].tolist())), np.int64)
-        self._run(self._kernel.restart, touched, len(touched))
+        self._run(self._kernel.restart, touched, len(touched), _RESET_GRAIN)
 
     def step(self, targets: ArrayLike) -> None:
         """One control step towards (N, J) joint positions, with the GIL released."""
         targets = np.ascontiguousarray(shaped("targets", targets, self.torque.shape), np.float32)
-        self._run(self._kernel.step, targets, len(self._blocks))
+        self._run(self._kernel.step, targets, len(self._blocks), _STEP_GRAIN)
 
     def push(self, ids: ArrayLike, velocity: ArrayLike) -> None:
         """Add (n, 3) to the bases' velocities, in the world frame."""
@@ -179,16 +179,13 @@ class Simulator:
         """Refuse further steps. The helper threads are the process's, and sleep; memory goes with the object."""
         self._closed = True
 
-    def _run(self, function: Callable[..., int], array: np.ndarray, blocks: int) -> None:
+    def _run(self, function: Callable[..., int], array: np.ndarray, blocks: int, grain: int) -> None:
         if self._closed:
             raise RuntimeError("this Simulator is closed")
-        arguments, grain = (ctypes.c_void_p * 2)(self._address, array.ctypes.data), _GRAIN // self._blocks.lanes
-        threads = min(self.threads, blocks // (2 * grain))
+        arguments = (ctypes.c_void_p * 2)(self._address, array.ctypes.data)
         with self._lock:
-            if threads > 1:
-                run_on_pool, pool = thread_pool(os.getpid())
-                failed = run_on_pool(pool, function, arguments, blocks, grain, threads)
-            else:
-                failed = function(arguments, 0, blocks)
+            failed = run_on_threads(
+                function, ctypes.addressof(arguments), blocks, grain // self._blocks.lanes, self.threads
+            )
         if failed:
             raise MemoryError("The engine could not allocate its working memory.")
