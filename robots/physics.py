@@ -17,3 +17,8 @@ class PhysicsConfig(Group):
     )
     solver: Literal["pgs", "newton"] = option("pgs", "MuJoCo's solver in training. Evaluation uses Newton.")
     solver_iterations: int = option(6, "Most solver iterations per physics step in training.", 2, 1000)
+    engine: Literal["auto", "compiled", "mujoco"] = option(
+        "auto",
+        "What simulates training. Auto: the compiled engine where it can, with 1 robot in 64 on MuJoCo; else MuJoCo.",
+        was="mujoco",
+    )

@@ -27,7 +27,9 @@ class Ground(Protocol):
 
 def careful_physics(control_rate: float) -> PhysicsConfig:
     """The physics of evaluation: a step of 2 ms or less, the Newton solver, every collision geom on."""
-    return PhysicsConfig(control_rate, math.ceil(1 / (control_rate * CAREFUL_STEP) - 1e-9), "all", "newton", 100)
+    return PhysicsConfig(
+        control_rate, math.ceil(1 / (control_rate * CAREFUL_STEP) - 1e-9), "all", "newton", 100, "mujoco"
+    )
 
 
 def stable_substeps(robot: Robot, control_rate: float) -> int:

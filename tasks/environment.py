@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ..robots.physics import PhysicsConfig
 from ..robots.scene import careful_physics
 from .actions import ACTION_LIMIT, ACTION_MODES, ActionMode
-from .engines import Engine, PoolEngine, Scene
+from .engines import Engine, PoolEngine, Scene, training_engine
 from .engines.still import StillEngine
 from .layout import Layout
 from .observer import Observer
@@ -100,8 +101,8 @@ class Env:
         """With the settings' physics, terrain and randomisation, in episodes that have begun."""
         settings = setup.settings
         terrain = Terrain(settings.terrain) if settings.terrain.kinds else None
-        delay = settings.randomization.delay[1]
-        env = cls(setup, num_envs, settings.physics, terrain, seed=seed, randomize=True, max_delay=delay)
+        delay, engine = settings.randomization.delay[1], partial(training_engine, settings, setup.threads)
+        env = cls(setup, num_envs, settings.physics, terrain, seed=seed, randomize=True, max_delay=delay, engine=engine)
         env.curriculum, env.pays_style = Curriculum(terrain, num_envs) if terrain else None, bool(setup.library)
         env.restart()
         return env

@@ -63,7 +63,17 @@ class PPOConfig(Group):
         "auto", "Of the update's matrix products. Auto: bfloat16 on a CPU that has instructions for it.", resumable=True
     )
     threads: int = option(
-        0, "Threads for each of the actor's and the critic's updates; 0 fits the cores.", 0, 256, resumable=True
+        0,
+        "Under autograd, threads for each of the actor's and the critic's updates; 0 fits the cores.",
+        0,
+        256,
+        resumable=True,
+    )
+    update: Literal["auto", "fused", "autograd"] = option(
+        "auto",
+        "What computes the networks. Auto: fused kernels for the MLP and SimBa on a CPU, and else torch's autograd.",
+        resumable=True,
+        was="autograd",
     )
 
 
@@ -138,7 +148,9 @@ class Config(Group):
     max_seconds: float | None = option(
         None, "Stop, with a checkpoint, this long after the process started.", 0, 1e9, resumable=True
     )
-    threads: int = option(0, "Threads for physics; 0: the cores that this process may use.", 0, 1024, resumable=True)
+    threads: int = option(
+        0, "Threads for physics and the fused update; 0: the cores that this process may use.", 0, 1024, resumable=True
+    )
     device: str = option("cpu", "Where the networks learn: `cpu`, `cuda`, `cuda:N` or `mps`.", resumable=True)
     run_dir: str | None = option(None, "The run's own folder. Null: a new one under `runs/`.")
     checkpoint_every: int = option(10, "Iterations between checkpoints.", 1, 10**9, resumable=True)

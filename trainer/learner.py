@@ -1,5 +1,6 @@
 """The parts that learn, put together as a config describes them: environment, networks, warm start and PPO."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,16 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from ..policies import TorchPolicy
+from ..core.errors import InputError
+from ..policies import PolicyModel, TorchPolicy
 from ..tasks.environment import Env
 from ..tasks.velocity.teacher import ClipTeacher
 from .algorithms.amp import Amp
+from .algorithms.fused import why_not_fused
 from .algorithms.imitation import Imitation
 from .algorithms.ppo import PPO
 from .algorithms.style import StyleReward
-from .config import Config
+from .config import Config, PPOConfig
 from .machine import find_device
 from .networks import build_actor, build_critic
 from .ranks import Ranks
@@ -32,11 +35,10 @@ class Learner:
             torch.manual_seed(config.seed)
             self.actor = build_actor(config, self.layout).to(device)
             self.critic = build_critic(config, self.layout).to(device)
-            self.style = None
+            fused, self.style = _fuses(self.actor, self.critic, config.ppo, device), None
             if library and amp.weight:
-                self.style = StyleReward(
-                    Amp(torch.from_numpy(library.pairs()), amp, device), config.ppo.steps, env.num_envs
-                )
+                discriminator = Amp(torch.from_numpy(library.pairs()), amp, device, fused, env.setup.threads or 1)
+                self.style = StyleReward(discriminator, config.ppo.steps, env.num_envs)
         self.policy, self._rounds = TorchPolicy(self.actor), amp.warm_start if self.style else 0
         self.ppo = PPO(
             env,
@@ -47,8 +49,9 @@ class Learner:
             seed=(config.seed, self.ranks.rank),
             device=device,
             critic_lead=amp.critic_lead if self._rounds else 0,
+            fused=fused,
             # Collectives must come in one order on every rank, and a GPU has one queue anyway.
-            side_by_side=env.setup.threads > 1 and self.ranks.size == 1 and device == "cpu",
+            side_by_side=not fused and env.setup.threads > 1 and self.ranks.size == 1 and device == "cpu",
         )
         self.seconds = self.ppo.seconds
 
@@ -81,3 +84,14 @@ class Learner:
 
     def close(self) -> None:
         self.ppo.close()
+
+
+def _fuses(actor: PolicyModel, critic: PolicyModel, config: PPOConfig, device: str) -> bool:
+    """Whether the fused kernels compute the networks. Where `auto` cannot have them, one line says why."""
+    if config.update == "autograd":
+        return False
+    if (reason := why_not_fused(actor, critic, config, device)) and config.update == "fused":
+        raise InputError(f"the fused update cannot run this ({reason}); use ppo.update=auto.")
+    if reason:
+        print(f"Updating with autograd, which is slower than the fused kernels: {reason}.", file=sys.stderr)
+    return not reason

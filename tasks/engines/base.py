@@ -30,6 +30,11 @@ class Scene:
         substeps = round(1 / physics.control_rate / step)
         return Scene(robot, model, substeps, [*feet, *_trunk(robot, model)], round(max_delay / step))
 
+    def motors(self) -> dict[str, np.ndarray]:
+        """The nominal robot's (J,) values, by the names of `Engine.reset`'s parameters."""
+        robot = self.robot
+        return {"kp": robot.kp, "kd": robot.kd, "torque_limit": robot.torque_limit}
+
 
 def _trunk(robot: Robot, model: mujoco.MjModel) -> list[list[int]]:
     """One contact group of all that is not part of a leg, if any of it collides."""

@@ -16,13 +16,11 @@ class PoolEngine:
         self.pool = BatchEnvPool(scene.model, num_envs, threads)
         self.control = self.pool.configure_control(
             robot.joint_names,
-            kp=robot.kp,
-            kd=robot.kd,
-            torque_limit=robot.torque_limit,
             max_delay=scene.max_delay,
             contacts=scene.contacts,
             ground_only=True,
             record=record,
+            **scene.motors(),
         )
         out, self.diverged = self.control.out, self.pool.diverged
         self.qpos, self.qvel, self.torque, self.contact_force = out.qpos, out.qvel, out.torque, out.contact_force

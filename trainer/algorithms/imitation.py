@@ -47,12 +47,11 @@ class Imitation:
         self._taught = torch.zeros(rounds * _ROUND, env.num_envs, env.actions.size, device=student.device)
 
     def collect(self) -> dict[str, float]:
-        env, actor, rng, errors = self.env, self.student.actor, self.env.rng, []
+        env, rng, errors = self.env, self.env.rng, []
         for step in range(self.iteration * _ROUND, (self.iteration + 1) * _ROUND):
             self.teacher.prepare()
             self._seen[step], self._taught[step] = map(torch.from_numpy, (env.observe(), self.teacher.actions()))
-            with torch.no_grad():
-                own = self.student.forward(actor.mlp, actor.obs_normalizer(self._seen[step]))
+            own = self.student.mean_action(self._seen[step])
             errors.append(float((own - self._taught[step]).abs().mean()))
             action = self._taught[step].lerp(own, min(1.0, 2 * self.iteration / self.rounds)).cpu()
             env.advance((action + _NOISE * torch.randn(action.shape, generator=self._generator)).numpy())
@@ -70,11 +69,11 @@ class Imitation:
             self.iteration == self.rounds,
         )
         actor.observe(thinned(self._seen[end - _ROUND : end]))
-        inputs, targets = actor.obs_normalizer(self._seen[:end].flatten(0, 1)), self._taught[:end].flatten(0, 1)
+        inputs, targets = self._seen[:end].flatten(0, 1), self._taught[:end].flatten(0, 1)
         for done in range(_FIT_STEPS):
             rows = torch.randint(len(inputs), (_BATCH,), generator=self._generator).to(student.device)
             self._adam.rate = _RATE * (1 - done / _FIT_STEPS if last else 1)
-            self._adam.step(torch.nn.functional.smooth_l1_loss(student.forward(actor.mlp, inputs[rows]), targets[rows]))
+            student.imitate(self._adam, inputs[rows], targets[rows])
         return {}
 
     def hand_over(self) -> None:

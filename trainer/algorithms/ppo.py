@@ -26,6 +26,7 @@ class PPO:
 
     Args:
         critic_lead: First iterations in which the actor stays as it is, since an ignorant critic would only spoil it.
+        fused: Use the compiled kernels, on the environment's number of threads.
         side_by_side: Update the critic and the reward source on a thread of their own.
     """
 
@@ -40,12 +41,14 @@ class PPO:
         seed: tuple[int, ...] = (0,),
         device: str = "cpu",
         critic_lead: int = 0,
+        fused: bool = False,
         side_by_side: bool = False,
     ) -> None:
         self.env, self.actor, self.critic, self.config, self.source = env, actor, critic, config, source
         self.seed, self.critic_lead, self.iteration, self.seconds = seed, critic_lead, 0, Stopwatch()
-        self.core = FastPPO(actor, critic, self._observations(), config, device)
+        self.core = FastPPO(actor, critic, self._observations(), config, device, fused, env.setup.threads or 1)
         self.before_step: list[Callable[[int], None]] = []  # called with the index of each step of a rollout
+        self._torch_threads = 1 if fused else config.threads or 1
         self._side = ThreadPoolExecutor(1) if side_by_side else None
 
     def _observations(self) -> TensorDict:
@@ -103,7 +106,7 @@ class PPO:
 
     def update(self) -> dict[str, float]:
         """Learn from the last rollout. This completes an iteration."""
-        with self.seconds.timing("update"), torch_threads(self.config.threads or 1):
+        with self.seconds.timing("update"), torch_threads(self._torch_threads):
             side = self._side.submit(self._update_critic_and_source) if self._side else None
             try:
                 scalars = {} if self.iteration < self.critic_lead else self.core.update_actor()
@@ -115,7 +118,7 @@ class PPO:
 
     def _update_critic_and_source(self) -> dict[str, float]:
         """Together they cost about as much as a mirrored actor."""
-        torch.set_num_threads(self.config.threads or 1)  # each thread has a count of its own
+        torch.set_num_threads(self._torch_threads)  # each thread has a count of its own
         scalars = self.core.update_critic()
         if self.source:
             scalars |= self.source.update(self.core.diverged, seeded(*self.seed, _REWARD_SOURCE, self.iteration))
