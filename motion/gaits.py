@@ -23,7 +23,7 @@ class Gait:
 
     def swing(self, phase: np.ndarray) -> np.ndarray:
         """(..., feet) progress of each foot's swing at `phase` (...) strides: 0 while it is down, then up to 1."""
-        since = phase[..., None] - np.array(self.touchdown, dtype=phase.dtype)
+        since = np.moveaxis(np.add.outer(-np.array(self.touchdown, dtype=phase.dtype), phase), 0, -1)
         return np.maximum(since - np.floor(since) - self.duty, 0) / (1 - self.duty)
 
 

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.arrays import as_rows
 from ..dynamics import fuse
 from . import Robot
 
 
 @dataclass
 class Kinematics:
-    """Float32 arrays with a row per state."""
+    """Float32 arrays with a row per state. They are column-major, so NumPy's inner loops run along the states."""
 
     rotation: np.ndarray  # (B, 3, 3) base to world
     linear: np.ndarray  # (B, 3) base velocity, base frame
@@ -28,13 +29,16 @@ class Features:
         self.kernel = fuse(robot.dynamics, outputs, frames=[f"body:{robot.base}", *robot.foot_sites])
 
     def kinematics(self, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray) -> Kinematics:
-        out = self.kernel.numpy(qpos, qvel, qacc)
-        rotation, feet = np.ascontiguousarray(out["frame_rot"][:, 0]), out["frame_pos"][:, 1:]
-        local = np.concatenate([qvel[:, None, :3], feet - qpos[:, None, :3]], axis=1) @ rotation
-        return Kinematics(rotation, local[:, 0], feet, out["frame_vel"][:, 1:, :3], local[:, 1:], out["rnea"])
+        out = self.kernel.numpy(*(np.ascontiguousarray(values) for values in (qpos, qvel, qacc)))
+        parts = out["frame_rot"][:, 0], out["frame_pos"][:, 1:], out["frame_vel"][:, 1:, :3], out["rnea"]
+        rotation, feet, foot_vel, forces = (np.array(part, order="F") for part in parts)
+        world = np.empty((len(qpos), feet.shape[1] + 1, 3), feet.dtype, order="F")
+        world[:, 0], world[:, 1:] = qvel[:, :3], feet - qpos[:, None, :3]
+        local = np.einsum("nfi,nij->nfj", world, rotation, order="F")
+        return Kinematics(rotation, local[:, 0], feet, foot_vel, local[:, 1:], forces)
 
     @staticmethod
     def amp(qpos: np.ndarray, qvel: np.ndarray, kinematics: Kinematics, height: np.ndarray) -> np.ndarray:
         """(B, 2 J + 3 feet + 7): joint angles, angular and joint velocities, feet, linear velocity, height."""
-        feet = kinematics.foot_local.reshape(len(qpos), -1)
-        return np.concatenate([qpos[:, 7:], qvel[:, 3:], feet, kinematics.linear, height[:, None]], axis=1)
+        feet = kinematics.foot_local.swapaxes(0, 1)
+        return as_rows([qpos[:, 7:], qvel[:, 3:], *feet, kinematics.linear, height[:, None]])

@@ -233,8 +233,8 @@ class Env:
     def advance(self, action: np.ndarray) -> None:
         """Apply (N, A) actions for one control step."""
         state, engine = self.state, self.engine
-        state.previous_action, state.action = state.action, np.clip(action, -ACTION_LIMIT, ACTION_LIMIT)
-        control, before = self.actions.control(state.action, state.qpos, self.gain_factor), engine.qvel.copy()
+        state.previous_action, state.action = state.action, np.asfortranarray(action).clip(-ACTION_LIMIT, ACTION_LIMIT)
+        control, before = self.actions.control(state.action, state.qpos, self.gain_factor), engine.qvel.copy("K")
         started = time.perf_counter()
         engine.step(**control)
         self.physics_seconds += time.perf_counter() - started
@@ -248,14 +248,15 @@ class Env:
     def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:
         """Add a planar (n, 2) velocity to the bases, in the world frame. The next observation shows it."""
         if len(ids):
-            self.engine.push(ids, np.concatenate([velocity, np.zeros((len(ids), 1))], axis=1))
-            self._sense(ids)
+            self.engine.push(ids, change := np.concatenate([velocity, np.zeros((len(ids), 1))], axis=1))
+            kinematics = self.state.kinematics
+            kinematics.linear[ids] += np.einsum("ni,nij->nj", change, kinematics.rotation[ids])
+            kinematics.foot_vel[ids] += change[:, None]
 
     def observe(self) -> np.ndarray:
         """The actor's (N, D) observation, a new array each time. Once per step, since it moves the history on."""
         self._read_command()
-        values = self.observer.read(self.state, self.rng)
-        self.obs = self.observer.advance(self.obs, values, np.flatnonzero(self.state.steps == 0))
+        self.obs = self.observer.advance(self.obs, self.state, self.rng)
         return self.obs
 
     def substep_qpos(self) -> np.ndarray | None:

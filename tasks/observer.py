@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..core.arrays import as_rows
 from ..core.errors import InputError, unknown
 from .state import State
 from .terms.base import instantiate
@@ -41,18 +42,20 @@ class Observer:
         self._fixed = len(self._scale) - self._frame
         self.size = self._fixed + history * self._frame
 
-    def read(self, state: State, rng: np.random.Generator | None = None) -> np.ndarray:
-        """(N, k) every term once, with noise if there is an `rng`."""
-        values = np.concatenate([read(state) for read in self.readers.values()], axis=1, dtype=np.float32)
-        values *= self._scale
-        if rng is not None and self._noisy:
-            values += (rng.random(values.shape, np.float32) - 0.5) * self._noise
-        return values
+    def read(self, state: State) -> np.ndarray:
+        """(N, k) every term once, scaled, in a new row-major array."""
+        return as_rows([read(state) for read in self.readers.values()], self._scale)
 
-    def advance(self, previous: np.ndarray, values: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-        """A new (N, size) vector after `previous`. The rows `fresh` start over: their history repeats the present."""
+    def advance(self, previous: np.ndarray, state: State, rng: np.random.Generator) -> np.ndarray:
+        """A new (N, size) vector after `previous`, with noise. A new episode's history repeats the present."""
+        values = self.read(state)
+        if self._noisy:
+            noise = rng.random(values.shape, np.float32)
+            noise -= 0.5
+            noise *= self._noise
+            values += noise
         stacked = np.concatenate([values, previous[:, self._fixed : self.size - self._frame]], axis=1)
-        if len(fresh):
+        if len(fresh := np.flatnonzero(state.steps == 0)):
             stacked[fresh, self._fixed :] = np.tile(values[fresh, self._fixed :], self.history)
         return stacked
 

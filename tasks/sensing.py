@@ -24,7 +24,7 @@ class Sensing:
         state.qpos, state.qvel = qpos, qvel
         state.kinematics = kinematics = self.features.kinematics(qpos, qvel, qacc)
         state.joint_offset, state.gravity = qpos[:, 7:] - self._pose, -kinematics.rotation[:, 2]
-        state.contact, state.trunk_contact = force[:, :feet, 2] > CONTACT_FORCE, force[:, feet:].any(axis=(1, 2))
+        state.contact, state.trunk_contact = force[:, :feet, 2] > CONTACT_FORCE, (force[:, feet:] != 0).any(axis=(1, 2))
         state.height, state.foot_height = qpos[:, 2].copy(), kinematics.foot_pos[..., 2] - self._soles
         if self.ground:
             under_feet = self.ground.height(kinematics.foot_pos[..., :2])

@@ -58,6 +58,6 @@ class State:
 
     def set_command(self, command: np.ndarray, phase: np.ndarray) -> None:
         self.command, self.phase = command, phase.astype(np.float32)
-        self.moving = (np.vecdot(command, command) > STANDING_COMMAND**2).astype(np.float32)
+        self.moving = (np.einsum("ni,ni->n", command, command) > STANDING_COMMAND**2).astype(np.float32)
         if self.gait:
             self.swing = self.gait.swing(self.phase) * self.moving[:, None]

@@ -44,11 +44,12 @@ class Task:
 
     def __init__(self, env: "Env") -> None:
         self.env, self.robot, self.settings, self.state, self.rng = env, env.robot, env.settings, env.state, env.rng
-        self.command = np.zeros((env.num_envs, self.command_size), np.float32)
+        self.command = np.zeros((env.num_envs, self.command_size), np.float32, order="F")
+        self._standing = self.robot.standing_qpos[None]
 
     def start(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (n, nq) and (n, nv) states in which episodes start, by default standing. Heights are over the ground."""
-        return np.tile(self.robot.standing_qpos, (len(ids), 1)), np.zeros((len(ids), self.robot.model.nv))
+        return self._standing.repeat(len(ids), axis=0), np.zeros((len(ids), self.robot.model.nv))
 
     def begin(self, ids: np.ndarray) -> None:
         """These robots are now in their starting state: draw their goals, and set their timers."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..diagnostics import HealthAlarms, Measurement, Watcher, pictures, rsl_rl_probe
+from ..diagnostics import HealthAlarms, Measurement, RankTracker, pictures, rsl_rl_probe
 from ..tasks.engines import RecordingPool
 from ..tasks.environment import Env
 from ..tasks.jitter import trajectory_jitter
@@ -16,15 +16,15 @@ _UPRIGHT = 0.87  # cosine of 30 degrees
 _ROBOTS, _SETTLE, _WINDOW = 2, 0.4, 2.0  # of the jitter probe: time to get going, then one window, s
 
 
-def make_watcher(layout: Layout, foot_names: list[str], seed: int) -> Watcher:
-    return Watcher(foot_names, layout.leg_actions, layout.groups, seed)
+def make_tracker(layout: Layout, foot_names: list[str], seed: int) -> RankTracker:
+    return RankTracker(foot_names, layout.leg_actions, layout.groups, seed)
 
 
 class HealthCheck:
     def __init__(self, learner: Learner) -> None:
         env, config = learner.env, learner.config
         self.learner, self.alarms = learner, HealthAlarms()
-        self.watcher = make_watcher(learner.layout, env.robot.foot_names, config.seed)
+        self.tracker = make_tracker(learner.layout, env.robot.foot_names, config.seed)
         self._probe = Env(env.setup, _ROBOTS, env.settings.physics, engine=RecordingPool)
         shape = (config.ppo.steps, env.num_envs)  # these three: at the instant of each observation of a rollout
         self._contacts = np.zeros((*shape, len(env.robot.legs)), bool)
@@ -40,23 +40,23 @@ class HealthCheck:
         """Take in the learner's last rollout."""
         cycle = torch.from_numpy(self._phase) if self.learner.env.state.gait else None
         contacts, moving = torch.from_numpy(self._contacts), torch.from_numpy(self._moving)
-        self.watcher.record(self.learner.ppo.core.actor_obs, contacts, moving, cycle)
+        self.tracker.record(self.learner.ppo.core.actor_obs, contacts, moving, cycle)
 
     def measure(self, draw: bool) -> tuple[Measurement, dict[str, np.ndarray]]:
         """Ranks, feature health and the deterministic policy's jitter; and pictures, if asked for."""
         learner, env = self.learner, self._probe
         probes = rsl_rl_probe(learner.actor), rsl_rl_probe(learner.critic)
-        result = self.watcher.measure(*probes, learner.ppo.core.critic_obs)
+        result = self.tracker.measure(*probes, learner.ppo.core.critic_obs)
         run, skip = env.task.probe(learner.policy, _SETTLE + _WINDOW), round(_SETTLE / env.dt)
         result.scalars.update(trajectory_jitter(run, env.robot, skip))
         contacts, joints = torch.from_numpy(run.contact[skip:]), torch.from_numpy(run.qpos[skip:, :, 7:])
         return result, pictures(result, contacts, joints, env.dt) if draw else {}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"watcher": self.watcher.state_dict(), "alarms": self.alarms.state_dict()}
+        return {"watcher": self.tracker.state_dict(), "alarms": self.alarms.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.watcher.load_state_dict(state["watcher"])
+        self.tracker.load_state_dict(state["watcher"])
         self.alarms.load_state_dict(state["alarms"])
 
     def close(self) -> None:

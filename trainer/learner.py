@@ -79,7 +79,9 @@ class Learner:
     def load(self, shared: dict[str, Any], own: dict[str, Any] | None) -> None:
         """Without `own`, as for a rank that the job did not have before, the environments start afresh."""
         self.ppo.load_state_dict(shared, own)
-        if own:
+        if own and own["env"]["engine"].keys() != self.env.engine.get_state().keys():
+            print("This machine gives the run another engine, so its episodes start afresh.", file=sys.stderr)
+        elif own:
             self.env.set_state(tree_map_only(Tensor, Tensor.numpy, own["env"]))
 
     def close(self) -> None:

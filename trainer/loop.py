@@ -11,8 +11,10 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from ..diagnostics import tensorboard_layout
+from ..diagnostics import Alarm, headline_scalars, tensorboard_layout
+from ..tasks.engines import MixedEngine
 from .algorithms.optim import NonFiniteLoss
+from .engine_check import EngineCheck
 from .health import HealthCheck
 from .learner import Learner
 from .progress import Display
@@ -36,6 +38,9 @@ class TrainingLoop:
         self.started, self.leads = started, learner.ranks.rank == 0
         self.signals: list[int] = []
         self.health = HealthCheck(learner) if self.leads and self.config.diagnostics.enabled else None
+        engine, self.engines = learner.env.engine, None
+        if isinstance(engine, MixedEngine):
+            self.engines = EngineCheck(engine.first_on_pool, learner.env.num_envs)
         self.fresh = checkpoint is None
         self.rewards: dict[int, float] = {}  # at each checkpoint
         self.alarms: list[dict[str, Any]] = []
@@ -55,6 +60,8 @@ class TrainingLoop:
         self.learner.seconds.update(checkpoint["time"])
         if self.health and checkpoint["watch"]:
             self.health.load_state_dict(checkpoint["watch"])
+        if self.engines and checkpoint.get("engines"):
+            self.engines.load_state_dict(checkpoint["engines"])
         self.rewards, self.alarms, self.latest = checkpoint["rewards"], checkpoint["alarms"], checkpoint["latest"]
         self._earlier_seconds, self._event_files = checkpoint["seconds"], checkpoint["events"]
         self._closing = checkpoint["closing"]
@@ -140,6 +147,10 @@ class TrainingLoop:
         if not self.leads:
             return
         iteration, images, every = learner.iteration, {}, self.config.diagnostics.every
+        alarms = []
+        if self.engines:
+            figures, warning = self.engines.update(learner.ppo.robot_rewards)
+            scalars, alarms = scalars | figures, [Alarm("engines_differ", iteration, warning)] if warning else []
         if self.health:
             with learner.seconds.timing("diagnostics"):
                 self.health.record()
@@ -147,13 +158,15 @@ class TrainingLoop:
                     pictures = self.config.diagnostics.pictures_every
                     measurement, images = self.health.measure(draw=pictures > 0 and iteration // every % pictures == 0)
                     scalars |= measurement.scalars
-                for alarm in self.health.alarms.update(iteration, scalars):
-                    self.alarms.append(asdict(alarm))
-                    self.display.say(f"alarm at iteration {iteration}: {alarm.message}")
+                alarms += self.health.alarms.update(iteration, scalars)
+        for alarm in alarms:
+            self.alarms.append(asdict(alarm))
+            self.display.say(f"alarm at iteration {iteration}: {alarm.message}")
         with learner.seconds.timing("logging"):
             self.latest |= scalars
             spent = {f"time/{name}": total - before.get(name, 0.0) for name, total in learner.seconds.items()}
-            self.events.add(iteration, scalars | {tag: value for tag, value in spent.items() if value}, images)
+            logged = scalars | headline_scalars(scalars) | {tag: value for tag, value in spent.items() if value}
+            self.events.add(iteration, logged, images)
             self.display.update(iteration, scalars)
 
     def _measure_last(self) -> None:
@@ -166,7 +179,9 @@ class TrainingLoop:
         with learner.seconds.timing("diagnostics"):
             measurement, images = self.health.measure(draw)
             self._closing = {"events": self.events.lengths(), "scalars": measurement.scalars}
-            self.events.add(learner.iteration, measurement.scalars if beyond else {}, images)
+            self.events.add(
+                learner.iteration, measurement.scalars | headline_scalars(measurement.scalars) if beyond else {}, images
+            )
         for message in measurement.messages:
             self.display.say(message)
 
@@ -186,6 +201,7 @@ class TrainingLoop:
                 "watch": self.health and self.health.state_dict(),
             }
             state |= {"rewards": self.rewards, "alarms": self.alarms, "latest": self.latest, "closing": self._closing}
+            state["engines"] = self.engines and self.engines.state_dict()
             state |= {"events": self.events.lengths(), "seconds": self.seconds, "time": dict(learner.seconds)}
             write_checkpoint(checkpoint_path(self.run.checkpoint_folder, learner.iteration), state)
             for iteration in files.keys() - self.rewards.keys():

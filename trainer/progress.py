@@ -6,7 +6,7 @@ from contextlib import suppress
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-_SHOWN = {"train/reward": "reward", "amp/style_reward": "style", "rank/gap": "gap", "jitter/joint": "jitter"}
+_SHOWN = {"train/reward": "reward", "amp/style_reward": "style", "rank/gap": "gap", "jitter/joint_hann": "jitter"}
 _LINE_EVERY = 5.0  # s
 
 

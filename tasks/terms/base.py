@@ -37,12 +37,12 @@ def instantiate(term: Reader | type[Stateful], state: State) -> Reader:
 
 def arrays_of(owner: object) -> dict[str, np.ndarray]:
     """Copies of the arrays among an object's attributes."""
-    return {name: value.copy() for name, value in vars(owner).items() if isinstance(value, np.ndarray)}
+    return {name: value.copy("K") for name, value in vars(owner).items() if isinstance(value, np.ndarray)}
 
 
 def restore_arrays(owner: object, arrays: dict[str, np.ndarray]) -> None:
     for name, value in arrays.items():
-        setattr(owner, name, value.copy())
+        setattr(owner, name, value.copy("K"))
 
 
 class Registry(dict[str, T], Generic[T]):

@@ -75,7 +75,7 @@ def clock(s: State) -> np.ndarray:
     """Sine and cosine of the gait clock; zeros while told to stand. Absent without a clock."""
     if s.gait is None:
         return s.command[:, :0]
-    return np.sin(2 * np.pi * s.phase[:, None] + np.array([0, np.pi / 2], np.float32)) * s.moving[:, None]
+    return (np.sin(2 * np.pi * s.phase + np.array([[0], [np.pi / 2]], np.float32)) * s.moving).T
 
 
 @observation(scale=0.25, noise=0.2, history=True, mirror=signs(-1, 1, -1))

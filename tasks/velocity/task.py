@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def draw_commands(config: CommandConfig, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, 3) forward, sideways and yaw commands."""
     low, high = command_bounds(config)
-    return rng.uniform(low, high, (count, 3)) * (rng.random((count, 1)) >= config.standing)
+    return (low + (high - low) * rng.random((count, 3))) * (rng.random((count, 1)) >= config.standing)
 
 
 def command_bounds(config: CommandConfig) -> np.ndarray:

@@ -114,7 +114,7 @@ def describe(result: dict[str, Any]) -> str:
             "The policy walks." if result["walks"] else "The policy does not walk:",
             *(f"  - {failure}" for failure in result["failures"]),
             f"  velocity RMSE {result['velocity_rmse']:.3f} m/s, yaw rate RMSE {result['yaw_rate_rmse']:.3f} rad/s, "
-            f"falls {result['fall_rate']:.0%}, jitter {result['jitter']:.2g}",
+            f"falls {result['fall_rate']:.0%}, tapered jitter {result['smoothness']['jitter/joint_hann']:.2g}",
             f"  time on the ground: {duty}",
         ]
     )

@@ -47,6 +47,7 @@ class PPO:
         self.env, self.actor, self.critic, self.config, self.source = env, actor, critic, config, source
         self.seed, self.critic_lead, self.iteration, self.seconds = seed, critic_lead, 0, Stopwatch()
         self.core = FastPPO(actor, critic, self._observations(), config, device, fused, env.setup.threads or 1)
+        self.robot_rewards = np.zeros(env.num_envs)  # each robot's mean task reward in the last rollout
         self.before_step: list[Callable[[int], None]] = []  # called with the index of each step of a rollout
         self._torch_threads = 1 if fused else config.threads or 1
         self._side = ThreadPoolExecutor(1) if side_by_side else None
@@ -97,6 +98,7 @@ class PPO:
 
     def _mix_rewards(self) -> dict[str, float]:
         rewards = self.core.storage.rewards
+        self.robot_rewards = rewards.mean((0, 2)).cpu().numpy()
         scalars = {"train/task_reward": float(rewards.mean())}
         if self.source:
             scalars |= self.source.mix(rewards, self.core.diverged)

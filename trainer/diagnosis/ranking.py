@@ -15,14 +15,14 @@ from ...diagnostics import rsl_rl_probe
 from ...policies import TorchPolicy
 from ...tasks.state import STANDING_COMMAND
 from ...tasks.velocity.walk_test import SETTLE, evaluate
-from ..health import make_watcher
+from ..health import make_tracker
 from ..store.checkpoints import Damaged, read_checkpoint
 from ..store.run import Run
 
 TRACKING_TIE = 0.1
 RULE = (
     f"Checkpoints that walk come first. Those within {TRACKING_TIE:.0%} of their lowest velocity RMSE are ordered by "
-    "jitter, and the others follow by RMSE. Those that do not walk come last, by falls and then RMSE. "
+    "tapered jitter, and the others follow by RMSE. Those that do not walk come last, by falls and then RMSE. "
     "Ranks are shown and decide nothing."
 )
 
@@ -35,11 +35,16 @@ def examine(run: Run, checkpoint: dict[str, Any], seed: int) -> Row:
     result, walk = evaluate(TorchPolicy(actor), run.setup(), seed)
     settled = slice(round(SETTLE / walk.dt), None)
     moving = ~walk.fallen & (np.linalg.norm(walk.command, axis=-1) > STANDING_COMMAND)
-    watcher = make_watcher(run.layout, run.robot.foot_names, seed)
-    watcher.record(*(torch.from_numpy(values[settled]) for values in (walk.obs, walk.contact, moving)))
-    found = watcher.measure(rsl_rl_probe(actor))
+    tracker = make_tracker(run.layout, run.robot.foot_names, seed)
+    tracker.record(*(torch.from_numpy(values[settled]) for values in (walk.obs, walk.contact, moving)))
+    found = tracker.measure(rsl_rl_probe(actor))
     iteration = checkpoint["learner"]["iteration"]
     return {"iteration": iteration, **result, "diagnostics": found.scalars, "messages": found.messages}
+
+
+def _jitter(row: Row) -> float:
+    """The tapered figure: on a smooth gait the plain one is mostly the window's leakage."""
+    return row.get("smoothness", {}).get("jitter/joint_hann", row["jitter"])
 
 
 def in_order(rows: list[Row]) -> list[Row]:
@@ -55,8 +60,8 @@ def in_order(rows: list[Row]) -> list[Row]:
         if not row["walks"]:
             return 2, row["fall_rate"], rmse, -row["iteration"]
         if rmse <= (1 + TRACKING_TIE) * best:
-            return 0, finite(row["jitter"]), rmse, -row["iteration"]
-        return 1, rmse, finite(row["jitter"]), -row["iteration"]
+            return 0, finite(_jitter(row)), rmse, -row["iteration"]
+        return 1, rmse, finite(_jitter(row)), -row["iteration"]
 
     return sorted(rows, key=key)
 
@@ -92,7 +97,7 @@ def describe_run(result: dict[str, Any], trust: bool) -> str:
     cells = [
         [
             *(str(row["iteration"]), "yes" if row["walks"] else "no", number(row["velocity_rmse"], ".3f")),
-            *(number(row["fall_rate"], ".0%"), number(row["jitter"], ".4f"), gap_text(row["diagnostics"], "rank/")),
+            *(number(row["fall_rate"], ".0%"), number(_jitter(row), ".2g"), gap_text(row["diagnostics"], "rank/")),
             number(row["diagnostics"].get("features/actor_rank"), ".1f"),
             number(row["diagnostics"].get("features/actor_dormant"), ".0%"),
         ]

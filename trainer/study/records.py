@@ -11,9 +11,10 @@ from ...core.errors import InputError
 from ...diagnostics import RunRecord, write_report
 from ..store.events import read_scalars
 from ..store.run import Run
-from .plan import steps_per_iteration
+from .plan import recipe, steps_per_iteration
 
-_CURVES = ("train/", "amp/", "rank/", "rank_moving/", "rank_per_std/", "rank_per_state/", "features/", "jitter/")
+_RANKS = ("rank", "rank_moving", "rank_per_std", "rank_per_state", "rank_sensors", "rank_raw", "rank_no_normalizer")
+_CURVES = tuple(f"{group}/" for group in ("train", "amp", *_RANKS, "sensitivity", "features", "jitter"))
 _EVALUATED = ("walks", "velocity_rmse", "yaw_rate_rmse", "fall_rate", "jitter")
 _SMOOTHNESS = ("joint_hann", "power", "fast", "jerk", "action_second_difference", "torque_rate")
 
@@ -40,7 +41,9 @@ def _record(run: Run, name: str, arm: str) -> RunRecord:
     final = {key: evaluation[key] for key in _EVALUATED if key in evaluation}
     final |= {tag: v for tag, v in evaluation.get("smoothness", {}).items() if tag.partition("/")[2] in _SMOOTHNESS}
     alarms = [f"iteration {alarm['iteration']}: {alarm['message']}" for alarm in summary.get("alarms", [])]
-    return RunRecord(name, arm, run.config.seed, summary.get("parameters", {}), curves, final, alarms)
+    config = run.config
+    about = {"robot": config.robot, "control_hz": config.task.physics.control_rate, "settings": recipe(config)}
+    return RunRecord(name, arm, config.seed, summary.get("parameters", {}), curves, final, alarms, **about)
 
 
 def publish(arms: Mapping[str, Mapping[str, Run]], file: Path, title: str, left_out: Sequence[str] = ()) -> None:
