@@ -78,7 +78,7 @@ def run_on_threads(function: Callable[..., int], argument: int, count: int, grai
     """
     if (threads := min(threads, -(-count // grain))) <= 1:
         return function(argument, 0, count)
-    run_on_pool, pool = thread_pool(os.getpid())
+    run_on_pool, pool = _pool(os.getpid())
     return run_on_pool(pool, function, argument, count, grain, threads)
 
 

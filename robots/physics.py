@@ -22,3 +22,6 @@ class PhysicsConfig(Group):
         "What simulates training. Auto: the compiled engine where it can, with 1 robot in 64 on MuJoCo; else MuJoCo.",
         was="mujoco",
     )
+    foot_friction: Literal["full", "sliding"] = option(
+        "full", "Under PGS: keep the feet's torsional and rolling friction, if the file has any.", was="sliding"
+    )

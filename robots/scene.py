@@ -51,13 +51,13 @@ def build_scene(
     """The compiled MjModel. Body and joint ids are the robot's own; find geoms by name."""
     spec, option = robot.spec.copy(), robot.model.opt
     shapes = [geom for geom in spec.geoms if geom.contype or geom.conaffinity]
+    feet = {name for names in robot.foot_geoms for name in names}
     _reset_geom_defaults(spec)
     floors = ground.add_to(spec) if ground else [add_plane(spec)]
     for floor in floors:
         # The robot's own friction decides, since MuJoCo takes the larger of a pair's; any mask of the robot's matches.
         floor.friction, floor.contype, floor.conaffinity = [0.01, 0, 0], 2**31 - 1, 2**31 - 1
     if physics.collisions != "all":
-        feet = {name for names in robot.foot_geoms for name in names}
         for geom in shapes:
             geom.contype, geom.conaffinity = int(physics.collisions == "ground" or geom.name in feet), 0
         for floor in floors:
@@ -70,7 +70,7 @@ def build_scene(
     if option.integrator == mujoco.mjtIntegrator.mjINT_RK4:
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     if physics.solver == "pgs":
-        _use_quick_solver(spec, shapes)
+        _use_quick_solver(spec, [geom for geom in shapes if geom.name not in feet or physics.foot_friction != "full"])
     spec.bodies[1].simple = False  # or MuJoCo refuses to move the base's centre of mass
     if visuals:
         _dress(spec, floors)
@@ -92,12 +92,12 @@ def _reset_geom_defaults(spec: mujoco.MjSpec) -> None:
     spec.default.geom.alt.type = plain.default.geom.alt.type
 
 
-def _use_quick_solver(spec: mujoco.MjSpec, shapes: list[mujoco.MjsGeom]) -> None:
+def _use_quick_solver(spec: mujoco.MjSpec, only_sliding: list[mujoco.MjsGeom]) -> None:
     spec.option.solver, spec.option.cone = mujoco.mjtSolver.mjSOL_PGS, mujoco.mjtCone.mjCONE_PYRAMIDAL
     spec.option.impratio, spec.option.noslip_iterations = 1, 0
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND  # one robot is one island
-    for geom in shapes:
+    for geom in only_sliding:
         geom.condim = min(geom.condim, 3)
 
 

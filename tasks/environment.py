@@ -19,6 +19,7 @@ from .randomization import Variation
 from .registry import task_class
 from .reward_sum import RewardSum
 from .sensing import Sensing
+from .sensors import SensorErrors
 from .settings import Range
 from .state import State
 from .task import Setup
@@ -78,6 +79,7 @@ class Env:
         self.actions: ActionMode = ACTION_MODES[settings.action](robot)
         self.sensing = Sensing(robot, ground, bool(settings.terrain.kinds))
         self.state = State.blank(robot, setup.gait, num_envs, self.actions.size, self.dt)
+        self.sensors = SensorErrors(robot, num_envs)
         self.gain_factor = np.ones((num_envs, len(robot.pose)))
         self.qacc = np.zeros((num_envs, robot.model.nv), np.float32)
         self.episode_end, self.push_at = np.zeros((2, num_envs), np.int64)  # in steps of the episode
@@ -88,7 +90,7 @@ class Env:
         self._read_command()
 
         noise = self.randomization.noise if self.randomization else 0.0
-        self.observer = Observer(settings.actor_obs, self.state, settings.history, noise, setup.modules)
+        self.observer = Observer(settings.actor_obs, self.state, settings.history, noise, setup.modules, self.sensors)
         self.critic_observer = Observer(settings.critic_obs, self.state, modules=setup.modules)
         self.rewards = RewardSum(settings.rewards, self.state, self.task.reward_floor, setup.modules)
         for use, part in {"actor": self.observer, "critic": self.critic_observer, "reward": self.rewards}.items():
@@ -220,6 +222,7 @@ class Env:
             qpos[:, 2] += self.ground.height(qpos[:, None, :2] + self.robot.stance[:, :2]).max(axis=1)
         if variation:
             parameters, self.gain_factor[ids] = variation.parameters(self.scene), variation.gains
+            self.sensors.vary(ids, variation.encoder_offset, variation.imu_tilt, variation.gyro_bias)
             delay = parameters["delay"] / self.scene.substeps
             state.physics[ids] = np.array([variation.friction, variation.payload, delay]).T
         started = time.perf_counter()
@@ -235,6 +238,7 @@ class Env:
         state, engine = self.state, self.engine
         state.previous_action, state.action = state.action, np.asfortranarray(action).clip(-ACTION_LIMIT, ACTION_LIMIT)
         control, before = self.actions.control(state.action, state.qpos, self.gain_factor), engine.qvel.copy("K")
+        control["targets"] = control["targets"] - self.sensors.encoder_offset  # a motor servos on its encoder
         started = time.perf_counter()
         engine.step(**control)
         self.physics_seconds += time.perf_counter() - started
@@ -283,6 +287,7 @@ class Env:
             "engine": self.engine.get_state(),
             "env": arrays_of(self),
             "state": {name: getattr(self.state, name).copy() for name in _STATE_ARRAYS},
+            "sensors": arrays_of(self.sensors),
             "task": arrays_of(self.task),
             "terms": {name: arrays_of(term) for name, term in self._stateful.items()},
             "rng": self.rng.bit_generator.state,
@@ -291,7 +296,7 @@ class Env:
 
     def set_state(self, stored: dict[str, Any]) -> None:
         self.engine.set_state(stored["engine"])
-        for owner, part in ((self, "env"), (self.state, "state"), (self.task, "task")):
+        for owner, part in ((self, "env"), (self.state, "state"), (self.sensors, "sensors"), (self.task, "task")):
             restore_arrays(owner, stored[part])
         for name, term in self._stateful.items():
             restore_arrays(term, stored["terms"].get(name, {}))  # a resumed run may turn a reward on

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.arrays import as_rows
 from ..core.errors import InputError, unknown
+from .sensors import SensorErrors
 from .state import State
 from .terms.base import instantiate
 from .terms.observations import OBSERVATIONS, Mirror, Mirrors
@@ -15,7 +16,13 @@ class Observer:
     """Makes the vector: the terms without history, then a frame of the other terms per step, newest first."""
 
     def __init__(
-        self, names: Sequence[str], state: State, history: int = 1, noise: float = 0.0, modules: Sequence[str] = ()
+        self,
+        names: Sequence[str],
+        state: State,
+        history: int = 1,
+        noise: float = 0.0,
+        modules: Sequence[str] = (),
+        errors: SensorErrors | None = None,
     ) -> None:
         if strangers := [name for name in names if name not in OBSERVATIONS]:
             raise unknown("observation", strangers[0], OBSERVATIONS)
@@ -32,6 +39,8 @@ class Observer:
         self.readers = {name: readers[name] for name in present}
         self.sizes = {name: values[name].shape[1] for name in present}
         self.history = history
+        self._errors = {"gyro": errors.gyro, "gravity": errors.gravity, "joint_pos": errors.joint_pos} if errors else {}
+        self._errors = {name: error for name, error in self._errors.items() if terms.get(name) is OBSERVATIONS[name]}
         repeats = list(self.sizes.values())
         self._scale = np.repeat([term.scale for term in self.terms.values()], repeats).astype(np.float32)
         self._noise = np.repeat([2 * noise * t.noise * t.scale for t in self.terms.values()], repeats).astype(
@@ -44,7 +53,9 @@ class Observer:
 
     def read(self, state: State) -> np.ndarray:
         """(N, k) every term once, scaled, in a new row-major array."""
-        return as_rows([read(state) for read in self.readers.values()], self._scale)
+        values = {name: read(state) for name, read in self.readers.items()}
+        values |= {name: error(values[name]) for name, error in self._errors.items()}
+        return as_rows(list(values.values()), self._scale)
 
     def advance(self, previous: np.ndarray, state: State, rng: np.random.Generator) -> np.ndarray:
         """A new (N, size) vector after `previous`, with noise. A new episode's history repeats the present."""

@@ -33,6 +33,14 @@ class RandomizationConfig(Group):
     )
     push_every: Range = option((3.0, 8.0), "Time between pushes, s.", 0.1, 1e4, idle=_OFF)
     noise: float = option(1.0, "Factor on the actor's observation noise.", 0, 100, idle=_OFF)
+    damping: Range = option((0.0, 1.2), "Factor on the joints' passive damping.", 0, 100, idle=_OFF, was=(1, 1))
+    joint_friction: Range = option((0.0, 1.5), "Factor on the joints' dry friction.", 0, 100, idle=_OFF, was=(1, 1))
+    armature: Range = option((0.9, 1.3), "Factor on the joints' armature.", 0.1, 10, idle=_OFF, was=(1, 1))
+    strength: Range = option((0.85, 1.1), "Factor on the motors' torque limits.", 0.05, 10, idle=_OFF, was=(1, 1))
+    torsion: Range = option((0.1, 1.4), "Factor on torsional and rolling friction.", 0.01, 100, idle=_OFF, was=(1, 1))
+    encoder_offset: float = option(0.03, "Largest offset of each encoder, rad.", 0, 1, idle=_OFF, was=0)
+    imu_tilt: float = option(2.0, "Largest roll and pitch of the IMU's mounting, degrees.", 0, 45, idle=_OFF, was=0)
+    gyro_bias: float = option(0.02, "Largest bias of the gyro, rad/s per axis.", 0, 10, idle=_OFF, was=0)
 
 
 @dataclass

@@ -84,8 +84,8 @@ def prepare(settings: Settings, quiet: bool = False, kept: Settings | None = Non
     config = resolve(settings, robot.is_biped, kept)
     check_memory(config, len(robot.pose))
     config, clips, note = fit_clock(config, robot, read_clips(config, robot, quiet))
-    if note and not quiet:
-        print(note, file=sys.stderr)
+    for line in () if quiet else filter(None, [*robot.warnings, note]):
+        print(line, file=sys.stderr)
     return config, robot, clips
 
 

@@ -32,8 +32,15 @@ class Scene:
 
     def motors(self) -> dict[str, np.ndarray]:
         """The nominal robot's (J,) values, by the names of `Engine.reset`'s parameters."""
-        robot = self.robot
-        return {"kp": robot.kp, "kd": robot.kd, "torque_limit": robot.torque_limit}
+        robot, motors = self.robot, self.robot.motors
+        gains = {"kp": robot.kp, "kd": robot.kd, "torque_limit": robot.torque_limit}
+        stall = np.where(np.isfinite(motors.velocity_limit), motors.stall_torque, robot.torque_limit)
+        return gains | {
+            "velocity_limit": motors.velocity_limit,
+            "stall_torque": stall,
+            "backlash": motors.backlash,
+            "lag": motors.lag,
+        }
 
 
 def _trunk(robot: Robot, model: mujoco.MjModel) -> list[list[int]]:

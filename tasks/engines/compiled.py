@@ -19,6 +19,7 @@ class CompiledEngine:
             scene.substeps,
             contacts=scene.contacts,
             max_delay=scene.max_delay,
+            torque_curve=scene.robot.motors.torque_curve,
             threads=threads,
             notify=lambda line: print(line, file=sys.stderr),
         )

@@ -16,6 +16,8 @@ class PoolEngine:
         self.pool = BatchEnvPool(scene.model, num_envs, threads)
         self.control = self.pool.configure_control(
             robot.joint_names,
+            actuator="dc_motor",
+            torque_curve=robot.motors.torque_curve,
             max_delay=scene.max_delay,
             contacts=scene.contacts,
             ground_only=True,

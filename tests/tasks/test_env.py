@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 import gaitscope
 from gaitscope.motion import MotionLibrary, generate_clips
 from gaitscope.robots import load_robot
+from gaitscope.robots.motors import Sensors
 from gaitscope.robots.scene import careful_physics
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.randomization import Variation
@@ -27,7 +28,9 @@ def robot():
 
 
 def training_env(robot, count, **settings):
-    return Env.for_training(Setup(robot, TaskConfig(**settings), threads=1), count)
+    return Env.for_training(
+        Setup(robot, TaskConfig(physics=PhysicsConfig(engine="mujoco"), **settings), threads=1), count
+    )
 
 
 def random_state(robot, rng):
@@ -259,3 +262,20 @@ def test_the_jitter_probe_does_not_count_a_sunken_robot_as_upright(robot, standi
 def test_an_environment_without_the_clock_that_it_lists_says_so(robot):
     with pytest.warns(UserWarning, match="no clock"):
         VelocityEnv(robot, TaskConfig(), 1, threads=1)
+
+
+def test_sensor_errors_reach_the_actor_and_the_motors_but_not_the_critic(robot, standing_env):
+    sensors = Sensors(np.full(12, 0.02), np.r_[0.1, np.zeros(11)], np.array([0.1, 0.0]), np.array([0, 0, 0.04]))
+    env = standing_env(dataclasses.replace(robot, sensors=sensors), physics=PhysicsConfig(200, substeps=1))
+    drawn = {"encoder_offset": np.full((1, 12), 0.04), "imu_tilt": np.array([[0.0, -0.2]])}
+    env.reset(
+        ONE, robot.standing_qpos[None], np.eye(18)[None, 4], dataclasses.replace(Variation.nominal(robot, 1), **drawn)
+    )
+    obs, columns = env.observe()[0], env.observer.columns()
+    into_imu = Rotation.from_euler("xy", [0.1, -0.2]).inv()
+    np.testing.assert_allclose(obs[columns["gravity"][0]], into_imu.apply([0, 0, -1]), atol=1e-6)
+    np.testing.assert_allclose(4 * obs[columns["gyro"][0]], into_imu.apply([0, 1, 0]) + sensors.gyro_bias, atol=1e-6)
+    np.testing.assert_allclose(obs[columns["joint_pos"][0]], [0.1] + [0.06] * 11, atol=1e-6)  # the first is in steps
+    assert np.abs(env.critic_observer.read(env.state)[0, env.critic_observer.columns()["joint_pos"][0]]).max() < 1e-6
+    env.advance(np.zeros((1, 12), np.float32))
+    np.testing.assert_allclose(env.state.torque[0], -0.06 * robot.kp, rtol=1e-4)

@@ -7,7 +7,7 @@ from gaitscope.robots.scene import build_scene, careful_physics
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.task import Setup
 from gaitscope.tasks.terrain import SCAN_OFFSETS, HeightField, Terrain
-from gaitscope.tasks.velocity.config import TaskConfig, TerrainConfig
+from gaitscope.tasks.velocity.config import PhysicsConfig, TaskConfig, TerrainConfig
 from gaitscope.trainer.evaluation.terrain import Obstacle
 
 
@@ -68,7 +68,9 @@ def test_scans_match_rays(robot, standing_env):
 
 
 def test_levels_start_at_zero_and_only_a_finished_episode_moves_one(robot):
-    config = TaskConfig(episode_seconds=1000, terrain=TerrainConfig(kinds=["rough"]))
+    config = TaskConfig(
+        episode_seconds=1000, physics=PhysicsConfig(engine="mujoco"), terrain=TerrainConfig(kinds=["rough"])
+    )
     env = Env.for_training(Setup(robot, config, threads=1), 3)
     env.episode_end[:] = env.episode_steps
     assert env.curriculum.level.tolist() == [0, 0, 0]

@@ -72,6 +72,7 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
             "task": task | {"command_end": timers.pop("command_end")},
             "env": timers | {"obs": robots["obs"], "gain_factor": robots["gain_factor"]},
             "state": old["fleet"]["seen"] | {"steps": robots["steps"]},
+            "sensors": {},
             "terms": {},
             "rng": old["rng"],
             "level": old["level"],
