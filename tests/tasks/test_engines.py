@@ -19,6 +19,7 @@ from gaitscope.trainer.store.events import read_scalars
 
 COUNT = 5
 ALL = np.arange(COUNT)
+DROP = 0.003 * np.eye(19)[2]  # or rounding decides whether the feet touch at the start
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,7 @@ def make(request, scene):
 
 
 def start(engine, scene, ids, **parameters):
-    qpos = np.tile(scene.robot.standing_qpos, (len(ids), 1))
+    qpos = np.tile(scene.robot.standing_qpos + DROP, (len(ids), 1))
     engine.reset(ids, qpos, np.zeros((len(ids), 18)), parameters)
 
 
@@ -65,7 +66,8 @@ def test_randomised_robots_move_as_edited_models_do_in_mujoco(make, scene):
         for name in filter(lambda name: hasattr(model, name), parameters):
             getattr(model, name)[:] = parameters[name][row]
         mujoco.mj_setConst(model, data := mujoco.MjData(model))
-        data.qpos[:], (kp, kd, limit) = robot.standing_qpos, (parameters[k][row] for k in ("kp", "kd", "torque_limit"))
+        data.qpos[:] = robot.standing_qpos + DROP
+        kp, kd, limit = (parameters[k][row] for k in ("kp", "kd", "torque_limit"))
         for _ in range(10 * scene.substeps):
             data.qfrc_applied[6:] = np.clip(kp * (target - data.qpos[7:]) - kd * data.qvel[6:], -limit, limit)
             mujoco.mj_step(model, data)
