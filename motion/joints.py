@@ -1,8 +1,9 @@
-"""Which column of a recording is which joint of a robot."""
+"""Which column of a recording is which joint of a robot: what the file tells, and what it leaves open."""
 
 import difflib
-import re
 from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
@@ -12,28 +13,35 @@ from ..robots import Robot
 from ..robots.anatomy import posed
 from .options import ReadOptions
 from .readers.recording import Recording, say
+from .readers.unitree import plain_name, variant_of
 
 MISSING = -1
-_SYNONYMS = {"torso": "waistyaw", "waist": "waistyaw", "leftankle": "leftanklepitch", "rightankle": "rightanklepitch"}
 _BODY_TOLERANCE = 0.015  # mean distance between a file's bodies and the model's, as a share of a leg
+_LEG_ORDERS = ("FL FR RL RR", "FR FL RR RL", "FL RL FR RR")  # Isaac Gym's, Unitree's SDK's and ANYmal's
 
 
-def _plain(name: str) -> str:
-    name = re.sub(r"[\W_]|joint|dof", "", name.lower())
-    return _SYNONYMS.get(name, name)
+@dataclass(frozen=True, eq=False)
+class JointOrder:
+    """One way to read a file's joint columns."""
+
+    columns: np.ndarray  # (J,) the column of each of the robot's joints, or MISSING
+    name: str = ""  # for a message; empty if names or bodies leave no doubt
+    notes: tuple[str, ...] = ()
+    usual: bool = True  # whether it keeps to the layout's convention
+    same_legs: bool = False  # whether the file is known to be of another variant of this very robot
 
 
 def by_name(names: list[str], robot: Robot) -> np.ndarray:
     """(J,) the index in `names` of each joint, or MISSING. Case, punctuation and the word 'joint' do not count."""
-    exact, plain = {name: i for i, name in enumerate(names)}, {_plain(name): i for i, name in enumerate(names)}
-    uses = Counter(map(_plain, names))
+    exact, plain = ({key(name): i for i, name in enumerate(names)} for key in (str, plain_name))
+    uses = Counter(map(plain_name, names))
     plain = {name: i for name, i in plain.items() if uses[name] == 1 and names[i] not in robot.joint_names}
-    return np.array([exact.get(joint, plain.get(_plain(joint), MISSING)) for joint in robot.joint_names])
+    return np.array([exact.get(joint, plain.get(plain_name(joint), MISSING)) for joint in robot.joint_names])
 
 
 def by_legs(legs: list[str], robot: Robot) -> np.ndarray | None:
     """(J,) columns for a file with three joints a leg, hip to knee, in the order `legs`; None if the robot differs."""
-    if robot.kind != "quadruped" or any(len(leg.joints) != 3 for leg in robot.legs):
+    if len(robot.legs) != 4 or any(len(leg.joints) != 3 for leg in robot.legs):
         return None
     columns = np.full(len(robot.joint_names), MISSING)
     for leg in robot.legs:
@@ -46,29 +54,31 @@ def pick(angles: np.ndarray, columns: np.ndarray, robot: Robot) -> np.ndarray:
     return np.where(columns == MISSING, robot.pose, angles[:, columns])
 
 
-def find_columns(recording: Recording, robot: Robot, options: ReadOptions, notes: list[str]) -> np.ndarray:
-    """(J,) the column of each joint, or MISSING: by option, else by the file's names, its bodies or its layout."""
+def joint_orders(recording: Recording, robot: Robot, options: ReadOptions) -> list[JointOrder]:
+    """The one order that an option, the file's names or its bodies tell; else all that are common, the usual first."""
     file, count = recording.file, recording.angles.shape[1]
     if options.joints is not None:
         if len(options.joints) != count:
             raise InputError(f"{file} has {count} joint columns, but 'joints' lists {len(options.joints)} names.")
-        return _named(recording, options.joints, robot, notes)
+        return [_named(recording, options.joints, robot)]
     if recording.joint_names and not (options.legs or options.joint_order):
-        return _named(recording, recording.joint_names, robot, notes)
+        return [_named(recording, recording.joint_names, robot)]
     if (legs := options.legs or recording.legs) and not options.joint_order:
         if count != 12 or (columns := by_legs(legs, robot)) is None:
             raise _misfit(recording, robot)
-        notes.append(f"Legs are in the order {' '.join(legs)}, by {'option' if options.legs else 'convention'}.")
-    elif count != len(robot.joint_names):
-        if not recording.usual_names or robot.kind != "biped" or options.joint_order:
-            raise _misfit(recording, robot)
-        notes.append(f"The {count} joint columns are taken to be those of Unitree's humanoid with that many.")
-        return _named(recording, recording.usual_names, robot, notes)
+        note = f"Legs are in the order {' '.join(legs)}, by {'option' if options.legs else 'convention'}."
+        orders = [JointOrder(columns, f"legs=[{','.join(legs)}]", (note,)), *_leg_orders(robot)]
+    elif count == len(robot.joint_names):
+        orders = _own_orders(recording, robot, options)
     else:
-        columns = _ordered(recording, robot, options, notes)
-    if not (options.legs or options.joint_order):
-        _check_limits(recording, pick(recording.angles, columns, robot), robot)
-    return columns
+        orders = _variant_orders(recording, robot, options.joint_order or recording.joint_order)
+    distinct: dict[bytes, JointOrder] = {}
+    for order in sorted(orders, key=lambda order: not order.usual):
+        if order.usual or not (options.joint_order or options.legs):
+            distinct.setdefault(order.columns.tobytes(), order)
+    if not distinct:
+        raise _misfit(recording, robot)
+    return list(distinct.values())
 
 
 def _misfit(recording: Recording, robot: Robot) -> InputError:
@@ -79,7 +89,7 @@ def _misfit(recording: Recording, robot: Robot) -> InputError:
     )
 
 
-def _named(recording: Recording, names: list[str], robot: Robot, notes: list[str]) -> np.ndarray:
+def _named(recording: Recording, names: list[str], robot: Robot) -> JointOrder:
     if repeated := [name for name, uses in Counter(names).items() if uses > 1]:
         raise InputError(f"{recording.file} names the joint '{repeated[0]}' twice; keep one.")
     columns = by_name(names, robot)
@@ -94,13 +104,13 @@ def _named(recording: Recording, names: list[str], robot: Robot, notes: list[str
                 f"robot=, or name the robot that the clip was made for with {say('source=ROBOT')}, or the columns "
                 "with joints=[NAME,...] or joint_order=model."
             )
-    if names != robot.joint_names:
-        notes.append("Joints are matched by name.")
+    notes = ["Joints are matched by name."] * (names != robot.joint_names)
     if unused:
         notes.append(f"{robot.name} lacks these joints, which are left out: {', '.join(unused)}.")
     if held := [name for name, column in zip(robot.joint_names, columns, strict=True) if column == MISSING]:
         notes.append(f"The clip lacks these joints, which keep the standing pose: {', '.join(held)}.")
-    return columns
+    theirs, ours = variant_of(names), variant_of(robot.joint_names)
+    return JointOrder(columns, notes=tuple(notes), same_legs=bool(theirs and ours and theirs.leg == ours.leg))
 
 
 def _breadth_first(robot: Robot, alphabetical: bool) -> np.ndarray:
@@ -117,44 +127,74 @@ def _body_error(recording: Recording, columns: np.ndarray, robot: Robot) -> floa
     assert recording.bodies is not None
     data, errors = mujoco.MjData(robot.model), []
     for frame in np.linspace(0, len(recording.angles) - 1, 12).astype(int):
-        bodies = posed(robot.model, recording.angles[frame, columns], data).xpos[robot.model.jnt_bodyid[1:]]
+        bodies = posed(robot.model, pick(recording.angles[[frame]], columns, robot)[0], data).xpos[
+            robot.model.jnt_bodyid[1:]
+        ]
         errors.append(np.linalg.norm(bodies[:, None] - recording.bodies[frame], axis=-1).min(axis=1))
     return float(np.mean(errors))
 
 
-def _ordered(recording: Recording, robot: Robot, options: ReadOptions, notes: list[str]) -> np.ndarray:
-    """Columns for a nameless file with as many joints as the robot."""
+def bodies_fit(recording: Recording, columns: np.ndarray, robot: Robot) -> bool:
+    """Whether the file has the robot's bodies, and has them where its angles put them."""
+    return (
+        recording.bodies is not None and _body_error(recording, columns, robot) < _BODY_TOLERANCE * robot.legs[0].length
+    )
+
+
+def _leg_orders(robot: Robot) -> list[JointOrder]:
+    found = {legs: by_legs(legs.split(), robot) for legs in _LEG_ORDERS}
+    return [
+        JointOrder(columns, f"legs=[{legs.replace(' ', ',')}]", usual=False)
+        for legs, columns in found.items()
+        if columns is not None and MISSING not in columns
+    ]
+
+
+def _own_orders(recording: Recording, robot: Robot, options: ReadOptions) -> list[JointOrder]:
+    """For a nameless file with as many joints as the robot."""
     orders = [
         ("model", np.arange(len(robot.joint_names))),
         ("breadth_first", _breadth_first(robot, alphabetical=True)),
         ("breadth_first", _breadth_first(robot, alphabetical=False)),
     ]
-    orders = [order for order in orders if options.joint_order in (None, order[0])]
+    orders, notes = [order for order in orders if options.joint_order in (None, order[0])], []
     if recording.bodies is not None:
         errors = [_body_error(recording, columns, robot) for _, columns in orders]
-        name, columns = orders[int(np.argmin(errors))]
-        if min(errors) < _BODY_TOLERANCE * robot.legs[0].length:
-            notes.append(f"The joint order is '{name}': the file's bodies are within {min(errors) * 1e3:.1f} mm of it.")
-            return columns
-        notes.append(f"The file's bodies are {min(errors) * 1e3:.0f} mm from {robot.name}'s; is it another robot's?")
-    if order := options.joint_order or recording.joint_order:
-        notes.append(f"The joint order is '{order}', by {'option' if options.joint_order else 'convention'}.")
-        return orders[0][1]
-    cause = "" if recording.bodies is None else f", and its bodies fit {robot.name} in no usual order"
-    legs = ", legs=[FR,FL,RR,RL]" * (robot.kind == "quadruped")
-    raise InputError(
-        f"{recording.file} does not name its joints{cause}. Give {say('joint_order=model')} or breadth_first{legs} "
-        "or joints=[NAME,...]; for another robot's clip, source=ROBOT."
-    )
-
-
-def _check_limits(recording: Recording, angles: np.ndarray, robot: Robot) -> None:
-    """An order taken on trust is wrong if it holds a joint far outside its range."""
-    low, high = robot.joint_range.T
-    outside = (np.maximum(low - angles, angles - high) > 0.3).mean(axis=0)
-    if outside.max() > 0.3:
+        (name, columns), error = orders[int(np.argmin(errors))], min(errors) * 1e3
+        if bodies_fit(recording, columns, robot):
+            note = f"The joint order is '{name}': the file's bodies are within {error:.1f} mm of it."
+            return [JointOrder(columns, notes=(note,))]
+        notes.append(f"The file's bodies are {error:.0f} mm from {robot.name}'s; is it another robot's?")
+    if not (usual := options.joint_order or recording.joint_order):
+        cause = "" if recording.bodies is None else f", and its bodies fit {robot.name} in no usual order"
+        legs = ", legs=[FR,FL,RR,RL]" * (len(robot.legs) == 4)
         raise InputError(
-            f"{recording.file}: '{robot.joint_names[outside.argmax()]}' of {robot.name} is far outside its range in "
-            f"{outside.max():.0%} of the frames, so the columns seem to mean something else. State them with "
-            f"{say('joint_order=breadth_first')} or model, or joints=[NAME,...]; for another robot's, source=ROBOT."
+            f"{recording.file} does not name its joints{cause}. Give {say('joint_order=model')} or breadth_first{legs} "
+            "or joints=[NAME,...]; for another robot's clip, source=ROBOT."
         )
+    said = f"The joint order is '{usual}', by {'option' if options.joint_order else 'convention'}."
+    own = [
+        JointOrder(columns, f"joint_order={name}", (*notes, *[said] * (name == usual)), name == usual)
+        for name, columns in orders
+    ]
+    if options.joint_order:
+        return own
+    variants, variant = _variant_orders(recording, robot, usual), variant_of(robot.joint_names)
+    if variant and recording.variants and variant not in recording.variants:  # the layout tells of another variant
+        return [*variants, *(replace(order, usual=False) for order in own)]
+    return [*own, *_leg_orders(robot), *(replace(order, usual=False) for order in variants)]
+
+
+def _variant_orders(recording: Recording, robot: Robot, usual: str | None) -> list[JointOrder]:
+    """For the nameless file of one of Unitree's humanoids, whose joints are matched with the robot's by name."""
+    orders = []
+    for variant in recording.possible_variants if robot.is_biped else ():
+        for order in ("model", "breadth_first"):
+            with suppress(InputError):  # the robot's legs have other joints
+                named = _named(recording, variant.joints(order == "breadth_first"), robot)
+                note = (
+                    f"The {recording.angles.shape[1]} joint columns are taken to be those of Unitree's {variant.name}."
+                )
+                name = f"joint_order={order} of the {variant.name}"
+                orders.append(replace(named, name=name, notes=(note, *named.notes), usual=usual in (None, order)))
+    return orders

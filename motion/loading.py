@@ -10,13 +10,15 @@ from ..core.files import existing_file
 from ..robots import Robot, load_robot
 from .clip import Clip
 from .feet import feet_from_base, planted_level
-from .joints import MISSING, by_legs, by_name, find_columns, pick
+from .joints import MISSING, JointOrder, by_legs, by_name, joint_orders, pick
 from .options import MAX_BYTES, ReadOptions
+from .plausibility import UPRIGHT
 from .readers import read_recording
 from .readers.archives import read_numpy
-from .readers.conventions import applicable, settle
-from .readers.layouts import check_own_version
+from .readers.arrays import check_own_version
+from .readers.conventions import applicable, prepare
 from .readers.recording import Recording, say
+from .readings import choose_reading
 from .retarget import fit_path, retarget_clip, retarget_feet, scaled_command
 from .storage import EXTRA
 
@@ -41,15 +43,15 @@ def load_with_recording(
     """As `load_clip`, with the file's own motion beside the clip."""
     recording = read_recording(path, options, notes)
     options = applicable(options, recording, notes)
-    recording = settle(recording, options, notes)
+    recording = prepare(recording, options, notes)
     if options.source is None:
-        return _fit(recording, robot, options, notes), recording
+        return _fit(recording, robot, options, notes)
     source = load_robot(options.source)
     made_for_robot = recording.joint_names == robot.joint_names != source.joint_names
     if recording.format == "gaitscope" and (recording.feet is not None or made_for_robot):
         notes.append("The file tells which robot it was made for, so the option `source` is not used.")
-        return _fit(recording, robot, options, notes), recording
-    clip = _fit(recording, source, options, notes)
+        return _fit(recording, robot, options, notes)
+    clip, recording = _fit(recording, source, options, notes)
     if source.joint_names == robot.joint_names and np.allclose(source.stance, robot.stance, atol=1e-4):
         return clip, recording
     clip = retarget_clip(clip, source, robot, notes)
@@ -66,38 +68,25 @@ def load_extras(path: str | Path) -> dict[str, np.ndarray]:
     return {key.removeprefix(EXTRA): array for key, array in content.items() if key.startswith(EXTRA)}
 
 
-def _fit(recording: Recording, robot: Robot, options: ReadOptions, notes: list[str]) -> Clip:
+def _fit(recording: Recording, robot: Robot, options: ReadOptions, notes: list[str]) -> tuple[Clip, Recording]:
+    """The clip for `robot`, and the recording as it was read for that."""
+    order = None
+    if recording.format != "gaitscope":
+        recording, order = choose_reading(recording, robot, options, notes)
+    elif recording.feet is None:
+        order = _told_order(recording, robot, options, notes)
+    qpos, scale = (
+        _by_feet(recording, robot, options, notes) if order is None else _by_angles(recording, order, robot, notes)
+    )
     assert recording.fps is not None
-    root = np.c_[recording.position, recording.rotation]
-    clip = Clip(recording.name or recording.file.stem, recording.fps, root, robot.joint_names)
-    scale = None
-    if recording.feet is not None:
-        columns, feet = _match_feet(recording, robot, options, notes)
-        if columns is None:
-            try:
-                qpos, scale = retarget_feet(root, feet, recording.fps, robot, notes)
-            except InputError as error:
-                raise InputError(f"{recording.file}: {error}") from None
-        else:
-            qpos = np.c_[root, pick(recording.angles, columns, robot)]
-    else:
-        columns = find_columns(recording, robot, options, notes)
-        qpos = np.c_[root, pick(recording.angles, columns, robot)]
-        legs = [joint for leg in robot.legs for joint in leg.joints]
-        if recording.angles.shape[1] != len(columns) or MISSING in columns[legs]:
-            qpos[:, 7:] = np.clip(qpos[:, 7:], *robot.joint_range.T)
-            qpos, scale = fit_path(qpos, robot)
-            notes.append(
-                f"Angles are copied from another robot, within limits, and the root's path is scaled by {scale:.3f} so "
-                "that the feet slide least. The option `source` retargets by foot positions instead."
-            )
+    clip = Clip(recording.name or recording.file.stem, recording.fps, qpos, robot.joint_names)
     if scale is not None:
-        clip = replace(clip, qpos=qpos, command=scaled_command(recording.command, scale))
-        return clip if options.ground is False else _on_ground(clip, robot, notes)
-    clip = replace(clip, qpos=qpos, phase=recording.phase, command=recording.command)
+        clip = replace(clip, command=scaled_command(recording.command, scale))
+        return (clip if options.ground is False else _on_ground(clip, robot, notes)), recording
+    clip = replace(clip, phase=recording.phase, command=recording.command)
     _note_limits(clip, robot, notes)
     if options.ground is False or (recording.format == "gaitscope" and not options.ground):
-        return clip
+        return clip, recording
     grounded = _on_ground(clip, robot, notes)
     if not options.ground and abs(shift := grounded.qpos[0, 2] - qpos[0, 2]) > _NEAR_GROUND * robot.height:
         raise InputError(
@@ -105,7 +94,48 @@ def _fit(recording: Recording, robot: Robot, options: ReadOptions, notes: list[s
             f"ground. If the file's y axis is up, give {say('up=y')}; if it is another robot's, source=ROBOT; if only "
             "its ground is elsewhere, ground=true."
         )
-    return grounded
+    return grounded, recording
+
+
+def _told_order(recording: Recording, robot: Robot, options: ReadOptions, notes: list[str]) -> JointOrder:
+    order = joint_orders(recording, robot, options)[0]
+    notes += order.notes
+    return order
+
+
+def _by_angles(
+    recording: Recording, order: JointOrder, robot: Robot, notes: list[str]
+) -> tuple[np.ndarray, float | None]:
+    """`qpos`, and the scale of its path if the angles are another robot's."""
+    qpos = np.c_[recording.position, recording.rotation, pick(recording.angles, order.columns, robot)]
+    legs = [joint for leg in robot.legs for joint in leg.joints]
+    if recording.angles.shape[1] == len(order.columns) and MISSING not in order.columns[legs]:
+        return qpos, None
+    qpos[:, 7:] = np.clip(qpos[:, 7:], *robot.joint_range.T)
+    if order.same_legs:
+        notes.append("Angles are copied from another variant of the robot, within limits.")
+        return qpos, None
+    qpos, scale = fit_path(qpos, robot)
+    notes.append(
+        f"Angles are copied from another robot, within limits, and the root's path is scaled by {scale:.3f} so that "
+        "the feet slide least. The option `source` retargets by foot positions instead."
+    )
+    return qpos, scale
+
+
+def _by_feet(
+    recording: Recording, robot: Robot, options: ReadOptions, notes: list[str]
+) -> tuple[np.ndarray, float | None]:
+    """`qpos`, and its scale if the feet are another robot's."""
+    assert recording.fps is not None
+    root = np.c_[recording.position, recording.rotation]
+    columns, feet = _match_feet(recording, robot, options, notes)
+    if columns is not None:
+        return np.c_[root, pick(recording.angles, columns, robot)], None
+    try:
+        return retarget_feet(root, feet, recording.fps, robot, notes)
+    except InputError as error:
+        raise InputError(f"{recording.file}: {error}") from None
 
 
 def _match_feet(
@@ -113,14 +143,14 @@ def _match_feet(
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """The robot's columns if the file's angles put its feet where the file says, and those feet in its leg order."""
     assert recording.feet is not None
-    if robot.kind != "quadruped":
-        raise InputError(f"{recording.file} is a quadruped's clip, and {robot.name} is a biped; check robot=.")
+    if len(robot.legs) != 4:
+        raise InputError(f"{recording.file} is a quadruped's clip, and {robot.name} is a {robot.kind}; check robot=.")
     if recording.joint_names:
         legs, columns = robot.foot_names, by_name(recording.joint_names, robot)
     else:
         legs = _leg_order(recording, options, notes)
         stated = options.joints or options.joint_order
-        columns = find_columns(recording, robot, options, notes) if stated else by_legs(legs, robot)
+        columns = _told_order(recording, robot, options, notes).columns if stated else by_legs(legs, robot)
     feet = recording.feet[:, [legs.index(name) for name in robot.foot_names]]
     if columns is None:
         return None, feet
@@ -155,7 +185,13 @@ def _note_limits(clip: Clip, robot: Robot, notes: list[str]) -> None:
 
 
 def _on_ground(clip: Clip, robot: Robot, notes: list[str]) -> Clip:
-    level = planted_level(clip, robot)
+    # The feet of a robot that lies, or stands on its hands, tell nothing about the ground.
+    standing = 1 - 2 * (clip.qpos[:, 4:6] ** 2).sum(axis=1) >= UPRIGHT
+    if standing.mean() >= 0.5:
+        level = planted_level(clip, robot)
+    else:
+        notes.append("The clip keeps its height, since the robot does not stand in most frames.")
+        level = 0.0
     qpos = clip.qpos.copy()
     qpos[:, 2] -= level
     if abs(level) >= 5e-4:

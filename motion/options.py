@@ -11,6 +11,7 @@ MAX_TEXT_BYTES = 128 * 2**20
 MAX_FRAMES = 200_000
 MAX_VALUES = 32_000_000  # in one array
 MAX_FPS = 10_000
+STRIDE_RANGES = {"period": (0.1, 10), "duty": (0.05, 0.95), "height": (0.001, 2)}  # of a gait clock: s, share, m
 
 GaitName = Literal["trot", "pace", "walk"]
 
@@ -31,6 +32,7 @@ class ReadOptions(Group):
     source: str | None = option(None, "The robot that the file was made for, if another: retarget from it.")
     frames: tuple[int, int] | None = option(None, "The first and the last frame to keep, from 0.", 0, MAX_FRAMES)
     ground: bool | None = option(None, "Move the clip up or down until its feet touch z = 0; by default, if near.")
+    clip: str | None = option(None, "Which clip to read from a file of several: its name, or a part of that.")
 
     def __post_init__(self) -> None:
         if self.legs is not None:

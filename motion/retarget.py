@@ -122,9 +122,11 @@ def _drop(robot: Robot, qpos: np.ndarray, feet: np.ndarray, rotations: np.ndarra
 def fit_path(qpos: np.ndarray, robot: Robot) -> tuple[np.ndarray, float]:
     """For joint angles copied from a robot of unknown size: `qpos` with the root's path scaled, and that scale.
 
-    The scale is the one at which the slowest point of the soles, frame by frame, slides least.
+    The scale is the one at which the slowest point of the soles, frame by frame, slides least. Captures from video
+    slide at any scale, so it is not used if it takes feet that stand on the file's ground away from it.
     """
-    points = sole_points(robot, qpos)[..., :2].reshape(len(qpos), -1, 2)
+    soles = sole_points(robot, qpos).reshape(len(qpos), -1, 3)
+    points = soles[..., :2]
     every = len(qpos) // 2000 + 1
     moved, slid = np.diff(qpos[:, None, :2], axis=0)[::every], np.diff(points, axis=0)[::every]
     scale = 1.0
@@ -132,4 +134,7 @@ def fit_path(qpos: np.ndarray, robot: Robot) -> tuple[np.ndarray, float]:
         scales = np.geomspace(1 / 3, 3, 221)
         sliding = [np.linalg.norm(slid + (each - 1) * moved, axis=-1).min(axis=1).sum() for each in scales]
         scale = float(scales[np.argmin(sliding)])
+    gap, scaled_gap = (abs(ground_level(soles[..., 2] + (each - 1) * qpos[:, 2:3])) for each in (1, scale))
+    if gap < 0.2 * robot.legs[0].length and scaled_gap > gap + 0.1 * robot.legs[0].length:
+        scale = 1.0
     return np.c_[scale * qpos[:, :3], qpos[:, 3:]], scale

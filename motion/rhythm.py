@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..core.errors import InputError
 from ..robots import Robot
 from .clip import Clip
 from .feet import clip_contacts, sole_heights
 from .gaits import Gait
+from .options import STRIDE_RANGES
+from .readers.recording import say
 from .strides import stride_timing
 
 _SPREAD = 1.25  # the largest ratio of two clips' stride periods that one clock serves
@@ -18,7 +21,7 @@ _AGREEMENT = 0.8  # share of each clip's contacts that the clock must predict; a
 def fit_gait(robot: Robot, clips: list[Clip]) -> tuple[Gait, list[Clip]] | None:
     """One left-right alternating gait for all clips, and the clips with their phase in it. None if there is none.
 
-    A clip in which no foot lifts fits any gait.
+    A clip in which no foot lifts fits any gait. A gait outside `STRIDE_RANGES` is refused.
     """
     contacts = {clip: clip_contacts(clip, robot) for clip in clips}
     periods = {clip: _period(clip, down) for clip, down in contacts.items() if not down.all()}
@@ -36,7 +39,23 @@ def fit_gait(robot: Robot, clips: list[Clip]) -> tuple[Gait, list[Clip]] | None:
     phases = {clip: np.unwrap(np.angle(beat[:, 0])) / (2 * np.pi) + duty / 2 for clip, beat in beats.items()}
     if any(((gait.swing(phase) == 0) == contacts[clip]).mean() < _AGREEMENT for clip, phase in phases.items()):
         return None
+    _check_ranges(gait, robot, next(iter(periods)).name)
     return gait, [replace(clip, phase=phases.get(clip)) for clip in clips]
+
+
+def _check_ranges(gait: Gait, robot: Robot, name: str) -> None:
+    found = {
+        "period": 1 / (gait.tempo * robot.stride_frequency),
+        "duty": gait.duty,
+        "height": gait.lift * robot.step_height,
+    }
+    for key, (low, high) in STRIDE_RANGES.items():
+        if not low <= found[key] <= high:
+            fix = f"If its rate is wrong, give {say('fps=RATE')}; otherwise train" if key == "period" else "Train"
+            raise InputError(
+                f"clip '{name}' has a stride {key} of {found[key]:.3g}, and 'task.stride.{key}' must be {low:g} to "
+                f"{high:g}. {fix} without a gait clock, with task.clock=false."
+            )
 
 
 def _period(clip: Clip, down: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from ...core.yaml_reader import parse_yaml
 from ...motion.options import ReadOptions
 
 ROBOT = "A built-in name, a Menagerie name, or the path of a model or robot YAML."
-_TEXT_KEYS = ("robot", "source")  # taken as typed, since they may be paths
+_TEXT_KEYS = ("robot", "source", "clip")  # taken as typed, since they may be paths
 
 
 @dataclass

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ...core.errors import InputError
+from ...core.errors import InputError, shown
 from ..options import ReadOptions
+from .header import DEGREES, LENGTHS, TIMES, Label, read_labels, stated_rate, timed_rate
 from .recording import Recording, say
 from .tables import MIN_COLUMNS, Table
-from .unitree import JOINT_NAMES, WIDTHS
+from .unitree import G1_WITHOUT_WRISTS, variant_of, variants_with
 
 _OWNER = r"(root|base|pelvis|trunk|body)?"
 _POSITION = re.compile(_OWNER + r"(p|t|pos|position|trans|translate|translation)?([xyz])")
@@ -17,16 +18,18 @@ _ROTATION = re.compile(_OWNER + r"(q|r|quat|quaternion|rot|rotation|ori|orientat
 _TIME = re.compile(r"t|time(stamp)?(s|sec|ms)?|seconds")
 _COUNTER = re.compile(r"|frames?(id|no|index|number)?|index|idx|id|step|unnamed0")
 _PLACEHOLDER = re.compile(r"[a-z]*\d+|[a-z]{1,2}")
-_RATE = re.compile(r"\b(?:fps|frame ?rate)\W{1,4}(\d+(?:[.,]\d+)?)|\b(\d+(?:[.,]\d+)?) ?(?:hz|fps)\b", re.IGNORECASE)
 
 
-def _without_unit(label: str) -> str:
-    return re.sub(r"\s*[(\[][^()\[\]]*[)\]]$", "", label.lstrip("# "))
-
-
-def _find(labels: list[str], pattern: re.Pattern, axes: str) -> list[int] | None:
-    found = {match[3]: index for index, label in enumerate(labels) if (match := pattern.fullmatch(label))}
-    return [found[axis] for axis in axes] if set(found) == set(axes) else None
+def _find(file: Path, labels: dict[int, Label], pattern: re.Pattern, axes: str) -> list[int] | None:
+    """The column of each axis; None unless all are there."""
+    keys = {index: label.key for index, label in labels.items() if pattern.fullmatch(label.key)}
+    found = [[index for index, key in keys.items() if key[-1] == axis] for axis in axes]
+    if not all(found):
+        return None
+    if twice := next((columns for columns in found if len(columns) > 1), None):
+        both = " and ".join(f"{index + 1} ({shown(labels[index].text)})" for index in twice[:2])
+        raise InputError(f"{file}: columns {both} could each be the root's; rename or delete one.")
+    return [columns[0] for columns in found]
 
 
 def _leading_columns(values: np.ndarray) -> int:
@@ -43,50 +46,69 @@ def _leading_columns(values: np.ndarray) -> int:
     return best if misfit(best) < 0.01 else 0
 
 
-def _rate(file: Path, time: np.ndarray) -> float:
-    steps = np.diff(time)
-    usual = float(np.median(steps))
-    if len(uneven := np.flatnonzero(~(np.abs(steps - usual) < 0.45 * usual))):
-        raise InputError(
-            f"{file}, frame {uneven[0] + 1}: the time column does not advance evenly. Repair it, or ignore it with "
-            f"{say('fps=RATE')}."
-        )
-    return float(len(steps) / (time[-1] - time[0]))
+def _rate(file: Path, table: Table, labels: dict[int, Label], times: list[int], notes: list[str]) -> float | None:
+    """By the time columns, else by the title."""
+    rates = {}
+    for column in times:
+        unit = ("ms" if labels[column].key.endswith("ms") else labels[column].unit) if column in labels else ""
+        seconds = table.values[:, column] * TIMES.get(unit, 1.0)
+        if unit.startswith("frame") or abs(np.median(np.diff(seconds)) - 1) < 1e-6:
+            notes.append(f"Column {column + 1} counts frames.")
+        else:
+            rates[column] = timed_rate(file, seconds)
+    if not rates:
+        return stated_rate(file, table.title, notes)
+    if max(rates.values()) > 1.01 * min(rates.values()):
+        both = " and ".join(str(column + 1) for column in rates)
+        raise InputError(f"{file}: the time columns {both} disagree; give the rate with {say('fps=RATE')}.")
+    column, rate = next(iter(rates.items()))
+    notes.append(f"Column {column + 1} is the time, which gives the rate.")
+    return rate
+
+
+def _in_metres_and_radians(
+    values: np.ndarray, labels: dict[int, Label], position: list[int], joints: list[int], notes: list[str]
+) -> np.ndarray:
+    factors = {i: LENGTHS.get(labels[i].unit, 1.0) for i in position if i in labels}
+    factors |= {i: np.pi / 180 for i in joints if i in labels and labels[i].unit in DEGREES}
+    if units := sorted({labels[i].unit for i, factor in factors.items() if factor != 1}):
+        notes.append(f"Columns in {' and '.join(units)} are converted, as the header says.")
+    return values * [factors.get(i, 1.0) for i in range(values.shape[1])]
 
 
 def from_table(file: Path, table: Table, options: ReadOptions, notes: list[str]) -> Recording:
-    values, header = table.values, table.header or []
+    values = table.values
     if values.shape[1] < MIN_COLUMNS:
         raise InputError(f"{file} has {values.shape[1]} columns; a clip needs position, quaternion and joint angles.")
-    labels = [re.sub(r"[\W_]", "", _without_unit(label).lower()) for label in header]
-    position, rotation = _find(labels, _POSITION, "xyz"), _find(labels, _ROTATION, "wxyz")
+    labels = dict(enumerate(read_labels(table.header or [], table.units)))
+    if derived := [index for index, label in labels.items() if label.is_derived]:
+        left_out = ", ".join(shown(labels.pop(index).text) for index in derived)
+        notes.append(f"These columns are no part of a pose, and are left out: {left_out}.")
+    position, rotation = _find(file, labels, _POSITION, "xyz"), _find(file, labels, _ROTATION, "wxyz")
     quaternion = None
     if position and rotation:
-        clocks = [i for i, label in enumerate(labels) if _TIME.fullmatch(label) or _COUNTER.fullmatch(label)]
-        times = [i for i in clocks if _TIME.fullmatch(labels[i])]
+        times = [i for i, label in labels.items() if _TIME.fullmatch(label.key)]
+        clocks = times + [i for i, label in labels.items() if _COUNTER.fullmatch(label.key)]
     else:
-        clocks = list(range(lead := _leading_columns(values)))
-        times = [i for i in clocks if np.median(np.diff(values[:, i])) != 1]
+        clocks = times = list(range(lead := _leading_columns(values)))
         position = [lead, lead + 1, lead + 2]
     if rotation:
-        quaternion = "".join(labels[i][-1] for i in sorted(rotation))
+        quaternion = "".join(labels[i].key[-1] for i in sorted(rotation))
         quaternion, rotation = (quaternion, sorted(rotation)) if quaternion == "xyzw" else ("wxyz", rotation)
     else:
         rotation = [position[2] + offset for offset in range(1, 5)]
-    joints = [i for i in range(values.shape[1]) if i not in (*position, *rotation, *clocks)]
+    joints = [i for i in range(values.shape[1]) if i not in (*position, *rotation, *clocks, *derived)]
     if not joints:
         raise InputError(f"{file} has no columns of joint angles.")
-    named = header and not all(_PLACEHOLDER.fullmatch(labels[i]) for i in joints)
+    named = labels and not all(_PLACEHOLDER.fullmatch(labels[i].key) for i in joints)
+    joint_names = [labels[i].name for i in joints] if named else None
+    values = _in_metres_and_radians(values, labels, position, [] if options.angles else joints, notes)
 
-    fps = None
-    if times and options.fps is None:
-        milliseconds = header and re.search(r"(\b|_)ms\b", header[times[0]].lower())
-        fps = _rate(file, values[:, times[0]] / (1000 if milliseconds else 1))
-        notes.append(f"Column {times[0] + 1} is the time, which gives the rate.")
-    elif (stated := _RATE.search(table.title)) and options.fps is None:
-        fps = float((stated[1] or stated[2]).replace(",", "."))
-        notes.append(f"The text above the numbers gives the rate: '{stated[0]}'.")
-    if unitree := len(joints) in WIDTHS:
+    fps = _rate(file, table, labels, times, notes) if options.fps is None else None
+    variants = tuple(variant for variant in variants_with(len(joints)) if variant is not G1_WITHOUT_WRISTS)
+    # Whatever a header says outranks the count of the columns.
+    unitree = bool(variants and quaternion != "wxyz" and (joint_names is None or variant_of(joint_names)))
+    if unitree:
         notes.append("Recognised Unitree's CSV layout: position, quaternion, joints; by convention 30 Hz and xyzw.")
     return Recording(
         file,
@@ -96,7 +118,8 @@ def from_table(file: Path, table: Table, options: ReadOptions, notes: list[str])
         values[:, rotation],
         quaternion or ("xyzw" if unitree else None),
         values[:, joints],
-        joint_names=[_without_unit(header[i]) for i in joints] if named else None,
-        joint_order="model" if unitree else None,
-        usual_names=JOINT_NAMES.get(len(joints)),
+        joint_names,
+        joint_order="model" if variants else None,
+        variants=variants if unitree else None,
+        usual_rate=fps is None and unitree,
     )

@@ -1,4 +1,4 @@
-"""From a file's own conventions to MuJoCo's. Options beat the layout's; data that belie a layout are refused."""
+"""From a file's own conventions to MuJoCo's. Options beat the layout's."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,6 @@ from .damage import check_values, repair_first_frame, report_jumps
 from .recording import Recording, say
 
 _Y_TO_Z = np.array([[1, 1, 0, 0]]) / np.sqrt(2)  # a quarter turn about x
-_UPRIGHT = 0.7  # cosine of the base's usual tilt
 _PER_FRAME = ("position", "rotation", "angles", "feet", "bodies", "phase")
 _FIXED_BY_OUR_FORMAT = ("quaternion", "up", "angles", "legs", "joint_order", "joints")
 
@@ -28,17 +27,23 @@ def applicable(options: ReadOptions, recording: Recording, notes: list[str]) -> 
     return replace(options, **dict.fromkeys(given))
 
 
-def settle(recording: Recording, options: ReadOptions, notes: list[str]) -> Recording:
-    """`recording` checked, with a rate, z up, wxyz quaternions, radians, and bodies in the base frame."""
+def prepare(recording: Recording, options: ReadOptions, notes: list[str]) -> Recording:
+    """`recording` cut and checked, with a rate and in radians. Its quaternions stay as the file has them."""
     first = options.frames[0] if options.frames else 0
     recording = replace(_cut(recording, options, notes), fps=_rate(recording, options, notes))
     if options.angles == "degrees":
         recording = replace(recording, angles=np.radians(recording.angles))
     check_values(recording, first)
-    if recording.format == "gaitscope":
-        return recording
-    order = _quaternion_order(recording, options, notes)
-    rotation = _wxyz(recording, order)
+    if recording.format != "gaitscope":
+        recording = repair_first_frame(recording, first, notes)
+        report_jumps(recording, first, notes)
+    return recording
+
+
+def orient(recording: Recording, order: str, options: ReadOptions, notes: list[str]) -> Recording:
+    """`recording` with its quaternions read in `order`: now wxyz, with z up and bodies in the base frame."""
+    rotation = np.roll(recording.rotation, 1, axis=1) if order == "xyzw" else recording.rotation
+    rotation = rotation / np.linalg.norm(rotation, axis=1, keepdims=True)
     recording = replace(recording, rotation=rotation, quaternion="wxyz")
     if recording.bodies is not None and recording.format != "gmr":  # whose bodies are in the base frame already
         matrices = Rotation.from_quat(rotation, scalar_first=True).as_matrix()
@@ -50,15 +55,6 @@ def settle(recording: Recording, options: ReadOptions, notes: list[str]) -> Reco
         order = [(options.legs or ["FR", "FL", "RR", "RL"]).index(leg) for leg in ("FR", "FL", "RR", "RL")]
         feet = laikago.feet(recording.angles.reshape(-1, 4, 3)[:, order].reshape(-1, 12))
         recording = replace(recording, rotation=laikago.upright(recording.rotation), feet=feet[:, np.argsort(order)])
-    if _uprightness(recording.rotation) < _UPRIGHT:
-        if not (options.quaternion and options.up):
-            raise InputError(
-                f"{recording.file}: the robot is not upright in most frames. State the quaternion order and the up "
-                f"axis, such as {say('quaternion=wxyz')} and up=y; with both, any posture is accepted."
-            )
-        notes.append("The robot is not upright in most frames.")
-    recording = repair_first_frame(recording, first, notes)
-    report_jumps(recording, first, notes)
     return recording
 
 
@@ -86,29 +82,9 @@ def _rate(recording: Recording, options: ReadOptions, notes: list[str]) -> float
     return recording.fps
 
 
-def _wxyz(recording: Recording, order: str) -> np.ndarray:
-    rotation = np.roll(recording.rotation, 1, axis=1) if order == "xyzw" else recording.rotation
-    return rotation / np.linalg.norm(rotation, axis=1, keepdims=True)
-
-
 def _uprightness(wxyz: np.ndarray) -> float:
     """The median height of the base's unit z axis."""
     return float(np.median(1 - 2 * (wxyz[:, 1] ** 2 + wxyz[:, 2] ** 2)))
-
-
-def _quaternion_order(recording: Recording, options: ReadOptions, notes: list[str]) -> str:
-    if options.quaternion:
-        notes.append(f"Quaternions are {options.quaternion}, by option.")
-        return options.quaternion
-    if recording.quaternion:
-        return recording.quaternion
-    upright = [order for order in ("wxyz", "xyzw") if _uprightness(_wxyz(recording, order)) > 0]
-    if len(upright) != 1 or options.up == "y" or _uprightness(_wxyz(recording, upright[0])) < _UPRIGHT:
-        raise InputError(
-            f"{recording.file} does not tell the order of its quaternions; give {say('quaternion=xyzw')} or wxyz."
-        )
-    notes.append(f"Quaternions are {upright[0]}: in the other order the robot is upside down.")
-    return upright[0]
 
 
 def _from_y_up(recording: Recording, notes: list[str]) -> Recording:

@@ -1,141 +1,105 @@
-"""The layouts that are told by their keys, whether a .npz, a pickle or JSON holds them."""
+"""Which layout a file's keys tell, whether a .npz, a pickle or JSON holds them, and which of its clips is meant."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ...core.errors import InputError
-from ...core.files import check_version
-from ..storage import FORMAT_VERSION, VERSION_KEY
-from .recording import Recording, names, numbers, scalar
-from .unitree import JOINT_NAMES
+from ...core.errors import InputError, shown, unknown
+from ..options import ReadOptions
+from ..storage import VERSION_KEY
+from . import arrays, rows
+from .recording import Content, Recording, say
 
-Content = Mapping[str, Any]
-_ROOT_NAMES = ("pelvis", "base", "base_link", "trunk")
-
-
-def check_own_version(file: Path, content: Content) -> None:
-    version = scalar(file, content, VERSION_KEY)
-    check_version(int(version) if version and version.is_integer() else None, FORMAT_VERSION, str(file))
+_Layout = Callable[[Path, Content, list[str]], Recording]
+_LISTED = 12  # names of clips in a message
 
 
-def _own(file: Path, content: Content, notes: list[str]) -> Recording:
-    check_own_version(file, content)
-    qpos = numbers(file, content, "qpos", (None, None))
-    joint_names = names(file, content, "joint_names", qpos.shape[1] - 7)
-    if not joint_names:
-        raise InputError(f"{file} has no 'joint_names', which its layout needs.")
-    shapes = {"feet": (len(qpos), 4, 3), "phase": (len(qpos),), "command": (3,)}
-    optional: Any = {key: numbers(file, content, key, shape) for key, shape in shapes.items() if key in content}
-    name, fps = str(content.get("name", file.stem)), scalar(file, content, "fps")
-    return Recording(
-        file, "gaitscope", fps, qpos[:, :3], qpos[:, 3:7], "wxyz", qpos[:, 7:], joint_names, name=name, **optional
+def human_skeleton(file: Path, kind: str, script: str) -> InputError:
+    return InputError(
+        f"{file} is {kind}, the motion of a human skeleton, and must be retargeted to the robot first. GMR does that "
+        f"(github.com/YanjieZe/GMR, scripts/{script}), and gaitscope reads the .pkl that it writes."
     )
 
 
-def _gmr(file: Path, content: Content, notes: list[str]) -> Recording:
-    notes.append("Recognised GMR's layout: by convention xyzw, with joints in the model's order.")
-    position = numbers(file, content, "root_pos", (None, 3))
-    rotation = numbers(file, content, "root_rot", (len(position), 4))
-    angles = numbers(file, content, "dof_pos", (len(position), None))
-    bodies = None
-    if isinstance(content.get("local_body_pos"), np.ndarray) and content["local_body_pos"].ndim == 3:
-        bodies = numbers(file, content, "local_body_pos", (None, None, 3))
-    usual, links = JOINT_NAMES.get(angles.shape[1]), content.get("link_body_list")
-    if usual and isinstance(links, list):  # GMR serves many robots; the links tell whether it is the usual one
-        usual = usual if usual[0].replace("_joint", "_link") in [n for n in links if isinstance(n, str)] else None
-    key = "dof_names" if "dof_names" in content else "joint_names"
-    return Recording(
-        file,
-        "gmr",
-        scalar(file, content, "fps"),
-        position,
-        rotation,
-        "xyzw",
-        angles,
-        names(file, content, key, angles.shape[1]),
-        joint_order="model",
-        usual_names=usual,
-        bodies=bodies if bodies is not None and len(bodies) == len(position) else None,
+def _smpl(file: Path, content: Content, notes: list[str]) -> Recording:
+    raise human_skeleton(file, "AMASS or other SMPL data", "smplx_to_robot.py")
+
+
+def _old_loco_mujoco(file: Path, content: Content, notes: list[str]) -> Recording:
+    raise InputError(
+        f"{file} is a dataset of LocoMuJoCo before 1.0, which holds no rate and whose root joints only its own models "
+        "define. Use a trajectory of LocoMuJoCo 1.0 or later."
     )
 
 
-def _with_bodies(file: Path, content: Content, notes: list[str], layout: str, keys: list[str]) -> Recording:
-    """Joint angles and the world poses of all bodies, of which one is the root."""
-    angles = numbers(file, content, keys[0], (None, None))
-    positions = numbers(file, content, keys[1], (len(angles), None, 3))
-    rotations = numbers(file, content, keys[2], (len(angles), positions.shape[1], 4))
-    root = int(positions.shape[1] > 1 and not np.nan_to_num(positions[:, 0]).any())
-    if body_names := names(file, content, "body_names", positions.shape[1]):
-        root = next((body_names.index(name) for name in _ROOT_NAMES if name in body_names), root)
-        notes.append(f"The root is the body '{body_names[root]}'.")
-    elif root:
-        notes.append("Body 0 stays at the origin, so it is the world, and body 1 is the root.")
-    return Recording(
-        file,
-        layout,
-        scalar(file, content, "fps"),
-        positions[:, root],
-        rotations[:, root],
-        "wxyz",
-        angles,
-        names(file, content, keys[3], angles.shape[1]),
-        bodies=positions - positions[:, root, None],
-    )
-
-
-def _isaac_lab(file: Path, content: Content, notes: list[str]) -> Recording:
-    notes.append("Recognised Isaac Lab's AMP layout: by convention wxyz.")
-    keys = ["dof_positions", "body_positions", "body_rotations", "dof_names"]
-    return _with_bodies(file, content, notes, "isaac_lab", keys)
-
-
-def _beyondmimic(file: Path, content: Content, notes: list[str]) -> Recording:
-    notes.append("Recognised the layout of BeyondMimic and mjlab: by convention wxyz.")
-    return _with_bodies(file, content, notes, "beyondmimic", ["joint_pos", "body_pos_w", "body_quat_w", "joint_names"])
-
-
-def _frames(file: Path, content: Content, notes: list[str]) -> Recording:
-    frames = numbers(file, content, "Frames", (None, None))
-    if frames.shape[1] not in (19, 61):
-        raise InputError(
-            f"{file}: frames have {frames.shape[1]} values; gaitscope reads 19 (motion_imitation) and 61 "
-            "(AMP_for_hardware). Save position, quaternion and joint angles as a CSV instead."
-        )
-    layout = "amp_for_hardware" if frames.shape[1] == 61 else "motion_imitation"
-    notes.append(f"Recognised the {frames.shape[1]} columns of {layout}: by convention xyzw.")
-    step = scalar(file, content, "FrameDuration")
-    return Recording(
-        file,
-        layout,
-        step and 1 / step,
-        frames[:, :3],
-        frames[:, 3:7],
-        "xyzw",
-        frames[:, 7:19],
-        legs=["FR", "FL", "RR", "RL"],
-        feet=frames[:, 19:31].reshape(-1, 4, 3) if frames.shape[1] == 61 else None,
-    )
-
-
-# Any one of its keys tells a layout, so that a file that lacks another is told which.
-_LAYOUTS: dict[tuple[str, ...], Callable[[Path, Content, list[str]], Recording]] = {
-    (VERSION_KEY,): _own,
-    ("dof_positions", "body_rotations"): _isaac_lab,
-    ("body_pos_w", "body_quat_w"): _beyondmimic,
-    ("root_rot", "root_pos"): _gmr,
-    ("Frames", "FrameDuration"): _frames,
+# The first that fits. One entry's keys, all present, tell a layout; they are few, so that a file is told what it lacks.
+_LAYOUTS: dict[tuple[str, ...], _Layout] = {
+    (VERSION_KEY,): arrays.own,
+    ("dof_positions", "body_rotations"): arrays.isaac_lab,
+    ("body_pos_w", "body_quat_w"): arrays.beyondmimic,
+    ("root_trans_offset dof",): arrays.asap,
+    ("root_pos key_body_pos", "root_pos loop_mode"): arrays.legged_lab,
+    ("root_rot", "root_pos"): arrays.gmr,
+    ("Frames", "FrameDuration"): rows.json_frames,
+    ("frames loop_mode",): rows.mimickit,
+    ("joints_list", "root_quaternion"): arrays.amp_rsl_rl,
+    ("qpos split_points", "qpos jnt_type"): arrays.loco_mujoco,
+    ("qpos",): arrays.bare_qpos,
+    ("poses trans", "betas", "pose_body", "body_pose", "smpl_poses", "pose_quat_global", "pose_aa gender"): _smpl,
+    ("root_trans_offset",): arrays.asap,
+    ("q_pelvis_tx", "q_trunk_tx"): _old_loco_mujoco,
 }
 
 
-def from_mapping(file: Path, content: Content, notes: list[str]) -> Recording:
-    for keys, layout in _LAYOUTS.items():
-        if any(key in content for key in keys):
-            return layout(file, content, notes)
-    found = ", ".join(key[:30] for key in list(content)[:8]) or "none"
-    raise InputError(
-        f"{file} is in no layout that gaitscope knows; its keys are: {found}. The simplest to write is GMR's: "
-        "fps, root_pos, root_rot (xyzw) and dof_pos."
-    )
+def _layout(content: object) -> _Layout | None:
+    if not isinstance(content, dict):
+        return None
+    told = (layout for signs, layout in _LAYOUTS.items() if any(content.keys() >= set(s.split()) for s in signs))
+    return next(told, None)
+
+
+def _clips(file: Path, content: Content) -> dict[str, Content]:
+    """The clips that a file holds, by name."""
+    layout = _layout(content)
+    if layout is None:
+        return {name: clip for name, clip in content.items() if _layout(clip)}
+    qpos, ends = content.get("qpos"), content.get("split_points")
+    if layout is arrays.loco_mujoco and isinstance(qpos, np.ndarray) and isinstance(ends, np.ndarray) and ends.size > 2:
+        if ends.ndim != 1 or ends.dtype.kind not in "iu" or not qpos.ndim or not ends.size <= ends[-1] == len(qpos):
+            raise InputError(f"{file}: 'split_points' must list each clip's first frame, then the number of frames.")
+        return {str(i): {**content, "qpos": qpos[ends[i] : ends[i + 1]]} for i in range(ends.size - 1)}
+    return {file.stem: content}
+
+
+def from_mapping(file: Path, content: Content, options: ReadOptions, notes: list[str]) -> Recording:
+    clips = _clips(file, content)
+    if not clips:
+        found = ", ".join(shown(key[:30]) for key in list(content)[:8]) or "none"
+        raise InputError(
+            f"{file} is in no layout that gaitscope knows; its keys are: {found}. The simplest to write is GMR's: "
+            "fps, root_pos, root_rot (xyzw) and dof_pos."
+        )
+    name = _chosen(file, list(clips), options.clip, notes)
+    layout = _layout(clips[name])
+    assert layout is not None
+    recording = layout(file, clips[name], notes)
+    return replace(recording, name=name) if len(clips) > 1 else recording
+
+
+def _chosen(file: Path, names: list[str], wanted: str | None, notes: list[str]) -> str:
+    """The only clip, or the one that has the wanted name or, failing that, is alone in containing it."""
+    if len(names) == 1:
+        if wanted not in (None, names[0]):  # one set of options may serve several files
+            notes.append("The file holds one clip, so the option `clip` is not used.")
+        return names[0]
+    found = [wanted] if wanted in names else [name for name in names if (wanted or "") in name]
+    if not found:
+        raise InputError(f"{file}: {unknown('clip', wanted, (shown(name)[1:-1] for name in names))}")
+    if len(found) > 1:
+        listed = ", ".join(map(shown, found[:_LISTED])) + ", ..." * (len(found) > _LISTED)
+        which = f" with {shown(wanted)} in their names" if wanted else ""
+        raise InputError(f"{file} holds {len(found)} clips{which}: {listed}. Choose one with {say('clip=NAME')}.")
+    notes.append(f"Of {len(names)} clips, {shown(found[0])} is read.")
+    return found[0]

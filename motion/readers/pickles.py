@@ -1,8 +1,7 @@
-"""Pickles of arrays and plain values. Nothing that a file names is imported or called, not even NumPy's own helpers."""
+"""Pickles of arrays and plain values, joblib's too. Nothing that a file names is imported or called."""
 
-import io
+import math
 import pickle
-import pickletools
 import re
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
+from .opcodes import CheckedStream
 
-_MAX_OPCODES = 5_000_000
-_MAX_TUPLES = 20_000  # hashing a tuple recurses in C, with no limit on depth
+_DEPTH = 8  # an object array of a dict of clips, each a dict of object arrays of frames
 
 
 class _Dtype:
@@ -51,13 +50,35 @@ def check_text(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def _joblib_array(stream: CheckedStream) -> type:
+    class JoblibArray(_Array):
+        """Stands in for joblib's description of an array, which the array's bytes follow."""
+
+        def __setstate__(self, state: Any) -> None:
+            dtype, shape = state["dtype"], state["shape"]
+            if dtype.code.startswith("O"):
+                nested = CheckedStream(stream.data, stream.file, stream.position, stream.count)  # a pickle of its own
+                self.value = _Unpickler(nested).load()
+                stream.raw(nested.position - stream.position)
+                stream.count = nested.count
+                return
+            if len(shape) > 8 or not all(isinstance(size, int) and 0 <= size <= len(stream.data) for size in shape):
+                raise ValueError("it claims more data than it has")
+            if state.get("numpy_array_alignment_bytes") is not None:
+                stream.raw(stream.raw(1)[0])
+            data = stream.raw(math.prod(shape) * np.dtype(dtype.code).itemsize)
+            self.value = dtype.array(data, shape, state["order"] == "F")
+
+    return JoblibArray
+
+
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, file: Path) -> None:
-        super().__init__(io.BytesIO(data), encoding="latin1")
-        self.file = file
+    def __init__(self, stream: CheckedStream) -> None:
+        super().__init__(stream, encoding="latin1")
+        self.stream = stream
 
     def find_class(self, module: str, name: str) -> Any:
-        # Each is a new function, since a pickle can set attributes on whatever it is given.
+        # Each is a new function or class, since a pickle can set attributes on whatever it is given.
         match module.replace("numpy._core", "numpy.core"), name:
             case ("numpy.core.multiarray", "_reconstruct") | ("numpy", "ndarray"):
                 return lambda *_: _Array()
@@ -67,6 +88,8 @@ class _Unpickler(pickle.Unpickler):
                 return lambda dtype, data: dtype.array(data, (), False).item()
             case "numpy.core.numeric", "_frombuffer":
                 return lambda data, dtype, shape, order: dtype.array(data, shape, order == "F")
+            case "joblib.numpy_pickle", "NumpyArrayWrapper":
+                return _joblib_array(self.stream)
             case "_codecs", "encode":
                 return lambda text, _: text.encode("latin1")
             case (("builtins" | "__builtin__"), "bytes"):
@@ -74,42 +97,33 @@ class _Unpickler(pickle.Unpickler):
             case "collections", "OrderedDict":
                 return lambda *pairs: dict(*pairs)
         raise InputError(
-            f"{self.file} asks for {module}.{name}, but a pickle may hold only NumPy arrays and plain values, since "
-            "anything else can run code. Save it again with pickle.dump and those alone, or as .npz."
+            f"{self.stream.file} asks for {module}.{name}, but a pickle may hold only NumPy arrays and plain values, "
+            "since anything else can run code. Save it again with those alone, or as .npz."
         )
 
 
-def _check_size(data: bytes, file: Path) -> None:
-    """Walk the opcodes first: the unpickler allocates whatever length or memo index the file claims."""
-    tuples = 0
-    for count, (opcode, argument, _) in enumerate(pickletools.genops(data)):
-        tuples += opcode.name.startswith("TUPLE")
-        if count > _MAX_OPCODES or tuples > _MAX_TUPLES:
-            raise InputError(
-                f"{file} holds more than the limit of {_MAX_OPCODES:,} loose values or {_MAX_TUPLES:,} tuples; "
-                "store the frames as whole NumPy arrays."
-            )
-        if opcode.name.endswith(("PUT", "FRAME")) and int(argument or 0) > len(data):
-            raise ValueError("it claims more data than it has")
-
-
-def _unwrapped(value: Any, depth: int) -> Any:
-    if isinstance(value, _Array):
-        return value.value
-    if isinstance(value, dict) and depth == 2:
-        return {key: _unwrapped(item, 1) for key, item in value.items() if isinstance(key, str)}
-    if isinstance(value, list) and value and isinstance(value[0], _Array) and depth:
-        return [_unwrapped(item, 0) for item in value]
-    return value
+def _unwrapped(value: Any, depth: int, done: dict[int, Any]) -> Any:
+    """`value` with arrays for their stand-ins, `depth` levels down. `done` keeps shared parts from multiplying."""
+    if not depth or not isinstance(value, _Array | dict | list):
+        return value
+    if id(value) not in done:
+        if isinstance(value, _Array):
+            result = _unwrapped(value.value, depth - 1, done)
+        elif isinstance(value, dict):
+            named = ((key, item) for key, item in value.items() if isinstance(key, str | int))
+            result = {str(key): _unwrapped(item, depth - 1, done) for key, item in named}
+        elif value and isinstance(value[0], _Array):
+            result = [_unwrapped(item, depth - 1, done) for item in value]
+        else:
+            result = value
+        done[id(value)] = result
+    return done[id(value)]
 
 
 def read_pickle(data: bytes, file: Path) -> Any:
-    """The array, or the dict of arrays and plain values, that `data` holds."""
+    """The array, or the dicts of arrays and plain values, that `data` holds."""
     try:
-        if b"joblib.numpy_pickle" in data[:4096]:  # its arrays lie outside the opcodes, and would read as damage
-            _Unpickler(b"", file).find_class("joblib", "numpy_pickle")
-        _check_size(data, file)
-        return _unwrapped(_Unpickler(data, file).load(), 2)
+        return _unwrapped(_Unpickler(CheckedStream(data, file)).load(), _DEPTH, {})
     except InputError:
         raise
     except Exception as error:  # the unpickler documents no closed set of errors for damaged input

@@ -9,28 +9,37 @@ import numpy as np
 
 from ...core.errors import InputError
 from ..options import MAX_FRAMES, MAX_VALUES
+from .unitree import Variant, variants_with
+
+Content = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """A layout fills it as the file is; `settle` then makes it z-up, wxyz and radians. None: the file does not say."""
+    """Filled as the file is; `conventions` then makes it z-up, wxyz and radians. None: the file does not say."""
 
     file: Path
     format: str
     fps: float | None
     position: np.ndarray  # (T, 3) of the root
     rotation: np.ndarray  # (T, 4) of the root
-    quaternion: str | None  # the order of `rotation`
+    quaternion: str | None  # the order of `rotation`; "converted" if the file has none, and this is wxyz
     angles: np.ndarray  # (T, J)
     joint_names: list[str] | None = None
     joint_order: str | None = None  # of nameless columns, by the layout's convention
-    usual_names: list[str] | None = None  # of nameless columns, by that convention, where the robot's own do not fit
+    variants: tuple[Variant, ...] | None = None  # those of Unitree's humanoids that the layout leaves possible
     legs: list[str] | None = None  # their order, by that convention
     feet: np.ndarray | None = None  # (T, 4, 3) in the base frame, in any order
     bodies: np.ndarray | None = None  # (T, B, 3) in the base frame, in any order
     name: str | None = None
     phase: np.ndarray | None = None
     command: np.ndarray | None = None
+    usual_rate: bool = False  # whether `fps` is only what the layout usually has
+
+    @property
+    def possible_variants(self) -> tuple[Variant, ...]:
+        """Whose nameless columns these may be, where they are not the robot's own."""
+        return variants_with(self.angles.shape[1]) if self.variants is None else self.variants
 
 
 def mean_speed(position: np.ndarray, fps: float) -> float:
@@ -50,7 +59,7 @@ def check_frame_count(file: Path, frames: int) -> None:
         raise InputError(f"{file} has {frames} frame(s); a clip needs at least 2.")
 
 
-def numbers(file: Path, content: Mapping[str, Any], key: str, shape: tuple[int | None, ...]) -> np.ndarray:
+def numbers(file: Path, content: Content, key: str, shape: tuple[int | None, ...]) -> np.ndarray:
     """`content[key]` as float64 of the given shape, in which None is any size. The first axis counts frames."""
     if (value := content.get(key)) is None:
         raise InputError(f"{file} has no '{key}', which its layout needs.")
@@ -100,7 +109,7 @@ def _stacked(file: Path, key: str, rows: list | tuple, depth: int) -> np.ndarray
     return np.stack(frames)
 
 
-def scalar(file: Path, content: Mapping[str, Any], key: str) -> float | None:
+def scalar(file: Path, content: Content, key: str) -> float | None:
     """`content[key]` as one number, which may be wrapped in an array or a list; None where it is absent."""
     if (value := content.get(key)) is None:
         return None
@@ -114,7 +123,7 @@ def scalar(file: Path, content: Mapping[str, Any], key: str) -> float | None:
         raise InputError(f"{file}: '{key}' must be one number.") from None
 
 
-def names(file: Path, content: Mapping[str, Any], key: str, count: int) -> list[str] | None:
+def names(file: Path, content: Content, key: str, count: int) -> list[str] | None:
     """`content[key]` as `count` strings; None where it is absent."""
     if (value := content.get(key)) is None:
         return None

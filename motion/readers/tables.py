@@ -25,6 +25,7 @@ class Table:
     values: np.ndarray  # (T, columns)
     header: list[str] | None = None
     title: str = ""  # all other text above the numbers
+    units: list[str] | None = None  # the row under the header, if it is no row of numbers
 
 
 @dataclass(frozen=True)
@@ -144,4 +145,6 @@ def read_table(file: Path, text: str, notes: list[str]) -> Table:
         notes.append(f"These columns hold no numbers, and are left out: {', '.join(str(i + 1) for i in left_out)}.")
     kept = [column for column in range(width) if column not in skipped]
     title = "\n".join(" ".join(cells) for cells in above if cells is not header)
-    return Table(np.stack([row.values[kept] for row in rows]), header and [header[i] for i in kept], title)
+    under = above[-1] if len(above) > 1 and above[-2] is header and len(above[-1]) >= MIN_COLUMNS else None
+    units = under and [under[i] if i < len(under) else "" for i in kept]
+    return Table(np.stack([row.values[kept] for row in rows]), header and [header[i] for i in kept], title, units)

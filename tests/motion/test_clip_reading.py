@@ -10,10 +10,11 @@ from scipy.spatial.transform import Rotation
 
 from gaitscope.core.errors import InputError
 from gaitscope.motion import ReadOptions, generate_clips, load_clip, load_extras, save_clip
-from gaitscope.motion.readers.unitree import JOINT_NAMES
+from gaitscope.motion.readers.unitree import variants_with
 from gaitscope.robots import load_robot
 
 XYZW = [4, 5, 6, 3]
+G1_JOINTS = variants_with(29)[0].joints()
 
 
 @pytest.fixture(scope="module")
@@ -149,11 +150,11 @@ def test_a_newer_format_is_refused_by_name(tmp_path, dog):
 def unitree_rows(clip):
     """The 36 columns of a G1, with zeros for the joints that the clip lacks."""
     angles = dict(zip(clip.joint_names, clip.qpos[:, 7:].T, strict=True))
-    joints = [angles.get(name, np.zeros(clip.frames)) for name in JOINT_NAMES[29]]
+    joints = [angles.get(name, np.zeros(clip.frames)) for name in G1_JOINTS]
     return np.c_[clip.qpos[:, :3], clip.qpos[:, XYZW], *joints]
 
 
-HEADER = ",".join(["px", "py", "pz", "qx", "qy", "qz", "qw", *JOINT_NAMES[29]]) + "\n"
+HEADER = ",".join(["px", "py", "pz", "qx", "qy", "qz", "qw", *G1_JOINTS]) + "\n"
 SPELLINGS = {
     "tabs": lambda text: text.replace(",", "\t"),
     "spaces": lambda text: text.replace(",", "   "),
@@ -204,7 +205,7 @@ def test_options_and_titles_override_a_layouts_conventions(tmp_path, humanoid, w
 def test_an_unknown_table_asks_for_what_it_cannot_tell(tmp_path, dog, trot):
     legs = trot.qpos[:, 7:].reshape(-1, 4, 3)[:, ::-1].reshape(-1, 12)
     file, said = write(tmp_path, csv_text(np.c_[trot.qpos[:, :3], trot.qpos[:, XYZW], legs])), {}
-    for key, value in {"fps": 30, "quaternion": "xyzw", "legs": ["RR", "RL", "FR", "FL"]}.items():
+    for key, value in {"fps": 30, "legs": ["RR", "RL", "FR", "FL"]}.items():
         with pytest.raises(InputError, match=f"{key}="):
             load_clip(file, dog, ReadOptions(**said))
         said[key] = value
@@ -223,13 +224,9 @@ def test_a_y_up_world_is_noticed_and_turned_by_option(tmp_path, dog, trot, base_
     assert_same(load_clip(file, dog, ReadOptions(up="y")), trot)
 
 
-def test_a_joint_order_that_the_data_belie_is_refused(tmp_path, dog, trot):
+def test_a_joint_order_that_the_bodies_belie_is_refused(tmp_path, dog, trot):
     with pytest.raises(InputError, match="no usual order"):
         load_clip(write(tmp_path, beyondmimic(dog, trot, slice(None, None, -1)), "a.npz"), dog)
-    file = write(tmp_path, gmr(trot) | {"dof_pos": trot.qpos[:, 7:][:, np.arange(12).reshape(4, 3).T.ravel()]})
-    with pytest.raises(InputError, match="joint_order=breadth_first"):
-        load_clip(file, dog)
-    assert_same(load_clip(file, dog, ReadOptions(joint_order="breadth_first")), trot)
 
 
 def test_a_misspelt_joint_gets_the_nearest_name(tmp_path, dog, trot):

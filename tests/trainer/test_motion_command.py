@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,9 @@ from PIL import Image
 
 from gaitscope.cli.main import main
 from gaitscope.core.errors import InputError
+from gaitscope.core.schema import all_keys
+from gaitscope.motion.options import STRIDE_RANGES
+from gaitscope.tasks.config import StrideConfig
 
 
 @pytest.fixture
@@ -96,3 +100,26 @@ def test_options_and_help_load_neither_torch_nor_mujoco():
     )
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "joint_order" in printed and printed.endswith("set()\n")
+
+
+def test_a_clip_is_chosen_by_a_name_taken_as_typed(glide, capsys):
+    with open(glide, "rb") as stream:
+        content = pickle.load(stream)
+    with open("all.pkl", "wb") as stream:
+        pickle.dump({"1.10": content, "1.1": content | {"fps": 40}}, stream)
+    assert main(["motion", "info", "all.pkl"]) == 2
+    assert "'1.10', '1.1'" in capsys.readouterr().err
+    assert [info(capsys, "all.pkl", f"clip={name}")["fps"] for name in ("1.10", "1.1")] == [20, 40]
+
+
+def test_training_refuses_a_stride_that_it_could_not_store(tmp_path, train_tiny, capsys):
+    frames = Path(__file__).parents[1] / "motion" / "clips" / "frames.csv"
+    for words in ([], ["amp.read.fps=1"]):
+        assert train_tiny(tmp_path / "run", f"amp.clips={frames}", *words) == 2
+        assert "amp.read.fps=RATE" in capsys.readouterr().err
+        assert not (tmp_path / "run" / "config.yaml").exists()
+
+
+def test_the_fitted_strides_limits_are_the_settings_own():
+    keys = all_keys(StrideConfig)
+    assert {key: (keys[key].metadata["low"], keys[key].metadata["high"]) for key in STRIDE_RANGES} == STRIDE_RANGES
