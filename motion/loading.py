@@ -117,8 +117,8 @@ def _by_angles(
         return qpos, None
     qpos, scale = fit_path(qpos, robot)
     notes.append(
-        f"Angles are copied from another robot, within limits, and the root's path is scaled by {scale:.3f} so that "
-        "the feet slide least. The option `source` retargets by foot positions instead."
+        f"Angles are copied from another robot, within limits, and the root's path is scaled by {scale:.3f} to suit "
+        "this one's legs. The option `source` retargets by foot positions instead."
     )
     return qpos, scale
 

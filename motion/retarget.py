@@ -122,19 +122,27 @@ def _drop(robot: Robot, qpos: np.ndarray, feet: np.ndarray, rotations: np.ndarra
 def fit_path(qpos: np.ndarray, robot: Robot) -> tuple[np.ndarray, float]:
     """For joint angles copied from a robot of unknown size: `qpos` with the root's path scaled, and that scale.
 
-    The scale is the one at which the slowest point of the soles, frame by frame, slides least. Captures from video
-    slide at any scale, so it is not used if it takes feet that stand on the file's ground away from it.
+    The scale is the one at which the slowest point of the soles, frame by frame, slides least. A noisy capture slides
+    least when it is shrunk, so a scale that takes the feet far from the file's ground gives way to their height.
     """
     soles = sole_points(robot, qpos).reshape(len(qpos), -1, 3)
     points = soles[..., :2]
     every = len(qpos) // 2000 + 1
     moved, slid = np.diff(qpos[:, None, :2], axis=0)[::every], np.diff(points, axis=0)[::every]
-    scale = 1.0
+
+    def sliding(scale: float) -> float:
+        return np.linalg.norm(slid + (scale - 1) * moved, axis=-1).min(axis=1).sum()
+
+    def level(scale: float) -> float:
+        return ground_level(soles[..., 2] + (scale - 1) * qpos[:, 2:3])
+
+    scale, length = 1.0, robot.legs[0].length
     if np.linalg.norm(np.ptp(qpos[:, :2], axis=0)) > 0.5 * robot.height:  # on the spot, every scale slides alike
-        scales = np.geomspace(1 / 3, 3, 221)
-        sliding = [np.linalg.norm(slid + (each - 1) * moved, axis=-1).min(axis=1).sum() for each in scales]
-        scale = float(scales[np.argmin(sliding)])
-    gap, scaled_gap = (abs(ground_level(soles[..., 2] + (each - 1) * qpos[:, 2:3])) for each in (1, scale))
-    if gap < 0.2 * robot.legs[0].length and scaled_gap > gap + 0.1 * robot.legs[0].length:
-        scale = 1.0
+        scale = float(min(np.geomspace(1 / 3, 3, 221), key=sliding))
+    if abs(level(scale)) > abs(level(1)) + 0.1 * length:
+        by_height = 1 - level(1) / max(float(np.median(qpos[:, 2])), 1e-9)
+        if abs(level(1)) < 0.2 * length:
+            scale = 1.0
+        elif 1 / 3 < by_height < 3 and sliding(scale) > 0.4 * sliding(by_height):
+            scale = by_height
     return np.c_[scale * qpos[:, :3], qpos[:, 3:]], scale

@@ -50,7 +50,7 @@ def _rate(file: Path, table: Table, labels: dict[int, Label], times: list[int], 
     """By the time columns, else by the title."""
     rates = {}
     for column in times:
-        unit = ("ms" if labels[column].key.endswith("ms") else labels[column].unit) if column in labels else ""
+        unit = "ms" if labels[column].key.endswith("ms") else labels[column].unit
         seconds = table.values[:, column] * TIMES.get(unit, 1.0)
         if unit.startswith("frame") or abs(np.median(np.diff(seconds)) - 1) < 1e-6:
             notes.append(f"Column {column + 1} counts frames.")
@@ -69,10 +69,10 @@ def _rate(file: Path, table: Table, labels: dict[int, Label], times: list[int], 
 def _in_metres_and_radians(
     values: np.ndarray, labels: dict[int, Label], position: list[int], joints: list[int], notes: list[str]
 ) -> np.ndarray:
-    factors = {i: LENGTHS.get(labels[i].unit, 1.0) for i in position if i in labels}
-    factors |= {i: np.pi / 180 for i in joints if i in labels and labels[i].unit in DEGREES}
+    factors = {i: LENGTHS.get(labels[i].unit, 1.0) for i in position}
+    factors |= {i: np.pi / 180 for i in joints if labels[i].unit in DEGREES}
     if units := sorted({labels[i].unit for i, factor in factors.items() if factor != 1}):
-        notes.append(f"Columns in {' and '.join(units)} are converted, as the header says.")
+        notes.append(f"Columns in {' and '.join(units)} are converted, as the table says.")
     return values * [factors.get(i, 1.0) for i in range(values.shape[1])]
 
 
@@ -80,14 +80,15 @@ def from_table(file: Path, table: Table, options: ReadOptions, notes: list[str])
     values = table.values
     if values.shape[1] < MIN_COLUMNS:
         raise InputError(f"{file} has {values.shape[1]} columns; a clip needs position, quaternion and joint angles.")
-    labels = dict(enumerate(read_labels(table.header or [], table.units)))
+    labels = dict(enumerate(read_labels(table.header or [""] * values.shape[1], table.units)))
     if derived := [index for index, label in labels.items() if label.is_derived]:
-        left_out = ", ".join(shown(labels.pop(index).text) for index in derived)
+        left_out = ", ".join(shown(labels[index].text) for index in derived)
         notes.append(f"These columns are no part of a pose, and are left out: {left_out}.")
-    position, rotation = _find(file, labels, _POSITION, "xyz"), _find(file, labels, _ROTATION, "wxyz")
+    pose = {index: label for index, label in labels.items() if index not in derived}
+    position, rotation = _find(file, pose, _POSITION, "xyz"), _find(file, pose, _ROTATION, "wxyz")
     quaternion = None
     if position and rotation:
-        times = [i for i, label in labels.items() if _TIME.fullmatch(label.key)]
+        times = [i for i, label in pose.items() if _TIME.fullmatch(label.key)]
         clocks = times + [i for i, label in labels.items() if _COUNTER.fullmatch(label.key)]
     else:
         clocks = times = list(range(lead := _leading_columns(values)))
@@ -100,7 +101,7 @@ def from_table(file: Path, table: Table, options: ReadOptions, notes: list[str])
     joints = [i for i in range(values.shape[1]) if i not in (*position, *rotation, *clocks, *derived)]
     if not joints:
         raise InputError(f"{file} has no columns of joint angles.")
-    named = labels and not all(_PLACEHOLDER.fullmatch(labels[i].key) for i in joints)
+    named = table.header and not all(_PLACEHOLDER.fullmatch(labels[i].key) for i in joints)
     joint_names = [labels[i].name for i in joints] if named else None
     values = _in_metres_and_radians(values, labels, position, [] if options.angles else joints, notes)
 

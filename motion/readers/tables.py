@@ -17,7 +17,10 @@ MIN_COLUMNS = 8  # the root's pose and one joint
 _MAX_LINE = 100_000  # characters
 _SEPARATORS = ",;\t| "
 _FAILED = re.compile(r"#[A-Z/0]+[!?]|#N/A|#{3,}|(?i:n/?a|null|none)")  # where a program had no number
-_SPELLINGS = str.maketrans({",": ".", "−": "-", "–": "-", "_": "?"})  # float() would read 1_0 as 10
+_WITH_UNIT = re.compile(r"(.*\d)\s*(m?s|[cm]?m|rad|deg|°)")
+_SPELLINGS = str.maketrans(
+    {",": ".", "−": "-", "–": "-", "－": "-", "．": ".", "_": "?"}
+)  # float() would read 1_0 as 10
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Table:
     values: np.ndarray  # (T, columns)
     header: list[str] | None = None
     title: str = ""  # all other text above the numbers
-    units: list[str] | None = None  # the row under the header, if it is no row of numbers
+    units: list[str] | None = None  # of each column, from its cells or a row under the header; '' for none
 
 
 @dataclass(frozen=True)
@@ -118,9 +121,22 @@ def _split(file: Path, text: str, notes: list[str]) -> tuple[list[list[str]], li
     return above, rows
 
 
+def _take_units(rows: list[_Row], column: int) -> str:
+    """The unit that follows the number in every cell of a column, which then becomes one of numbers; else ''."""
+    found = [_WITH_UNIT.fullmatch(row.others.get(column, "")) for row in rows]
+    cells = [(value, match[2]) for match in found if match and (value := _number(match[1])) is not None]
+    if len(cells) < len(rows) or len({unit for _, unit in cells}) > 1:
+        return ""
+    for row, (value, _) in zip(rows, cells, strict=True):
+        row.values[column] = value
+        del row.others[column]
+    return cells[0][1]
+
+
 def read_table(file: Path, text: str, notes: list[str]) -> Table:
     """The numbers in `text`. Text may stand above and below them, or fill whole columns."""
     above, rows = _split(file, text, notes)
+    in_cells = {column: _take_units(rows, column) for column in list(rows[0].others)} if rows else {}
     width = Counter(row.width for row in rows).most_common(1)[0][0] if rows else 0
     if width < MIN_COLUMNS:
         raise InputError(
@@ -145,6 +161,6 @@ def read_table(file: Path, text: str, notes: list[str]) -> Table:
         notes.append(f"These columns hold no numbers, and are left out: {', '.join(str(i + 1) for i in left_out)}.")
     kept = [column for column in range(width) if column not in skipped]
     title = "\n".join(" ".join(cells) for cells in above if cells is not header)
-    under = above[-1] if len(above) > 1 and above[-2] is header and len(above[-1]) >= MIN_COLUMNS else None
-    units = under and [under[i] if i < len(under) else "" for i in kept]
+    under = above[-1] if len(above) > 1 and above[-2] is header and len(above[-1]) >= MIN_COLUMNS else []
+    units = [in_cells.get(i) or (under[i] if i < len(under) else "") for i in kept]
     return Table(np.stack([row.values[kept] for row in rows]), header and [header[i] for i in kept], title, units)

@@ -171,6 +171,8 @@ SPELLINGS = {
     "trailing separator": lambda text: text.replace("\n", ",\n"),
     "empty first column": lambda text: "," + text.replace("\n", "\n,"),
     "column of remarks": lambda text: HEADER[:-1] + ",remark\n" + text.replace("\n", ",good\n", 3),
+    "full-width digits": lambda text: text.translate(str.maketrans("0123456789.-", "０１２３４５６７８９．－")),
+    "units in cells": lambda text: "".join(row.replace(",", " m,", 3) + "\n" for row in text.split()),
     "pandas": lambda text: "".join(
         f"{'' if i < 0 else i},{row}\n" for i, row in enumerate([",".join(map(str, range(36))), *text.split()], -1)
     ),
