@@ -17,7 +17,11 @@ from .readers.unitree import plain_name, variant_of
 
 MISSING = -1
 _BODY_TOLERANCE = 0.015  # mean distance between a file's bodies and the model's, as a share of a leg
-_LEG_ORDERS = ("FL FR RL RR", "FR FL RR RL", "FL RL FR RR")  # Isaac Gym's, Unitree's SDK's and ANYmal's
+_LEG_ORDERS: tuple[str, ...] = (
+    "FL FR RL RR",
+    "FR FL RR RL",
+    "FL RL FR RR",
+)  # Isaac Gym's, Unitree's SDK's and ANYmal's
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,9 +52,9 @@ def orient(recording: Recording, order: str, options: ReadOptions, notes: list[s
         recording = _from_y_up(recording, notes)
     if recording.format == "motion_imitation" and laikago.is_laikago(recording.rotation):
         notes.append("The base's y axis is up, so the robot is Laikago: its feet follow from its known legs.")
-        order = [(options.legs or ["FR", "FL", "RR", "RL"]).index(leg) for leg in ("FR", "FL", "RR", "RL")]
-        feet = laikago.feet(recording.angles.reshape(-1, 4, 3)[:, order].reshape(-1, 12))
-        recording = replace(recording, rotation=laikago.upright(recording.rotation), feet=feet[:, np.argsort(order)])
+        legs = [(options.legs or ["FR", "FL", "RR", "RL"]).index(leg) for leg in ("FR", "FL", "RR", "RL")]
+        feet = laikago.feet(recording.angles.reshape(-1, 4, 3)[:, legs].reshape(-1, 12))
+        recording = replace(recording, rotation=laikago.upright(recording.rotation), feet=feet[:, np.argsort(legs)])
     return recording
 
 

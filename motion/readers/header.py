@@ -13,7 +13,7 @@ LENGTHS = {"": 1.0, "cm": 0.01, "mm": 0.001} | dict.fromkeys(("m", "meter", "met
 DEGREES = ("deg", "degree", "degrees", "°")
 TIMES = {"": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9} | dict.fromkeys(("s", "sec", "seconds"), 1.0)
 
-_UNIT = re.compile(r"\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]$|[_ ](m|cm|mm|ms|us|ns|rad|deg)$")
+_UNIT = re.compile(r"\s*[(\[]\s*([^()\[\]]*?)\s*[)\]]$|[_ ]((?<=[xyz][_ ])m|cm|mm|ms|us|ns|rad|deg)$")
 _DERIVED_UNIT = re.compile(r".*(/s|s\^?-[12]).*|n|n\W?m|rpm")
 _DERIVED_NAME = re.compile(r"(.*[\W_])?(vel|velocity|acc|acceleration|torque|tau|effort|force|contacts?)([\W_].*)?")
 _DERIVED_LETTERS = re.compile(r"(root|base)?[vw][xyz]")
