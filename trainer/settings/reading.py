@@ -15,7 +15,8 @@ from ..config import Config
 from .modules import require_trust
 from .resolving import shipped, why_idle
 
-_TEXT_KEYS = ("robot", "run_dir", "amp.read.source")  # taken as typed: a path may hold `#`, `: ` or only digits
+# Taken as typed: a path or a name may hold `#`, `: ` or only digits.
+_TEXT_KEYS = ("robot", "run_dir", "amp.read.source", "amp.read.clip")
 _PATH_LISTS = ("amp.clips", "modules")  # the same, unless in brackets
 
 
