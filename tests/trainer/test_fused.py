@@ -104,11 +104,24 @@ class RoundedProduct(torch.autograd.Function):
         return rounded(slope) @ weight, rounded(slope).T @ x
 
 
+def use_vectors_of(vector_bytes, monkeypatch):
+    """Another CPU's packing and tiling, on whatever instructions this one has."""
+    flags = library.target(False)[1]
+    monkeypatch.setattr(library, "target", lambda _: (vector_bytes, (*flags, "-O1")))
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 64])
+def test_other_vector_widths_give_the_same_gradients(vector_bytes, monkeypatch):
+    use_vectors_of(vector_bytes, monkeypatch)
+    torch.manual_seed(0)
+    for name in ("mlp", "mlp_odd", "simba", "simba_odd"):
+        assert_gradients_match(model(NETWORKS[name], 131, 12, True), 77, False, 2e-5)
+
+
 @pytest.mark.parametrize("vector_bytes", [None, 64])
 def test_bfloat16_rounds_the_products_operands_and_nothing_else(vector_bytes, monkeypatch):
-    if vector_bytes:  # AVX-512's packing and tiling, on whatever instructions this CPU has
-        flags = library.target(False)[1]
-        monkeypatch.setattr(library, "target", lambda _: (vector_bytes, (*flags, "-O1")))
+    if vector_bytes:
+        use_vectors_of(vector_bytes, monkeypatch)
     torch.manual_seed(0)
     for name in ("mlp", "mlp_shallow", "simba", "simba_odd"):
         assert_gradients_match(model(NETWORKS[name], 131, 12, True), 301, True, 4e-2)
@@ -158,8 +171,10 @@ def test_whole_iterations_equal_autograds(build, target_kl):
         torch.testing.assert_close(collect(ours, seed).rollout(), collect(plain, seed).rollout(), atol=2e-4, rtol=0)
         assert ours.update()[0] == pytest.approx(plain.update()[0], rel=1e-3, abs=1e-6)
         torch.testing.assert_close(ours.save(), plain.save(), atol=1e-4, rtol=1e-4)
-    ratios = (plain.actor.mean(plain.actor_obs[0]) - plain.means[0]).abs().max()
-    assert ratios > 0.05, "the policy should have moved enough for samples to be clipped"
+    plain.actor(plain.storage.observations.flatten(0, 1), stochastic_output=True)
+    log_probs = plain.actor.get_output_log_prob(plain.storage.actions.flatten(0, 1))
+    ratios = (log_probs - plain.storage.actions_log_prob.flatten()).exp()
+    assert ((ratios - 1).abs() > config.clip).any(), "the policy should have moved enough for samples to be clipped"
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])

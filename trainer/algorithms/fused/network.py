@@ -18,7 +18,7 @@ from .library import DIVERGENCE_SLOT, LOSS_SLOT, Goal, Job, Network, Objective, 
 from .packing import Layout, round_up
 from .plan import Plan
 
-_TILE_ROWS = 128
+_TILE_ROWS = 128  # at most csrc/network.cc's kMostSamples
 _SLOTS_AT_A_TIME = 4096
 
 
@@ -77,13 +77,14 @@ class FusedNetwork:
         self._folds = [np.concatenate(folds) for folds in plan.folds or ()]
         for port, folds in zip((plan.input, plan.output), self._folds, strict=False):
             port.folds = folds.ctypes.data
+        self._statistics = [normalizer.get_buffer(name).numpy() for name in ("_mean", "_std")] if normalizer else []
+        self._mean, self._scale = np.zeros(self.inputs, np.float32), np.ones(self.inputs, np.float32)
         # These are tensors because torch aligns them to cache lines.
         self._matrices, self._vectors = torch.zeros(len(plan.matrices) >> bfloat16), torch.zeros(len(plan.vectors))
-        self._mean, self._scale = torch.zeros(self.inputs), torch.ones(self.inputs)
         self._chunks, self._packed = torch.zeros(0, plan.slots), torch.zeros_like(self._weights)
         self.gradient = torch.zeros_like(self._weights)  # of the last loss, in the order of `adam.weights`
         sizes = plan.rows, plan.row_size, _TILE_ROWS // plan.rows, plan.forward, len(plan.steps), plan.slots
-        arrays = (array.data_ptr() for array in (self._matrices, self._vectors, self._mean, self._scale))
+        arrays = self._matrices.data_ptr(), self._vectors.data_ptr(), self._mean.ctypes.data, self._scale.ctypes.data
         self._network = Network(plan.input, plan.output, *sizes, ctypes.addressof(plan.steps), *arrays)
 
     @classmethod
@@ -194,10 +195,10 @@ class FusedNetwork:
 
     def _refresh(self) -> None:
         """Take over the normaliser's statistics, and pack the weights again if they have changed."""
-        if normalizer := self._normalizer:
-            mean, deviation = normalizer.get_buffer("_mean").numpy(), normalizer.get_buffer("_std").numpy()
-            self._mean.numpy().reshape(-1, mean.size)[:] = mean
-            self._scale.numpy().reshape(-1, mean.size)[:] = 1 / (deviation + normalizer.eps)
+        if self._normalizer:
+            mean, deviation = self._statistics
+            self._mean.reshape(-1, mean.size)[:] = mean
+            self._scale.reshape(-1, mean.size)[:] = 1 / (deviation + self._normalizer.eps)
         plan, weights, matrices, vectors = self._plan, self._weights.data_ptr(), self._matrices, self._vectors
         if self._library.changed(weights, self._packed.data_ptr(), len(self._packed)):
             self._library.pack_matrices(plan.matrices.ctypes.data, len(matrices), weights, matrices.data_ptr())
