@@ -1,41 +1,61 @@
-"""Write a run's policy as ONNX that describes itself. docs/deploying.md explains the metadata."""
+"""Write a run's policy as ONNX that describes itself, or for Unitree's runner. docs/deploying.md explains both."""
 
 import argparse
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
 from ..core.files import replacing
 from . import add_run_arguments, open_run
 from .outputs import output_file
 
+if TYPE_CHECKING:
+    from ..deploy.export import Export
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
-    parser.add_argument("--output", metavar="FILE", help="the .onnx to write (default: RUN/policy.onnx)")
+    parser.add_argument(
+        "--for", dest="runner", choices=["unitree"], help="write the folder that Unitree's C++ runner loads"
+    )
+    parser.add_argument(
+        "--output", metavar="PATH", help="the .onnx or folder to write (default: RUN/policy.onnx, or RUN/unitree)"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     stored, checkpoint = open_run(args)
-    file = output_file(args.output or stored.folder / "policy.onnx", "--output", (".onnx",))
 
-    import torch
+    from ..deploy.export import Export
+    from ..policies import ExportError
 
-    from ..deploy.metadata import describe_policy
-    from ..policies import ExportError, to_onnx
-    from ..tasks.environment import Env
-
-    with Env.for_testing(stored.setup(), 1) as env:
-        description, standing = describe_policy(env, checkpoint["learner"]["iteration"]), env.observe()
-    noise = torch.randn(16, env.observer.size, generator=torch.Generator().manual_seed(0))
+    write = _write_bundle if args.runner else _write_onnx
     try:
-        content = to_onnx(stored.actor(checkpoint), torch.from_numpy(standing) + 0.2 * noise, description)
+        write(Export.of(stored, checkpoint), args.output)
     except ExportError as error:
         raise InputError(str(error)) from None
+
+
+def _write_onnx(export: "Export", output: str | None) -> None:
+    file, facts = output_file(output or export.run.folder / "policy.onnx", "--output", (".onnx",)), export.description
+    content = export.onnx()
     with replacing(file) as temporary:
         temporary.write_bytes(content)
     print(
-        f"Wrote {file}: iteration {description['iteration']}, {env.observer.size} observations to "
-        f"{env.actions.size} actions at {description['control_rate']:g} Hz."
+        f"Wrote {file}: iteration {facts['iteration']}, {facts['observation_size']} observations to "
+        f"{len(facts['joint_names'])} actions at {facts['control_rate']:g} Hz."
     )
-    for term in description["observations"]:
+    for term in facts["observations"]:
         if term["custom"]:
             print(f"The program that runs it must compute your observation '{term['name']}'.")
+
+
+def _write_bundle(export: "Export", output: str | None) -> None:
+    folder = Path(os.path.expanduser(output or export.run.folder / "unitree"))
+    if folder.suffix.lower() == ".onnx" or os.path.isfile(folder):
+        raise InputError(f"--for unitree writes a folder, and {folder} names a file; choose another --output.")
+    bundle = export.unitree()
+    bundle.write(folder)
+    print(f"Wrote {folder}: iteration {export.description['iteration']}, for a {bundle.robot}.")
+    print(*bundle.notes, "Set the runner's `policy_dir` to it, and see the checklist in docs/deploying.md.", sep="\n")

@@ -1,8 +1,12 @@
 """All that a program without gaitscope must know to run a policy: the metadata of an export. See docs/deploying.md."""
 
 import inspect
+import json
+from dataclasses import asdict
 from importlib import metadata
 from typing import Any
+
+import numpy as np
 
 from ..core.errors import InputError
 from ..tasks.actions import ACTION_LIMIT
@@ -11,6 +15,7 @@ from ..tasks.state import CONTACT_FORCE, STANDING_COMMAND
 from ..tasks.terms import observations
 from ..tasks.terrain import SCAN_OFFSETS
 from ..tasks.velocity import TaskConfig
+from ..trainer.store.run import to_json
 
 FORMAT_VERSION = 1
 # The built-in terms that a robot can measure or estimate.
@@ -61,6 +66,10 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
         "joint_names": robot.joint_names,
         "default_pose": robot.pose.tolist(),
         **{key: getattr(robot, key).tolist() for key in ("kp", "kd", "torque_limit", "action_scale")},
+        "joint_limits": _plain(robot.joint_range),
+        "motors": _plain(asdict(robot.motors)),
+        "sensors": _plain(asdict(robot.sensors)),
+        "randomization": _plain(asdict(task.randomization)) if task.randomization.enabled else None,
         "action_clip": ACTION_LIMIT,
         "action_mode": "position",
         "control_law": "torque = clip(kp (default_pose + action_scale clip(action, +-action_clip) - q) - kd qdot, "
@@ -76,6 +85,40 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
             for (name, columns), term in zip(env.observer.columns().items(), env.observer.terms.values(), strict=True)
         ],
     }
+
+
+def _plain(value: Any) -> Any:
+    """Arrays become lists, and an infinite limit becomes None, since JSON has no infinity."""
+    return json.loads(to_json(json.loads(json.dumps(value, default=np.ndarray.tolist))))
+
+
+def mjlab_properties(description: dict[str, Any], run_name: str) -> dict[str, str]:
+    """The same facts under the metadata keys of mjlab's exports, whose lists are joined by commas.
+
+    mjlab keeps a term's history together, and we a frame's terms. So each frame of a term is listed as a term without
+    history, in the order of the columns: `gyro`, and later `gyro_lag1`.
+    """
+    terms, joints = description["observations"], description["joint_names"]
+    blocks = sorted(
+        (start, term["name"] + (f"_lag{lag}" if lag else ""), term["scale"])
+        for term in terms
+        for lag, start in enumerate(term["offsets"])
+    )
+    lists = {
+        "joint_names": joints,
+        "joint_stiffness": description["kp"],
+        "joint_damping": description["kd"],
+        "default_joint_pos": description["default_pose"],
+        "action_names": joints,
+        "action_scale": description["action_scale"],
+        "command_names": ["twist"] if description["command_ranges"] else [],
+        "observation_names": [name for _, name, _ in blocks],
+        "observation_terms_scale": [scale for _, _, scale in blocks],
+        "observation_terms_history_length": [0] * len(blocks),
+    }
+    if any("," in name for name in joints):  # a reader would take one joint for two
+        return {}
+    return {"run_path": run_name} | {key: ",".join(map(str, values)) for key, values in lists.items()}
 
 
 def _explain_command(env: Env) -> dict[str, Any]:

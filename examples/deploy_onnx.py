@@ -31,6 +31,11 @@ class Controller:
         self.to_base = np.array(meta["base"]["rotation"])
         self.obs = np.zeros(meta["observation_size"], np.float32)
         self.action, self.steps = np.zeros(len(self.pose)), 0
+        self.start_phase = 0.0  # of the gait clock, in strides; training starts anywhere
+        if sample := meta.get("sample"):  # the first thing to check in a port
+            action = self.session.run(["action"], {"obs": np.array([sample["obs"]], np.float32)})[0][0]
+            if not np.allclose(action, sample["action"], rtol=1e-3, atol=1e-3):
+                sys.exit(f"{file} does not give the action of its own sample; export it again.")
 
     def act(self, command: np.ndarray, vectors: dict[str, np.ndarray], q: np.ndarray, qdot: np.ndarray) -> None:
         """Once per control step. `vectors` holds gyro, gravity and perhaps base_velocity, in the file's base frame."""
@@ -38,7 +43,7 @@ class Controller:
         values = {name: self.to_base @ vector for name, vector in vectors.items()}
         values |= {"command": command, "joint_pos": q - self.pose, "joint_vel": qdot, "last_action": self.action}
         if meta["clock"]:
-            angle = 2 * np.pi * meta["clock"]["frequency"] * self.steps / meta["control_rate"]
+            angle = 2 * np.pi * (self.start_phase + meta["clock"]["frequency"] * self.steps / meta["control_rate"])
             moving = np.linalg.norm(command) > meta["standing_threshold"]
             values["clock"] = np.array([np.sin(angle), np.cos(angle)]) * moving
         for term in meta["observations"]:

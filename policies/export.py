@@ -27,45 +27,65 @@ class _Mean(nn.Module):
         return self.policy.mean(obs)
 
 
-def to_onnx(policy: PolicyModel, obs: Tensor, description: dict[str, Any]) -> bytes:
+def to_onnx(
+    policy: PolicyModel, obs: Tensor, description: dict[str, Any], properties: dict[str, str] | None = None
+) -> bytes:
     """A model from "obs" (B, D) to "action" (B, A), the mean action, with normaliser and mirror inside.
 
-    `description` is stored as JSON under the metadata key "gaitscope". The result is run on `obs`, (3 or more, D)
-    raw observations on the CPU, and must give the policy's own actions: tracing freezes a network's branches silently.
+    `description` is stored as JSON under the metadata key "gaitscope", beside any other `properties`. See `trace` for
+    `obs`.
+    """
+    content = trace(_Mean(policy), obs, "action", batched=True)
+    import onnx
+
+    model = onnx.load_from_string(content)
+    onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(description, allow_nan=False)} | (properties or {}))
+    return model.SerializeToString()
+
+
+def trace(network: nn.Module, obs: Tensor, output: str, batched: bool) -> bytes:
+    """`network` as ONNX, from "obs" to `output`; unless `batched`, for exactly one row.
+
+    The result is run on `obs`, (3 or more, D) on the CPU, and must give the network's own actions: tracing freezes
+    its branches silently.
     """
     try:
         import onnx
         import onnxruntime
     except ImportError:
         raise ExportError("export needs the `onnx` extra: pip install onnx onnxruntime.") from None
-    stream, training, batched = io.BytesIO(), policy.training, {0: "batch"}
+    stream, modes = io.BytesIO(), {module: module.training for module in network.modules()}
     try:
         with torch.no_grad(), warnings.catch_warnings():
-            expected = _Mean(policy).eval()(obs).numpy()
+            expected = network.eval()(obs).numpy()
             # The tracing exporter warns that it is the older one; it is ten times as quick and needs no onnxscript.
             warnings.simplefilter("ignore")
             torch.onnx.export(
-                _Mean(policy).eval(),
-                (obs[:2],),
+                network,
+                (obs[: 2 if batched else 1],),
                 stream,  # pyright: ignore[reportArgumentType]
                 input_names=["obs"],
-                output_names=["action"],
-                dynamic_axes={"obs": batched, "action": batched},
+                output_names=[output],
+                dynamic_axes={name: {0: "batch"} for name in ("obs", output)} if batched else None,
                 opset_version=17,
                 dynamo=False,
             )
     except RuntimeError as error:
         raise ExportError(f"torch cannot write this network as ONNX: {str(error).splitlines()[0]}") from None
     finally:
-        policy.train(training)
+        for module, training in modes.items():
+            module.training = training
     if not np.isfinite(expected).all():
         raise ExportError("the policy's actions are not finite; export an earlier checkpoint.")
     model = onnx.load_from_string(stream.getvalue())
-    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = expected.shape[1]
-    onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(description, allow_nan=False)})
+    rows, columns = model.graph.output[0].type.tensor_type.shape.dim  # torch may leave either unknown
+    columns.dim_value = expected.shape[1]
+    if not batched:
+        rows.dim_value = 1
     content = model.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    actual = np.asarray(session.run(None, {"obs": obs.numpy()})[0])
+    parts = obs.split(len(obs) if batched else 1)
+    actual = np.concatenate([np.asarray(session.run(None, {"obs": part.numpy()})[0]) for part in parts])
     if actual.shape != expected.shape or not np.allclose(actual, expected, rtol=1e-3, atol=1e-3):
         raise ExportError("the ONNX model does not act as the policy does; take data-dependent branches out of it.")
     return content

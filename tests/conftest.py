@@ -104,3 +104,23 @@ def run_python():
         return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def train_warm():
+    """Train one iteration after the warm start, by which a quadruped already walks. Returns the `Run`."""
+    from gaitscope import Run
+    from gaitscope.cli.main import main
+
+    def train(folder, *words):
+        quick = ["iterations=1", "num_envs=256", "evaluate=false", "diagnostics.enabled=false", "threads=1"]
+        assert main(["train", *quick, f"run_dir={folder}", *words]) == 0
+        return Run.open(folder)
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def walking_run(train_warm, tmp_path_factory):
+    """The built-in quadruped after its warm start. It is shared: add files to it, but change none."""
+    return train_warm(tmp_path_factory.mktemp("walker") / "run")

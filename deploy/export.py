@@ -1,0 +1,36 @@
+"""A run's policy, made ready to leave: as ONNX that describes itself, or as the folder of Unitree's runner."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+
+from ..policies import PolicyModel, to_onnx
+from ..tasks.environment import Env
+from ..trainer.store.run import Run
+from .metadata import describe_policy, mjlab_properties
+from .unitree import Bundle, make_bundle
+
+
+@dataclass(frozen=True)
+class Export:
+    run: Run
+    actor: PolicyModel
+    description: dict[str, Any]
+    obs: torch.Tensor  # (16, D) scattered around standing, on which a model is compared with the actor
+
+    @classmethod
+    def of(cls, run: Run, checkpoint: dict[str, Any]) -> Self:
+        with Env.for_testing(run.setup(), 1) as env:
+            description, standing = describe_policy(env, checkpoint["learner"]["iteration"]), env.observe()
+        noise = torch.randn(16, env.observer.size, generator=torch.Generator().manual_seed(0))
+        return cls(run, run.actor(checkpoint), description, torch.from_numpy(standing) + 0.2 * noise)
+
+    def onnx(self) -> bytes:
+        with torch.no_grad():  # no two of its entries are equal, so a port that mixes up columns cannot match it
+            sample = {"obs": self.obs[0].tolist(), "action": self.actor.mean(self.obs[:1])[0].tolist()}
+        properties = mjlab_properties(self.description, self.run.folder.resolve().name)
+        return to_onnx(self.actor, self.obs, self.description | {"sample": sample}, properties)
+
+    def unitree(self) -> Bundle:
+        return make_bundle(self.actor, self.run.robot, self.description, self.obs)

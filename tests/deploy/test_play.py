@@ -1,0 +1,70 @@
+"""Watching and filming a run."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gaitscope import Run
+from gaitscope.cli.main import main
+from gaitscope.core.errors import InputError
+from gaitscope.deploy import render, viewer
+from gaitscope.deploy.playback import Playback
+
+
+def test_keys_steer_the_robot(walking_run):
+    playback, rng = Playback(walking_run.policy(), walking_run.setup()), np.random.default_rng(0)
+    for key in [265] * 30 + [264] * 5 + [263, 262, 44, 46, 65]:
+        viewer.press(playback, key, rng)
+    np.testing.assert_allclose(playback.command, [0.6, 0, 0], atol=1e-6)  # Up stopped at the end of training's range
+    for _ in range(100):
+        playback.step()
+    assert 0.8 < playback.qpos[0] < 1.4 and playback.falls == 0
+    for key in (32, 259):
+        viewer.press(playback, key, rng)
+    assert not playback.command.any() and playback.qpos[0] == 0
+
+
+def test_play_stands_on_the_runs_terrain_and_restarts_after_a_fall(walking_run):
+    task = walking_run.config.task
+    config = replace(
+        walking_run.config, task=replace(task, terrain=replace(task.terrain, kinds=["rough", "stairs"], levels=2))
+    )
+    playback = Playback(
+        lambda obs: np.zeros((1, 12), np.float32), Run(walking_run.folder, config).setup(), level=1, kind="stairs"
+    )
+    assert playback.model.nhfield == 1 and playback.qpos[2] == pytest.approx(
+        7 * 0.1 + walking_run.robot.height, abs=1e-3
+    )
+    playback.env.push(np.arange(1), np.array([[0, 5.0]]))
+    for _ in range(100):
+        playback.step()
+    assert playback.falls == 1 and playback.qpos[2] > 0.9
+
+
+@pytest.mark.parametrize("suffix", ["gif", "mp4"])
+def test_a_video_needs_no_display(walking_run, suffix, tmp_path, monkeypatch):
+    imageio = pytest.importorskip("imageio.v2")
+    try:
+        render.find_backend()
+    except InputError as error:
+        pytest.skip(str(error))
+    file = tmp_path / f"my film.{suffix}"
+    assert main(["play", str(walking_run.folder), "--video", str(file), "--seconds=0.2", "--size=120x80"]) == 0
+    frames = np.array([frame[..., :3] for frame in imageio.mimread(file)], int)
+    assert frames.shape == (5, 80, 120, 3) and np.abs(frames[0] - frames[-1]).max() > 50
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["play", "--video", "a.avi"], "must end in .mp4"),
+        (["play", "--video", "a.mp4", "--seconds", "nan"], "--seconds"),
+        (["play", "--level", "1"], "flat floor"),
+        (["play"], "use --video"),
+    ],
+)
+def test_mistakes(walking_run, words, message, capsys, monkeypatch):
+    monkeypatch.setattr(viewer, "has_display", lambda: False)
+    assert main([words[0], str(walking_run.folder), *words[1:]]) == 2
+    assert message in capsys.readouterr().err
