@@ -75,7 +75,7 @@ def _context(width: int, height: int) -> Any:
 
 def camera_distance(robot: "Robot") -> float:
     """From where the whole robot fills most of a picture, m."""
-    return robot.height * (3.0 if robot.kind == "biped" else 4.0)
+    return max(robot.height * (3.0 if robot.is_biped else 4.0), 4.0 * float(abs(robot.stance).max()))
 
 
 def render_frames(

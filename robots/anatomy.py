@@ -26,11 +26,11 @@ class Leg:
 
 def posed(model: mujoco.MjModel, angles: np.ndarray, data: mujoco.MjData | None = None) -> mujoco.MjData:
     """MjData with the base at the origin, upright, and the joints at `angles`."""
-    data = data or mujoco.MjData(model)
-    data.qpos[:7], data.qpos[7:] = (0, 0, 0, 1, 0, 0, 0), angles
-    mujoco.mj_kinematics(model, data)
-    mujoco.mj_comPos(model, data)
-    return data
+    state = mujoco.MjData(model) if data is None else data
+    state.qpos[:7], state.qpos[7:] = (0, 0, 0, 1, 0, 0, 0), angles
+    mujoco.mj_kinematics(model, state)
+    mujoco.mj_comPos(model, state)
+    return state
 
 
 def joint_names(model: mujoco.MjModel) -> list[str]:

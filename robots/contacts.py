@@ -13,9 +13,8 @@ def site_name(leg: Leg) -> str:
     return f"gaitscope_{leg.name}_foot"
 
 
-def check_on_its_feet(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, name: str) -> None:
+def check_on_its_feet(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg], name: str) -> None:
     """Refuse a robot that rests on its base: two arms over a pedestal or wheels look like legs otherwise."""
-    data = posed(model, pose)
     sole = min(sole_height(model, data, leg) for leg in legs)
     if lower := [geom for geom in colliding_geoms(model, 1) if lowest_point(model, data, geom) < sole]:
         raise InputError(
@@ -24,10 +23,9 @@ def check_on_its_feet(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, 
         )
 
 
-def fit_foot(spec: mujoco.MjSpec, model: mujoco.MjModel, leg: Leg, pose: np.ndarray, notes: list[str]) -> list[str]:
-    """Give the leg a site in the middle of the geoms that it stands on, and return their names."""
-    data, body = posed(model, pose), spec.body(model.body(leg.body).name)
-    sole = sole_height(model, data, leg)
+def fit_foot(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, leg: Leg, notes: list[str]) -> list[str]:
+    """Give the leg a site in the middle of the geoms that it stands on in `data`, and return their names."""
+    body, sole = spec.body(model.body(leg.body).name), sole_height(model, data, leg)
     geoms = []
     for geom in foot_shapes(model, leg):  # a toe may curl up a little, and still comes down in every step
         slack = 0.012 if model.body_weldid[model.geom_bodyid[geom]] == leg.body else 0.05

@@ -41,7 +41,7 @@ def choose_control(
     gains, inferred = infer_gains(model, legs, pose, drives, frequency), ~stated.states("kp", joints)
     light = in_leg & inferred & ~stated.states("armature", joints) & (gains.shortfall > 0)
     if frequency and light.any():
-        added = _rounded(1.01 * gains.shortfall * light)
+        added = _rounded(1.06 * gains.shortfall * light, 2)
         _set_passive(spec, model, "armature", model.dof_armature[6:] + added)
         gains = infer_gains(model, legs, pose, drives, frequency)
         notes.append(
@@ -119,5 +119,5 @@ def _set_passive(spec: mujoco.MjSpec, model: mujoco.MjModel, key: str, values: n
             setattr(joint, MODEL_KEYS[key].removeprefix("dof_"), values[index])
 
 
-def _rounded(values: np.ndarray) -> np.ndarray:
-    return np.array([float(f"{value:.4g}") for value in values])
+def _rounded(values: np.ndarray, digits: int = 4) -> np.ndarray:
+    return np.array([float(f"{value:.{digits}g}") for value in values])

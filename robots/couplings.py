@@ -54,10 +54,10 @@ def find_couplings(model: mujoco.MjModel, base: int, mend: bool) -> list[Couplin
                 add(f"a closed loop between '{first}' and '{second}'", _between(model, np.array(bodies)))
         elif kind == kinds.mjEQ_TENDON:
             add_tendons([tendon for tendon in ends if tendon >= 0])
-    for tendon in np.flatnonzero(model.tendon_limited) if mend else ():
+    for tendon in np.flatnonzero(model.tendon_limited).tolist() if mend else ():
         play = 0.002 if len(tendon_bodies(model, tendon)) else 0.1  # m for a rod, rad for a gear
         if np.ptp(model.tendon_range[tendon]) <= play:
-            add_tendons([int(tendon)])
+            add_tendons([tendon])
     return found
 
 

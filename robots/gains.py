@@ -22,9 +22,9 @@ class Gains:
     raised: np.ndarray  # whether the joint's own resistance set its kp, and not the robot's weight
 
 
-def inverse_joint_inertia(model: mujoco.MjModel, pose: np.ndarray) -> np.ndarray:
+def inverse_joint_inertia(model: mujoco.MjModel, pose: np.ndarray, data: mujoco.MjData | None = None) -> np.ndarray:
     """(J, J) joint accelerations per torque, with the base floating."""
-    data, inverse = posed(model, pose), np.zeros((model.nv, model.nv))
+    data, inverse = posed(model, pose, data), np.zeros((model.nv, model.nv))
     mujoco.mj_forward(model, data)
     mujoco.mj_solveM(model, data, inverse, np.eye(model.nv))
     return inverse[6:, 6:]
@@ -45,8 +45,9 @@ def infer_gains(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, drives
 
     A frequency of 0 leaves the joints' own resistance out, as format version 1 does.
     """
-    in_leg, inertia = leg_joints(model, legs), 1 / np.diag(inverse_joint_inertia(model, pose))  # with all others free
-    kp = _carrying_stiffness(model, legs, pose)
+    in_leg, data = leg_joints(model, legs), mujoco.MjData(model)
+    inertia = 1 / np.diag(inverse_joint_inertia(model, pose, data))  # what a joint feels while all others are free
+    kp = _carrying_stiffness(model, data, legs)
     kd = (0.13 if len(legs) == 2 else 0.18) * np.sqrt(legs[0].length / GRAVITY) * kp
     raised = np.zeros(len(pose), bool)
     if frequency:
@@ -63,9 +64,9 @@ def infer_gains(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, drives
     return Gains(allowed, np.minimum(kd * (allowed / kp), 0.7 * inertia / PHYSICS_STEP), shortfall, raised)
 
 
-def _carrying_stiffness(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray) -> np.ndarray:
-    length, in_leg, data = legs[0].length, leg_joints(model, legs), posed(model, pose)
-    kp = np.full(len(pose), (0.55 if len(legs) == 2 else 0.65) * weight_moment(model, legs))
+def _carrying_stiffness(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg]) -> np.ndarray:
+    length, in_leg = legs[0].length, leg_joints(model, legs)
+    kp = np.full(len(in_leg), (0.55 if len(legs) == 2 else 0.65) * weight_moment(model, legs))
     if len(legs) == 2:
         # Stiff ankles fight the ground: the sole tips over long before they yield.
         kp[in_leg & (data.xanchor[1:, 2] < data.xanchor[legs[0].joints[0] + 1, 2] - 0.7 * length)] *= 0.4

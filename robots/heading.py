@@ -27,13 +27,18 @@ def find_axes(
     forward, up = given
     if not (forward and up):
         rest, doubt = model.qpos0[7:], ""
-        poses = [posed(model, angles) for angles in (rest, np.clip(rest, *joint_ranges(model).T), *keyframes[:4])]
-        standing = {axis: max((_legs_under(data, limbs, axis) for data in poses), key=len) for axis in AXES}
+        data, found = mujoco.MjData(model), []
+        for angles in (rest, np.clip(rest, *joint_ranges(model).T), *keyframes[:4]):
+            posed(model, angles, data)
+            tips = np.array([_tip(data, limb) for limb in limbs]).reshape(-1, 3)
+            found.append({axis: _legs_under(data, limbs, tips, axis) for axis in AXES})
+        standing = {axis: max((legs[axis] for legs in found), key=len) for axis in AXES}
         if not up:
             up = max(["+z", *AXES], key=lambda axis: len(standing[axis]))
             up = "+z" if up != "+z" and len(standing[up]) < _legs_as_given(model, limbs) else up
         if not forward:
-            forward, doubt = _forward(model, poses[0], standing[up], up, v1)
+            sprawled = limbs if len(limbs) > 4 and len(limbs) % 2 == 0 and not v1 else []  # straight out at rest
+            forward, doubt = _forward(model, posed(model, rest, data), standing[up] or sprawled, up, v1)
         if (forward, up) != UPRIGHT or doubt:
             text = f"The base's {forward} axis was taken for forward and its {up} axis for up{doubt}. "
             notes.append(
@@ -55,9 +60,9 @@ def _tip(data: mujoco.MjData, limb: Limb) -> np.ndarray:
     return data.xpos[limb.body] + data.xmat[limb.body].reshape(3, 3) @ limb.tip
 
 
-def _legs_under(data: mujoco.MjData, limbs: list[Limb], up: str) -> list[Limb]:
+def _legs_under(data: mujoco.MjData, limbs: list[Limb], tips: np.ndarray, up: str) -> list[Limb]:
     """The even number of limbs that the robot would stand on in this pose, were `up` up; else none."""
-    centre, tips = data.subtree_com[1], np.array([_tip(data, limb) for limb in limbs]).reshape(-1, 3)
+    centre = data.subtree_com[1]
     depth = (centre - tips) @ AXES[up]
     deepest = depth.max(initial=0.0)
     under = np.flatnonzero(depth > 0.7 * deepest)

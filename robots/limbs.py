@@ -50,7 +50,7 @@ def find_limbs(model: mujoco.MjModel, feet: list[str], v1: bool) -> list[Limb]:
         for joint, pivot in zip(joints, pivots, strict=True):
             model.jnt_pos[joint + 1] = _local(rest, model.jnt_bodyid[joint + 1], pivot)
         toes = [other for other in moving if other != body and body in lines[other]]
-        limbs.append(Limb(body, joints, toes, _local(rest, body, _tip(model, rest, body, pivots[-1]))))
+        limbs.append(Limb(body, joints, toes, _local(rest, body, _tip(model, rest, body, pivots))))
     return limbs
 
 
@@ -137,9 +137,9 @@ def _is_toe(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> bool:
     )
 
 
-def _tip(model: mujoco.MjModel, data: mujoco.MjData, body: int, pivot: np.ndarray) -> np.ndarray:
+def _tip(model: mujoco.MjModel, data: mujoco.MjData, body: int, pivots: list[np.ndarray]) -> np.ndarray:
     """The world point at which the limb's shapes end. A link without shapes counts only well beyond them."""
-    geoms = colliding_geoms(model, body)
+    geoms, pivot = colliding_geoms(model, body), pivots[-1]
     tip = _farthest([*_shape_points(model, data, geoms), pivot], pivot)
     ends = []
     for geom in geoms:
@@ -152,17 +152,24 @@ def _tip(model: mujoco.MjModel, data: mujoco.MjData, body: int, pivot: np.ndarra
                 end = vertices[along > along.max() - 0.01 * np.ptp(along)].mean(axis=0)
             ends.append(end)
     tip = _extended(pivot, tip, ends)
-    bare = [
-        data.xipos[other] if model.body_mass[other] > 0 else data.xpos[other]
-        for other in np.flatnonzero(model.body_weldid == body)
-        if other != body and other not in model.body_parentid and other not in model.geom_bodyid[geoms]
-    ]
+    bare = _bare_links(model, data, body, pivot)
     marker = _farthest([*bare, pivot], pivot)
     if np.linalg.norm(tip - pivot) < 0.3 * np.linalg.norm(marker - pivot):
         return marker
     if len(geoms):
         return _extended(pivot, tip, bare)
-    return 2 * data.subtree_com[body] - pivot  # nothing marks the end, so it is that of an even rod
+    # Nothing marks the end. After five joints or more comes a foot; after fewer, a shin, taken for an even rod.
+    return pivot if len(pivots) > 4 else 2 * data.subtree_com[body] - pivot
+
+
+def _bare_links(model: mujoco.MjModel, data: mujoco.MjData, body: int, pivot: np.ndarray) -> list[np.ndarray]:
+    """Where the shapeless links are that end the limb: at their origin or their mass, whichever is nearer `pivot`."""
+    shaped, points = model.geom_bodyid[colliding_geoms(model, body)], []
+    for link in np.flatnonzero(model.body_weldid == body):
+        if link != body and link not in model.body_parentid and link not in shaped:
+            places = [data.xpos[link], data.xipos[link]] if model.body_mass[link] else [data.xpos[link]]
+            points.append(places[np.linalg.norm(np.array(places) - pivot, axis=1).argmin()])
+    return points
 
 
 def _tip_v1(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.ndarray:

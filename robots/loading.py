@@ -28,7 +28,7 @@ from .robot import Robot
 from .robot_file import RobotFile, read_robot_file
 from .source import default_name, find_model_file, names_a_file, noting_warnings, read_spec
 from .stance import sole_height, standing_pose
-from .stride import natural_stride, stride_v1
+from .stride import natural_stride, stride_v1, top_speed
 
 
 def load_robot(robot: str | Path) -> Robot:
@@ -68,29 +68,32 @@ def _assemble(stated: RobotFile, notes: list[str]) -> Robot:
         complete = stated.states("pose", joints).all()
         pose = model.qpos0[7:] if complete else standing_pose(model, legs, keyframes, notes, v1).round(6) + 0.0
         pose = stated.per_joint("pose", joints, pose)
+        data = posed(model, pose)
         if not stated.feet:
-            check_on_its_feet(model, legs, pose, name)
+            check_on_its_feet(model, data, legs, name)
     except InputError as error:
         raise blame_couplings(error, couplings) from None
     refuse_coupled_legs(model, legs, couplings, name)
-    foot_geoms = foot_geoms or [fit_foot(spec, model, leg, pose, notes) for leg in legs]
+    foot_geoms = foot_geoms or [fit_foot(spec, model, data, leg, notes) for leg in legs]
     feet = [geom for geoms in foot_geoms for geom in geoms]
     compare_with_file(original, model, drives, feet, notes)
 
     apply_passive_keys(spec, model, stated, notes)
-    frequency, _ = _stride(_height(model, legs, pose, name), legs, stated)
+    frequency, _ = _stride(_height(model, data, legs, name), legs, stated, np.inf)
     control = choose_control(spec, model, legs, pose, drives, 0 if v1 else frequency, stated, notes)
     motors = choose_motors(model, legs, drives, control["torque_limit"], stated, notes)
 
     model = exclude_overlaps(spec, pose, notes)
-    data, height = posed(model, pose), _height(model, legs, pose, name)
+    data = posed(model, pose)
+    height = _height(model, data, legs, name)
     note_doubts(model, data, feet, notes)
     stance = np.array([data.site(site_name(leg)).xpos + np.array([0, 0, height]) for leg in legs])
     mirror = find_mirror(model, pose, 0.04 * legs[0].length)
     if mirror is None:
         notes.append("The standing robot is not its own mirror image, so mirror symmetry is off.")
     found = {"height": height, "stance": stance, "mirror": mirror, "notes": notes, "axes": axes, "motors": motors}
-    found |= {"sensors": choose_sensors(stated, joints), "stride": _stride(height, legs, stated)}
+    speed = top_speed(model, legs, control["torque_limit"], motors)
+    found |= {"sensors": choose_sensors(stated, joints), "stride": _stride(height, legs, stated, speed)}
     robot = Robot(name, spec, model, Model.from_mujoco(model), legs, foot_geoms, pose, **control, **found)
     motions = ("walk forward", "walk sideways", "turn")
     if fixed := [motion for motion, free in zip(motions, robot.free_axes, strict=True) if not free]:
@@ -136,13 +139,13 @@ def _find_anatomy(
     return model, axes, legs, []
 
 
-def _height(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, name: str) -> float:
-    data = posed(model, pose)
+def _height(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg], name: str) -> float:
     if not (height := -min(sole_height(model, data, leg) for leg in legs)) > 0:
         raise InputError(f"{name} does not stand: its feet are above its base. Correct `pose` in a robot YAML.")
     return height
 
 
-def _stride(height: float, legs: list[Leg], stated: RobotFile) -> tuple[float, float]:
-    frequency, step = stride_v1(height) if stated.format_version == 1 else natural_stride(height, legs[0].length)
+def _stride(height: float, legs: list[Leg], stated: RobotFile, speed: float) -> tuple[float, float]:
+    v1 = stated.format_version == 1
+    frequency, step = stride_v1(height) if v1 else natural_stride(height, legs[0].length, speed)
     return stated.stride_frequency or frequency, stated.step_height or step

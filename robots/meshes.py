@@ -22,6 +22,7 @@ def hull_as_obj(file: Path) -> bytes | None:
     COLLADA is read as ROS reads it: the scene's transforms and the unit count, and `up_axis` does not.
     """
     import trimesh
+    from trimesh.exchange.obj import export_obj
 
     kind, content = file.suffix[1:].lower(), file.read_bytes()
     if kind == "dae":  # a shape whose material is broken would be skipped
@@ -32,4 +33,4 @@ def hull_as_obj(file: Path) -> bytes | None:
         hull = trimesh.convex.convex_hull(points, qhull_options=None)
     except Exception:  # trimesh passes on whatever its parsers raise
         return None
-    return trimesh.exchange.obj.export_obj(hull, include_normals=False, header=None).encode()
+    return export_obj(hull, include_normals=False, header=None).encode()

@@ -1,21 +1,35 @@
 """How a robot can step: how often, how high, and along which axes."""
 
+import math
+
 import mujoco
 import numpy as np
 
 from .anatomy import Leg, posed, tip_position
-from .gains import GRAVITY
+from .gains import GRAVITY, leg_joints
+from .motors import Motors
 
-SMALL = 0.25  # the standing height under which a robot counts as small, m
+SMALL = 0.25  # the standing height or leg length under which a robot counts as small, m
 
 
-def natural_stride(height: float, leg_length: float) -> tuple[float, float]:
+def natural_stride(height: float, leg_length: float, speed: float = np.inf) -> tuple[float, float]:
     """Frequency in Hz and step height in m, for a robot that stands `height` tall.
 
-    A small robot's legs are often much longer than it is tall, and swing at the pace of their own length.
+    A small robot's legs are often much longer than it is tall, and swing at the pace of their own length. Its servos
+    are often slow too: if its joints' top `speed` (rad/s) falls short, it steps less often and lower.
     """
-    frequency, _ = stride_v1(max(height, min(leg_length, SMALL)))
-    return frequency, min(0.25 * height, 0.1)
+    frequency, step = stride_v1(max(height, min(leg_length, SMALL)))[0], min(0.25 * height, 0.1)
+    if min(height, leg_length) >= SMALL:
+        return frequency, step
+    needed = 25 * frequency * step / leg_length  # about the peak speed of a knee in the generated gaits
+    share = min(math.sqrt(speed / needed), 1.0)
+    return frequency * max(share, 0.7), step * max(share, 0.6)
+
+
+def top_speed(model: mujoco.MjModel, legs: list[Leg], torque_limit: np.ndarray, motors: Motors) -> float:
+    """The speed of the legs' slowest joint, at which its motor gives out or its damping takes all the torque, rad/s."""
+    damped = torque_limit / np.maximum(model.dof_damping[6:], 1e-12)
+    return float(np.minimum(damped, motors.velocity_limit)[leg_joints(model, legs)].min())
 
 
 def stride_v1(height: float) -> tuple[float, float]:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import mujoco
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from gaitscope.robots import load_robot
 from gaitscope.tasks.velocity.teacher import ClipTeacher
 from gaitscope.tasks.velocity.walk_test import foot_phases
 
+CASES = Path(__file__).parents[1] / "robots" / "cases"
 COMMANDS = np.array([[0.5, 0.1, 0.4], [-0.4, -0.2, 0.0]])
 
 
@@ -39,6 +42,26 @@ def test_generated_clips_follow_the_command_in_the_named_gait_without_sliding(na
         assert feet[..., 2].max(axis=0) == pytest.approx(robot.step_height, rel=0.05)
         qvel = MotionLibrary(robot, [clip], 50).qvel
         np.testing.assert_allclose(qvel[:, [0, 1, 5]].mean(axis=0), command, atol=0.03)
+
+
+@pytest.mark.parametrize(("gait", "down"), [("trot", 3), ("walk", 4)])
+def test_six_legs_walk_on_tripods_or_in_a_ripple(gait, down):
+    robot = load_robot(CASES / "hexapod.xml")
+    (clip,) = generate_clips(robot, gait, COMMANDS[:1] / 2, fps=200, seconds=1)
+    feet = feet_by_mujoco(robot, clip)
+    planted = np.abs(feet[..., 2]) < 1e-4
+    assert planted.sum(axis=1).min() == down and feet[..., 2].max(axis=0) == pytest.approx(robot.step_height, rel=0.02)
+    assert np.linalg.norm(np.diff(feet, axis=0), axis=-1)[planted[1:] & planted[:-1]].max() < 1e-4
+    if gait == "trot":
+        assert {tuple(np.flatnonzero(row)) for row in planted if row.sum() == 3} == {(0, 3, 4), (1, 2, 5)}
+
+
+def test_a_small_robot_with_slow_servos_gets_a_gentler_stride(tmp_path):
+    (tmp_path / "free.yaml").write_text(f"model: {CASES / 'servo_biped.xml'}\ndamping: 0\n")
+    quick, slow = load_robot(tmp_path / "free.yaml"), load_robot(CASES / "servo_biped.xml")
+    assert quick.step_height == pytest.approx(quick.height / 4) and slow.step_height > 0.14 * slow.height
+    peaks = [np.abs(generate_clips(r, "walk", np.array([[0.1, 0, 0]]))[0].qvel()[:, 6:]).max() for r in (quick, slow)]
+    assert peaks[1] < 0.55 * peaks[0]
 
 
 def test_a_clips_velocities_and_mirror_image_agree_with_mujoco():

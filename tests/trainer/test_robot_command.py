@@ -46,6 +46,30 @@ def test_without_gl_it_says_why_there_is_no_picture(monkeypatch, capsys, tmp_pat
     assert [file.name for file in tmp_path.iterdir()] == ["humanoid.yaml"]
 
 
+def test_it_shows_motors_and_sensors(check, capfd, tmp_path):
+    motors = "velocity_limit: 30\ndamping: 2\nimu_tilt: [0.01, 0]\ntorque_curve: {FL_calf_joint: [[-2, 0.5], [-1, 1]]}"
+    (tmp_path / "dog.yaml").write_text(f"model: quadruped\n{motors}\n")
+    found = check("dog.yaml", "--no-picture")
+    assert [found["joints"][2][key] for key in ("velocity_limit", "stall_torque", "damping")] == [30, 2 * 45.43, 2]
+    assert found["imu_tilt"] == [0.01, 0] and found["free_axes"] == ["forward", "sideways", "yaw"]
+    assert main(["robot", "check", "dog.yaml", "--no-picture"]) == 0
+    text = capfd.readouterr().out
+    assert "-2:50% -1:100%  FL_calf_joint" in text and "outweighs kd" in text
+
+
+def test_escape_codes_and_line_breaks_in_names_are_shown_as_text(capfd, tmp_path):
+    xml = BUILT_IN["quadruped"].read_text().replace("FL_", "FL&#27;[2J&#10;").replace('damping="0.1"', 'damping="2"')
+    (tmp_path / "dog.xml").write_text(xml)
+    (tmp_path / "dog.yaml").write_text('model: dog.xml\nname: "a\\e[31m\\rb"\n')
+    assert main(["robot", "check", "dog.yaml", "--no-picture", "--output", "out.yaml"]) == 0
+    assert load_robot("out.yaml").joint_names[0] == "FL\x1b[2J\nhip_joint"
+    (tmp_path / "dog.yaml").write_text("model: dog.xml\nkp: {FL_hip_joint: 1}\n")
+    assert main(["robot", "check", "dog.yaml"]) == 2
+    out, error = capfd.readouterr()
+    assert out.startswith(r"a\x1b[31m\rb: a quadruped") and r"FL\x1b[2J\nhip_joint" in out and r"FL\x1b[2J\n" in error
+    assert (out + error).replace("\n", "").isprintable() and error.count("\n") == 1
+
+
 def test_an_edited_yaml_acts_and_is_kept(check, tmp_path):
     file = tmp_path / check("quadruped", "--no-picture")["yaml"]
     original = file.read_text()

@@ -1,0 +1,134 @@
+"""Motors and sensors in the robot YAML, and robots that come back from storage as they were."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gaitscope.core.errors import InputError
+from gaitscope.robots import Robot, load_robot, save_robot, write_robot_yaml
+
+VERSION_1 = Path(__file__).parent / "version_1"
+THEN = json.loads((VERSION_1 / "as_loaded_then.json").read_text())  # by gaitscope 0.1.0
+EVERYTHING = """
+kp: {FL_calf_joint: 50, "*": 25, "*_calf_joint": 40}
+kd: 0.5
+armature: {"F?_*": 0.0212345678912}
+damping: 0.7
+friction: {"*_hip_joint": 0.2}
+velocity_limit: {"*": 30, "RR_*": .inf}
+stall_torque: {FL_hip_joint: 30}
+torque_curve: {"*_calf_joint": [[-2.5, 0.5], [-1.5, 1], [-1, 0.8]], FL_hip_joint: [[0, 1], [1, 0]]}
+lag: 0.004
+backlash: {"*_calf_joint": 0.01}
+encoder_offset: {FR_thigh_joint: -0.02}
+encoder_step: 0.0015
+imu_tilt: [0.01, -0.02]
+gyro_bias: [0, 0.003, 0]
+step_height: 0.06
+"""
+
+
+def summary(robot):
+    found = {key: getattr(robot, key) for key in ("pose", "kp", "kd", "torque_limit", "height", "stance", "mirror")}
+    legs = {"tips": "tip", "lengths": "length", "joints": "joints"}
+    found |= {key: [getattr(leg, field) for leg in robot.legs] for key, field in legs.items()}
+    return found | {"inertia": robot.model.dof_M0, "stride": [robot.stride_frequency, robot.step_height]}
+
+
+def assert_same(again, robot):
+    def everything(robot):
+        fields = ("dof_armature", "dof_damping", "dof_frictionloss", "body_mass", "body_pos", "geom_pos", "geom_size")
+        passive = {field: getattr(robot.model, field) for field in fields}
+        found = summary(robot) | vars(robot.motors) | vars(robot.sensors) | passive
+        return {key: values for key, values in found.items() if values is not None}
+
+    assert everything(again).keys() == everything(robot).keys() and again.foot_geoms == robot.foot_geoms
+    for key, values in everything(robot).items():
+        np.testing.assert_allclose(everything(again)[key], values, rtol=1e-13, atol=1e-15, err_msg=key)
+
+
+def test_values_and_patterns_reach_the_robot_and_its_model(edited):
+    robot = edited("quadruped", yaml=EVERYTHING)
+    assert robot.kp.tolist() == [25, 25, 50] + [25, 25, 40] * 3 and robot.kd.tolist() == [0.5] * 12
+    model = robot.spec.copy().compile()
+    assert model.dof_armature[6:].tolist() == [0.0212345678912] * 6 + [0.01] * 6
+    assert model.dof_damping[6:].tolist() == [0.7] * 12 and model.dof_frictionloss[6:].tolist() == [0.2, 0, 0] * 4
+    assert robot.motors.velocity_limit.tolist() == [30] * 9 + [np.inf] * 3
+    assert (robot.motors.lag[5], robot.motors.backlash[5], robot.step_height) == (0.004, 0.01, 0.06)
+    assert (robot.sensors.encoder_offset[4], robot.sensors.encoder_step[0]) == (-0.02, 0.0015)
+    assert (robot.sensors.imu_tilt.tolist(), robot.sensors.gyro_bias.tolist()) == ([0.01, -0.02], [0, 0.003, 0])
+    assert any("outweighs kd" in note for note in robot.notes) and not robot.warnings
+    # The first leg: a hip halfway down its curve, a thigh moving backward at 80% of its top speed, a knee past its own.
+    least, most = robot.motors.torque_range(robot.torque_limit, np.tile([0.5, 0, -3], 4), np.tile([15, -24, 31], 4))
+    assert least[:3] == pytest.approx([-23.7 / 2, -2 * 23.7 * 0.2, -45.43 / 2])
+    assert most[:3] == pytest.approx([23.7 / 2, 23.7, 0])
+
+
+def test_motors_and_sensors_are_ideal_unless_stated():
+    loaded = load_robot("quadruped")
+    released = Robot(*list(vars(loaded).values())[:14])
+    for robot in (loaded, released, replace(loaded, torque_limit=3 * loaded.torque_limit)):
+        least, most = robot.motors.torque_range(robot.torque_limit, robot.pose, np.full(12, 1e3))
+        assert (-least).tolist() == most.tolist() == robot.torque_limit.tolist()
+        assert not np.concatenate([robot.motors.lag, robot.motors.backlash, *vars(robot.sensors).values()]).any()
+        assert robot.stride_frequency == pytest.approx(0.42 * np.sqrt(9.81 / robot.height))
+
+
+def test_a_urdfs_velocity_limit_acts_unless_its_limits_are_placeholders(edited):
+    robot = edited("slow_motors.urdf")
+    most = [robot.motors.torque_range(robot.torque_limit, robot.pose, np.full(12, v))[1][0] for v in (0.5, 0.75, 1)]
+    assert most == [25, 12.5, 0] and "too slow" in robot.warnings[0]
+    unfilled = edited("slow_motors.urdf", ('effort="25"', 'effort="10000"'))
+    assert np.isinf(unfilled.motors.velocity_limit).all() and "placeholders" in unfilled.warnings[0]
+    assert np.isinf(edited("slow_motors.urdf", yaml="velocity_limit: 0").motors.velocity_limit).all()
+
+
+@pytest.mark.parametrize(
+    ("yaml", "message"),
+    [
+        ('kp: {"*_knee": 40}', r"unknown joint under 'kp': '\*_knee'"),
+        ("kp: -1", "'kp.*must be between"),
+        ("kd: [1, 2]", "'kd.*must be a finite number"),
+        ("lag: fast", "'lag.*must be a finite number"),
+        ("stall_torque: 40", "no effect without a velocity limit"),
+        ("torque_curve: [[1, 1], [0, 1]]", "rising angles"),
+        ("torque_curve: {FL_hip_joint: [[0, 1], [1, 45]]}", "shares from 0 to 1"),
+        ("torque_curve: [[0, 1], [x]]", "'torque_curve' must list"),
+        ("imu_tilt: 0.1", r"must be \[roll, pitch\]"),
+        ("legs: 4", "written by gaitscope"),
+        ("format_version: 3", "newer than"),
+    ],
+)
+def test_mistakes(yaml, message, edited):
+    with pytest.raises(InputError, match=message):
+        edited("quadruped", yaml=yaml)
+
+
+@pytest.mark.parametrize(
+    ("name", "yaml"),
+    [
+        ("quadruped", EVERYTHING),
+        *((name, "") for name in ("dc_motor.xml", "light_shin.urdf", "toe.xml", "hexapod.xml")),
+    ],
+    ids=lambda value: value if len(value) < 20 else "",
+)
+def test_a_saved_robot_and_a_written_yaml_give_the_robot_back(name, yaml, edited, case, tmp_path):
+    robot = edited(name, yaml=yaml)
+    assert_same(load_robot(save_robot(robot, tmp_path / "saved")), robot)
+    write_robot_yaml(robot, tmp_path / "written.yaml", str(case(name)))
+    assert_same(load_robot(tmp_path / "written.yaml"), robot)
+
+
+@pytest.mark.parametrize("name", THEN)
+def test_version_1_loads_as_the_robot_that_it_was(name, case, tmp_path):
+    """The folders are robots as runs stored them; the other names are the models of YAMLs that state nothing else."""
+    (tmp_path / "old.yaml").write_text(f"format_version: 1\nmodel: {case(name)}\n")
+    stored = name.endswith(".yaml")
+    robot = load_robot(VERSION_1 / name if stored else tmp_path / "old.yaml")
+    assert robot.foot_geoms == THEN[name]["foot_geoms"] and np.isinf(robot.motors.velocity_limit).all()
+    for key, values in summary(robot).items():  # a pose that is solved for is rounded to a microradian
+        np.testing.assert_allclose(values, THEN[name][key], rtol=0, atol=1e-13 if stored else 2e-6, err_msg=key)
+    assert_same(load_robot(save_robot(robot, tmp_path / "saved")), robot)

@@ -1,0 +1,71 @@
+format_version: 1
+name: actuator_armature
+model: model.mjz
+forward: +x
+up: +z
+feet: [FL_calf, FR_calf, RL_calf, RR_calf]
+pose:
+  FL_hip_joint: 0.0
+  FL_thigh_joint: 0.8
+  FL_calf_joint: -1.6
+  FR_hip_joint: 0.0
+  FR_thigh_joint: 0.8
+  FR_calf_joint: -1.6
+  RL_hip_joint: 0.0
+  RL_thigh_joint: 0.8
+  RL_calf_joint: -1.6
+  RR_hip_joint: 0.0
+  RR_thigh_joint: 0.8
+  RR_calf_joint: -1.6
+kp:
+  FL_hip_joint: 38.75
+  FL_thigh_joint: 38.75
+  FL_calf_joint: 38.75
+  FR_hip_joint: 38.75
+  FR_thigh_joint: 38.75
+  FR_calf_joint: 38.75
+  RL_hip_joint: 38.75
+  RL_thigh_joint: 38.75
+  RL_calf_joint: 38.75
+  RR_hip_joint: 38.75
+  RR_thigh_joint: 38.75
+  RR_calf_joint: 38.75
+kd:
+  FL_hip_joint: 1.394
+  FL_thigh_joint: 1.408
+  FL_calf_joint: 0.4877
+  FR_hip_joint: 1.394
+  FR_thigh_joint: 1.408
+  FR_calf_joint: 0.4877
+  RL_hip_joint: 1.359
+  RL_thigh_joint: 1.408
+  RL_calf_joint: 0.4856
+  RR_hip_joint: 1.359
+  RR_thigh_joint: 1.408
+  RR_calf_joint: 0.4856
+torque_limit:
+  FL_hip_joint: 23.4
+  FL_thigh_joint: 23.4
+  FL_calf_joint: 23.4
+  FR_hip_joint: 23.4
+  FR_thigh_joint: 23.4
+  FR_calf_joint: 23.4
+  RL_hip_joint: 23.4
+  RL_thigh_joint: 23.4
+  RL_calf_joint: 23.4
+  RR_hip_joint: 23.4
+  RR_thigh_joint: 23.4
+  RR_calf_joint: 23.4
+action_scale:
+  FL_hip_joint: 0.25
+  FL_thigh_joint: 0.25
+  FL_calf_joint: 0.25
+  FR_hip_joint: 0.25
+  FR_thigh_joint: 0.25
+  FR_calf_joint: 0.25
+  RL_hip_joint: 0.25
+  RL_thigh_joint: 0.25
+  RL_calf_joint: 0.25
+  RR_hip_joint: 0.25
+  RR_thigh_joint: 0.25
+  RR_calf_joint: 0.25

@@ -1,0 +1,71 @@
+format_version: 1
+name: ankle_offset
+model: model.mjz
+forward: +x
+up: +z
+feet: [left_sole, right_sole]
+pose:
+  left_yaw: 0.0
+  left_roll: 0.0
+  left_pitch: -0.022
+  left_knee: 0.044
+  left_ankle: -0.022647
+  left_ankle_roll: 0.0
+  right_yaw: 0.0
+  right_roll: 0.0
+  right_pitch: -0.022
+  right_knee: 0.044
+  right_ankle: -0.022647
+  right_ankle_roll: 0.0
+kp:
+  left_yaw: 59.25
+  left_roll: 59.25
+  left_pitch: 59.25
+  left_knee: 59.25
+  left_ankle: 23.7
+  left_ankle_roll: 23.7
+  right_yaw: 59.25
+  right_roll: 59.25
+  right_pitch: 59.25
+  right_knee: 59.25
+  right_ankle: 23.7
+  right_ankle_roll: 23.7
+kd:
+  left_yaw: 1.812
+  left_roll: 1.982
+  left_pitch: 1.982
+  left_knee: 1.982
+  left_ankle: 0.793
+  left_ankle_roll: 0.793
+  right_yaw: 1.812
+  right_roll: 1.982
+  right_pitch: 1.982
+  right_knee: 1.982
+  right_ankle: 0.793
+  right_ankle_roll: 0.793
+torque_limit:
+  left_yaw: 80.0
+  left_roll: 80.0
+  left_pitch: 80.0
+  left_knee: 80.0
+  left_ankle: 80.0
+  left_ankle_roll: 80.0
+  right_yaw: 80.0
+  right_roll: 80.0
+  right_pitch: 80.0
+  right_knee: 80.0
+  right_ankle: 80.0
+  right_ankle_roll: 80.0
+action_scale:
+  left_yaw: 0.25
+  left_roll: 0.25
+  left_pitch: 0.25
+  left_knee: 0.25
+  left_ankle: 0.25
+  left_ankle_roll: 0.25
+  right_yaw: 0.25
+  right_roll: 0.25
+  right_pitch: 0.25
+  right_knee: 0.25
+  right_ankle: 0.25
+  right_ankle_roll: 0.25

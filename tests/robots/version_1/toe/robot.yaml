@@ -1,0 +1,71 @@
+format_version: 1
+name: toe
+model: model.mjz
+forward: +x
+up: +z
+feet: [left_toe, right_toe]
+pose:
+  left_yaw: 0.0
+  left_roll: 0.0
+  left_pitch: -0.077532
+  left_knee: 0.072841
+  left_ankle: 0.413782
+  left_toe: -0.409089
+  right_yaw: 0.0
+  right_roll: 0.0
+  right_pitch: -0.077532
+  right_knee: 0.072841
+  right_ankle: 0.413782
+  right_toe: -0.409089
+kp:
+  left_yaw: 66.64
+  left_roll: 66.64
+  left_pitch: 66.64
+  left_knee: 66.64
+  left_ankle: 26.66
+  left_toe: 26.66
+  right_yaw: 66.64
+  right_roll: 66.64
+  right_pitch: 66.64
+  right_knee: 66.64
+  right_ankle: 26.66
+  right_toe: 26.66
+kd:
+  left_yaw: 1.935
+  left_roll: 2.358
+  left_pitch: 2.358
+  left_knee: 2.358
+  left_ankle: 0.9431
+  left_toe: 0.9431
+  right_yaw: 1.935
+  right_roll: 2.358
+  right_pitch: 2.358
+  right_knee: 2.358
+  right_ankle: 0.9431
+  right_toe: 0.9431
+torque_limit:
+  left_yaw: 80.0
+  left_roll: 80.0
+  left_pitch: 80.0
+  left_knee: 80.0
+  left_ankle: 80.0
+  left_toe: 80.0
+  right_yaw: 80.0
+  right_roll: 80.0
+  right_pitch: 80.0
+  right_knee: 80.0
+  right_ankle: 80.0
+  right_toe: 80.0
+action_scale:
+  left_yaw: 0.25
+  left_roll: 0.25
+  left_pitch: 0.25
+  left_knee: 0.25
+  left_ankle: 0.25
+  left_toe: 0.25
+  right_yaw: 0.25
+  right_roll: 0.25
+  right_pitch: 0.25
+  right_knee: 0.25
+  right_ankle: 0.25
+  right_toe: 0.25
