@@ -33,4 +33,4 @@ def hull_as_obj(file: Path) -> bytes | None:
         hull = trimesh.convex.convex_hull(points, qhull_options=None)
     except Exception:  # trimesh passes on whatever its parsers raise
         return None
-    return export_obj(hull, include_normals=False, header=None).encode()
+    return export_obj(hull, include_normals=False).encode()

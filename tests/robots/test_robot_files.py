@@ -21,6 +21,7 @@ from gaitscope.robots.source import BUILT_IN
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.task import Setup
 from gaitscope.tasks.velocity import TaskConfig
+from gaitscope.trainer.evaluation.robot_check import stand_test
 
 XML = BUILT_IN["quadruped"].read_text()
 BARE = re.sub(r"<keyframe>.*</keyframe>", "", XML, flags=re.DOTALL)
@@ -324,6 +325,14 @@ def test_published_urdfs(package):
     assert robot.mass == pytest.approx(sum(float(m.get("value")) for m in ET.parse(file).findall("link/inertial/mass")))
     assert np.ptp(robot.stance[:, 2]) < 0.003 and robot.stance[:, 2].max() < 0.04
     assert_stands(robot)
+
+
+@pytest.mark.skipif(not URDFS.is_dir(), reason="example-robot-data is not installed")
+@pytest.mark.parametrize(("name", "legs", "free"), [("bolt", 2, (True, True, True)), ("solo", 4, (True, False, False))])
+def test_point_feet_and_legs_of_two_joints(name, legs, free):
+    robot = load_robot(URDFS / f"{name}_description" / "robots" / f"{name}.urdf")
+    assert (len(robot.legs), robot.free_axes, robot.legs[0].flat) == (legs, free, False)
+    assert stand_test(robot)[0]["stands"]
 
 
 @pytest.mark.skipif(not URDFS.is_dir(), reason="example-robot-data is not installed")
