@@ -42,8 +42,12 @@ def record(
     steps: int,
     before_step: Callable[[int], None],
     fell: Callable[[], np.ndarray] | None = None,
+    until_fall: bool = False,
 ) -> Trajectory:
-    """Drive robots that were just reset. `before_step` gets the index of each step; `fell` is `task.fallen` if None."""
+    """Drive robots that were just reset. `before_step` gets the index of each step; `fell` is `task.fallen` if None.
+
+    With `until_fall` it ends at the first fall of any robot.
+    """
     state, rows, seen, fast, fallen = env.state, [], [], [], np.zeros(env.num_envs, bool)
     before_step(0)
     for step in drive(policy, env, steps):
@@ -54,6 +58,8 @@ def record(
         seen.append(env.obs)
         if (substeps := env.substep_qpos()) is not None:
             fast.append(substeps[..., 7:].swapaxes(0, 1).copy())
+        if until_fall and fallen.any():
+            break
         if step < steps:
             before_step(step)
     command, *columns = (np.stack(column) for column in zip(*rows, strict=True))
@@ -67,6 +73,7 @@ def follow(
     commands: np.ndarray,
     before_step: Callable[[int], None] | None = None,
     fell: Callable[[], np.ndarray] | None = None,
+    until_fall: bool = False,
 ) -> Trajectory:
     """`record` under (T, N, k) commands."""
 
@@ -75,7 +82,7 @@ def follow(
         if before_step:
             before_step(step)
 
-    return record(policy, env, len(commands), command, fell)
+    return record(policy, env, len(commands), command, fell, until_fall)
 
 
 def held(commands: np.ndarray, seconds: float, dt: float) -> np.ndarray:

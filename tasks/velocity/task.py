@@ -7,7 +7,10 @@ import numpy as np
 from ..rollout import Policy, Trajectory, follow, held
 from ..task import Setup, Task
 from . import walk_test
+from .commands import command_bounds
 from .config import CommandConfig, TaskConfig
+from .road_report import describe_road
+from .road_test import after_walk_test
 
 if TYPE_CHECKING:
     from ..environment import Env
@@ -17,11 +20,6 @@ def draw_commands(config: CommandConfig, count: int, rng: np.random.Generator) -
     """(count, 3) forward, sideways and yaw commands."""
     low, high = command_bounds(config)
     return (low + (high - low) * rng.random((count, 3))) * (rng.random((count, 1)) >= config.standing)
-
-
-def command_bounds(config: CommandConfig) -> np.ndarray:
-    """(2, 3) the lowest and the highest command."""
-    return np.array([config.forward, config.sideways, config.yaw]).T
 
 
 class Velocity(Task):
@@ -99,8 +97,8 @@ class Velocity(Task):
 
     @classmethod
     def test(cls, policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
-        return walk_test.evaluate(policy, setup, seed)[0]
+        return after_walk_test(walk_test.evaluate(policy, setup, seed)[0], policy, setup, seed)
 
     @classmethod
     def describe(cls, result: dict[str, Any]) -> str:
-        return walk_test.describe(result)
+        return f"{walk_test.describe(result)}\n{describe_road(result)}"

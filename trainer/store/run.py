@@ -25,6 +25,7 @@ from ...tasks.environment import Env
 from ...tasks.layout import Layout
 from ...tasks.registry import task_class
 from ...tasks.task import Setup
+from ...tasks.velocity.config import TaskConfig
 from ..config import Config
 from ..machine import describe_machine
 from ..networks import build_actor
@@ -147,8 +148,10 @@ class Run:
         return state
 
     def setup(self, training: bool = False) -> Setup:
-        """What the run's environments are made from. Only those for `training` need its reference clips."""
-        return make_setup(self.config, self.robot, self.clips() if training else None)
+        """What the run's environments are made from. Its clips are read for `training`, or if they set its commands."""
+        task = self.config.task
+        with_clips = training or (isinstance(task, TaskConfig) and task.commands.from_clips)
+        return make_setup(self.config, self.robot, self.clips() if with_clips else None)
 
     @cached_property
     def layout(self) -> Layout:

@@ -1,0 +1,54 @@
+"""The commands that a run was trained on, and those that the road test takes from them."""
+
+import numpy as np
+
+from ..task import Setup
+from .config import CommandConfig
+
+AXES = ("forward", "sideways", "yaw")
+_SHARES = (1.0, 0.5, 0.2)
+_CRUISE = 0.5  # m/s
+
+
+def command_bounds(config: CommandConfig) -> np.ndarray:
+    """(2, 3) the lowest and the highest command."""
+    return np.array([config.forward, config.sideways, config.yaw]).T
+
+
+def trained_bounds(setup: Setup) -> np.ndarray:
+    """(2, 3) the run's own ranges, which may be its clips'. They are 0 on an axis that the robot cannot move along."""
+    bounds = command_bounds(setup.settings.commands)
+    if setup.settings.commands.from_clips and setup.library:
+        bounds = np.array([setup.library.command.min(axis=0), setup.library.command.max(axis=0)], float).round(3)
+    return np.where(setup.robot.free_axes, bounds, 0.0)
+
+
+def range_ends(bounds: np.ndarray) -> np.ndarray:
+    """(axes, 2, 3) the highest and the lowest command along each axis that has any, with the others nearest to 0."""
+    ends = bounds[::-1] * np.eye(3)[:, None]
+    return ends[bounds.any(axis=0)].clip(*bounds)
+
+
+def steady_commands(bounds: np.ndarray) -> np.ndarray:
+    """(K, 3) all, a half and a fifth of each end of each range, then half of each pair of forward and yaw ends."""
+    low, high = bounds
+    single = [
+        share * end * axis
+        for axis in np.eye(3)[bounds.any(axis=0)]
+        for end, shares in ((high, _SHARES), (low, _SHARES[::-1]))
+        for share in shares
+    ]
+    turning = [[forward / 2, 0, yaw / 2] for forward in (high[0], low[0]) for yaw in (high[2], low[2])]
+    commands = np.array([*single, *turning]).clip(low, high).round(6) + 0.0
+    return np.array(list(dict.fromkeys(map(tuple, commands))))
+
+
+def cruise_command(bounds: np.ndarray) -> np.ndarray:
+    """(3,) straight on at half the top speed or 0.5 m/s, whichever is less; backwards if it only goes that way."""
+    low, high = bounds[:, 0]
+    return np.array([np.clip((high if high > 0 else low) / 2, -_CRUISE, _CRUISE), 0, 0]).clip(*bounds)
+
+
+def command_text(command: np.ndarray | list[float]) -> str:
+    """Such as `forward +0.55, yaw -1.10`."""
+    return ", ".join(f"{axis} {value:+.2f}" for axis, value in zip(AXES, command, strict=True) if value) or "standing"

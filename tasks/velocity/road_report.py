@@ -1,0 +1,54 @@
+"""The road test's result, for a terminal."""
+
+from typing import Any
+
+from ...core.text import number, table
+from .commands import command_text
+from .margins import DELAYS
+from .plants import PLANTS
+
+
+def describe_road(result: dict[str, Any]) -> str:
+    road = result["road"]
+    if road["skipped"]:
+        return f"The road test was skipped, as {road['skipped']}."
+    lines = ["Road test: forward and sideways m/s and yaw rad/s achieved; * is off by more than 0.1 + 15%"]
+    lines += [f"  {line}" for line in table([*_steady_rows(road["steady"]), *_plant_rows(road)]).splitlines()]
+    latency, costs = result["latency_margin"], road["costs"]
+    share = number(costs["peak_joint_speed_share"], ".0%")
+    lines += [
+        f"  latency margin {1000 * latency:.0f} ms{' or more' * int(latency >= DELAYS[-1])}",
+        f"  at {costs['speed']:.2f} m/s: mechanical cost of transport {number(costs['cost_of_transport'], '.2f')}, "
+        f"touchdown speed {number(costs['touchdown_speed'], '.2f')} m/s",
+        f"  peaks: torque {costs['peak_torque_share']:.0%} of its limit, joint speed {costs['peak_joint_speed']:.1f} "
+        f"rad/s ({'the robot has no limit' if share == '-' else f'{share} of its limit'})",
+        "The policy is roadworthy." if result["roadworthy"] else "The policy is not roadworthy:",
+    ]
+    failures = road["failures"]
+    for failure, following in zip(failures, [*failures[1:], {}], strict=False):
+        lines.append(f"  - {failure['plant']}: {failure['message']}")
+        if failure["advice"] != following.get("advice"):
+            lines.append(f"    Try: {failure['advice']}.")
+    return "\n".join(lines)
+
+
+def _steady_rows(rows: list[dict[str, Any]]) -> list[list[str]]:
+    by_plant = [[row for row in rows if row["plant"] == plant] for plant in PLANTS]
+    body = [[command_text(same[0]["command"]), *map(_achieved, same)] for same in zip(*by_plant, strict=True)]
+    return [["command", *PLANTS], *body]
+
+
+def _achieved(row: dict[str, Any]) -> str:
+    pairs = zip(row["achieved"], row["error_over_bound"], strict=True)
+    return "fell" if row["fell"] else " ".join(f"{value:+.2f}{'*' if share > 1 else ' '}" for value, share in pairs)
+
+
+def _plant_rows(road: dict[str, Any]) -> list[list[str]]:
+    push, changes, standing = road["push"], road["changes"].values(), road["standing"].values()
+    margins = [f"{m:.2f} m/s{' or more' * (m >= push['largest_tried'])}" for m in push["margins"].values()]
+    return [
+        ["falls in changes", *(f"{row['fell']} of {row['robots']}" for row in changes)],
+        ["standing: feet lifted", *("fell" if row["fell"] else str(row["feet_lifted"]) for row in standing)],
+        ["standing: drift", *("fell" if row["fell"] else f"{100 * row['drift']:.1f} cm" for row in standing)],
+        [f"push margin (needs {push['required']:.2f})", *margins],
+    ]

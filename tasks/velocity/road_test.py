@@ -1,0 +1,117 @@
+"""Is a policy fit to try on a robot? docs/evaluating.md has the definition."""
+
+from typing import Any
+
+import numpy as np
+
+from ..rollout import Policy
+from ..task import Setup
+from . import road_trials as trials
+from .commands import AXES, command_text, cruise_command, steady_commands, trained_bounds
+from .gait_costs import gait_costs
+from .margins import latency_margin, push_levels, push_margins, required_push
+from .plants import PLANTS
+from .walk_test import MIN_CLEARANCE
+
+_ADVICE = {
+    "steady": "train for longer, raise task.rewards.track_linear or track_yaw, or narrow the ranges of task.commands",
+    "changes": "shorten task.commands.hold and raise task.commands.standing, for more starts and stops in training",
+    "standing": "raise task.commands.standing, and train for longer",
+    "push": "raise task.randomization.push_speed, shorten task.randomization.push_every, and train for longer",
+}
+_PLANT_ADVICE = {
+    "loose": "start task.randomization.damping and joint_friction at 0, and let task.randomization.delay pass 0.03",
+    "laden": "widen task.randomization.payload, friction, encoder_offset and imu_tilt",
+}
+
+
+def after_walk_test(walked: dict[str, Any], policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
+    """The walk test's result with the road test's, which is skipped for a policy that does not walk.
+
+    One that steps is tested all the same if the walk test asked for more than it was trained on, as a runner's does.
+    """
+    steps = walked["fall_rate"] < 1 and min(walked["swing_height"]) >= MIN_CLEARANCE * walked["scale"]
+    if walked["walks"] or (steps and walked["untrained_axes"]):
+        return walked | road_test(policy, setup, seed)
+    return walked | not_tested("the policy does not walk")
+
+
+def road_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
+    """`roadworthy`, `push_margin` in m/s (the least of the plants'), `latency_margin` in s, and the rest in `road`."""
+    robot, bounds = setup.robot, trained_bounds(setup)
+    if not bounds.any():
+        return not_tested("its commands are all 0")
+    commands, cruise = steady_commands(bounds), cruise_command(bounds)
+    road: dict[str, Any] = {
+        "skipped": None,
+        "ranges": dict(zip(AXES, bounds.T.tolist(), strict=True)),
+        "steady": trials.read_steady(trials.drive_steady(policy, setup, commands, seed), robot.free_axes),
+        "changes": trials.read_changes(trials.drive_changes(policy, setup, bounds, seed)),
+        "standing": trials.read_standing(trials.drive_standing(policy, setup, bounds, seed)),
+        "push": {
+            "margins": push_margins(policy, setup, cruise, seed),
+            "required": required_push(robot),
+            "largest_tried": float(push_levels(robot)[-1]),
+            "speed": float(cruise[0]),
+        },
+        "costs": gait_costs(policy, setup, bounds),
+    }
+    road["failures"] = road_failures(road)
+    return {
+        "roadworthy": not road["failures"],
+        "push_margin": min(road["push"]["margins"].values()),
+        "latency_margin": latency_margin(policy, setup, commands),
+        "road": road,
+    }
+
+
+def not_tested(reason: str) -> dict[str, Any]:
+    """In place of `road_test`'s result."""
+    road = {"skipped": reason, "failures": []}
+    return {"roadworthy": False, "push_margin": None, "latency_margin": None, "road": road}
+
+
+def road_failures(road: dict[str, Any]) -> list[dict[str, str]]:
+    """Each `condition` that a `plant` misses, with a `message` and `advice`."""
+    failures = []
+    for condition, missed in {"steady": _steady, "changes": _changes, "standing": _standing, "push": _push}.items():
+        messages = {plant: missed(road[condition], plant) for plant in PLANTS}
+        for plant, message in messages.items():
+            # What the nominal robot can do and another cannot is a matter of randomisation.
+            advice = _ADVICE[condition] if messages["nominal"] or condition == "push" else _PLANT_ADVICE.get(plant)
+            if message:
+                failures.append({"condition": condition, "plant": plant, "message": message, "advice": advice})
+    return failures
+
+
+def _steady(rows: list[trials.Row], plant: str) -> str | None:
+    rows = [row for row in rows if row["plant"] == plant]
+    if not (missed := [row for row in rows if not row["passes"]]):
+        return None
+    worst = max(missed, key=lambda row: (row["fell"], max(row["error_over_bound"])))
+    axis = int(np.argmax(worst["error_over_bound"]))
+    outcome = "it fell" if worst["fell"] else f"it made {AXES[axis]} {worst['achieved'][axis]:+.2f}"
+    return f"{len(missed)} of {len(rows)} steady commands are missed; told {command_text(worst['command'])}, {outcome}"
+
+
+def _changes(plants: dict[str, trials.Row], plant: str) -> str | None:
+    if not (row := plants[plant])["fell"]:
+        return None
+    change = max(row["after"], key=row["after"].get)
+    return f"{row['fell']} of {row['robots']} robots fell when the command changed, most from {change}"
+
+
+def _standing(plants: dict[str, trials.Row], plant: str) -> str | None:
+    row = plants[plant]
+    faults = {
+        "falls": row["fell"],
+        f"lifts {row['feet_lifted']} of its feet": row["feet_lifted"],
+        f"drifts {100 * row['drift']:.1f} cm in {trials.STAND_SECONDS:g} s": row["drift"] >= trials.MAX_DRIFT,
+    }
+    found = [fault for fault, present in faults.items() if present]
+    return f"told to stand, it {' and '.join(found)}" if found else None
+
+
+def _push(push: dict[str, Any], plant: str) -> str | None:
+    margin, required = push["margins"][plant], push["required"]
+    return f"the push margin is {margin:.2f} m/s, under {required:.2f}" if margin < required else None
