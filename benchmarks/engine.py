@@ -5,11 +5,13 @@ out. Both engines start from the same states and get the same targets, in turns.
 """
 
 import argparse
+import copy
 import os
 import tempfile
 import time
 from collections import defaultdict
 
+import mujoco
 import numpy as np
 
 from gaitscope.dynamics import Simulator, vector_target
@@ -91,11 +93,33 @@ def measure(work: Workload, count: int, threads: int) -> dict[str, np.ndarray]:
     return {name: np.array(values) for name, values in results.items()}
 
 
+def measure_warp(work: Workload, count: int) -> float:
+    """Microseconds a robot for MuJoCo Warp on one CPU thread: Newton, as it has no PGS, with no delays or resets."""
+    import mujoco_warp
+    import warp
+
+    robot, model, rng = work.scene.robot, copy.copy(work.scene.model), np.random.default_rng(0)
+    model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    with warp.ScopedDevice("cpu"):
+        theirs, data = mujoco_warp.put_model(model), mujoco_warp.make_data(model, nworld=count, nconmax=16, njmax=128)
+        qpos, qvel, forces, seconds = data.qpos.numpy(), data.qvel.numpy(), data.qfrc_applied.numpy(), []
+        qpos[:] = robot.standing_qpos
+        for _ in range(UNTIMED + TIMED):
+            targets, started = rng.normal(robot.pose, NOISE, (count, len(robot.pose))), time.perf_counter()
+            for _ in range(work.scene.substeps):
+                torque = robot.kp * (targets - qpos[:, 7:]) - robot.kd * qvel[:, 6:]
+                forces[:, 6:] = np.clip(torque, -robot.torque_limit, robot.torque_limit)
+                mujoco_warp.step(theirs, data)
+            seconds.append(time.perf_counter() - started)
+    return float(np.median(seconds[UNTIMED:])) * 1e6 / count
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--envs", type=int, default=1024)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--warp", action="store_true", help="also time mujoco-warp, which must be installed, on planes")
     args = parser.parse_args()
 
     print(f"{args.envs} robots, {vector_target()[0] // 4} to a vector; medians of {SEEDS} seeds; microseconds a robot")
@@ -114,6 +138,8 @@ def main() -> None:
                 ours, pool = (np.median(times[name][:, 0]) for name in ("compiled", "pool"))
                 alone, with_resets = np.median(times["pool"] / times["compiled"], axis=0)
                 print(f"{case:<20}{threads:>8}{ours:>10.2f}{pool:>10.1f}{alone:>8.1f}{with_resets:>13.1f}", flush=True)
+            if args.warp and not work.terrain:
+                print(f"{case}: MuJoCo Warp on one thread takes {measure_warp(work, args.envs):.1f}", flush=True)
     print(f"First build: {builds[0]}. From the cache: {'; '.join(builds[1:])}.")
 
 

@@ -17,13 +17,16 @@ class Ground:
     """`members` are the kernel's `Model`'s, and point into arrays that this object keeps."""
 
     def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, geom: int | None) -> None:
-        self.members: dict[str, Any] = {"normal": (0, 0, 1)}
+        self.members: dict[str, Any] = {"normal": (0, 0, 1), "tangent": (0, 1, 0)}
         self.cell: float | None = None  # the shorter side of a height field's cells, m
         if geom is None:
             return
         pos, rot = data.geom_xpos[geom], data.geom_xmat[geom].reshape(3, 3)
         if model.geom_type[geom] == int(mujoco.mjtGeom.mjGEOM_PLANE):
-            self.members = {"normal": rot[:, 2], "offset": rot[:, 2] @ pos}
+            normal = rot[:, 2]
+            axis = 1 if abs(normal[1]) < 0.5 else 2  # as mju_makeFrame chooses
+            tangent = np.eye(3)[axis] - normal[axis] * normal
+            self.members = {"normal": normal, "tangent": tangent / np.linalg.norm(tangent), "offset": normal @ pos}
             return
         if not np.allclose(rot, np.eye(3)):
             raise Unsupported("a rotated height field")
@@ -38,6 +41,7 @@ class Ground:
             "rows": len(self._heights),
             "origin": pos[:2] - field.size[:2] - MOST_CELLS * cell,
             "cell": cell,
+            "cells_per_metre": 1 / cell,
         }
 
     def patch_cells(self, radius: float) -> int:

@@ -28,9 +28,9 @@ class Links:
         return self._rot[link].T @ (pos - self._pos[link]), self._rot[link].T @ rot.reshape(3, 3)
 
     def tables(self) -> dict[str, np.ndarray]:
-        """The kernel's `links`, `paths` and `bodies`."""
+        """The kernel's `links`, `order`, `paths` and `bodies`."""
         count = self.model.njnt
-        links: list[dict[str, Any]] = [{"depth": 0, "path": 0}, *map(self._joint, range(1, count))]
+        links: list[dict[str, Any]] = [{"depth": 0, "path": 0, "chain": 0}, *map(self._joint, range(1, count))]
         paths: list[int] = []
         for k, link in enumerate(links):
             children = [child for child in range(k + 1, count) if self.parents[child] == k]
@@ -40,9 +40,11 @@ class Links:
             if k:
                 parent = links[self.parents[k]]
                 link["depth"], link["path"] = parent["depth"] + 1, len(paths)
+                link["chain"] = links[k - 1]["chain"] + (self.parents[k] != k - 1)
                 paths += [5 + k, *paths[parent["path"] : parent["path"] + parent["depth"]]]
         bodies = table("Body", [self._body(body) for body in range(self.model.nbody)])
-        return {"links": table("Link", links), "paths": np.array(paths, np.int32), "bodies": bodies}
+        order = np.array(sorted(range(count), key=lambda k: -links[k]["depth"]), np.int32)
+        return {"order": order, "links": table("Link", links), "paths": np.array(paths, np.int32), "bodies": bodies}
 
     def _joint(self, k: int) -> dict[str, Any]:
         model, step = self.model, self.model.opt.timestep

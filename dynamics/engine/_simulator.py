@@ -102,10 +102,11 @@ class Simulator:
             "implicit_damping": not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP),
             "timestep": model.opt.timestep,
             "gravity": model.opt.gravity,
-            "impratio": model.opt.impratio,
+            "pyramid_softness": 2 / model.opt.impratio,
             "robots": table("Robots", [blocks.addresses])[0],
             "block_size": blocks.size,
             "count": num_envs,
+            "often_warm": min(warm, 8 * joints),
             "stride": len(blocks),
         }
         self._model = table("Model", [members])

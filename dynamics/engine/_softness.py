@@ -18,9 +18,10 @@ def softness(solref: np.ndarray, solimp: np.ndarray, timestep: float) -> tuple[f
         stiffness, damping = 1 / (high * time * solref[1]) ** 2, 2 / (high * time)
     else:
         stiffness, damping = -solref[0] / high**2, -solref[1] / high
+    scales = 1 / midpoint, 1 / (1 - midpoint)
     if solimp[2] <= mujoco.mjMINVAL:
-        return stiffness, damping, (low + high) / 2, (low + high) / 2, 0, midpoint, 1
-    return stiffness, damping, low, high, 1 / solimp[2], midpoint, max(solimp[4], 1)
+        return stiffness, damping, (low + high) / 2, (low + high) / 2, 0, midpoint, 1, *scales
+    return stiffness, damping, low, high, 1 / solimp[2], midpoint, max(solimp[4], 1), *scales
 
 
 def contact_parameters(model: mujoco.MjModel, geom: int, ground: int) -> dict[str, Any]:

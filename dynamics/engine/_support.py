@@ -77,7 +77,9 @@ def ground_contacts(model: mujoco.MjModel) -> tuple[int | None, np.ndarray]:
     for geom in shapes:
         if (kind := _Geom(model.geom_type[geom])) not in _SHAPES:
             raise Unsupported(f"colliding {kind.name[7:].lower()} shapes, such as {_name(model, geom)}")
-    return int(ground[0]), shapes
+    # Bodies take turns, as the solver is quicker when a contact need not wait for one on the same limb.
+    turn = np.arange(len(shapes)) - np.searchsorted(model.geom_bodyid[shapes], model.geom_bodyid[shapes])
+    return int(ground[0]), shapes[np.argsort(turn, kind="stable")]
 
 
 def _name(model: mujoco.MjModel, geom: int) -> str:

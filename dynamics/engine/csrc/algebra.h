@@ -108,10 +108,11 @@ INLINE Vec3 Times(const Symmetric3& m, const Vec3& a) {
 // axes m axes^T.
 INLINE Symmetric3 Rotate(const Axes& axes, const Symmetric3& m) {
   Symmetric3 result;
-  UNROLL for (int i = 0; i < 3; ++i) {
+  UNROLL for (int i = 1; i < 3; ++i) {
     const Vec3 row = Times(m, axes.Row(i));
     UNROLL for (int j = 0; j <= i; ++j) result[Packed(i, j)] = Dot(row, axes.Row(j));
   }
+  result[0] = m[0] + m[2] + m[5] - result[2] - result[5];  // a rotation keeps the trace
   return result;
 }
 
@@ -133,17 +134,13 @@ struct Inertia {
   Vec3 moment;  // mass times the centre of mass
   Lanes mass;
 
-  INLINE Spatial operator()(const Spatial& motion) const {
-    const Vec3 w = Angular(motion), v = Linear(motion);
-    return Join(Cross(moment, v, Times(rotational, w)), Cross(w, moment, v * mass));
-  }
+  static constexpr bool IsZero(int i, int j) { return i >= 3 && (j < 3 ? i - 3 == j : i != j); }
 
-  INLINE void AddTo(Symmetric6& m) const {
-    UNROLL for (int i = 0; i < 6; ++i) m[i] += rotational[i];
-    UNROLL for (int i = 0; i < 3; ++i) {
-      m[Packed(3 + i, 3 + i)] += mass;
-      m[Packed(3 + (i + 1) % 3, (i + 2) % 3)] += moment[i];
-      m[Packed(3 + (i + 2) % 3, (i + 1) % 3)] -= moment[i];
-    }
+  // x plus element (i, j) of the 6 x 6 matrix, where j <= i.
+  INLINE Lanes AddTo(Lanes x, int i, int j) const {
+    if (IsZero(i, j)) return x;
+    if (i < 3) return x + rotational[Packed(i, j)];
+    if (j >= 3) return x + mass;
+    return (i + 1) % 3 == j ? x + moment[6 - i - j] : x - moment[6 - i - j];
   }
 };

@@ -1,64 +1,88 @@
 // Which points of the robots are near the ground.
+//
+// Each test is kept in a lane's own mask, so what a lane finds does not depend on the others. The ceilings are read in
+// loops of their own, where no branch waits for memory.
 
 struct Candidate {
   int shape, point;
+  Ints near;
   Vec3 centre;  // from the base
   Nearest ground;
 };
 
-// Fills `found` with the points that may touch in any lane, and returns how many.
-// Each test is kept in a lane's own mask, so what a lane finds does not depend on the others.
-NOINLINE int Collide(const Model& m, const Robots& r, const Tree& tree, Candidate* found) {
-  const bool terrain = m.terrain.heights;
+struct ShapeState {
+  Ints near;
+  Lanes clearance;  // of the base, over the highest ground near the shape
+};
+
+INLINE void CullShapes(const Model& m, const Robots& r, const Tree& tree, ShapeState* __restrict states) {
   const Vec3 up = Splat3(m.normal), base = Load<3>(r.qpos);
   const Lanes base_height = Dot(up, base) - m.offset;
-  Searches searches[] = {{m, 2}, {m, 3}, {m, kMostCells}};
-  int count = 0;
   for (int index = 0; index < m.shape_count; ++index) {
     const Shape& shape = m.shapes[index];
-    const LinkState& link = tree.links[shape.link];
-    const Vec3 middle = link.axes(shape.centre, link.pos);
-    Lanes clearance = base_height;  // of the base, over the highest ground near the shape
-    if (terrain) {
-      const Lanes x = GridCoordinate(m, 0, base[0] + middle[0]), y = GridCoordinate(m, 1, base[1] + middle[1]);
-      clearance -= Ceiling(m, shape.level, x, y);
+    Lanes clearance = base_height;
+    Ints near = ~Ints{};
+    if (shape.count == 1) {
+      if (m.terrain.heights) clearance = Splat(-kFar);  // its one point is tested next
+    } else {
+      const Vec3 middle = tree.links[shape.link].axes(shape.centre, tree.links[shape.link].pos);
+      if (m.terrain.heights) clearance -= Ceiling(m, shape.level, base + middle);
+      near = Dot(up, middle) + clearance < shape.radius;
     }
-    const Ints shape_near = Dot(up, middle) + clearance < shape.radius;
-    if (!Any(shape_near)) continue;
+    states[index].near = near, states[index].clearance = clearance;
+  }
+}
 
-    Vec3 down = Zero<3>(), across = Zero<3>();
-    if (shape.rims) {
-      const Vec3 axis = link.axes(shape.axis);
-      Set(across, Unit(Cross(up, axis), link.axes(shape.across)));
-      Set(down, Cross(across, axis));
-    }
-    for (int p = shape.first; p < shape.first + shape.count; ++p) {
-      const Point& point = m.points[p];
-      Vec3 centre = link.axes(point.pos, link.pos);
-      if (shape.rims) Set(centre, centre + down * point.rim[0] + across * point.rim[1]);
-      const float reach = point.radius + shape.margin;
-      const Lanes height = Dot(up, centre);
-      Ints near = shape_near & (height + clearance < reach);
-      if (!Any(near)) continue;
+// Lists the points of a shape that reach under its ceiling in any lane. Returns the end of the list.
+INLINE Candidate* CullPoints(const Model& m, const Tree& tree, int index, const ShapeState& state, Candidate* next) {
+  const Shape& shape = m.shapes[index];
+  const LinkState& link = tree.links[shape.link];
+  const Vec3 up = Splat3(m.normal);
+  Vec3 down = Zero<3>(), across = Zero<3>();
+  if (shape.rims) {
+    const Vec3 axis = link.axes(shape.axis);
+    Set(across, Unit(Cross(up, axis), link.axes(shape.across)));
+    Set(down, Cross(across, axis));
+  }
+  for (int p = shape.first, end = p + shape.count; p < end; ++p) {
+    const Point& point = m.points[p];
+    Vec3 centre = link.axes(point.pos, link.pos);
+    if (shape.rims) Set(centre, centre + down * point.rim[0] + across * point.rim[1]);
+    const Lanes distance = Dot(up, centre) + state.clearance;
+    const Ints near = state.near & (distance < point.radius + shape.margin);
+    next->shape = index, next->point = p, next->near = near;
+    next->ground.distance[0] = near ? distance : Splat(kFar);  // on a plane, that is the answer
+    Set(next->centre, centre);
+    Set(next->ground.normal[0], up);
+    next += Any(near);
+  }
+  return next;
+}
 
-      Candidate& candidate = found[count];
-      Nearest& ground = candidate.ground;
-      ground.distance[0] = near & (terrain ? 0 : -1) ? height + base_height : Splat(kFar);
-      Set(ground.normal[0], up);
-      if (terrain) {
-        const Lanes x = GridCoordinate(m, 0, base[0] + centre[0]), y = GridCoordinate(m, 1, base[1] + centre[1]);
-        const Lanes z = height + base_height;
-        if (shape.count > 1) near &= z - Ceiling(m, point.cells > 2, x, y) < reach;
-        if (!Any(near)) continue;
-        ground.distance[1] = Splat(kFar);
-        Set(ground.normal[1], up);
-        searches[point.cells - 2].Add(near, x, y, z, &ground);
-      }
-      candidate.shape = index, candidate.point = p;
-      Set(candidate.centre, centre);
-      ++count;
-    }
+NOINLINE void SearchTerrain(const Model& m, const Robots& r, Candidate* first, Candidate* end) {
+  const Vec3 base = Load<3>(r.qpos);
+  for (Candidate* c = first; c < end; ++c) {
+    const Point& point = m.points[c->point];
+    const Vec3 centre = base + c->centre;
+    c->near &= centre[2] - Ceiling(m, point.cells > 2, centre) < point.radius + m.shapes[c->shape].margin;
+  }
+  Searches searches[] = {{m, 2}, {m, 3}, {m, kMostCells}};
+  for (Candidate* c = first; c < end; ++c) {
+    if (!Any(c->near)) continue;
+    c->ground.distance[0] = c->ground.distance[1] = Splat(kFar);
+    Set(c->ground.normal[1], Up());
+    searches[m.points[c->point].cells - 2].Add(c->near, base + c->centre, &c->ground);
   }
   for (Searches& pending : searches) pending.Flush();
-  return count;
+}
+
+// Fills `found` with points, and returns how many. The ground is known for those that are `near` in any lane.
+NOINLINE int Collide(const Model& m, const Robots& r, const Tree& tree, ShapeState* states, Candidate* found) {
+  CullShapes(m, r, tree, states);
+  Candidate* end = found;
+  for (int index = 0; index < m.shape_count; ++index) {
+    if (Any(states[index].near)) end = CullPoints(m, tree, index, states[index], end);
+  }
+  if (m.terrain.heights) SearchTerrain(m, r, found, end);
+  return end - found;
 }

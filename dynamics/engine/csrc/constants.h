@@ -29,10 +29,6 @@ static void DeriveWeights(const Model& m, const Robots& r, Workspace& w) {
     r.joint_weight[k - 1] = HalveJoint(m, w.tree, k, (Vec<1>*)w.constraints.memory);
   for (int index = 0; index < m.shape_count; ++index) {
     const int b = m.shapes[index].body;
-    if (index && b == m.shapes[index - 1].body) {
-      r.shape_weight[index] = r.shape_weight[index - 1];
-      continue;
-    }
     const Body& body = m.bodies[b];
     const LinkState& link = w.tree.links[body.link];
     const Vec3 centre = link.axes(SplatAxes(body.rot)(r.body_ipos + 3 * b, Splat3(body.pos)), link.pos);

@@ -4,11 +4,12 @@
 
 // A force in one joint, between `low` and `high`.
 struct JointRow {
-  int link;
-  Ints active;
-  Lanes bias, softness, step, force, low, high;  // step: -1 / (mobility + softness), or 0 where not active
+  const int* path;
+  int depth;
   Vec<1>* row;
   Lanes* warm;
+  Ints active;
+  Lanes bias, softness, step, force, low, high;  // step: -1 / (mobility + softness), or 0 where not active
 };
 
 // The D directions of a contact are its normal, then those of friction, each times its coefficient.
@@ -39,10 +40,11 @@ struct Cone {
 };
 
 struct Contact {
-  int shape, link, dim;
-  Ints active;
+  int shape, link, dim, depth;
+  const int* path;
   void* cone;
   Lanes* warm;
+  Ints active;
 };
 
 // Calls `action` with the contact's cone, as the type that its dimension gives.
@@ -70,7 +72,7 @@ INLINE Lanes Impedance(const Softness& s, Lanes violation) {
   const Lanes x = Min(Abs(violation) * s.inverse_width, Splat(1));
   const Ints early = x <= s.midpoint;
   const Lanes side = early ? Splat(s.midpoint) : Splat(1 - s.midpoint);
-  Lanes y = (early ? x : 1 - x) / side;
+  Lanes y = early ? x * s.early_scale : s.late_scale - x * s.late_scale;
   if (s.power == 2) {
     y *= y;
   } else if (s.power != 1) {
@@ -80,7 +82,8 @@ INLINE Lanes Impedance(const Softness& s, Lanes violation) {
 }
 
 NOINLINE void AddJointRows(const Model& m, const Robots& r, const Tree& tree, Constraints& c) {
-  for (int k = 1; k < m.link_count; ++k) {
+  for (const int* next = m.order; *next; ++next) {
+    const int k = *next;
     const Link& link = m.links[k];
     const Lanes q = r.qpos[6 + k], v = r.qvel[5 + k], loss = r.dof_frictionloss[5 + k];
     const Lanes above = q - link.lower, below = link.upper - q, gap = Min(above, below);
@@ -92,7 +95,7 @@ NOINLINE void AddJointRows(const Model& m, const Robots& r, const Tree& tree, Co
     const Lanes mobility = HalveJoint(m, tree, k, row);
     auto add = [&](Ints active, Lanes* warm, Lanes bias, Lanes impedance, Lanes low, Lanes high) {
       JointRow& j = c.joints[c.joint_count++];
-      j.link = k, j.active = active, j.row = row, j.warm = warm, j.bias = bias;
+      j.path = m.paths + link.path, j.depth = link.depth, j.active = active, j.row = row, j.warm = warm, j.bias = bias;
       j.low = Where(active, low), j.high = Where(active, high);
       j.softness = (1 - impedance) / impedance * r.joint_weight[k - 1];
       j.step = Where(active, -1 / (mobility + j.softness));
@@ -114,7 +117,7 @@ NOINLINE void BuildCone(const Model& m, const Robots& r, const Tree& tree, const
                         const Vec3& normal, Lanes violation, Cone<D>& __restrict cone) {
   const Shape& shape = m.shapes[contact.shape];
   const LinkState& link = tree.links[contact.link];
-  const int length = 6 + m.links[contact.link].depth;
+  const int length = 6 + contact.depth;
   const Lanes impedance = Impedance(shape.contact, violation);
   Lanes softness = (1 - impedance) / impedance * r.shape_weight[contact.shape];
 
@@ -123,12 +126,15 @@ NOINLINE void BuildCone(const Model& m, const Robots& r, const Tree& tree, const
   if constexpr (D > 1) {
     const Lanes *own = r.friction + 3 * contact.shape, *ground = r.friction + 3 * m.shape_count;
     const Vec3 mu = EACH(3, Max(Splat(1e-5f), Max(own[i] * shape.own_friction, ground[i] * shape.ground_friction)));
-    softness *= 2 / m.impratio * mu[0] * mu[0] * (1 + mu[0] * mu[0]);
+    softness *= m.pyramid_softness * mu[0] * mu[0] * (1 + mu[0] * mu[0]);
 
-    const Ints along_y = Abs(normal[1]) < 0.5f;  // the tangents are MuJoCo's, as a pyramid is not round
-    const Vec3 hint =
-        shape.aligned ? link.axes(shape.axis) : Vec3{Lanes{}, Where(along_y, Splat(1)), Where(~along_y, Splat(1))};
-    const Vec3 first = Unit(hint - normal * Dot(normal, hint), {Splat(1), Lanes{}, Lanes{}});
+    Vec3 first = Splat3(m.tangent);  // the tangents are MuJoCo's, as a pyramid is not round
+    if (shape.aligned || m.terrain.heights) {
+      const Ints along_y = Abs(normal[1]) < 0.5f;
+      const Vec3 hint =
+          shape.aligned ? link.axes(shape.axis) : Vec3{Lanes{}, Where(along_y, Splat(1)), Where(~along_y, Splat(1))};
+      Set(first, Unit(hint - normal * Dot(normal, hint), first));
+    }
     const Vec3 second = Cross(normal, first);
     Set(cone.pushes[1], first * mu[0]);
     Set(cone.pushes[2], second * mu[0]);
@@ -179,10 +185,11 @@ NOINLINE void AddContacts(const Model& m, const Robots& r, const Tree& tree, con
     const Vec3 pos = near.centre - normal * Where(active, (distance + point.radius) * 0.5f);  // midway, as in MuJoCo
     Contact& contact = c.contacts[c.contact_count++];
     contact.shape = near.shape, contact.link = shape.link, contact.dim = shape.dim;
+    contact.path = m.paths + m.links[shape.link].path, contact.depth = m.links[shape.link].depth;
     contact.active = active, contact.cone = c.unused, contact.warm = warm;
     WithCone(contact, [&](auto& cone) {
       BuildCone(m, r, tree, contact, pos, normal, distance - reach, cone);
-      c.unused = (Lanes*)(cone.Rows() + 6 + m.links[shape.link].depth);
+      c.unused = (Lanes*)(cone.Rows() + 6 + contact.depth);
       warm += 1 + cone.kEdges;
     });
   }

@@ -21,24 +21,34 @@ INLINE Lanes TorqueShare(const float* knot, int knots, Lanes q) {
   return share;
 }
 
-NOINLINE void Motors(const Model& m, const Robots& r, int substep) {
+// The targets that have reached the motors by this substep.
+INLINE void DelayTargets(const Model& m, const Robots& r, int substep, Lanes* targets) {
   const int joints = m.link_count - 1;
-  const Lanes late = *r.delay - float(substep);
+  const Lanes* newer = r.history;
+  for (int age = 0; age < m.history; ++age, newer = targets) {
+    const Ints late = *r.delay > float(substep + (age - 1) * m.substeps);
+    const Lanes* older = r.history + age * joints;
+    for (int j = 0; j < joints; ++j) targets[j] = late ? older[j] : newer[j];
+  }
+}
+
+// `targets` is scratch for each joint.
+NOINLINE void Motors(const Model& m, const Robots& __restrict r, int substep, Lanes* targets) {
+  DelayTargets(m, r, substep, targets);
+  const int joints = m.link_count - 1, knots = m.knots;
   for (int j = 0; j < joints; ++j) {
-    Lanes target = r.history[j];
-    for (int age = 1; age < m.history; ++age) {
-      target = late > float((age - 1) * m.substeps) ? r.history[age * joints + j] : target;
-    }
-    const Lanes q = r.qpos[7 + j], v = r.qvel[6 + j], play = r.backlash[j] * 0.5f, error = target - q;
+    const Lanes q = r.qpos[7 + j], v = r.qvel[6 + j], play = r.backlash[j] * 0.5f, error = targets[j] - q;
     const Lanes wanted = r.kp[j] * (error - Clip(error, -play, play)) - r.kd[j] * v;
 
     Lanes limit = Min(r.torque_limit[j], Splat(1e30f));  // finite, as a curve may multiply it by 0
     const Lanes stall = r.stall_torque[j] < 0 ? limit : r.stall_torque[j];
-    if (m.knots) limit *= TorqueShare(m.curve + 3 * m.knots * j, m.knots, q);
-    const Ints plain = r.velocity_limit[j] == __builtin_inff();
-    const Lanes speed = v / r.velocity_limit[j];
-    const Lanes low = plain ? -limit : Clip(stall * (-1 - speed), -limit, Lanes{});
-    const Lanes high = plain ? limit : Clip(stall * (1 - speed), Lanes{}, limit);
+    if (knots) limit *= TorqueShare(m.curve + 3 * knots * j, knots, q);
+    Lanes low = -limit, high = limit;
+    if (const Ints fades = r.velocity_limit[j] < __builtin_inff(); Any(fades)) {
+      const Lanes speed = v / r.velocity_limit[j];
+      low = fades ? Clip(stall * (-1 - speed), low, Lanes{}) : low;
+      high = fades ? Clip(stall * (1 - speed), Lanes{}, high) : high;
+    }
     const Lanes torque = Clip(wanted, low, high);
     r.torque[j] = torque + r.lag_decay[j] * (r.torque[j] - torque);
   }

@@ -54,9 +54,16 @@ INLINE unsigned Bits(Ints mask) {
 
 INLINE bool Any(Ints mask) { return Bits(mask) != 0; }
 INLINE Lanes Splat(float x) { return x - Lanes{}; }
+INLINE Lanes InverseSqrt(Lanes x) { return 1 / Sqrt(x); }
 INLINE Lanes Abs(Lanes x) { return (Lanes)((Ints)x & 0x7fffffff); }
 INLINE Lanes Where(Ints mask, Lanes x) { return (Lanes)((Ints)x & mask); }            // 0 elsewhere
 INLINE Lanes Clip(Lanes x, Lanes low, Lanes high) { return Min(high, Max(low, x)); }  // passes a NaN on
+
+INLINE Lanes Gather(const float* values, Ints indices) {
+  Lanes result{};
+  UNROLL for (int i = 0; i < kLanes; ++i) result[i] = values[indices[i]];
+  return result;
+}
 
 // Series for half the angle, which needs no quadrants, then the double-angle formulas. The error is about 3e-7.
 INLINE void SinCos(Lanes angle, Lanes& sine, Lanes& cosine) {

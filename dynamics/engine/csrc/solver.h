@@ -2,6 +2,21 @@
 //
 // It keeps the half vector of all forces up to date: the base's part in `base`, the joints' in `half`.
 
+template <int N>
+struct Depth {
+  static constexpr int kValue = N;
+};
+
+// Calls `action` with Depth<depth>, or with Depth<0> if that is over kMost.
+template <int kMost, class Action>
+INLINE void WithDepth(int depth, Action action) {
+  if constexpr (kMost == 0) {
+    action(Depth<0>{});
+  } else {
+    depth == kMost ? action(Depth<kMost>{}) : WithDepth<kMost - 1>(depth, action);
+  }
+}
+
 template <int D>
 INLINE Vec<D> Measure(const Vec<D>* rows, const int* path, int depth, const Spatial& base, const Lanes* half,
                       const Vec<D>& start) {
@@ -14,10 +29,11 @@ INLINE Vec<D> Measure(const Vec<D>* rows, const int* path, int depth, const Spat
 
 template <int D>
 INLINE void Exert(const Vec<D>* rows, const int* path, int depth, const Vec<D>& force, Spatial& base, Lanes* half) {
-  UNROLL for (int k = 0; k < 6; ++k) { UNROLL for (int d = D - 1; d >= 0; --d) base[k] += rows[k][d] * force[d]; }
+  // The normal, d = 0, comes last, as its sum of edges takes longest.
+  UNROLL for (int k = 0; k < 6; ++k) { UNROLL for (int d = 1; d <= D; ++d) base[k] += rows[k][d % D] * force[d % D]; }
   for (int k = 0; k < depth; ++k) {
     Lanes sum = half[path[k]];
-    UNROLL for (int d = D - 1; d >= 0; --d) sum += rows[6 + k][d] * force[d];
+    UNROLL for (int d = 1; d <= D; ++d) sum += rows[6 + k][d % D] * force[d % D];
     half[path[k]] = sum;
   }
 }
@@ -28,7 +44,7 @@ INLINE void Relax(Cone<D>& cone, const int* path, int depth, Spatial& base, Lane
   Vec<Cone<D>::kEdges> change;
   UNROLL for (int e = 0; e < cone.kEdges; ++e) {
     const Lanes force = cone.force[e];
-    Lanes move = cone.step[e] * (cone.AlongEdge(error, e) + cone.softness * force);
+    Lanes move = cone.step[e] * cone.AlongEdge(error, e) + cone.step[e] * cone.softness * force;
     UNROLL for (int f = 0; f < e; ++f) move += cone.coupling[Packed(e - 1, f)] * change[f];
     change[e] = Max(-force, move);
     cone.force[e] = force + change[e];
@@ -36,25 +52,42 @@ INLINE void Relax(Cone<D>& cone, const int* path, int depth, Spatial& base, Lane
   Exert(cone.Rows(), path, depth, cone.SumEdges(change), base, half);
 }
 
+// Joints of one depth are listed together, so the lengths of their paths can be known to the compiler.
+template <int kDepth>
+INLINE JointRow* RelaxJoints(JointRow* j, const JointRow* end, Spatial& base, Lanes* half) {
+  const int depth = kDepth ? kDepth : j->depth;
+  for (; j < end && j->depth == depth; ++j) {
+    const Vec<1>* row = j->row;
+    const int* path = j->path;
+    const Lanes force = j->force, error = Measure<1>(row, path, depth, base, half, {j->bias + j->softness * force})[0];
+    const Lanes change = Clip(j->step * error, j->low - force, j->high - force);
+    j->force = force + change;
+    Exert<1>(row, path, depth, {change}, base, half);
+  }
+  return j;
+}
+
 // Adds the constraints' forces to `half`.
 NOINLINE void Solve(const Model& m, Constraints& c, Lanes* half) {
   Spatial base = Load<6>(half);
-  for (int sweep = -1; sweep < m.sweeps; ++sweep) {  // the one before the first exerts the warm start
-    for (JointRow* j = c.joints; j < c.joints + c.joint_count; ++j) {
-      const int *path = m.paths + m.links[j->link].path, depth = m.links[j->link].depth;
-      Lanes change = j->force;
-      if (sweep >= 0) {
-        const Lanes error = Measure<1>(j->row, path, depth, base, half, {j->bias + j->softness * j->force})[0];
-        change = Clip(j->step * error, j->low - j->force, j->high - j->force);
-        j->force += change;
-      }
-      Exert<1>(j->row, path, depth, {change}, base, half);
+  JointRow *const joints = c.joints, *const joints_end = joints + c.joint_count;
+  const Contact *const contacts = c.contacts, *const contacts_end = contacts + c.contact_count;
+  for (const JointRow* j = joints; j < joints_end; ++j) Exert<1>(j->row, j->path, j->depth, {j->force}, base, half);
+  for (const Contact* contact = contacts; contact < contacts_end; ++contact) {
+    WithCone(*contact, [&](auto& cone) __attribute__((always_inline)) {
+      Exert(cone.Rows(), contact->path, contact->depth, cone.SumEdges(cone.force), base, half);
+    });
+  }
+  for (int sweeps = m.sweeps; sweeps > 0; --sweeps) {
+    for (JointRow* j = joints; j < joints_end;) {
+      WithDepth<8>(j->depth, [&](auto depth) __attribute__((always_inline)) {
+        j = RelaxJoints<depth.kValue>(j, joints_end, base, half);
+      });
     }
-    for (const Contact* contact = c.contacts; contact < c.contacts + c.contact_count; ++contact) {
-      const int *path = m.paths + m.links[contact->link].path, depth = m.links[contact->link].depth;
+    for (const Contact* contact = contacts; contact < contacts_end; ++contact) {
       WithCone(*contact, [&](auto& cone) __attribute__((always_inline)) {
-        if (sweep >= 0) return Relax(cone, path, depth, base, half);
-        Exert(cone.Rows(), path, depth, cone.SumEdges(cone.force), base, half);
+        if (contact->depth == 3) return Relax(cone, contact->path, 3, base, half);
+        Relax(cone, contact->path, contact->depth, base, half);
       });
     }
   }

@@ -15,10 +15,17 @@ static Robots Block(const Model& m, long long block) {
   return r;
 }
 
+// Starts to load the next block, a share in each substep: between steps, the rest of the program has had the caches.
+INLINE void Prefetch(const Model& m, const Robots& r, int substep) {
+  const int lines = ((r.warm - r.qpos) + m.often_warm) * sizeof(Lanes) / 64 / m.substeps + 1;
+  const char* start = (const char*)(r.qpos + m.block_size) + 64 * lines * substep;
+  for (int i = 0; i < lines; ++i) __builtin_prefetch(start + 64 * i, 1, 2);
+}
+
 // As mj_forward: solves for the constraints' forces under the present torques, and leaves all forces in `w.half`.
 NOINLINE void Forward(const Model& m, const Robots& r, Workspace& w) {
   Move(m, r, r.qpos, r.qvel, w.tree);
-  const int candidates = Collide(m, r, w.tree, w.candidates);
+  const int candidates = Collide(m, r, w.tree, w.shapes, w.candidates);
   Factor(m, r.dof_armature, w.tree);
   for (int i = 0; i < 6; ++i) w.forces[i] = -r.dof_damping[i] * r.qvel[i];
   for (int k = 1; k < m.link_count; ++k) {
@@ -30,7 +37,9 @@ NOINLINE void Forward(const Model& m, const Robots& r, Workspace& w) {
   Constraints& c = w.constraints;
   c.joint_count = c.contact_count = 0, c.unused = c.memory;
   AddJointRows(m, r, w.tree, c);
-  for (int i = 0; i < candidates; ++i) AddContacts(m, r, w.tree, w.candidates[i], c);
+  for (int i = 0; i < candidates; ++i) {
+    if (Any(w.candidates[i].near)) AddContacts(m, r, w.tree, w.candidates[i], c);
+  }
   Solve(m, c, w.half);
 }
 
@@ -118,7 +127,8 @@ EXPORT int step(void* const* arguments, long long begin, long long end) {
     ReceiveTargets(m, r, (const float*)arguments[1] + first * (m.link_count - 1), left < kLanes ? left : kLanes);
     Ints lost{};
     for (int substep = 0; substep < m.substeps; ++substep) {
-      Motors(m, r, substep);
+      if (block + 1 < m.stride) Prefetch(m, r, substep);
+      Motors(m, r, substep, w.spare);
       Forward(m, r, w);
       Remember(r, w.constraints);
       Accelerate(m, w.half, w.tree, w.qacc);

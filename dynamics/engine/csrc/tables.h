@@ -7,12 +7,14 @@
 struct Softness {
   float stiffness, damping;
   float low, high, inverse_width, midpoint, power;  // of the impedance
+  float early_scale, late_scale;                    // 1 / midpoint and 1 / (1 - midpoint)
 };
 
 struct Link {
   int parent;
   int leaf;             // whether it has no children; if it has, the first is the next link
   int branch, sibling;  // its second child, and its parent's next one after the second; 0 for none
+  int chain;            // shared with its first child
   int depth, path;      // Model::paths[path] and on: the dofs of `depth` joints, from this link towards the base
   int slides;
   float rot[9], pos[3], reference;  // the pose in the parent when the joint is at `reference`
@@ -67,19 +69,21 @@ struct Model {
   Body* bodies;
   Shape* shapes;
   Point* points;
+  int* order;            // links, the deepest first: neighbours in it do not wait for each other
   int *paths, *members;  // members: (shapes, groups), 1 where a shape is in a contact group
   float *qpos0, *curve;  // curve: (joints, knots, 3), see Motors
   Grid* ceilings;        // for each level, the highest ground within 2^level cells
   Grid terrain;          // without heights, the ground is a plane
   int rows;
-  float origin[2], cell[2];  // of the terrain
-  float normal[3], offset;   // of the plane
+  float origin[2], cell[2], cells_per_metre[2];  // of the terrain
+  float normal[3], tangent[3], offset;           // of the plane
   int link_count, body_count, shape_count, point_count, groups, knots, depth;
   int substeps, sweeps, history, implicit_damping;
-  float timestep, gravity[3], impratio;
+  float timestep, gravity[3], pyramid_softness;  // the last is 2 / impratio
 
   Robots robots;          // the first block
   int block_size, count;  // vectors in a block; robots
+  int often_warm;         // vectors at the start of Robots::warm that are worth loading ahead
   int stride;             // vectors in a row of the outputs, which have a column for each robot
   Lanes *qpos, *qvel, *torque, *contact_force;
   char* diverged;

@@ -12,33 +12,27 @@ struct Nearest {
 // In cells, and far enough inside the grid for any patch. A NaN ends up there too.
 INLINE Lanes GridCoordinate(const Model& m, int axis, Lanes world) {
   const float last = (axis ? m.rows : m.terrain.columns) - 1 - kMostCells / 2;
-  return Min(Max((world - m.origin[axis]) * (1 / m.cell[axis]), Splat(kMostCells / 2)), Splat(last));
+  return Min(Max((world - m.origin[axis]) * m.cells_per_metre[axis], Splat(kMostCells / 2)), Splat(last));
 }
 
-INLINE Lanes Ceiling(const Model& m, int level, Lanes x, Lanes y) {
+INLINE Lanes Ceiling(const Model& m, int level, const Vec3& world) {
   const Grid& grid = m.ceilings[level];
-  const Ints column = __builtin_convertvector(x + 0.5f, Ints), row = __builtin_convertvector(y + 0.5f, Ints);
-  const Ints index = (row >> level) * grid.columns + (column >> level);
-  Lanes height{};
-  UNROLL for (int i = 0; i < kLanes; ++i) height[i] = grid.heights[index[i]];
-  return height;
+  const Ints column = __builtin_convertvector(GridCoordinate(m, 0, world[0]) + 0.5f, Ints);
+  const Ints row = __builtin_convertvector(GridCoordinate(m, 1, world[1]) + 0.5f, Ints);
+  return Gather(grid.heights, (row >> level) * grid.columns + (column >> level));
 }
 
-// The ground nearest to grid coordinates (x, y) and height z, among the faces and edges of `cells` x `cells` cells.
-NOINLINE void SearchPatch(const Model& m, int cells, Lanes x, Lanes y, Lanes z, Nearest& result) {
-  const float dx = m.cell[0], dy = m.cell[1], half = (cells - 1) * 0.5f;
+// The ground nearest to grid coordinates (x, y) and height z, among the faces and edges of kCells x kCells cells.
+template <int kCells>
+NOINLINE void SearchPatch(const Model& m, Lanes x, Lanes y, Lanes z, Nearest& result) {
+  const float dx = m.cell[0], dy = m.cell[1], half = (kCells - 1) * 0.5f;
   const Ints column = __builtin_convertvector(x - half, Ints), row = __builtin_convertvector(y - half, Ints);
   const Ints corner = row * m.terrain.columns + column;
-  Lanes xs[kMostCells + 1], ys[kMostCells + 1], zs[kMostCells + 1][kMostCells + 1];  // seen from the point
-  for (int j = 0; j <= cells; ++j) {
+  Lanes xs[kCells + 1], ys[kCells + 1], zs[kCells + 1][kCells + 1];  // seen from the point
+  for (int j = 0; j <= kCells; ++j) {
     xs[j] = (__builtin_convertvector(column + j, Lanes) - x) * dx;
     ys[j] = (__builtin_convertvector(row + j, Lanes) - y) * dy;
-    for (int i = 0; i <= cells; ++i) {
-      const float* heights = m.terrain.heights + j * m.terrain.columns + i;
-      Lanes height{};
-      UNROLL for (int lane = 0; lane < kLanes; ++lane) height[lane] = heights[corner[lane]];
-      zs[j][i] = height - z;
-    }
+    for (int i = 0; i <= kCells; ++i) zs[j][i] = Gather(m.terrain.heights + j * m.terrain.columns + i, corner) - z;
   }
 
   Lanes least = Splat(kFar * kFar);  // squared distance
@@ -51,11 +45,11 @@ NOINLINE void SearchPatch(const Model& m, int cells, Lanes x, Lanes y, Lanes z, 
     Set(toward, Select(square < least, closest, toward));
     least = Min(square, least);
   };
-  for (int j = 0; j <= cells; ++j) {
-    for (int i = 0; i < cells; ++i) {
+  for (int j = 0; j <= kCells; ++j) {
+    for (int i = 0; i < kCells; ++i) {
       edge(j, i, dx, 0, zs[j][i + 1]);
       edge(i, j, 0, dy, zs[i + 1][j]);
-      if (j < cells) edge(j, i, dx, dy, zs[j + 1][i + 1]);
+      if (j < kCells) edge(j, i, dx, dy, zs[j + 1][i + 1]);
     }
   }
   Ints under = toward[2] > 0;  // on a height field, the nearest ground is above just those points that are under it
@@ -64,10 +58,10 @@ NOINLINE void SearchPatch(const Model& m, int cells, Lanes x, Lanes y, Lanes z, 
 
   struct Face {
     Lanes square, nx, ny, weight;  // the normal is (nx, ny, 1) sqrt(weight)
-  } faces[2 * kMostCells * kMostCells], *face = faces;
-  const float per_x = 1 / dx, per_y = 1 / dy;
-  for (int j = 0; j < cells; ++j) {
-    for (int i = 0; i < cells; ++i) {
+  } faces[2 * kCells * kCells], *face = faces;
+  const float per_x = m.cells_per_metre[0], per_y = m.cells_per_metre[1];
+  for (int j = 0; j < kCells; ++j) {
+    for (int i = 0; i < kCells; ++i) {
       UNROLL for (int upper = 0; upper < 2; ++upper, ++face) {
         const Lanes nx = (zs[j + upper][i] - zs[j + upper][i + 1]) * per_x;
         const Lanes ny = (zs[j][i + 1 - upper] - zs[j + 1][i + 1 - upper]) * per_y;
@@ -107,10 +101,13 @@ class Searches {
   Searches(const Model& m, int cells) : m_(m), cells_(cells) {}
 
   // By the next Flush, the lanes of `result` that are in `mask` are filled.
-  void Add(Ints mask, const Lanes& x, const Lanes& y, const Lanes& z, Nearest* result) {
+  void Add(Ints mask, const Vec3& world, Nearest* result) {
+    const Lanes x = GridCoordinate(m_, 0, world[0]), y = GridCoordinate(m_, 1, world[1]), z = world[2];
     for (unsigned bits = Bits(mask); bits; bits &= bits - 1) {
       const int lane = __builtin_ctz(bits);
       x_[count_] = x[lane], y_[count_] = y[lane], z_[count_] = z[lane];
+      const float* nearest = m_.terrain.heights + int(y[lane] + 0.5f) * m_.terrain.columns + int(x[lane] + 0.5f);
+      UNROLL for (int row = -1; row <= 1; ++row) __builtin_prefetch(nearest + row * m_.terrain.columns);
       results_[count_] = result, lanes_[count_] = lane;
       if (++count_ == kLanes) Flush();
     }
@@ -119,7 +116,7 @@ class Searches {
   void Flush() {
     if (!count_) return;
     Nearest found;
-    SearchPatch(m_, cells_, x_, y_, z_, found);
+    (cells_ == 2 ? SearchPatch<2> : cells_ == 3 ? SearchPatch<3> : SearchPatch<kMostCells>)(m_, x_, y_, z_, found);
     for (int i = 0; i < count_; ++i) {
       UNROLL for (int side = 0; side < 2; ++side) {
         results_[i]->distance[side][lanes_[i]] = found.distance[side][i];

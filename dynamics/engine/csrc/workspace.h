@@ -22,6 +22,7 @@ class Workspace {
   bool allocated;
   Tree tree;
   Constraints constraints;
+  ShapeState* shapes;
   Candidate* candidates;
   Lanes *forces, *half, *qacc, *spare;  // an entry for each dof, and one more
 
@@ -31,9 +32,9 @@ class Workspace {
     const int length = 6 + m.depth, contacts = 2 * m.point_count;
     Take(forces, m.link_count + 6), Take(half, m.link_count + 6);
     Take(qacc, m.link_count + 6), Take(spare, m.link_count + 6);
-    Take(tree.links, m.link_count), Take(tree.branches, m.link_count);
+    Take(tree.links, m.link_count), Take(tree.chains, m.links[m.link_count - 1].chain + 1);
     Take(constraints.joints, 2 * m.link_count), Take(constraints.contacts, contacts);
-    Take(candidates, m.point_count);
+    Take(shapes, m.shape_count), Take(candidates, m.point_count);
     Take(constraints.memory, (m.link_count + 3) * length + contacts * (sizeof(Cone<6>) / sizeof(Lanes) + 6 * length));
   }
 

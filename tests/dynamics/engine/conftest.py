@@ -66,6 +66,8 @@ class Herd:
             "kp": draw(5, 40, 8),
             "kd": draw(0.2, 1, 8),
             "torque_limit": draw(5, 15, 8),
+            "velocity_limit": np.where(draw(0, 1, 8) < 0.05, 5, np.inf),
+            "dof_armature": model.dof_armature + 0.01 * (draw(0, 1, 1) < 0.1),
             "lag": draw(0, 0.02, 8),
             "delay": draw(0, 5).astype(int),
         }

@@ -81,7 +81,7 @@ def test_a_push_shows_at_once_and_acts(scene):
 def test_another_vector_width_resumes_the_same_state(model, herd, monkeypatch, vector_bytes):
     native = herd(model, range(21))
     native.run(range(20))
-    target = (vector_bytes, vector_target()[1])
+    target = (vector_bytes, [*vector_target()[1], "-O0"])  # optimising vectors that the CPU lacks takes very long
     monkeypatch.setattr("gaitscope.dynamics.engine._simulator.vector_target", lambda: target)
     other = herd(model, range(21))
     other.sim.set_state(native.sim.get_state())
