@@ -2,10 +2,14 @@
 
 import argparse
 import importlib
+import re
 import sys
 from typing import NoReturn
 
 from ..core.errors import InputError, unknown
+from ..core.files import DISK_FULL
+from ..core.streams import text_only
+from ..core.text import printable
 
 # Each has a module beside this one, with `add_arguments(parser)` and `run(args) -> int | None`.
 COMMANDS = {
@@ -53,7 +57,8 @@ def _dispatch(arguments: list[str]) -> int:
         parser.error(f"unrecognized arguments: {' '.join(left_over)}{hint}")
     if left_over:
         args.settings = [*args.settings, *left_over]
-    return command.run(args) or 0
+    with text_only():
+        return command.run(args) or 0
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -61,13 +66,24 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         return _dispatch(sys.argv[1:] if arguments is None else arguments)
     except InputError as error:
-        print(f"gaitscope: {error}", file=sys.stderr)
-        return 2
+        return _fail(str(error), 2)
     except OSError as error:
-        print(f"gaitscope: {error}", file=sys.stderr)
-        return 1
-    except MemoryError:
-        print("gaitscope: out of memory; close other programs, or lower num_envs.", file=sys.stderr)
-        return 1
+        return _fail(_describe(error), 1)
+    except (MemoryError, RuntimeError) as error:
+        # On a CPU, torch's failure to allocate has no class of its own.
+        if isinstance(error, RuntimeError) and not re.search("allocate memory|out of memory|bad_alloc", str(error)):
+            raise
+        return _fail("out of memory; close other programs, or lower num_envs, amp.generated or network sizes.", 1)
     except KeyboardInterrupt:
         return 130
+
+
+def _describe(error: OSError) -> str:
+    if error.errno in DISK_FULL:
+        return f"cannot write {error.filename or 'a file'}: {error.strerror}. Make room, or write elsewhere."
+    return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"gaitscope: {printable(message)}", file=sys.stderr)
+    return status

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.files import DISK_FULL
 
 
 def output_file(path: str | Path, flag: str, suffixes: tuple[str, ...]) -> Path:
@@ -16,6 +17,8 @@ def output_file(path: str | Path, flag: str, suffixes: tuple[str, ...]) -> Path:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
+        if error.errno in DISK_FULL:
+            raise
         raise InputError(f"cannot make the folder {file.parent} ({error.strerror}); choose another {flag}.") from None
     if not os.access(file.parent, os.W_OK):
         raise InputError(f"cannot write into {file.parent}; choose another {flag}.")

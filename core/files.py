@@ -1,5 +1,7 @@
 """Reading the files that users name, and writing files so that a crash never leaves half of one."""
 
+import errno
+import io
 import math
 import os
 from collections.abc import Iterator
@@ -14,6 +16,8 @@ PICTURES, VIDEOS = (".png", ".jpg", ".jpeg"), (".mp4", ".gif")
 # By preference, among readings that start as text does. charset_normalizer's own ranking, which misreads a short
 # "a: 5°" in UTF-8, only decides between the byte orders of UTF-16.
 _ENCODINGS = {"utf_8": 0, "cp1252": 1, "utf_16": 2, "utf_16_le": 2, "utf_16_be": 2}
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # the disk, a quota, a limit on a file's size
+PARTIAL = ".partial-"  # before the name of a file that is being written
 
 
 def existing_file(path: str | Path, what: str, max_bytes: int) -> Path:
@@ -44,20 +48,41 @@ def read_text(file: Path) -> str:
 
 
 @contextmanager
+def writing(path: Path | str) -> Iterator[None]:
+    """Makes an OSError name `path`. A write that fails names no file, and a copy that fails names its source."""
+    try:
+        yield
+    except OSError as error:
+        of_another = error.filename and error.errno not in DISK_FULL and PARTIAL not in str(error.filename)
+        if of_another or (error.filename and isinstance(error.__cause__, OSError)):  # the second: named further inside
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write; on success it takes the place of `path` in one step."""
     if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe would be replaced, not written to
         raise InputError(f"{path} is not a regular file, and cannot be written; choose another name.")
-    temporary = path.with_name(f".partial-{path.name}")
+    temporary = path.with_name(PARTIAL + path.name)
     try:
-        yield temporary
-        with open(temporary, "rb+") as written:
-            os.fsync(written.fileno())
-        os.replace(temporary, path)
+        with writing(path):
+            yield temporary
+            with open(temporary, "rb+") as written:
+                os.fsync(written.fileno())
+            os.replace(temporary, path)
         _sync_folder(path.parent)
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+@contextmanager
+def buffered(path: Path) -> Iterator[io.BytesIO]:
+    """`replacing` by way of memory, for a writer that hides a failed write, as torch and Pillow's JPEG encoder do."""
+    yield (buffer := io.BytesIO())
+    with replacing(path) as temporary:
+        temporary.write_bytes(buffer.getbuffer())
 
 
 def _sync_folder(folder: Path) -> None:

@@ -66,7 +66,8 @@ def build(cls: type[T], values: Any, prefix: str = "", known: tuple[str, ...] = 
             while isinstance(value, dict) and value:
                 inner, value = next(iter(value.items()))
                 key = f"{key}.{inner}"
-            raise unknown("key", key, [full for full in known if full.endswith(f".{name}")] or known)
+            page = "docs/config.md" if "robot" in known else ""
+            raise unknown("key", key, [full for full in known if full.endswith(f".{name}")] or known, page)
         if "choose" in (metadata := fields[name].metadata):
             value = {} if value is None else value
             choose = metadata["choose"] if isinstance(value, dict) else None

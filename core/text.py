@@ -1,7 +1,16 @@
-"""Figures for a terminal."""
+"""Figures and names for a terminal."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+
+# Control codes, line separators, marks that turn the direction of text, and the stand-ins for undecodable bytes.
+_OBEYED = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str, keep: str = "") -> str:
+    """`text` with escape codes, line breaks and the like spelt out, but for the characters in `keep`."""
+    return _OBEYED.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def number(value: float | None, form: str) -> str:
@@ -15,5 +24,6 @@ def gap_text(scalars: Mapping[str, float], family: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

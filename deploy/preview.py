@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.files import PICTURES, VIDEOS, replacing
+from ..core.files import PICTURES, VIDEOS, buffered
 from ..core.rotations import quat_multiply, yaw_of, yaw_quat
 from ..motion.clip import Clip
 from ..motion.feet import clip_contacts, sole_heights
@@ -78,5 +78,5 @@ def _draw(
     curves.tick_params(labelbottom=False)
     bars.set(xlabel="time, s", ylabel="down", ylim=(len(robot.legs) - 0.5, -0.5))
     bars.set_yticks(range(len(robot.legs)), robot.foot_names)
-    with replacing(file) as temporary:
-        figure.savefig(temporary, dpi=90)
+    with buffered(file) as stream:
+        figure.savefig(stream, format=file.suffix[1:], dpi=90)

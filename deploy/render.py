@@ -1,5 +1,6 @@
 """Pictures and films of poses, with or without a display."""
 
+import errno
 import functools
 import importlib
 import itertools
@@ -7,15 +8,17 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import mujoco
 import numpy as np
+from PIL import Image
 
 from ..core import mesa
-from ..core.errors import InputError
-from ..core.files import PICTURES, VIDEOS, replacing
+from ..core.errors import InputError, first_line
+from ..core.files import DISK_FULL, PICTURES, VIDEOS, buffered, replacing
 
 if TYPE_CHECKING:
     from ..robots import Robot
@@ -124,37 +127,50 @@ def _place(model: Any, data: Any, qpos: np.ndarray) -> None:
 
 def write_picture(frames: Iterable[np.ndarray], file: Path, columns: int = 4) -> None:
     """Save frames side by side, `columns` to a row."""
-    from PIL import Image
-
     tiles = list(frames)
     columns = min(columns, len(tiles))
     tiles += [np.full_like(tiles[0], 255)] * (-len(tiles) % columns)
     rows = [np.hstack(tiles[start : start + columns]) for start in range(0, len(tiles), columns)]
     if file.suffix.lower() not in PICTURES:
         raise InputError(f"{file} is not a picture's name; end it in .png or .jpg.")
-    with replacing(file) as temporary:
-        Image.fromarray(np.vstack(rows)).save(temporary)
+    with buffered(file) as stream:
+        Image.fromarray(np.vstack(rows)).save(stream, Image.registered_extensions()[file.suffix.lower()])
 
 
 def write_video(frames: Iterable[np.ndarray], file: Path, fps: float) -> None:
     """Save frames as .mp4 or .gif."""
     if file.suffix.lower() not in VIDEOS:
         raise InputError(f"{file} is not a video's name; end it in .mp4 or .gif.")
-    try:
-        import imageio.v2 as imageio
-
-        if file.suffix.lower() == ".mp4":
-            importlib.import_module("imageio_ffmpeg")
-    except ImportError:
-        raise InputError("videos need the `video` extra: pip install 'imageio[ffmpeg]'.") from None
-    timing: Any = (
-        {"fps": fps, "macro_block_size": 2} if file.suffix.lower() == ".mp4" else {"duration": 1000 / fps, "loop": 0}
-    )
-    first = next(rest := iter(frames))  # a failure to draw shows here, before there is a writer to close
+    first = next(rest := iter(frames))  # a failure to draw shows here, before there is a file or an encoder
     with replacing(file) as temporary:
-        writer = imageio.get_writer(temporary, **timing)
-        try:
+        (_write_mp4 if file.suffix.lower() == ".mp4" else _write_gif)(first, rest, temporary, fps)
+
+
+def _write_gif(first: np.ndarray, rest: Iterator[np.ndarray], file: Path, fps: float) -> None:
+    others = map(Image.fromarray, rest)
+    Image.fromarray(first).save(file, save_all=True, append_images=others, duration=1000 / fps, loop=0)
+
+
+def _write_mp4(first: np.ndarray, rest: Iterator[np.ndarray], file: Path, fps: float) -> None:
+    """imageio's own writer ignores how ffmpeg ends, and so takes a film that was cut short for a whole one."""
+    try:
+        from imageio_ffmpeg import get_ffmpeg_exe
+    except ImportError:
+        raise InputError("an .mp4 needs the `video` extra: pip install 'imageio[ffmpeg]'.") from None
+    height, width = first.shape[:2]
+    source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps} -i -"
+    encoding = f"-vcodec libx264 -pix_fmt yuv420p -crf 25 -s {width + width % 2}x{height + height % 2}"
+    command = [get_ffmpeg_exe(), *f"-y -v error -xerror {source} {encoding}".split(), str(file.absolute())]
+    # With SIGXFSZ ignored, as Python has it, a limit on a file's size is an error that ffmpeg puts into words.
+    ffmpeg = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, restore_signals=False)
+    assert ffmpeg.stdin is not None
+    try:
+        with suppress(BrokenPipeError):  # it has failed, and says why below
             for frame in itertools.chain([first], rest):
-                writer.append_data(frame)
-        finally:
-            writer.close()
+                ffmpeg.stdin.write(Image.fromarray(frame).convert("RGB").tobytes())
+    finally:
+        complaint = ffmpeg.communicate()[1].decode(errors="replace")
+    if ffmpeg.returncode or complaint:
+        code = next((code for code in DISK_FULL if os.strerror(code) in complaint), None)
+        cause = first_line(complaint) if complaint else f"its exit status is {ffmpeg.returncode}"
+        raise OSError(code or errno.EIO, os.strerror(code) if code else f"ffmpeg failed: {cause}")

@@ -59,13 +59,27 @@ def write_report(
         page: render_page(title, runs, comparison, finals, curves).encode(),
     }
     folder.mkdir(parents=True, exist_ok=True)
+    _write_all(contents | {folder / name: content for name, content in figures.items()})
     for file in replaced:
-        file.unlink(missing_ok=True)
-    for file, content in (contents | {folder / name: content for name, content in figures.items()}).items():
-        partial = file.with_name(f"{file.name}.{os.getpid()}.partial")
-        partial.write_bytes(content)
-        partial.replace(file)
+        if file.name not in figures:
+            file.unlink(missing_ok=True)
     return comparison
+
+
+def _write_all(contents: Mapping[Path, bytes]) -> None:
+    """No file is replaced until all are written, so a full disk leaves an earlier report whole."""
+    partials = {file: file.with_name(f"{file.name}.{os.getpid()}.partial") for file in contents}
+    try:
+        for file, content in contents.items():
+            try:
+                partials[file].write_bytes(content)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(file)) from error
+        for file, partial in partials.items():
+            partial.replace(file)
+    finally:
+        for partial in partials.values():
+            partial.unlink(missing_ok=True)
 
 
 def _refuse(files: Sequence[Path]) -> None:

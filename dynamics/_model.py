@@ -63,8 +63,10 @@ class Site(NamedTuple):
 
 def suggest(name: str, valid: Any) -> str:
     """The end of a message about an unknown name."""
-    nearest = difflib.get_close_matches(str(name), list(valid), n=1, cutoff=0.0)
-    return f"did you mean {nearest[0]!r}?" if nearest else "there are none."
+    names = list(valid)
+    if nearest := difflib.get_close_matches(str(name), names, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    return f"there are {', '.join(map(repr, names[:12])) or 'none'}{' and more' * (len(names) > 12)}."
 
 
 def _numbers(nested: Any) -> list[float]:

@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.text import printable
 from ..dynamics import Model
 from .actuators import Drives, read_drives, read_drives_v1
 from .anatomy import Leg, find_mirror, joint_names, posed
@@ -23,7 +24,7 @@ from .heading import find_axes
 from .isolation import isolate
 from .legs import find_legs, stored_legs
 from .limbs import find_limbs, find_wheels
-from .notes import Caution, listing, printable
+from .notes import Caution, listing
 from .robot import Robot
 from .robot_file import RobotFile, read_robot_file
 from .source import default_name, find_model_file, names_a_file, noting_warnings, read_spec

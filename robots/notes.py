@@ -17,8 +17,3 @@ def listing(names: Sequence[str]) -> str:
 def listing_where(names: Iterable[str], chosen: np.ndarray) -> str:
     """The `listing` of the names at which `chosen` is true; empty if there are none."""
     return listing([name for name, wanted in zip(names, chosen, strict=True) if wanted])
-
-
-def printable(text: str) -> str:
-    """`text` with escape codes, line breaks and the like spelt out, so that a terminal shows them and obeys none."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -1,6 +1,8 @@
 """From a `Robot` to a robot YAML, and to a folder that stands alone."""
 
 import ctypes
+import errno
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -85,3 +87,5 @@ def _encode(spec: mujoco.MjSpec, file: Path) -> None:
         spec.encode(str(file))
     finally:
         library._mjPRIVATE__set_xml_precision(before)
+    if not zipfile.is_zipfile(file):  # MuJoCo does not notice that a write has failed
+        raise OSError(errno.EIO, "only a part could be written; the disk may be full")

@@ -4,6 +4,8 @@ from ..diagnostics import jitter_scalars
 from ..robots import Robot
 from .rollout import Trajectory
 
+NO_JITTER = "There is no jitter figure: it is the power above 10 Hz, which needs task.physics.control_rate above 20."
+
 
 def trajectory_jitter(run: Trajectory, robot: Robot, skip: int = 0) -> dict[str, float]:
     """The `jitter/` tags of all but the first `skip` steps, over the robots that stayed up, if any did."""

@@ -90,9 +90,9 @@ class TrainingLoop:
             cause = error.strerror or error
             raise TrainingFailed(f"cannot write into {self.run.folder}: {cause}. {self._what_is_left()}") from error
         except RuntimeError as error:
-            if not self.ranks.lost_one(error):
+            if not (cause := self.ranks.explain(error)):
                 raise
-            raise TrainingFailed(f"another process of the job has gone. {self._what_is_left()}") from error
+            raise TrainingFailed(f"{cause}. {self._what_is_left()}") from error
 
     def _rewind(self, going_on: bool) -> EventLog:
         """Put the folder back to how it was at the checkpoint."""

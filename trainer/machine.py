@@ -1,11 +1,9 @@
-"""What this machine and this job offer: cores, memory and a device."""
+"""What this machine and this job offer: cores and a device."""
 
 import os
 import platform
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,10 +15,10 @@ from .settings import with_values
 
 
 def cores_per_process() -> int:
-    return max(1, available_cores() // _local_processes())
+    return max(1, available_cores() // local_processes())
 
 
-def _local_processes() -> int:
+def local_processes() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 
 
@@ -82,43 +80,3 @@ def find_device(name: str) -> str:
         torch.cuda.set_device(index)
         return f"cuda:{index}"
     return name
-
-
-def _memory_limit() -> float:
-    limits = []
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for file in (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")):
-        if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdigit():
-            limits.append(int(text))
-    return min(limits, default=float("inf"))
-
-
-def _weights(sizes: list[int]) -> int:
-    return sum(a * b for a, b in pairwise(sizes))
-
-
-def check_memory(config: Config, joints: int) -> None:
-    """Refuse a run that cannot fit, before any of it is allocated. The estimate is rough, and errs low."""
-    network, frame = config.network, 3 * joints + 6
-    widths = (
-        network.hidden
-        if network.kind == "mlp"
-        else [network.width, *[4 * network.width, network.width] * network.blocks]
-    )
-    inputs, samples = frame * config.task.history, config.num_envs * config.ppo.steps
-    floats = {
-        "num_envs or ppo.steps": samples * (5 * inputs + 8 * frame + 3 * sum(widths) / config.ppo.minibatches),
-        "the network's size": 12 * _weights([inputs, *widths]),
-    }
-    if (amp := config.amp).weight:
-        floats["amp.replay, amp.batch or amp.hidden"] = (
-            4 * frame * amp.replay + 8 * amp.batch * sum(amp.hidden) + 6 * _weights([2 * frame, *amp.hidden])
-        )
-        floats["num_envs or amp.warm_start"] = 24 * amp.warm_start * config.num_envs * inputs
-    needed, limit = (4 * sum(floats.values()) + 10_000 * config.num_envs) * _local_processes(), _memory_limit()
-    if needed > limit:
-        raise InputError(
-            f"this run needs about {needed / 2**30:.0f} GiB of memory and the machine has {limit / 2**30:.0f}; "
-            f"lower {max(floats, key=floats.__getitem__)}."
-        )

@@ -1,25 +1,24 @@
 """The terminal's view of a run: a bar with the time left, or plain lines where output goes to a file."""
 
+import math
 import time
 from contextlib import suppress
 
-from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from ..core.console import TextConsole
+from ..core.text import number
+from ..tasks.jitter import NO_JITTER
 
 _SHOWN = {"train/reward": "reward", "amp/style_reward": "style", "rank/gap": "gap", "jitter/joint_hann": "jitter"}
 _LINE_EVERY = 5.0  # s
-
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        self.quiet = True  # rich would exit, and Ctrl-C ends a `| tee` before the run has saved
 
 
 class Display:
     """Losing the terminal or the log file never stops a run."""
 
     def __init__(self, first: int, total: int, quiet: bool = False) -> None:
-        self._console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=quiet)
+        self._console = TextConsole(soft_wrap=True, quiet=quiet)
         columns = (
             BarColumn(20),
             MofNCompleteColumn(),
@@ -35,8 +34,10 @@ class Display:
             self._console.print(message)
 
     def update(self, iteration: int, scalars: dict[str, float]) -> None:
+        if "jitter" not in self._latest and math.isnan(scalars.get("jitter/joint_hann", 0)):
+            self.say(NO_JITTER)
         self._latest |= {name: scalars[tag] for tag, name in _SHOWN.items() if tag in scalars}
-        text = "  ".join(f"{name} {value:.3g}" for name, value in self._latest.items())
+        text = "  ".join(f"{name} {number(value, '.3g')}" for name, value in self._latest.items())
         self._bar.update(self._task, completed=iteration, description=text)
         if time.monotonic() - self._shown < (_LINE_EVERY if self._bar.disable else 0.25) and iteration < self._total:
             return

@@ -1,5 +1,6 @@
 """The processes that train one policy under `torchrun`."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -27,7 +28,10 @@ class Ranks:
             return Ranks()
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and dist.is_nccl_available() else "gloo"
         # NCCL connects at the first collective on a GPU, so a job on the CPU never uses it.
-        dist.init_process_group(backend, timeout=timedelta(minutes=10))
+        try:
+            dist.init_process_group(backend, timeout=timedelta(minutes=10))
+        except (RuntimeError, ValueError) as error:
+            raise ConnectionError(f"cannot join the job's other processes: {_cause(error)}.") from error
         return Ranks(dist.get_rank(), dist.get_world_size())
 
     def close(self) -> None:
@@ -55,18 +59,30 @@ class Ranks:
             dist.broadcast_object_list(values, src=0)
         return values[0]
 
-    def lost_one(self, error: RuntimeError) -> bool:
-        """Whether `error` is how a collective says that a rank has gone. Gloo's has no class of its own."""
-        return self.size > 1 and (isinstance(error, dist.DistError) or "gloo" in str(error).lower())
+    def explain(self, error: RuntimeError) -> str | None:
+        """Why a collective failed; None if `error` is of another kind. Gloo's errors have no class of their own."""
+        text = str(error).lower()
+        if self.size == 1 or not (isinstance(error, dist.DistError) or "gloo" in text or "nccl" in text):
+            return None
+        if re.search("by peer|broken pipe|remote process exit", text):
+            return f"another process of the job has gone ({_cause(error)})"
+        return f"the job's processes cannot communicate: {_cause(error)}"
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """A user's error inside, on any rank, is raised on all of them. Nothing inside may communicate."""
+        """An error inside, on any rank, ends all of them with its cause. Nothing inside may communicate."""
         try:
             yield
-        except InputError as error:
+        except Exception as error:
+            mistake = isinstance(error, InputError)
             with suppress(RuntimeError):  # the others have gone already
-                self.gather(f"rank {self.rank}: {error}")
+                self.gather((mistake, f"rank {self.rank}: {error if mistake else _cause(error)}"))
             raise
-        if message := next(filter(None, self.gather(None)), None):
-            raise InputError(message)
+        for mistake, message in filter(None, self.gather(None)):
+            raise InputError(message) if mistake else ConnectionError(message)
+
+
+def _cause(error: Exception) -> str:
+    """On one line. NCCL puts the place in its source first, and the reason last."""
+    text = " ".join(str(error).partition("Exception raised from")[0].split()).rstrip(".") or type(error).__name__
+    return text if len(text) <= 600 else f"{text[:200]} ... {text[-400:]}"

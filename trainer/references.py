@@ -11,6 +11,7 @@ import numpy as np
 from .. import motion  # its readers and its fitting load on first use, which a run without clips is spared
 from ..core.errors import InputError
 from ..core.files import PICTURES, VIDEOS
+from ..core.text import printable
 from ..motion import Clip, Gait, MotionLibrary, find_gait, generate_clips
 from ..robots import Robot
 from ..tasks.task import Setup
@@ -101,7 +102,7 @@ def read_clips(config: Config, robot: Robot, quiet: bool) -> list[Clip]:
     for file in (file for entry in config.amp.clips for file in _clip_files(os.path.expanduser(entry))):
         clips.append(motion.load_clip(file, robot, config.amp.read, notes := []))
         if notes and not quiet:
-            print(f"{file}: {' '.join(notes)}", file=sys.stderr)
+            print(printable(f"{file}: {' '.join(notes)}"), file=sys.stderr)
     return clips
 
 

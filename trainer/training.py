@@ -22,7 +22,8 @@ from .algorithms.optim import NonFiniteLoss
 from .config import Config
 from .learner import Learner
 from .loop import TrainingLoop
-from .machine import check_memory, find_device, fit_to_machine, settle_automatic, torch_threads
+from .machine import find_device, fit_to_machine, settle_automatic, torch_threads
+from .memory import check_memory
 from .ranks import Ranks
 from .references import fit_clock, read_clips
 from .settings import import_modules, resolve, resolve_resumed, with_values
@@ -44,8 +45,10 @@ def train(settings: Settings | None = None, started: float | None = None) -> dic
     return train_run(settings, started)[1]
 
 
-def train_run(settings: Settings | None = None, started: float | None = None) -> tuple[Path, dict[str, Any]]:
-    """The same, and it tells the run's folder too."""
+def train_run(
+    settings: Settings | None = None, started: float | None = None, robot: Robot | None = None
+) -> tuple[Path, dict[str, Any]]:
+    """The same, and it tells the run's folder too. `robot` is the one that the settings name, if already loaded."""
     started, settings = started or time.monotonic(), merge(settings or {})
     with ExitStack() as stack:
         ranks = stack.enter_context(closing(Ranks.join()))
@@ -55,7 +58,7 @@ def train_run(settings: Settings | None = None, started: float | None = None) ->
         with ranks.together():
             if ranks.rank == 0 and (stated := build(Config, settings).run_dir):
                 check_unused(Path(os.path.expanduser(stated)))
-            config, robot, clips = prepare(settings, quiet=ranks.rank > 0)
+            config, robot, clips = prepare(settings, quiet=ranks.rank > 0, robot=robot)
             find_device(config.device)
             run = Run.stage(Path(scratch), settle_automatic(config), robot, clips)
             learner = _open_learner(run, ranks, stack)
@@ -77,13 +80,15 @@ def train_run(settings: Settings | None = None, started: float | None = None) ->
         return folder, loop.train()
 
 
-def prepare(settings: Settings, quiet: bool = False, kept: Settings | None = None) -> tuple[Config, Robot, list[Clip]]:
+def prepare(
+    settings: Settings, quiet: bool = False, kept: Settings | None = None, robot: Robot | None = None
+) -> tuple[Config, Robot, list[Clip]]:
     """The config of a new run, its robot and the user's clips. This runs the `modules` that the settings name."""
     import_modules(build(Config, settings).modules)
-    robot = load_robot(build(Config, settings).robot)
+    robot = robot or load_robot(build(Config, settings).robot)
     config = resolve(settings, robot.is_biped, kept)
-    check_memory(config, len(robot.pose))
     config, clips, note = fit_clock(config, robot, read_clips(config, robot, quiet))
+    check_memory(config, robot, clips)
     for line in () if quiet else filter(None, [*robot.warnings, note]):
         print(line, file=sys.stderr)
     return config, robot, clips
@@ -114,7 +119,7 @@ def resume(
             if ranks.rank == 0:
                 stack.enter_context(locked(run.folder))
                 checkpoint = _newest_checkpoint(run)
-            check_memory(config, len(run.robot.pose))
+            check_memory(config, run.robot, run.clips())
             learner = _open_learner(run, ranks, stack)
         _check_agreement(config, ranks)
         checkpoint = ranks.share(checkpoint)  # another machine's copy of the folder may be old
@@ -163,6 +168,7 @@ def refuse_in_job(error: InputError) -> NoReturn:
 def _check_agreement(config: Config, ranks: Ranks) -> None:
     """Ranks with other settings would drift apart, or wait for each other for ever."""
     own = {key: value for key, value in flatten(as_settings(config)) if key not in _PER_MACHINE}
+    own["device"] = config.device.partition(":")[0]  # a CPU's collectives and a GPU's never meet
     first, *others = ranks.gather(own)
     for rank, other in enumerate(others, 1):
         if keys := [key for key in first | other if first.get(key) != other.get(key)]:

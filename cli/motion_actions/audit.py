@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...core.errors import InputError
 from ...core.schema import option
+from ...core.text import printable
 from .refine import SearchSettings
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         return
     print_figures(figures)
     for note in notes:
-        print(f"- {note}")
+        print(f"- {printable(note)}")
 
 
 def _sweep(robot: "Robot", plan: "Plan", factors: Any, settings: Settings, again: bool) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ import json
 import math
 from pathlib import Path
 
+from ...core.text import printable
 from .words import ClipSettings
 
 Settings = ClipSettings
@@ -46,6 +47,6 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         return
     for key, value, unit in rows:
         text = f"{value:.4g} {unit}" if isinstance(value, float) else "no whole stride" if value is None else str(value)
-        print(f"{key.replace('_', ' '):<23} {text.rstrip()}")
+        print(f"{key.replace('_', ' '):<23} {printable(text.rstrip())}")
     for note in notes:
-        print(f"- {note}")
+        print(f"- {printable(note)}")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...core.errors import InputError
+from ...core.text import printable
 
 if TYPE_CHECKING:
     from ...motion import Clip
@@ -42,4 +43,4 @@ def write_outputs(
         write_preview(clip, robot, preview, notes)
         print(f"Wrote {preview}.")
     for note in notes:
-        print(f"- {note}")
+        print(f"- {printable(note)}")

@@ -8,6 +8,7 @@ from typing import Literal
 
 from ...core.errors import InputError
 from ...core.schema import option
+from ...core.text import printable
 from .words import ClipSettings
 
 
@@ -83,7 +84,7 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
         write_preview(plan.clip, robot, preview, notes)
         print(f"Wrote {preview}.")
     for note in notes:
-        print(f"- {note}")
+        print(f"- {printable(note)}")
     return 0
 
 

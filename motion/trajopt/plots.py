@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.files import replacing
+from ...core.files import buffered
 from ...robots import Robot
 from .. import Clip
 from .auditing import Audit
@@ -41,8 +41,8 @@ def plot_audit(robot: Robot, clip: Clip, audit: Audit, file: Path) -> None:
         if audit.replay:
             _draw_replay(figure, axes, audit.replay, audit.figures["joints"])
         file.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(file) as temporary:
-            figure.savefig(temporary, dpi=90)
+        with buffered(file) as stream:
+            figure.savefig(stream, format=file.suffix[1:], dpi=90)
 
 
 def _draw_replay(figure: Any, axes: Any, played: Replay, joints: dict[str, dict[str, float]]) -> None:

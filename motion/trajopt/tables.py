@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
+
+from ...core.console import TextConsole
 
 # Key, label, and how to write the value.
 _ROWS = (
@@ -31,7 +32,7 @@ _ROWS = (
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     """Yields a function that shows a share of the work on standard error: as a bar, or in a log as a line a tenth."""
-    console, tenths = Console(stderr=True, markup=False, highlight=False), 0
+    console, tenths = TextConsole(stderr=True), 0
     with Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=1)
 
@@ -47,7 +48,7 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
 
 def print_figures(figures: dict[str, Any]) -> None:
     """The figures of an audit, and its `sweep` if they hold one."""
-    console, summary = Console(markup=False, highlight=False, emoji=False), _table("figure", "value")
+    console, summary = TextConsole(), _table("figure", "value")
     if "follows" in figures:
         summary.add_row("follows its plan", "yes" if figures["follows"] else f"NO: {figures['departure']}")
         summary.add_row("ends standing", "yes" if figures["standing"] else "no")
@@ -82,7 +83,7 @@ def print_comparison(source: dict[str, Any], refined: dict[str, Any]) -> None:
         if key in source:
             table.add_row(label, _written(form, source[key]), _written(form, refined[key]))
     table.add_row("peak torque, of the limit", "", f"{max(joint['share'] for joint in refined['joints'].values()):.0%}")
-    Console(markup=False, highlight=False).print(table)
+    TextConsole().print(table)
 
 
 def _written(form: str, value: float | None) -> str:

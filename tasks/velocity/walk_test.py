@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ...core.text import number, printable
 from ...robots import Robot
 from ..engines import RecordingPool
 from ..environment import Env
-from ..jitter import trajectory_jitter
+from ..jitter import NO_JITTER, trajectory_jitter
 from ..rollout import Policy, Trajectory, follow, held
 from ..task import TEST_ROBOTS, Setup
 from .commands import AXES, trained_bounds
@@ -141,13 +142,15 @@ def evaluate(policy: Policy, setup: Setup, seed: int = 0) -> tuple[dict[str, Any
 def describe(result: dict[str, Any]) -> str:
     """The result of `evaluate`, for a terminal."""
     duty = ", ".join(f"{foot} {share:.0%}" for foot, share in zip(result["feet"], result["duty_factor"], strict=True))
+    jitter = number(result["smoothness"]["jitter/joint_hann"], ".2g")
     return "\n".join(
         [
             "The policy walks." if result["walks"] else "The policy does not walk:",
-            *(f"  - {failure}" for failure in result["failures"]),
+            *(f"  - {printable(failure)}" for failure in result["failures"]),
             f"  velocity RMSE {result['velocity_rmse']:.3f} m/s, yaw rate RMSE {result['yaw_rate_rmse']:.3f} rad/s, "
-            f"falls {result['fall_rate']:.0%}, tapered jitter {result['smoothness']['jitter/joint_hann']:.2g}",
-            f"  time on the ground: {duty}",
+            f"falls {result['fall_rate']:.0%}, tapered jitter {jitter}",
+            *[f"  {NO_JITTER}"] * (jitter == "-"),
+            f"  time on the ground: {printable(duty)}",
             *(f"  Note: {note}." for note in _notes(result)),
         ]
     )

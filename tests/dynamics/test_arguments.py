@@ -44,7 +44,7 @@ def test_results_follow_the_device(hopper):
         (lambda m, q, v: crba(m, q.half()), "float32 or float64"),
         (lambda m, q, v: crba(m, q.numpy()), "must be a torch tensor"),
         (lambda m, q, v: crba("robot.xml", q), "Expected a Model"),
-        (lambda m, q, v: crba(m, q, executor="c++"), "did you mean 'cpp'"),
+        (lambda m, q, v: crba(m, q, executor="c++"), "there are .*'cpp'"),
         (lambda m, q, v: jacobian(m, q, ["fot"]), "no body or site 'fot'; did you mean 'foot'"),
         (lambda m, q, v: jacobian(m, q, ["foot"], axes="local"), "'world' or 'body'"),
         (lambda m, q, v: fuse(m, ["frame_position"]), "did you mean 'frame_pos'"),

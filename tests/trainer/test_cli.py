@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gaitscope.cli.main import COMMANDS, main
-from gaitscope.trainer import machine
+from gaitscope.trainer import memory
 from gaitscope.trainer.store.events import read_scalars
 
 WITHOUT_HEAVY_IMPORTS = """
@@ -51,13 +51,16 @@ def test_help_and_cheap_refusals_import_nothing_heavy(run_python, tmp_path):
         (["train", "device=cuda:99"], "needs a GPU"),
         (["train", "num_envs=200_000"], "lower num_envs"),
         (["train", "network.hidden=[8192,8192,8192,8192,8192]"], "lower the network's size"),
+        (["train", "amp.generated=10000", "task.physics.control_rate=500", "task.stride.period=10"], "amp.generated"),
+        (["train", "wibble=1"], "unknown key 'wibble'. Valid: those in docs/config.md."),
+        (["train", "a\x1b[2J\nb.yaml"], r"a\x1b[2J\nb.yaml does not exist"),
         (["eval"], "RUN"),
     ],
     ids=lambda value: " ".join(value)[:40] if isinstance(value, list) else "",
 )
 def test_a_mistake_gets_status_2_and_one_line_and_leaves_nothing(words, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(machine, "_memory_limit", lambda: 8 * 2**30)
+    monkeypatch.setattr(memory, "_machine_limit", lambda: 8 * 2**30)
     assert main(words) == 2
     output = capsys.readouterr()
     assert message in output.err and output.err.count("\n") == 1 and not output.out
@@ -95,3 +98,11 @@ def test_software_opengl_does_not_crash_a_torch_that_has_triton(run_python, monk
         pytest.skip("OSMesa is not installed")
     monkeypatch.setenv("MUJOCO_GL", "osmesa")
     assert run_python("-c", "import gaitscope.robots, triton").returncode == 0
+
+
+def test_a_rate_too_low_for_jitter_gets_the_reason(tmp_path, train_tiny, capsys):
+    words = ("task.physics.control_rate=20", "amp.weight=0", "diagnostics.every=1", "evaluate=true")
+    assert train_tiny(tmp_path / "a\x1b[2Jb", *words) == 0
+    output = capsys.readouterr().out
+    assert output.count("needs task.physics.control_rate above 20") == 2  # in training, and in the test
+    assert "jitter nan" not in output and "\x1b" not in output and r"a\x1b[2Jb" in output

@@ -17,8 +17,10 @@ def make_run(folder, seed=0, status="finished", evaluated=True, **settings):
     (folder / "config.yaml").write_text(to_yaml(config))
     (folder / "run.json").write_text('{"format_version": 1}')
     log = EventLog(folder, {}, 1)
+    for iteration in range(1, 101):
+        log.add(iteration, {"train/reward": 0.5})
     for iteration, gap in GAPS.items():
-        scalars = {"train/reward": 0.5, "rank/gap": gap + seed, "features/actor_rank": iteration, "jitter/joint": 0.25}
+        scalars = {"rank/gap": gap + seed, "features/actor_rank": iteration, "jitter/joint": 0.25}
         log.add(iteration, scalars)
     log.close()
     evaluation = {"walks": True, "velocity_rmse": 0.125, "jitter": 0.5, "smoothness": {"jitter/joint": 0.5}}
@@ -86,3 +88,15 @@ def test_mistakes_get_one_message(tmp_path, monkeypatch, capsys, words, message)
     (tmp_path / "future" / "study.json").write_text('{"format_version": 99}')
     assert main(["report", *words]) == 2
     assert message in capsys.readouterr().err and not list(tmp_path.rglob("*.html"))
+
+
+@pytest.mark.parametrize("beyond", [0, 5], ids=["between records", "inside one"])
+def test_a_log_that_was_cut_short_gets_a_warning_and_a_caveat(tmp_path, capsys, beyond):
+    (file,) = make_run(tmp_path / "a").glob("events*")
+    data, at = file.read_bytes(), 0
+    for _ in range(2 + 10):
+        at += 16 + int.from_bytes(data[at : at + 8], "little")
+    file.write_bytes(data[: at + beyond])
+    caveats = " ".join(report(tmp_path, tmp_path / "a")["caveats"])
+    assert "holds 10 of its 100 iterations" in caveats and ("cut short" in caveats) == bool(beyond)
+    assert "warning: The log of a holds 10 of its 100" in capsys.readouterr().err

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ...core.errors import InputError, unknown
-from ...core.text import gap_text, number, table
+from ...core.text import gap_text, number, printable, table
 from ...diagnostics import Probe, RankTracker, jitter_scalars
 from ...diagnostics.jitter import windows
 from .loading import load_policy, named_inputs
@@ -129,4 +129,4 @@ def describe_policy(result: dict[str, Any]) -> str:
     figures = [[label, number(scalars[tag], form)] for tag, (label, form) in others.items() if tag in scalars]
     title = f"{result['policy']} ({result['kind']}), on {result['steps']:,} steps x {result['robots']:,} robots"
     parts = [title, table([["", "swing", "stance", "gap (95% interval)"], *ranks, counts]), table(figures)]
-    return "\n\n".join(filter(None, [*parts, "\n".join(result["messages"])]))
+    return "\n\n".join(filter(None, [*parts, "\n".join(map(printable, result["messages"]))]))

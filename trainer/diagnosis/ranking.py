@@ -10,9 +10,11 @@ import numpy as np
 import torch
 
 from ...core.errors import InputError
-from ...core.text import gap_text, number, table
+from ...core.streams import unfiltered
+from ...core.text import gap_text, number, printable, table
 from ...diagnostics import rsl_rl_probe
 from ...policies import TorchPolicy
+from ...tasks.jitter import NO_JITTER
 from ...tasks.state import STANDING_COMMAND
 from ...tasks.velocity.walk_test import SETTLE, evaluate
 from ..health import make_tracker
@@ -82,8 +84,8 @@ def diagnose_run(run: Run, which: str | None, seed: int) -> dict[str, Any]:
 def _readable(run: Run) -> Iterator[dict[str, Any]]:
     files = list(run.checkpoints().values())
     for count, file in enumerate(files, 1):
-        if sys.stderr.isatty():
-            print(f"Testing checkpoint {count} of {len(files)}", end="\r", file=sys.stderr, flush=True)
+        if (terminal := unfiltered(sys.stderr)).isatty():
+            print(f"Testing checkpoint {count} of {len(files)}", end="\r", file=terminal, flush=True)
         try:
             yield read_checkpoint(file)
         except Damaged as error:
@@ -104,10 +106,11 @@ def describe_run(result: dict[str, Any], trust: bool) -> str:
         for row in rows
     ]
     lines, first = [table([header, *cells]), "", *([RULE] if len(rows) > 1 else [])], rows[0]
-    lines += [f"Iteration {first['iteration']}: {message}" for message in first["messages"]]
+    lines += [f"Iteration {first['iteration']}: {printable(message)}" for message in first["messages"]]
+    lines += [NO_JITTER] * math.isnan(first["jitter"])
     if not first["walks"]:
         lines.append(f"{'None walks. ' * (len(rows) > 1)}Iteration {first['iteration']} fails because:")
-        lines += [f"  - {failure}" for failure in first["failures"]]
+        lines += [f"  - {printable(failure)}" for failure in first["failures"]]
     elif len(rows) > 1:
         command = f"gaitscope eval {shlex.quote(result['run'])} --checkpoint {first['iteration']}"
         lines.append(

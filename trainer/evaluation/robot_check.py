@@ -6,10 +6,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from ...core.text import table
+from ...core.text import printable, table
 from ...motion.gaits import gaits_of
 from ...robots import Robot
-from ...robots.notes import listing, printable
+from ...robots.notes import listing
 from ...robots.physics import PhysicsConfig
 from ...robots.robot_file import ENCODER_KEYS, MODEL_KEYS, MOTOR_KEYS
 from ...robots.saving import joint_values, torque_curves

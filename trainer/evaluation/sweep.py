@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError, unknown
-from ...core.files import replacing
+from ...core.files import buffered
 from ...robots import Robot
 from ...tasks.environment import Env
 from ...tasks.randomization import Variation
@@ -141,5 +141,5 @@ def plot_sweeps(sweeps: dict[str, Any], robot: Robot, file: Path) -> None:
     panels[1, 0].set_ylim(bottom=0)
     marks = [Line2D([], [], **fails), Line2D([], [], **bound), Patch(color="#dcecdc")]
     figure.legend(marks, ["fails", "limit of the walk test", "range of training"], loc="outside lower center", ncols=3)
-    with replacing(file) as temporary:
-        figure.savefig(temporary)
+    with buffered(file) as stream:
+        figure.savefig(stream, format=file.suffix[1:])

@@ -1,6 +1,5 @@
 """Checkpoint files: written whole or not at all, checked when read, and pruned by one rule."""
 
-import io
 import re
 import sys
 import zipfile
@@ -10,7 +9,7 @@ from typing import Any
 import torch
 
 from ...core.errors import InputError
-from ...core.files import check_version, replacing
+from ...core.files import buffered, check_version
 
 FORMAT_VERSION = 2
 _FOLDER = 0x10  # a zip entry's attribute, with which torch's reader would silently skip its data
@@ -32,9 +31,8 @@ def checkpoint_path(folder: Path, iteration: int) -> Path:
 
 def write_checkpoint(file: Path, state: dict[str, Any]) -> None:
     """`state` holds tensors and plain values only."""
-    torch.save({"format_version": FORMAT_VERSION, **state}, buffer := io.BytesIO())
-    with replacing(file) as temporary:  # by way of memory, since torch hides why a write failed
-        temporary.write_bytes(buffer.getbuffer())
+    with buffered(file) as stream:
+        torch.save({"format_version": FORMAT_VERSION, **state}, stream)
 
 
 def read_checkpoint(file: Path) -> dict[str, Any]:

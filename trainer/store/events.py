@@ -7,19 +7,28 @@ file was, and resuming cuts them back to that, so no step is ever logged twice.
 import io
 import os
 import struct
+import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import numpy as np
-from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import event_pb2
-from tensorboard.summary.writer.record_writer import RecordWriter
+
+from ...core.text import printable
 
 _PATTERN = "events.out.tfevents.*"
 _Event: Any = event_pb2.Event  # pyright: ignore[reportAttributeAccessIssue]
+
+
+def _checksum(data: bytes) -> bytes:
+    """The format's masked CRC-32C. TensorBoard's own is a loop in Python, too slow for a long run's log."""
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 class EventLog:
@@ -33,14 +42,15 @@ class EventLog:
         # Readers go by name, and the next machine's clock may be behind: so the count comes before the time.
         self._kept, self._name = kept, f"events.out.tfevents.{len(kept):04d}.{int(time.time())}"
         self._file = open(folder / self._name, "wb")  # noqa: SIM115
-        self._records = RecordWriter(self._file)
         self._write(_Event(file_version="brain.Event:2"))
         # This tells a TensorBoard that is already running to forget the dropped steps.
         self._write(_Event(step=next_step, session_log={"status": "START"}))
 
     def _write(self, event: Any) -> None:
         event.wall_time = time.time()
-        self._records.write(event.SerializeToString())
+        data = event.SerializeToString()
+        length = struct.pack("<Q", len(data))
+        self._file.write(length + _checksum(length) + data + _checksum(data))
         self._file.flush()
 
     def add(self, step: int, scalars: dict[str, float], images: dict[str, np.ndarray] | None = None) -> None:
@@ -71,19 +81,32 @@ class EventLog:
             self._file.close()
 
 
-def read_scalars(folder: Path) -> dict[str, dict[int, float]]:
-    """Each tag's values by iteration. A file is read up to the first record that is unfinished or damaged."""
+def read_scalars(folder: Path, notes: list[str] | None = None) -> dict[str, dict[int, float]]:
+    """Each tag's values by iteration. What is damaged is left out, and told in `notes`, or else on standard error."""
     curves: dict[str, dict[int, float]] = defaultdict(dict)
+    damage = [] if notes is None else notes
     for file in sorted(folder.glob(_PATTERN)):
-        data, at = file.read_bytes(), 0
-        # A record is its length in 8 bytes, a checksum in 4, the event, and another checksum.
-        while at + 12 <= len(data) and (end := at + 12 + struct.unpack_from("<Q", data, at)[0]) + 4 <= len(data):
-            try:
-                event = _Event.FromString(data[at + 12 : end])
-            except DecodeError:
-                break
+        for event in map(_Event.FromString, _records(file, damage)):
             for value in event.summary.value:
                 if value.WhichOneof("value") == "simple_value":
                     curves[value.tag][event.step] = value.simple_value
-            at = end + 4
+    for note in damage if notes is None else ():
+        print(f"warning: {printable(note)}", file=sys.stderr)
     return dict(curves)
+
+
+def _records(file: Path, damage: list[str]) -> Iterator[bytes]:
+    """The events whose checksums hold. A record is a length in 8 bytes, its checksum in 4, an event, its checksum."""
+    data, at, skipped = file.read_bytes(), 0, 0
+    while data[at + 8 : at + 12] == _checksum(length := data[at : at + 8]):
+        if (end := at + 12 + struct.unpack("<Q", length)[0]) + 4 > len(data):
+            break
+        if data[end : end + 4] == _checksum(event := data[at + 12 : end]):
+            yield event
+        else:
+            skipped += 1
+        at = end + 4
+    if skipped:
+        damage.append(f"{file} is damaged: a wrong checksum leaves out {skipped} of its records.")
+    if at < len(data):
+        damage.append(f"{file} is cut short or damaged at byte {at:,}; what follows is left out.")

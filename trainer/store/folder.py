@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
-from ...core.files import check_version, existing_file
+from ...core.files import DISK_FULL, PARTIAL, check_version, existing_file
 from ...core.yaml_reader import read_yaml
 from ..config import Config
 from ..settings import restore
@@ -19,6 +20,8 @@ from ..settings import restore
 FORMAT_VERSION = 2
 INPUTS = ("robot", "clips", "modules", "layout.json", "run.json")  # written before config.yaml
 _LOCK = ".lock"
+# What only the lock's holder writes. Other commands write films, exports and reports into the folder at any time.
+_LOCKED_FILES = ("config.yaml", "layout.json", "run.json", "summary.json", "study.json", "nonfinite_*.pt")
 
 
 def read_json(file: Path) -> dict[str, Any]:
@@ -54,8 +57,19 @@ def stored_config(folder: Path) -> Config:
 
 
 def _died_at_birth(folder: Path) -> bool:
-    names = {entry.name for entry in folder.iterdir() if not entry.name.startswith(".partial-")}
+    names = {entry.name for entry in folder.iterdir() if not entry.name.startswith(PARTIAL)}
     return _LOCK in names and names <= {_LOCK, *INPUTS}
+
+
+@contextmanager
+def undone_on_failure(folder: Path) -> Iterator[None]:
+    """Around filling a new run's folder. If a write fails, as on a full disk, its inputs are taken away again."""
+    try:
+        yield
+    except OSError:
+        for path in (folder / name for name in INPUTS):
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        raise
 
 
 def check_unused(folder: Path) -> None:
@@ -79,7 +93,9 @@ def new_folder(name: str) -> Path:
             return folder
         except FileExistsError:
             continue
-        except OSError:
+        except OSError as error:
+            if error.errno in DISK_FULL:
+                raise
             break
     raise InputError("cannot make a new folder under runs/; set run_dir.")
 
@@ -98,10 +114,13 @@ def locked(folder: Path) -> Iterator[None]:
             f"another process is training in {folder}; stop it first, or choose another run_dir."
         ) from None
     except OSError as error:
+        if error.errno in DISK_FULL:
+            raise OSError(error.errno, error.strerror, str(folder)) from error
         raise InputError(f"cannot write into {folder} ({error.strerror}); choose another run_dir.") from None
     try:
-        for leftover in [*folder.glob(".partial-*"), *folder.glob("checkpoints/.partial-*")]:
-            leftover.unlink()
+        for pattern in (*(PARTIAL + name for name in _LOCKED_FILES), f"checkpoints/{PARTIAL}iteration_*.pt"):
+            for leftover in folder.glob(pattern):
+                leftover.unlink()
         yield
     finally:
         lock.release()

@@ -32,7 +32,7 @@ from ..networks import build_actor
 from ..references import make_setup
 from ..settings import import_modules, module_file, require_trust, to_yaml
 from .checkpoints import list_checkpoints, read_checkpoint, read_newest
-from .folder import FORMAT_VERSION, INPUTS, read_json, stored_config
+from .folder import FORMAT_VERSION, INPUTS, read_json, stored_config, undone_on_failure
 
 _PACKAGES = ("gaitscope", "mujoco", "torch", "rsl-rl-lib", "numpy")
 
@@ -55,8 +55,9 @@ def write_text(file: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def _copy(source: str | Path, target: str | Path) -> None:
-    with replacing(Path(target)) as temporary:
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(target) as temporary:
         shutil.copyfile(source, temporary)
 
 
@@ -79,8 +80,7 @@ class Run:
             (folder / "clips").mkdir(exist_ok=True)
             motion.save_clip(clip, folder / "clips" / f"{index:04d}.npz")
         for file in filter(None, map(module_file, config.modules)):
-            (folder / "modules").mkdir(exist_ok=True)
-            shutil.copyfile(file, folder / "modules" / file.name)
+            _copy(file, folder / "modules" / file.name)
         versions = {name: metadata.version(name) for name in _PACKAGES} | {"python": platform.python_version()}
         facts = {"format_version": FORMAT_VERSION, "seed": config.seed, "versions": versions}
         write_text(folder / "run.json", to_json(facts | {"machine": describe_machine()}))
@@ -90,11 +90,10 @@ class Run:
         """Make a staged run real. `config.yaml` comes last: a folder that has it can be resumed."""
         for name in INPUTS:
             shutil.rmtree(folder / name, ignore_errors=True)  # of a run that died at this point
-            if (self.folder / name).is_dir():
-                shutil.copytree(self.folder / name, folder / name, copy_function=_copy)
-        _copy(self.folder / "run.json", folder / "run.json")
-        run = Run(folder, config)
-        run.write_description(layout)
+        with undone_on_failure(folder):
+            for file in filter(Path.is_file, sorted(self.folder.rglob("*"))):
+                _copy(file, folder / file.relative_to(self.folder))
+            (run := Run(folder, config)).write_description(layout)
         return run
 
     def write_description(self, layout: Layout) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import InputError
+from ...core.errors import InputError, first_line
 from ...sim import available_cores
 from .jobs import Job, is_study
 from .local import LocalProcess
@@ -37,8 +37,7 @@ class RayProcess:
 
     def __init__(self, ray: Any, job: Job, cores: int, environment: dict[str, str]) -> None:
         self._ray, self._stopping, self._started = ray, False, False
-        gpus = int(job.config.device.startswith("cuda"))
-        self._host = ray.remote(_Host).options(num_cpus=cores, num_gpus=gpus).remote()
+        self._host = ray.remote(_Host).options(num_cpus=cores, num_gpus=_gpus(job.config.device)).remote()
         self._answer = self._host.start.remote(job, cores, os.getcwd(), environment)
 
     def poll(self) -> int | None:
@@ -49,7 +48,7 @@ class RayProcess:
             status = self._ray.get(self._answer)
         except self._ray.exceptions.RayError as error:
             self.kill()
-            raise OSError(str(getattr(error, "cause", None) or error).strip().splitlines()[0]) from None
+            raise OSError(first_line(getattr(error, "cause", None) or error)) from None
         if status is None:
             self._answer, self._started = self._host.poll.remote(self._stopping), True
         else:
@@ -68,11 +67,22 @@ class RayProcess:
 class Cluster:
     def __init__(self, ray: Any, environment: dict[str, str]) -> None:
         self._ray, self._environment = ray, environment
-        sizes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-        self.cores, self._largest = max(1, sum(sizes)), max([1, *sizes])
+        self._nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        self.cores = max(1, sum(int(node.get("CPU", 0)) for node in self._nodes))
+
+    def most_cores(self, device: str) -> int:
+        """Of the nodes that have `device`. Ray would wait for ever for a node that has more."""
+        nodes = [node for node in self._nodes if node.get("GPU", 0) >= _gpus(device)]
+        if not nodes:
+            raise InputError(f"device={device} needs a GPU, and no node of Ray has one; add one, or use device=cpu.")
+        return max(1, *(int(node.get("CPU", 0)) for node in nodes))
 
     def start(self, job: Job, cores: int) -> RayProcess:
-        return RayProcess(self._ray, job, min(cores, self._largest), self._environment)
+        return RayProcess(self._ray, job, min(cores, self.most_cores(job.config.device)), self._environment)
+
+
+def _gpus(device: str) -> int:
+    return int(device.startswith("cuda"))
 
 
 def _import_ray(private: bool) -> Any:

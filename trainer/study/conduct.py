@@ -21,13 +21,13 @@ def conduct(study: Study, at_once: int | None = None, ray_address: str | None = 
     start: Callable[[Job, int], Process]
     with ExitStack() as stack:
         if ray_address is None:
-            cores, start = available_cores(), LocalProcess
-            for arm, config in study.arms.items():
-                with blaming(arm):
-                    find_device(config.device)
+            cores, start, check_device = available_cores(), LocalProcess, find_device
         else:
             cluster = stack.enter_context(connected(ray_address))
-            cores, start = cluster.cores, cluster.start
+            cores, start, check_device = cluster.cores, cluster.start, cluster.most_cores
+        for arm, config in study.arms.items():
+            with blaming(arm):
+                check_device(config.device)
         stack.enter_context(claimed(study))
         pending = [job for job in jobs if not job.finished()]
         widest = max(max(config.threads, 1) for config in study.arms.values())

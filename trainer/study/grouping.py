@@ -2,15 +2,15 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
 from ...core.nested import as_settings, flatten
-from ..config import Config
 from ..store.folder import is_run
 from ..store.run import Run
+from .inputs import INPUTS, difference
 from .jobs import arm_runs, is_finished, is_study, stored_arms
 from .plan import recipe
 
@@ -63,13 +63,32 @@ def _short_names(folders: Sequence[Path]) -> list[str]:
     return ["/".join(own[-depth:]) for own in parts]
 
 
+def recipes_by_content(runs: Mapping[str, Run]) -> dict[str, dict[str, Any]]:
+    """Each run's `recipe`, in which the keys that name files are equal just if the files held the same.
+
+    Runs with one content get the path of the first of them. A second content under that path gets its run's name too.
+    """
+    recipes = {name: recipe(run.config) | {"amp.read.source": None} for name, run in runs.items()}
+    for key in INPUTS:
+        firsts: list[str] = []
+        for name, run in runs.items():
+            if first := next((first for first in firsts if not difference(runs[first], run, key)), None):
+                recipes[name][key] = recipes[first][key]
+                continue
+            if any(recipes[first][key] == recipes[name][key] for first in firsts):
+                recipes[name][key] = f"{recipes[name][key]} as in {name}"
+            firsts.append(name)
+    return recipes
+
+
 def _by_config(runs: dict[str, Run]) -> Arms:
-    def essential(config: Config) -> dict[str, Any]:
-        return recipe(config) | {"iterations": config.iterations}
-
-    def everything(config: Config) -> dict[str, Any]:
-        return {key: value for key, value in flatten(as_settings(config)) if key not in ("seed", "run_dir")}
-
+    own = recipes_by_content(runs)
+    essential = {name: own[name] | {"iterations": run.config.iterations} for name, run in runs.items()}
+    everything = {
+        name: {key: value for key, value in flatten(as_settings(run.config)) if key not in ("seed", "run_dir")}
+        | own[name]
+        for name, run in runs.items()
+    }
     groups = _grouped(runs, essential)
     if any(len({run.config.seed for run in group.values()}) < len(group) for _, group in groups):
         groups = _grouped(runs, everything)  # one seed twice: then threads or precision may be the very question
@@ -83,12 +102,10 @@ def _by_config(runs: dict[str, Run]) -> Arms:
     return {name: group for name, (_, group) in zip(names, groups, strict=True)}
 
 
-def _grouped(
-    runs: dict[str, Run], describe: Callable[[Config], dict[str, Any]]
-) -> list[tuple[dict[str, Any], dict[str, Run]]]:
+def _grouped(runs: dict[str, Run], described: dict[str, dict[str, Any]]) -> list[tuple[dict[str, Any], dict[str, Run]]]:
     groups: dict[str, tuple[dict[str, Any], dict[str, Run]]] = {}
     for name, run in runs.items():
-        settings = describe(run.config)
+        settings = described[name]
         groups.setdefault(json.dumps(settings, sort_keys=True), (settings, {}))[1][name] = run
     return list(groups.values())
 

@@ -1,5 +1,6 @@
 """A study's folder, and the jobs in it. The runs themselves say how far the study has come."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from ..settings import with_values
 from ..store.checkpoints import list_checkpoints
 from ..store.folder import is_run, locked, read_json
 from ..store.run import Run, to_json, write_text
+from .inputs import INPUTS, PATH_KEYS, difference
 from .plan import Study, recipe
 
 FORMAT_VERSION = 1
@@ -25,6 +27,7 @@ class Job:
     arm: str
     config: Config
     folder: Path
+    robot_version: int
 
     @property
     def name(self) -> str:
@@ -55,7 +58,7 @@ def is_finished(run: Run) -> bool:
 def list_jobs(study: Study) -> list[Job]:
     """Seed by seed, so that a study that is cut short has as many seeds of every arm."""
     return [
-        Job(arm, with_values(config, {"seed": seed}), study.folder / arm / f"seed_{seed}")
+        Job(arm, with_values(config, {"seed": seed}), study.folder / arm / f"seed_{seed}", study.robot_version)
         for seed in study.seeds
         for arm, config in study.arms.items()
     ]
@@ -91,11 +94,25 @@ def claimed(study: Study) -> Iterator[None]:
     earlier = stored_arms(folder) if is_study(folder) else []
     with locked(folder):
         for arm, config in study.arms.items():
-            for run in arm_runs(folder / arm):
-                _check_fits(Run.open(run), config)
+            if not (runs := arm_runs(folder / arm)):
+                continue
+            with tempfile.TemporaryDirectory(prefix="gaitscope-") as scratch:
+                wanted = Run.stage(Path(scratch), config, *study.inputs[arm])
+                for run in map(Run.open, runs):
+                    _check_inputs(run, wanted)
+                    _check_fits(run, config)
         arms = list(dict.fromkeys([*study.arms, *earlier]))
         write_text(folder / _MARKER, to_json({"format_version": FORMAT_VERSION, "arms": arms}))
         yield
+
+
+def _check_inputs(run: Run, wanted: Run) -> None:
+    for key, (copy, _) in INPUTS.items():
+        if what := difference(run, wanted, key):
+            raise InputError(
+                f"what '{key}' names has changed since {run.folder} was trained, in {what}; "
+                f"set it back (the run's copy is in {run.folder / copy}), or choose another run_dir."
+            )
 
 
 def _check_fits(run: Run, config: Config) -> None:
@@ -103,7 +120,7 @@ def _check_fits(run: Run, config: Config) -> None:
     if config.ppo.precision != "auto":
         stored["ppo.precision"], wanted["ppo.precision"] = run.config.ppo.precision, config.ppo.precision
     for key in stored | wanted:
-        if stored.get(key) != wanted.get(key):
+        if key not in PATH_KEYS and stored.get(key) != wanted.get(key):
             raise InputError(
                 f"{run.folder} was trained with {key}={stored.get(key)}, and the study now has {wanted.get(key)}; "
                 "set it back, or choose another run_dir."

@@ -55,6 +55,6 @@ def _order(job: Job, cores: int) -> dict[str, Any]:
     config = with_values(job.config, {"run_dir": str(job.folder), "threads": job.config.threads or cores})
     settings = as_settings(settle_automatic(config, cores))
     if not is_run(job.folder):
-        return {"resume": None, "settings": settings}
+        return {"resume": None, "settings": settings, "robot_version": job.robot_version}
     changes = (pair for pair in flatten(settings) if pair[0].startswith((*_ON_RESUME, "ppo.threads", "diagnostics.")))
     return {"resume": str(job.folder), "settings": nest(changes)}

@@ -22,6 +22,7 @@ from ..references import make_setup
 from ..settings import anchor_paths, parse_overrides, require_trust, shipped, with_values
 from ..store.folder import is_run, stored_config
 from ..training import prepare
+from .inputs import PATH_KEYS, load_robot_as_of, robot_version
 
 DEFAULT_STUDY = "mlp_vs_simba"
 MAX_SEEDS = 1000
@@ -40,6 +41,8 @@ class Study:
     folder: Path
     seeds: list[int]
     arms: dict[str, Config]
+    inputs: dict[str, tuple[Robot, list[Clip]]]  # by arm, as their files are now
+    robot_version: int  # see `load_robot_as_of`
 
 
 def recipe(config: Config) -> dict[str, Any]:
@@ -70,16 +73,21 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
             require_trust(build(Config, in_file).modules, trust, f"study {file}")
             anchor_paths(in_file, file.resolve().parent)
             stated[arm] = merge(in_file, overrides)
-    kept, arms = _kept_values(folder, stated), {}
+    version, robots = robot_version(filter(is_run, folder.glob("*/seed_*"))), {}
     for arm, settings in stated.items():
         with blaming(arm):
-            arms[arm], robot, clips = prepare(settings, quiet=True, kept=kept.get(arm))
+            robots[arm] = load_robot_as_of(build(Config, settings).robot, version)
+    kept, arms, inputs = _kept_values(folder, stated, robots), {}, {}
+    for arm, settings in stated.items():
+        with blaming(arm):
+            arms[arm], robot, clips = prepare(settings, quiet=True, kept=kept.get(arm), robot=robots[arm])
+            inputs[arm] = robot, clips
             _try_building(arms[arm], robot, clips)
     _check_comparable(arms)
-    return Study(file.stem, folder, seeds, arms)
+    return Study(file.stem, folder, seeds, arms, inputs, version)
 
 
-def _kept_values(folder: Path, stated: dict[str, Settings]) -> dict[str, Settings]:
+def _kept_values(folder: Path, stated: dict[str, Settings], robots: dict[str, Robot]) -> dict[str, Settings]:
     """For each arm, the keys that nobody sets and whose default has changed since the study began, as it has them.
 
     A new arm takes those of the first that has runs, so that it stays comparable.
@@ -88,7 +96,7 @@ def _kept_values(folder: Path, stated: dict[str, Settings]) -> dict[str, Setting
     for arm, settings in stated.items():
         if runs := sorted(filter(is_run, (folder / arm).glob("seed_*"))):
             with blaming(arm):
-                today = _lasting(prepare(settings, quiet=True)[0])
+                today = _lasting(prepare(settings, quiet=True, robot=robots[arm])[0])
             own = dict(flatten(settings))
             stored = _lasting(stored_config(runs[0]))
             stored |= {key: 0 for key in today.keys() - stored.keys() if key.startswith("task.rewards.")}
@@ -100,7 +108,7 @@ def _kept_values(folder: Path, stated: dict[str, Settings]) -> dict[str, Setting
 
 def _lasting(config: Config) -> dict[str, Any]:
     """What a study keeps. The keys that name files, code or presets are left out: only the user may state those."""
-    named = ("robot", "policy", "modules", "amp.clips", "amp.read.source", "task.name")
+    named = (*PATH_KEYS, "policy", "task.name")
     return {key: value for key, value in recipe(config).items() if key not in named} | {"iterations": config.iterations}
 
 

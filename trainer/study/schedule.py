@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from ...core.console import TextConsole
 from ..signals import noting_signals
 from .jobs import Job
 
@@ -90,7 +90,7 @@ class _Board:
     """A bar over all jobs' saved iterations, or a line now and then where output goes to a file."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:
-        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._console = TextConsole(soft_wrap=True)
         self._done, self._shown = {job.name: job.iteration() for job in jobs}, time.monotonic()
         text = TextColumn("left  {task.description}", markup=False)
         self._bar = Progress(

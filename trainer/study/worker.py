@@ -24,15 +24,17 @@ def main() -> int:
     threading.Thread(target=_stop_when_input_closes, daemon=True).start()
 
     from ..loop import TrainingFailed
-    from ..training import resume, train
+    from ..training import resume, train_run
+    from .inputs import load_robot_as_of
 
     try:
         if order["resume"]:
             # The study has checked that the run's modules are the ones that its user named or trusted.
             summary = resume(order["resume"], order["settings"], True, STARTED)
         else:
-            summary = train(order["settings"], STARTED)
-    except (InputError, TrainingFailed) as error:
+            robot = load_robot_as_of(order["settings"]["robot"], order["robot_version"])
+            _, summary = train_run(order["settings"], STARTED, robot)
+    except (InputError, TrainingFailed, OSError) as error:
         print(error, file=sys.stderr)
         return 1
     return 128 + summary["signal"] if summary["signal"] else 0
