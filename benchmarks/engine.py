@@ -102,6 +102,7 @@ def measure_warp(work: Workload, count: int) -> float:
     model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
     with warp.ScopedDevice("cpu"):
         theirs, data = mujoco_warp.put_model(model), mujoco_warp.make_data(model, nworld=count, nconmax=16, njmax=128)
+        theirs.opt.warn_overflow = 0  # that the solver stops at the training's few iterations
         qpos, qvel, forces, seconds = data.qpos.numpy(), data.qvel.numpy(), data.qfrc_applied.numpy(), []
         qpos[:] = robot.standing_qpos
         for _ in range(UNTIMED + TIMED):

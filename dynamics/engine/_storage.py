@@ -24,7 +24,7 @@ class Blocks:
         self.addresses: dict[str, int] = {}  # in the first block
         for name, shape in shapes.items():
             view = memory[:, start : start + math.prod(shape)].swapaxes(1, 2).reshape(len(memory), lanes, *shape)
-            self.fields[name] = view.view(np.uint32) if name in _BITS else view
+            self.fields[name] = view.view(np.int32) if name in _BITS else view
             self.addresses[name] = memory.ctypes.data + 4 * lanes * start
             start += math.prod(shape)
 
