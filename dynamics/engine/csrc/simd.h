@@ -79,6 +79,17 @@ INLINE void SinCos(Lanes angle, Lanes& sine, Lanes& cosine) {
   cosine = (c - s) * (c + s);
 }
 
+// Loads memory a few cache lines at a time, amid other work. Between steps, the rest of the program has had the caches.
+struct Prefetcher {
+  const char* next = nullptr;
+  int lines = 0;
+
+  INLINE void Fetch() {
+    for (int i = 0; i < lines; ++i) __builtin_prefetch(next + 64 * i, 1, 2);
+    next += 64 * lines;
+  }
+};
+
 // While one lives, this thread takes denormal numbers as 0: forces that decay would otherwise slow it many times.
 class FlushDenormals {
  public:

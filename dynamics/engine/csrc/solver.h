@@ -68,7 +68,7 @@ INLINE JointRow* RelaxJoints(JointRow* j, const JointRow* end, Spatial& base, La
 }
 
 // Adds the constraints' forces to `half`.
-NOINLINE void Solve(const Model& m, Constraints& c, Lanes* half) {
+NOINLINE void Solve(const Model& m, Constraints& c, Lanes* half, Prefetcher& ahead) {
   Spatial base = Load<6>(half);
   JointRow *const joints = c.joints, *const joints_end = joints + c.joint_count;
   const Contact *const contacts = c.contacts, *const contacts_end = contacts + c.contact_count;
@@ -79,6 +79,7 @@ NOINLINE void Solve(const Model& m, Constraints& c, Lanes* half) {
     });
   }
   for (int sweeps = m.sweeps; sweeps > 0; --sweeps) {
+    ahead.Fetch();
     for (JointRow* j = joints; j < joints_end;) {
       WithDepth<8>(j->depth, [&](auto depth) __attribute__((always_inline)) {
         j = RelaxJoints<depth.kValue>(j, joints_end, base, half);

@@ -15,11 +15,16 @@ static Robots Block(const Model& m, long long block) {
   return r;
 }
 
-// Starts to load the next block, a share in each substep: between steps, the rest of the program has had the caches.
-INLINE void Prefetch(const Model& m, const Robots& r, int substep) {
-  const int lines = ((r.warm - r.qpos) + m.often_warm) * sizeof(Lanes) / 64 / m.substeps + 1;
-  const char* start = (const char*)(r.qpos + m.block_size) + 64 * lines * substep;
-  for (int i = 0; i < lines; ++i) __builtin_prefetch(start + 64 * i, 1, 2);
+// Has the solves of this step load the next block, and asks for the outputs' lines of this one.
+INLINE void LookAhead(const Model& m, const Robots& r, long long block, Prefetcher& ahead) {
+  const int lines = ((r.warm - r.qpos) + m.often_warm) * sizeof(Lanes) / 64;
+  ahead.next = (const char*)(r.qpos + m.block_size);
+  ahead.lines = block + 1 < m.stride ? lines / ((m.substeps + 1) * m.sweeps + 1) + 1 : 0;
+  auto ask = [&](const Lanes* output, int count) {
+    for (int i = 0; i < count; ++i) __builtin_prefetch(output + (long long)i * m.stride + block, 1, 2);
+  };
+  ask(m.qpos, m.link_count + 6), ask(m.qvel, m.link_count + 5);
+  ask(m.torque, m.link_count - 1), ask(m.contact_force, 3 * m.groups);
 }
 
 // As mj_forward: solves for the constraints' forces under the present torques, and leaves all forces in `w.half`.
@@ -40,7 +45,7 @@ NOINLINE void Forward(const Model& m, const Robots& r, Workspace& w) {
   for (int i = 0; i < candidates; ++i) {
     if (Any(w.candidates[i].near)) AddContacts(m, r, w.tree, w.candidates[i], c);
   }
-  Solve(m, c, w.half);
+  Solve(m, c, w.half, w.ahead);
 }
 
 // Implicit damping, as (M + h D)^-1 M a = a - (M + h D)^-1 h D a: a lane without any is left exactly as it is.
@@ -125,9 +130,9 @@ EXPORT int step(void* const* arguments, long long begin, long long end) {
     const Robots r = Block(m, block);
     const long long first = block * kLanes, left = m.count - first;
     ReceiveTargets(m, r, (const float*)arguments[1] + first * (m.link_count - 1), left < kLanes ? left : kLanes);
+    LookAhead(m, r, block, w.ahead);
     Ints lost{};
     for (int substep = 0; substep < m.substeps; ++substep) {
-      if (block + 1 < m.stride) Prefetch(m, r, substep);
       Motors(m, r, substep, w.spare);
       Forward(m, r, w);
       Remember(r, w.constraints);

@@ -20,6 +20,7 @@ class Workspace {
   }
 
   bool allocated;
+  Prefetcher ahead;
   Tree tree;
   Constraints constraints;
   ShapeState* shapes;
