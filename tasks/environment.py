@@ -83,6 +83,7 @@ class Env:
         self.gain_factor = np.ones((num_envs, len(robot.pose)))
         self.qacc = np.zeros((num_envs, robot.model.nv), np.float32)
         self.episode_end, self.push_at = np.zeros((2, num_envs), np.int64)  # in steps of the episode
+        self.age = np.zeros(())  # simulated time in episodes, s
         self.state.task = self.task = task_class(settings.name)(self)
         self._stateful: dict[str, Stateful] = {}
         self._sense()
@@ -132,6 +133,7 @@ class Env:
         """
         state, task = self.state, self.task
         self.advance(action)
+        self.age += self.dt
         diverged = self.engine.diverged | (np.abs(state.qvel).max(axis=1) > _WILD_SPEED)
         ignored = diverged if due is None else diverged | due
         failed = task.failed() & ~ignored
@@ -167,6 +169,7 @@ class Env:
     def reseed(self, seed: int | Sequence[int]) -> None:
         """Forget the past: the episodes that start next depend on `seed` alone."""
         self.rng.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+        self.age[...] = 0
         if self.curriculum:
             self.curriculum.level[:] = 0
 
@@ -194,7 +197,8 @@ class Env:
         config = self.randomization
         if not config or not len(ids := np.flatnonzero(self.state.steps >= self.push_at)):
             return False
-        self.push(ids, self.rng.uniform(-config.push_speed, config.push_speed, (len(ids), 2)))
+        speed = config.push_speed * min(1.0, float(self.age) / config.push_ramp if config.push_ramp else 1.0)
+        self.push(ids, self.rng.uniform(-speed, speed, (len(ids), 2)))
         self.push_at[ids] += self.draw_steps(config.push_every, len(ids))
         return True
 

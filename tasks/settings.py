@@ -27,11 +27,11 @@ class RandomizationConfig(Group):
         0.05, "Largest shift of the base's centre of mass, in leg lengths per axis.", 0, 1, idle=_OFF
     )
     gains: Range = option((0.85, 1.15), "Factor on each joint's kp and kd.", 0.1, 10, idle=_OFF)
-    delay: Range = option((0.0, 0.015), "Action delay, s, rounded to physics steps.", 0, 0.2, idle=_OFF)
+    delay: Range = option((0.0, 0.035), "Action delay, s, rounded to physics steps.", 0, 0.2, idle=_OFF, was=(0, 0.015))
     push_speed: float = option(
-        0.4, "Largest change of the base's planar velocity in a push, m/s per axis.", 0, 10, idle=_OFF
+        1.5, "Largest change of the base's planar velocity in a push, m/s per axis.", 0, 10, idle=_OFF, was=0.4
     )
-    push_every: Range = option((3.0, 8.0), "Time between pushes, s.", 0.1, 1e4, idle=_OFF)
+    push_every: Range = option((1.5, 4.0), "Time between pushes, s.", 0.1, 1e4, idle=_OFF, was=(3, 8))
     noise: float = option(1.0, "Factor on the actor's observation noise.", 0, 100, idle=_OFF)
     damping: Range = option((0.0, 1.2), "Factor on the joints' passive damping.", 0, 100, idle=_OFF, was=(1, 1))
     joint_friction: Range = option((0.0, 1.5), "Factor on the joints' dry friction.", 0, 100, idle=_OFF, was=(1, 1))
@@ -41,6 +41,14 @@ class RandomizationConfig(Group):
     encoder_offset: float = option(0.03, "Largest offset of each encoder, rad.", 0, 1, idle=_OFF, was=0)
     imu_tilt: float = option(2.0, "Largest roll and pitch of the IMU's mounting, degrees.", 0, 45, idle=_OFF, was=0)
     gyro_bias: float = option(0.02, "Largest bias of the gyro, rad/s per axis.", 0, 10, idle=_OFF, was=0)
+    push_ramp: float = option(
+        80.0,
+        "Pushes grow from nothing over this much of each robot's training, in simulated s.",
+        0,
+        1e9,
+        idle=_OFF,
+        was=0,
+    )
 
 
 @dataclass

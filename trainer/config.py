@@ -44,17 +44,19 @@ class NetworkConfig(Group):
 @dataclass
 class PPOConfig(Group):
     steps: int = option(24, "Steps per environment in an iteration.", 1, 10_000)
-    epochs: int = option(4, "Passes over each rollout.", 1, 1000, resumable=True)
-    minibatches: int = option(4, "Minibatches in a pass.", 1, 10_000, resumable=True)
+    epochs: int = option(2, "Passes over each rollout.", 1, 1000, was=4, resumable=True)
+    minibatches: int = option(
+        8, "Minibatches in a pass; unless stated, at most the samples.", 1, 10_000, was=4, resumable=True
+    )
     learning_rate: float = option(1e-3, "Adam's rate for the critic, and at the start for the actor.", 0, 10)
     target_kl: float | None = option(
         0.02, "Adapt the actor's rate to hold this KL divergence; null fixes it.", 1e-6, 10, resumable=True
     )
-    gamma: float = option(0.96, "Discount.", 0, 0.9999)
+    gamma: float = option(0.98, "Discount.", 0, 0.9999, was=0.96)
     lam: float = option(0.9, "Lambda of generalised advantage estimation.", 0, 1, resumable=True)
     clip: float = option(0.2, "Clip range of the probability ratio.", 1e-3, 10, resumable=True)
     entropy: float = option(0.003, "Weight of the entropy bonus.", 0, 10, resumable=True)
-    noise: float = option(0.35, "Initial standard deviation of the actions.", 1e-3, 10)
+    noise: float = option(0.5, "Initial standard deviation of the actions.", 1e-3, 10, was=0.35)
     max_grad_norm: float = option(1.0, "Gradients are clipped to this norm.", 1e-6, 1e9, resumable=True)
     lipschitz: float = option(
         0.0, "Weight of the penalty on the gradient of log pi by the observation.", 0, 100, resumable=True
@@ -143,8 +145,8 @@ class Config(Group):
     robot: str = option("quadruped", "`quadruped`, `humanoid`, a Menagerie name, or an MJCF, URDF or robot YAML file.")
     policy: str = option("mlp", "A preset of the `network` keys: `mlp` or `simba`.")
     seed: int = option(0, "With the config, it decides the result.", 0, 2**32 - 1)
-    iterations: int = option(100, "PPO iterations in all, also when resuming.", 1, 10**9, resumable=True)
-    num_envs: int = option(256, "Environments, per process.", 1, 262_144)
+    iterations: int = option(400, "PPO iterations in all, also when resuming.", 1, 10**9, was=100, resumable=True)
+    num_envs: int = option(512, "Environments, per process.", 1, 262_144, was=256)
     max_seconds: float | None = option(
         None, "Stop, with a checkpoint, this long after the process started.", 0, 1e9, resumable=True
     )

@@ -63,7 +63,7 @@ def refine(
     """
     _check_length(robot, clip, physics.rate)
     clip, model = clip.resampled(physics.rate), build_model(robot, physics)
-    seconds = search.horizon or _HORIZONS[robot.kind]
+    seconds = search.horizon or _HORIZONS["biped" if robot.is_biped else "quadruped"]
     steps, advance = clip.frames - 1, max(1, round(min(search.advance, seconds) * physics.rate))
     horizon = min(max(advance, round(seconds * physics.rate)), steps)
     reference = read_reference(robot, model, clip)

@@ -32,8 +32,8 @@ class CommandConfig(Group):
     forward: Range = option((-1.1, 1.1), "Forward velocity commands, m/s.", -10, 10, idle=_FROM_CLIPS)
     sideways: Range = option((-0.6, 0.6), "Sideways velocity commands, m/s.", -10, 10, idle=_FROM_CLIPS)
     yaw: Range = option((-1.1, 1.1), "Yaw rate commands, rad/s.", -10, 10, idle=_FROM_CLIPS)
-    standing: float = option(0.05, "Share of commands that say stand still.", 0, 1, idle=_FROM_CLIPS)
-    hold: Range = option((2.0, 6.0), "How long a command lasts, s.", 0.1, 1e4)
+    standing: float = option(0.15, "Share of commands that say stand still.", 0, 1, idle=_FROM_CLIPS, was=0.05)
+    hold: Range = option((1.0, 4.0), "How long a command lasts, s.", 0.1, 1e4, was=(2, 6))
     from_clips: bool = option(False, "Draw commands from the reference clips' own velocities, not from the ranges.")
 
 

@@ -58,7 +58,12 @@ def test_ppo_learns_from_random_weights(tmp_path, monkeypatch):
     monkeypatch.setitem(REWARDS, "crouch", lambda s: np.exp(-(((s.height / s.robot.height - 0.7) / 0.15) ** 2)))
     rewards = dict.fromkeys(TaskConfig().rewards, 0) | {"crouch": 1}
     task = {"rewards": rewards, "clock": False, "randomization": {"enabled": False}}
-    settings = {"num_envs": 64, "iterations": 40, "ppo": {"steps": 16, "epochs": 4, "noise": 0.35}, "amp": {"weight": 0}}
+    settings = {
+        "num_envs": 64,
+        "iterations": 40,
+        "ppo": {"steps": 16, "epochs": 4, "noise": 0.35},
+        "amp": {"weight": 0},
+    }
     run = gaitscope.train(
         run_dir=tmp_path / "run", evaluate=False, diagnostics={"enabled": False}, task=task, **settings
     )

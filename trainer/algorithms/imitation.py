@@ -14,7 +14,7 @@ _ROUND = 12  # control steps between fits
 _FIT_STEPS, _BATCH, _RATE = 40, 256, 3e-3
 _NOISE = 0.3  # on the actions
 _SETTLED = 100  # how many times over the normaliser counts these observations
-_PUSH = 0.03  # chance of a push in each step
+_PUSH, _PUSH_SPEED = 0.03, 0.4  # chance of a push in each step, and the most that a teacher is asked to catch, m/s
 
 
 class Teacher(Protocol):
@@ -56,7 +56,9 @@ class Imitation:
             action = self._taught[step].lerp(own, min(1.0, 2 * self.iteration / self.rounds)).cpu()
             env.advance((action + _NOISE * torch.randn(action.shape, generator=self._generator)).numpy())
             pushed = np.flatnonzero(rng.random(env.num_envs) < _PUSH)
-            env.push(pushed, rng.uniform(-1, 1, (len(pushed), 2)) * env.settings.randomization.push_speed)
+            env.push(
+                pushed, rng.uniform(-1, 1, (len(pushed), 2)) * min(env.settings.randomization.push_speed, _PUSH_SPEED)
+            )
             self.teacher.follow_up()
         return {"imitation/action_error": float(np.mean(errors))}
 

@@ -32,10 +32,13 @@ def resolve(settings: Settings, biped: bool = False, kept: Settings | None = Non
     check_task(stated.task.name)
     if stated.policy not in policies:
         raise unknown("value of 'policy':", stated.policy, policies)
-    applies = {"biped": biped} if isinstance(stated.task, TaskConfig) else {"other_tasks": True}
+    applies = {"no_warm_start": not (stated.amp.warm_start and stated.amp.weight), "biped": biped}
+    applies = applies if isinstance(stated.task, TaskConfig) else {"other_tasks": True}
     files = [*(CONFIGS / "defaults" / f"{name}.yaml" for name in applies if applies[name]), policies[stated.policy]]
     defaults = as_settings(build(Config, {"task": {"name": stated.task.name}}))
-    return _override(merge(defaults, *(read_yaml(file, "preset") for file in files), kept or {}), settings)
+    base = merge(defaults, *(read_yaml(file, "preset") for file in files), kept or {})
+    base["ppo"]["minibatches"] = min(base["ppo"]["minibatches"], stated.num_envs * stated.ppo.steps)
+    return _override(base, settings)
 
 
 def check_new_run(settings: Settings) -> None:
