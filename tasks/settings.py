@@ -1,7 +1,7 @@
 """The settings that every task has. A task's own class adds to `TaskSettings`, and may change its defaults."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import MISSING, dataclass
+from typing import Any, Literal
 
 from ..core.options import Group, Idle, option, section
 from ..robots.physics import PhysicsConfig
@@ -42,7 +42,7 @@ class RandomizationConfig(Group):
     imu_tilt: float = option(2.0, "Largest roll and pitch of the IMU's mounting, degrees.", 0, 45, idle=_OFF, was=0)
     gyro_bias: float = option(0.02, "Largest bias of the gyro, rad/s per axis.", 0, 10, idle=_OFF, was=0)
     push_ramp: float = option(
-        80.0,
+        50.0,
         "Pushes grow from nothing over this much of each robot's training, in simulated s.",
         0,
         1e9,
@@ -64,10 +64,10 @@ class TerrainConfig(Group):
     resolution: float = option(0.05, "Spacing of the height field's samples, m.", 0.02, 0.5, idle=[_FLAT])
 
 
-def reward_weights(weights: dict[str, float], *idle: Idle) -> dict[str, float]:
+def reward_weights(weights: dict[str, float], *idle: Idle, was: Any = MISSING) -> dict[str, float]:
     """The `rewards` field of a task's settings, with these defaults."""
     doc = "Weight of each reward term; 0 turns it off. Set one as `task.rewards.NAME=WEIGHT`."
-    return option(weights, doc, -1e6, 1e6, idle=[STYLE_ALONE, *idle], resumable=True)
+    return option(weights, doc, -1e6, 1e6, idle=[STYLE_ALONE, *idle], resumable=True, was=was)
 
 
 SENSORS = ("gyro", "gravity", "joint_pos", "joint_vel", "last_action")

@@ -52,8 +52,8 @@ class PPOConfig(Group):
     target_kl: float | None = option(
         0.02, "Adapt the actor's rate to hold this KL divergence; null fixes it.", 1e-6, 10, resumable=True
     )
-    gamma: float = option(0.98, "Discount.", 0, 0.9999, was=0.96)
-    lam: float = option(0.9, "Lambda of generalised advantage estimation.", 0, 1, resumable=True)
+    gamma: float = option(0.96, "Discount.", 0, 0.9999)
+    lam: float = option(0.85, "Lambda of generalised advantage estimation.", 0, 1, was=0.9, resumable=True)
     clip: float = option(0.2, "Clip range of the probability ratio.", 1e-3, 10, resumable=True)
     entropy: float = option(0.003, "Weight of the entropy bonus.", 0, 10, resumable=True)
     noise: float = option(0.5, "Initial standard deviation of the actions.", 1e-3, 10, was=0.35)
@@ -81,7 +81,9 @@ class PPOConfig(Group):
 
 @dataclass
 class AmpConfig(Group):
-    weight: float = option(0.4, "reward = (1 - weight) task + weight style. 0 turns all use of clips off.", 0, 1)
+    weight: float = option(
+        0.53, "reward = (1 - weight) task + weight style. 0 turns all use of clips off.", 0, 1, was=0.4
+    )
     clips: list[str] = option(
         [], "Reference clip files, folders or patterns. None: the gait generator makes them.", idle=[_NO_CLIPS]
     )

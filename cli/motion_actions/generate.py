@@ -31,7 +31,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from ...robots import load_robot
 
     robot = load_robot(settings.robot)
-    gait = settings.gait or ("trot" if robot.kind == "quadruped" else "walk")
+    gait = settings.gait or ("walk" if robot.is_biped else "trot")
     command = np.array([[settings.forward, settings.sideways, settings.yaw]])
     (clip,) = generate_clips(robot, gait, command, settings.rate, settings.seconds)
     write_outputs(args, replace(clip, name=gait), robot, [])

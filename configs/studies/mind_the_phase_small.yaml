@@ -13,7 +13,7 @@ settings:
     episode_seconds: 3
     reference_starts: 0.7
     fall_penalty: 1
-    rewards: {track_linear: 1.2, track_yaw: 0.4, action_rate: -0.005, upright: -2}
+    rewards: {track_linear: 1.2, track_yaw: 0.4, action_rate: -0.005, upright: -2, foot_slip: -0.05}
     commands: {standing: 0.05, hold: [2, 6]}
     physics: {foot_friction: sliding}
     randomization:

@@ -64,21 +64,29 @@ class TaskConfig(TaskSettings, _ReleasedOrder):  # pyright: ignore[reportGeneral
     critic_obs = ["command", "clock", *SENSORS, *PRIVILEGED]
     rewards: dict[str, float] = reward_weights(
         {
-            "track_linear": 0.7,
-            "track_yaw": 0.3,
-            "gait_contact": -0.3,
-            "gait_height": -0.3,
+            "track_linear": 1.5,
+            "track_yaw": 0.6,
+            "gait_contact": -0.4,
+            "gait_height": -0.6,
             "upright": -2.0,
             "base_height": -3.0,
             "base_wobble": -0.01,
-            "foot_slip": -0.05,
+            "foot_slip": -0.02,
             "posture": -0.1,
             "joint_limits": -1.0,
-            "action_rate": -0.02,
+            "action_rate": -0.01,
             "torque": -0.2,
             "inertial_power": -0.05,
         },
         Idle("without a gait clock (see task.clock)", _no_clock, entries=("gait_contact", "gait_height")),
+        was={
+            "track_linear": 0.7,
+            "track_yaw": 0.3,
+            "gait_contact": -0.3,
+            "gait_height": -0.3,
+            "foot_slip": -0.05,
+            "action_rate": -0.02,
+        },
     )
     reference_starts: float = option(
         0.8, "Share of episodes that start from a frame of a reference clip.", 0, 1, idle=[NO_STYLE]
