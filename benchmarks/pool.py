@@ -24,7 +24,7 @@ KP, KD, LIMIT = 30.0, 0.7, 23.7
 JOINTS = list(range(1, 13))
 
 
-def stepper(sim: Any, model: Any, envs: int = ENVS, nstep: int = SUBSTEPS) -> Timer:
+def stepper(sim: Any, model: mujoco.MjModel, envs: int = ENVS, nstep: int = SUBSTEPS) -> Timer:
     """Plain steps of a pool or a Batch, which take the same calls. Both return their sensors."""
     qpos = common.start_poses(model, envs)
     sim.bind("sensordata")
@@ -39,7 +39,7 @@ def stepper(sim: Any, model: Any, envs: int = ENVS, nstep: int = SUBSTEPS) -> Ti
     return timed(lambda: [sim.step(nstep=nstep) for _ in range(CALLS)], rewind)
 
 
-def outside_steppers(model: Any, rollout: Rollout, threads: int) -> dict[str, Timer]:
+def outside_steppers(model: mujoco.MjModel, rollout: Rollout, threads: int) -> dict[str, Timer]:
     qpos, ctrl = common.start_poses(model, ENVS), model.key_ctrl[0] if model.nkey else np.zeros(model.nu)
     datas = [mujoco.MjData(model) for _ in range(threads)]
     state = np.zeros((ENVS, mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_FULLPHYSICS)))
@@ -54,7 +54,7 @@ def outside_steppers(model: Any, rollout: Rollout, threads: int) -> dict[str, Ti
     return {"mujoco.rollout": timed(lambda: rollout.rollout(model, datas, state, control)), "Python loop": timed(loop)}
 
 
-def quick(spec: Any) -> Any:
+def quick(spec: mujoco.MjSpec) -> mujoco.MjModel:
     """Go1 as one would train it. Nothing is left that the pool skips and a peer does not, but the sensors."""
     spec.visual.global_.bvactive = 0
     for joint in spec.joints:
@@ -90,7 +90,7 @@ def control_model(fast: bool, servos: bool) -> Any:
     return quick(spec) if fast else spec.compile()
 
 
-def controller(model: Any, threads: int, envs: int = ENVS, nstep: int = SUBSTEPS, delay: int = 0) -> Timer:
+def controller(model: mujoco.MjModel, threads: int, envs: int = ENVS, nstep: int = SUBSTEPS, delay: int = 0) -> Timer:
     pool, qpos = BatchEnvPool(model, envs, threads), common.start_poses(model, envs)
     feet = [[foot] for foot in FEET]
     pool.configure_control(JOINTS, kp=KP, kd=KD, torque_limit=LIMIT, contacts=feet, max_delay=delay).delay[:] = delay
@@ -104,7 +104,7 @@ def controller(model: Any, threads: int, envs: int = ENVS, nstep: int = SUBSTEPS
 
 
 def batch_controller(
-    model: Any, threads: int, servos: bool, persistent: bool, envs: int = ENVS, nstep: int = SUBSTEPS
+    model: mujoco.MjModel, threads: int, servos: bool, persistent: bool, envs: int = ENVS, nstep: int = SUBSTEPS
 ) -> Timer:
     batch, start = Batch(model, envs, threads, persistent=persistent), common.start_poses(model, envs)
     qpos, qvel, ctrl, force, sensors = map(batch.bind, ("qpos", "qvel", "ctrl", "qfrc_applied", "sensordata"))

@@ -42,7 +42,7 @@ def go1_on_terrain() -> Any:
     return spec.compile()
 
 
-def start_poses(model: Any, n: int) -> np.ndarray:
+def start_poses(model: mujoco.MjModel, n: int) -> np.ndarray:
     """(n, nq): the first keyframe or qpos0, with noise on the hinges."""
     qpos = np.tile(model.key_qpos[0] if model.nkey else model.qpos0, (n, 1))
     hinges = model.jnt_qposadr[model.jnt_type == int(mujoco.mjtJoint.mjJNT_HINGE)]
@@ -50,7 +50,7 @@ def start_poses(model: Any, n: int) -> np.ndarray:
     return qpos
 
 
-def scattered_poses(model: Any, n: int) -> np.ndarray:
+def scattered_poses(model: mujoco.MjModel, n: int) -> np.ndarray:
     """As `start_poses`, for a floating base, spread over 12 m and every heading."""
     qpos, rng = start_poses(model, n), np.random.default_rng(1)
     qpos[:, :2] = rng.uniform(-6, 6, (n, 2))
@@ -59,7 +59,7 @@ def scattered_poses(model: Any, n: int) -> np.ndarray:
     return qpos
 
 
-def patches(model: Any, n: int) -> dict[str, np.ndarray]:
+def patches(model: mujoco.MjModel, n: int) -> dict[str, np.ndarray]:
     """Random masses, inertias, centres of mass and friction."""
     rng = np.random.default_rng(2)
     scale = rng.uniform(0.8, 1.2, (n, model.nbody))

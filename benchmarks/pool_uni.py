@@ -23,7 +23,7 @@ LOOP_SHARE = 16  # the loop does one environment in this many, and its time is s
 Jobs = dict[str, Callable[[], Any]]
 
 
-def pool_jobs(model: Any, qpos: np.ndarray, patches: dict[str, np.ndarray], threads: int) -> Jobs:
+def pool_jobs(model: mujoco.MjModel, qpos: np.ndarray, patches: dict[str, np.ndarray], threads: int) -> Jobs:
     from gaitscope.sim import BatchEnvPool
 
     pool, ids, qvel = BatchEnvPool(model, ENVS, threads), np.arange(ENVS), np.zeros((ENVS, model.nv))
@@ -36,7 +36,7 @@ def pool_jobs(model: Any, qpos: np.ndarray, patches: dict[str, np.ndarray], thre
     }
 
 
-def uni_jobs(model: Any, qpos: np.ndarray, patches: dict[str, np.ndarray], threads: int) -> Jobs:
+def uni_jobs(model: mujoco.MjModel, qpos: np.ndarray, patches: dict[str, np.ndarray], threads: int) -> Jobs:
     from mujoco_uni.batch_env import BatchEnvPool  # pyright: ignore[reportMissingImports]
 
     pool, ids = BatchEnvPool(model, nbatch=ENVS, nthread=threads), np.arange(ENVS, dtype=np.int32)
@@ -52,7 +52,7 @@ def uni_jobs(model: Any, qpos: np.ndarray, patches: dict[str, np.ndarray], threa
     }
 
 
-def loop_jobs(model: Any, qpos: np.ndarray, patches: dict[str, np.ndarray]) -> Jobs:
+def loop_jobs(model: mujoco.MjModel, qpos: np.ndarray, patches: dict[str, np.ndarray]) -> Jobs:
     data, sites, field = mujoco.MjData(model), [model.site(foot).id for foot in FEET], model.hfield("terrain")
     qpos, jacobians = qpos[: ENVS // LOOP_SHARE], np.zeros((2, len(sites), 3, model.nv))
 

@@ -2,7 +2,7 @@
 
 python benchmarks/scaling.py envs [key=value ...]      # 256 against 2,560 environments
 python benchmarks/scaling.py length [key=value ...]    # memory along 1,000 iterations
-    python benchmarks/scaling.py speed [key=value ...]     # an iteration without each of the choices made for speed
+python benchmarks/scaling.py speed [key=value ...]     # an iteration under other engines, updates and threads
 """
 
 import json
@@ -15,27 +15,26 @@ from pathlib import Path
 
 from gaitscope.trainer.store.events import read_scalars
 
-SLOWER = (
-    "ppo.precision=float32",
-    "task.physics.substeps=5",
-    "task.physics.solver=newton task.physics.solver_iterations=100",
-    "task.physics.collisions=all",
+OTHERS = (
+    "task.physics.engine=mujoco",
+    "ppo.update=autograd",
+    "task.physics.engine=compiled",
     "threads=1",
 )
 
 
-def train(settings: list[str]) -> tuple[float, list[float]]:
+def train(settings: list[str], python: str = sys.executable) -> tuple[float, list[float]]:
     """The median seconds per iteration, and the resident MB five times a second."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "gaitscope.trainer", "train", "evaluate=false", f"run_dir={folder}", *settings]
-        process, memory = subprocess.Popen(command, stdout=subprocess.DEVNULL), []
+        command = [python, "-m", "gaitscope.trainer", "train", "evaluate=false", "run_dir=run", *settings]
+        process, memory = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=folder), []
         while process.poll() is None:
             reading = subprocess.run(["ps", "-o", "rss=", "-p", str(process.pid)], capture_output=True, text=True)
             memory += [int(word) / 1000 for word in reading.stdout.split() if int(word)]
             time.sleep(0.2)
-        curves = read_scalars(Path(folder))
+        curves = read_scalars(Path(folder, "run"))
         parts = [curve for tag, curve in curves.items() if tag.startswith("time/")]
-        last = json.loads(Path(folder, "summary.json").read_text())["iteration"]
+        last = json.loads(Path(folder, "run", "summary.json").read_text())["iteration"]
     return statistics.median(sum(part.get(i, 0) for part in parts) for i in range(2, last + 1)), memory
 
 
@@ -49,7 +48,7 @@ def main() -> None:
         tenths = [memory[i * len(memory) // 10 : (i + 1) * len(memory) // 10] for i in range(10)]
         print("median MB in each tenth of the run:", *(f"{statistics.median(part):.0f}" for part in tenths))
     elif sys.argv[1:2] == ["speed"]:
-        for words in ("", *SLOWER, ""):
+        for words in ("", *OTHERS, ""):
             seconds, _ = train(["iterations=16", "diagnostics.pictures_every=0", *words.split(), *sys.argv[2:]])
             print(f"{words or 'default'}: {seconds:.3f} s an iteration")
     else:

@@ -1,8 +1,9 @@
 """Wall time from process start to the first checkpoint that walks, confirmed by a second evaluation seed.
 
-    python benchmarks/time_to_walk.py ours [--seeds 0 1 2 3 4] [--cold] [key=value ...]
-    python benchmarks/time_to_walk.py baseline [--seeds 0 1 2 3 4]
-    python benchmarks/time_to_walk.py physics      # 5.2 million substeps of Menagerie's Go1 in mujoco.batch
+    python benchmarks/time_to_walk.py all [--seeds 0 1 2]   # the baseline and our three recipes in turns, with ratios
+    python benchmarks/time_to_walk.py ours [--cold] [CONFIG] [key=value ...]
+    python benchmarks/time_to_walk.py baseline
+    python benchmarks/time_to_walk.py stairs    # `rough`, until stairs and slope are each passed in 90% of 50 tries
 
 Training is a process of its own. Whenever it has written a checkpoint it is suspended, its clock stopped, while that
 checkpoint is judged; it ends at the first that passes. Needs POSIX signals. Run nothing else meanwhile.
@@ -33,7 +34,9 @@ from gaitscope.tasks.rollout import follow, held
 from gaitscope.tasks.task import TEST_ROBOTS, Setup
 from gaitscope.tasks.velocity import TaskConfig
 from gaitscope.tasks.velocity.walk_test import SECONDS, judge, walk, walk_commands
+from gaitscope.trainer.evaluation.terrain import terrain_test
 
+RECIPES = {"baseline": [], "random weights": ["amp.warm_start=0"], "no clock": ["scratch"], "imitation": []}
 Judge = Callable[[Path, int, int, float], dict[str, Any]]  # checkpoint, seed, robots, seconds -> figures
 
 
@@ -69,20 +72,29 @@ def tracks(result: dict[str, Any]) -> bool:
     return result["velocity_rmse"] <= 0.25
 
 
-def confirmed(judge: Judge, good: Callable[[dict[str, Any]], bool], file: Path) -> dict[str, Any] | None:
+def confirmed(judge: Judge, good: Callable[[dict[str, Any]], bool], file: Path) -> str | None:
     """The walk test's figures, if two seeds of it are `good`. A short test first spares it those far from the mark."""
     glance = judge(file, 0, 16, 3.0)
-    if glance["velocity_rmse"] > 0.33 or (good is walks and max(glance["error_over_standing"].values()) > 0.65):
+    far = max(glance["error_over_standing"].values()) > 0.65 or min(glance["swing_seconds"]) < 0.07
+    if glance["velocity_rmse"] > 0.33 or (good is walks and far):
         return None
-    return (
-        result
-        if good(result := judge(file, 0, TEST_ROBOTS, SECONDS)) and good(judge(file, 1, TEST_ROBOTS, SECONDS))
-        else None
-    )
+    if good(result := judge(file, 0, TEST_ROBOTS, SECONDS)) and good(judge(file, 1, TEST_ROBOTS, SECONDS)):
+        return f"RMSE {result['velocity_rmse']:.3f}, {'; '.join(result['failures']) or 'walks'}"
+    return None
+
+
+def climbs(file: Path) -> str | None:
+    """The terrain test's figures, if it is passed. Again a short test comes first."""
+    run = gaitscope.load_run(file.parents[1])
+    for tries, needed in ((8, 0.7), (50, 0.9)):
+        result = terrain_test(run.policy(str(file)), run.setup(), tries)
+        if min(part["success"] for part in result.values()) < needed:
+            return None
+    return ", ".join(f"{kind} {part['success']:.0%}" for kind, part in result.items())
 
 
 def race(
-    command: list[str], pattern: str, folder: Path, passes: Callable[[Path], dict[str, Any] | None], env: dict[str, str]
+    command: list[str], pattern: str, folder: Path, passes: Callable[[Path], str | None], env: dict[str, str]
 ) -> float:
     """Seconds until `command` has written a file under `folder` that passes; inf if it ends before."""
     seen, started = set(), time.monotonic()
@@ -96,8 +108,7 @@ def race(
                 process.send_signal(signal.SIGSTOP)
                 stopped = time.monotonic()
                 seen.add(file)
-                if result := passes(file):
-                    figures = f"RMSE {result['velocity_rmse']:.3f}, {'; '.join(result['failures']) or 'walks'}"
+                if figures := passes(file):
                     print(f"  {now - started:.1f} s at {file.stem}: {figures}", flush=True)
                     return now - started
                 started += time.monotonic() - stopped
@@ -111,44 +122,37 @@ def race(
         process.wait()
 
 
-def physics_seconds() -> float:
-    """Measured on a twentieth of the substeps, under noisy position targets."""
-    import mujoco_menagerie
-    from mujoco.batch import Batch
-
-    model, rng = mujoco_menagerie.load("unitree_go1"), np.random.default_rng(0)
-    batch = Batch(model, 1024, available_cores())
-    batch.bind("qpos")[:] = model.key_qpos[0]
-    started = time.monotonic()
-    for _ in range(50):
-        batch.bind("ctrl")[:] = model.key_ctrl[0] + 0.1 * rng.standard_normal((1024, model.nu))
-        batch.step(nstep=5)
-    return (time.monotonic() - started) * 5.2e6 / (50 * 5 * 1024)
+def seconds_to_pass(who: str, settings: list[str], seed: int, cold: bool) -> float:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, env = Path(scratch) / "run", {"GAITSCOPE_CACHE": f"{scratch}/cache"} if cold else {}
+        if who == "baseline":
+            command = [baseline.__file__, str(folder), "--seed", str(seed), "--threads", str(available_cores())]
+            pattern, passes = "model_*.pt", partial(confirmed, judge_baseline, tracks)
+        else:
+            command = ["-m", "gaitscope.trainer", "train", *settings, f"seed={seed}", f"run_dir={folder}"]
+            pattern = "checkpoints/iteration_*.pt"
+            passes = climbs if who == "stairs" else partial(confirmed, judge_ours, walks)
+        return race([sys.executable, *command], pattern, folder, passes, env)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("who", choices=["ours", "baseline", "physics"])
+    parser.add_argument("who", choices=["all", "ours", "baseline", "stairs"])
     parser.add_argument("settings", nargs="*")
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
     parser.add_argument("--cold", action="store_true", help="start each run with an empty kernel cache")
     args = parser.parse_intermixed_args()
     torch.set_num_threads(1)
-    if args.who == "physics":
-        print(f"{physics_seconds():.1f} s")
-        return
-    times = []
+    runners = RECIPES if args.who == "all" else {args.who: ["rough"] * (args.who == "stairs")}
+    times: dict[str, list[float]] = {name: [] for name in runners}
     for seed in args.seeds:
-        with tempfile.TemporaryDirectory() as scratch:
-            folder, env = Path(scratch) / "run", {"GAITSCOPE_CACHE": f"{scratch}/cache"} if args.cold else {}
-            if args.who == "ours":
-                command = ["-m", "gaitscope.trainer", "train", *args.settings, f"seed={seed}", f"run_dir={folder}"]
-                pattern, passes = "checkpoints/iteration_*.pt", partial(confirmed, judge_ours, walks)
-            else:
-                command = [baseline.__file__, str(folder), "--seed", str(seed), "--threads", str(available_cores())]
-                pattern, passes = "model_*.pt", partial(confirmed, judge_baseline, tracks)
-            times.append(race([sys.executable, *command], pattern, folder, passes, env))
-    print(args.who, *args.settings, f"median {statistics.median(times):.1f} s, {min(times):.1f} to {max(times):.1f}")
+        for name, words in runners.items():
+            print(f"{name}, seed {seed}", flush=True)
+            times[name].append(seconds_to_pass(name, [*words, *args.settings], seed, args.cold))
+    for name, own in times.items():
+        median = statistics.median(own)
+        ratio = f", {statistics.median(times['baseline']) / median:.1f} times sooner" if args.who == "all" else ""
+        print(f"{name}: median {median:.1f} s, {min(own):.1f} to {max(own):.1f}{ratio}")
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def camera_distance(robot: "Robot") -> float:
 
 
 def render_frames(
-    model: Any,
+    model: mujoco.MjModel,
     qpos: np.ndarray,
     size: tuple[int, int] = (640, 400),
     distance: float = 1.5,
@@ -120,7 +120,7 @@ def render_frames(
         gl.free()
 
 
-def _place(model: Any, data: Any, qpos: np.ndarray) -> None:
+def _place(model: mujoco.MjModel, data: mujoco.MjData, qpos: np.ndarray) -> None:
     data.qpos[:] = qpos
     mujoco.mj_fwdKinematics(model, data)
 

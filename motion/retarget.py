@@ -42,7 +42,7 @@ def retarget_clip(clip: Clip, source: Robot, robot: Robot, notes: list[str] | No
     root[:, :3] = scale * (root[:, :3] - [0, 0, source.height]) + [0, 0, robot.height]
     feet, turned = foot_poses(source, clip.qpos)
     rotations = None
-    if robot.kind == "biped":
+    if robot.is_biped:
         level, own_level = (foot_poses(each, each.standing_qpos[None])[1] for each in (source, robot))
         rotations = turned @ level.mT @ own_level
     footwork = _Footwork(root, scale * (feet - source.stance * [0, 0, 1]), scale * source.stance[:, :2], rotations)

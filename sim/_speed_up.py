@@ -86,7 +86,7 @@ def speed_up(
     return fast, changes
 
 
-def _own_spec(model: Any) -> Any:
+def _own_spec(model: Any) -> mujoco.MjSpec:
     if isinstance(model, mujoco.MjSpec):
         return model.copy()
     if not isinstance(model, str | os.PathLike):
@@ -96,12 +96,12 @@ def _own_spec(model: Any) -> Any:
     return mujoco.MjSpec.from_file(os.fspath(model))
 
 
-def _colliding(spec: Any, model: mujoco.MjModel, moving: bool) -> list[Any]:
+def _colliding(spec: mujoco.MjSpec, model: mujoco.MjModel, moving: bool) -> list[mujoco.MjsGeom]:
     geoms = (geom for geom in spec.geoms if geom.contype or geom.conaffinity)
     return [geom for geom in geoms if bool(model.body_weldid[model.geom_bodyid[geom.id]]) == moving]
 
 
-def _trim_collisions(spec: Any, model: mujoco.MjModel, keep: Sequence[str]) -> list[Change]:
+def _trim_collisions(spec: mujoco.MjSpec, model: mujoco.MjModel, keep: Sequence[str]) -> list[Change]:
     keep = [keep] if isinstance(keep, str) else keep
     names = {item.name for item in (*spec.geoms, *spec.bodies)} - {""}
     for name in keep:
@@ -119,7 +119,7 @@ def _trim_collisions(spec: Any, model: mujoco.MjModel, keep: Sequence[str]) -> l
     return changes
 
 
-def _drop_self_collisions(spec: Any, model: mujoco.MjModel) -> list[Change]:
+def _drop_self_collisions(spec: mujoco.MjSpec, model: mujoco.MjModel) -> list[Change]:
     def moves(name: str) -> bool:
         return bool(model.body_weldid[model.geom(name).bodyid[0]])
 
@@ -137,7 +137,7 @@ def _drop_self_collisions(spec: Any, model: mujoco.MjModel) -> list[Change]:
     return changes + _delete_pairs(spec, [p for p in spec.pairs if moves(p.geomname1) and moves(p.geomname2)])
 
 
-def _delete_pairs(spec: Any, pairs: list[Any]) -> list[Change]:
+def _delete_pairs(spec: mujoco.MjSpec, pairs: list[mujoco.MjsPair]) -> list[Change]:
     for pair in pairs:
         spec.delete(pair)
     return [Change(f"removed {len(pairs)} explicit contact pairs", True)] if pairs else []

@@ -13,11 +13,13 @@ import torch
 
 from ..core.errors import InputError
 from ..core.files import existing_file
-from ..core.nested import Settings, as_settings, flatten, merge
+from ..core.nested import Settings, as_settings, flatten, merge, nest
 from ..core.schema import build
 from ..motion import Clip
 from ..robots import Robot, load_robot
 from ..tasks.environment import Env
+from ..tasks.velocity import TaskConfig
+from ..tasks.velocity.commands import AXES
 from .algorithms.optim import NonFiniteLoss
 from .config import Config
 from .learner import Learner
@@ -86,10 +88,15 @@ def prepare(
     """The config of a new run, its robot and the user's clips. This runs the `modules` that the settings name."""
     import_modules(build(Config, settings).modules)
     robot = robot or load_robot(build(Config, settings).robot)
-    config = resolve(settings, robot.is_biped, kept)
+    velocity = isinstance(build(Config, settings).task, TaskConfig)
+    fixed = [axis for axis, free in zip(AXES, robot.free_axes, strict=True) if not free] if velocity else []
+    config = resolve(
+        settings, robot.is_biped, merge(nest((f"task.commands.{axis}", [0, 0]) for axis in fixed), kept or {})
+    )
+    lacking = fixed and f"{robot.name} has no joints to move {' or '.join(fixed)}, so by default it is not asked to."
     config, clips, note = fit_clock(config, robot, read_clips(config, robot, quiet))
     check_memory(config, robot, clips)
-    for line in () if quiet else filter(None, [*robot.warnings, note]):
+    for line in () if quiet else filter(None, [*robot.warnings, lacking, note]):
         print(line, file=sys.stderr)
     return config, robot, clips
 

@@ -40,7 +40,7 @@ class TrackingCost:
         foot[:, :, 0] = length * np.array([0.06, 0.06, 0.025])
         foot[reference.planted, 0, 2] = 0.01 * length
         foot[reference.planted, 1, :2] = 0.03 * speed
-        if robot.kind == "biped":
+        if robot.is_biped:
             foot[:, :, 3:] = np.where(reference.planted, 0.05, 0.2)[..., None, None]
         steady = np.tile(np.concatenate([pose, velocity, stops, *body]), (frames, 1))
         self._weights = 1 / np.c_[steady, foot.reshape(frames, -1)]

@@ -1,7 +1,6 @@
 """Whether a motion still follows its reference, and if not, when and how it left."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -32,7 +31,7 @@ def furthest_from(qpos: np.ndarray, reference: np.ndarray) -> tuple[float, float
 
 
 def find_departure(
-    robot: Robot, model: Any, qpos: np.ndarray, reference: np.ndarray, rate: float, first: int = 0
+    robot: Robot, model: mujoco.MjModel, qpos: np.ndarray, reference: np.ndarray, rate: float, first: int = 0
 ) -> Departure | None:
     """The first of the poses (T, nq) that has fallen or strayed from `reference`. Both begin at frame `first`."""
     data, offsets = mujoco.MjData(model), qpos[:, :3] - reference[:, :3]

@@ -1,7 +1,6 @@
 """How feet meet the ground, from poses alone, so that a clip and a plan are measured alike."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -31,7 +30,7 @@ class Footing:
         }
 
 
-def measure_footing(robot: Robot, model: Any, qpos: np.ndarray, fps: float) -> Footing:
+def measure_footing(robot: Robot, model: mujoco.MjModel, qpos: np.ndarray, fps: float) -> Footing:
     """Of poses (T, nq) in a scene of `robot`. A foot that rolls, or pivots on an edge, does not slip."""
     data, ground, ends = mujoco.MjData(model), model.geom(GROUND).id, np.empty(6)
     feet = [[model.geom(name).id for name in names] for names in robot.foot_geoms]

@@ -27,7 +27,7 @@ class Physics:
     torque: float = 1.0  # on the limits
 
 
-def scaled_fields(model: Any, friction: float, mass: float, torque: float) -> dict[str, np.ndarray]:
+def scaled_fields(model: mujoco.MjModel, friction: float, mass: float, torque: float) -> dict[str, np.ndarray]:
     """The model's fields that these factors change, with their new values."""
     return {
         "geom_friction": friction * model.geom_friction,

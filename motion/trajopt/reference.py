@@ -1,7 +1,6 @@
 """A clip as the optimiser sees it: states, what the sensors would read, and torques to start from."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -26,7 +25,7 @@ class Reference:
     heights: np.ndarray  # (T + 1, feet) of the soles, m
 
 
-def read_reference(robot: Robot, model: Any, clip: Clip) -> Reference:
+def read_reference(robot: Robot, model: mujoco.MjModel, clip: Clip) -> Reference:
     """`clip` must be at the model's rate."""
     states, data = np.c_[clip.qpos, clip.qvel()], mujoco.MjData(model)
     sensors = np.empty((clip.frames, model.nsensordata))
@@ -49,7 +48,7 @@ def starting_state(reference: Reference) -> np.ndarray:
     return state
 
 
-def first_guess(robot: Robot, model: Any, reference: Reference) -> Trajectory:
+def first_guess(robot: Robot, model: mujoco.MjModel, reference: Reference) -> Trajectory:
     """Torques from inverse dynamics, and joint servos around them. It need not keep its balance for long."""
     data, step, nq, nv = mujoco.MjData(model), model.opt.timestep, model.nq, model.nv
     limit, steps = model.actuator_ctrlrange[:, 1], len(reference.states) - 1

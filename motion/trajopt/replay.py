@@ -4,7 +4,6 @@ It shares no stepping code with the optimiser, so that it can check it.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -50,7 +49,9 @@ class Replay:
         return float((rise + (impact if self.com_velocity[landing, 2] <= 0 else -impact)) / self.gravity)
 
 
-def replay(model: Any, states: np.ndarray, torques: np.ndarray, gains: np.ndarray, substeps: int = 1) -> Replay:
+def replay(
+    model: mujoco.MjModel, states: np.ndarray, torques: np.ndarray, gains: np.ndarray, substeps: int = 1
+) -> Replay:
     """Play from `states[0]`, holding each torque for `substeps` steps of the model. Body 1 is the floating base."""
     data, rows, diverged = mujoco.MjData(model), [], False
     data.qpos[:], data.qvel[:] = np.split(states[0], [model.nq])
@@ -74,7 +75,7 @@ def replay(model: Any, states: np.ndarray, torques: np.ndarray, gains: np.ndarra
     return Replay(model.opt.timestep, gravity, qpos, applied, com, velocity, momentum, forces, diverged)
 
 
-def _ground_force(model: Any, data: Any) -> np.ndarray:
+def _ground_force(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
     """(nbody, 3) N."""
     forces, wrench = np.zeros((model.nbody, 3)), np.empty(6)
     for index, (one, other) in enumerate(model.geom_bodyid[data.contact.geom]):

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -20,7 +19,7 @@ _BATCH = 24  # states whose derivatives are taken at once
 class Window:
     """Tracking from a given frame and state on."""
 
-    def __init__(self, model: Any, cost: TrackingCost, servo: np.ndarray, threads: int) -> None:
+    def __init__(self, model: mujoco.MjModel, cost: TrackingCost, servo: np.ndarray, threads: int) -> None:
         self.limit: np.ndarray = model.actuator_ctrlrange[:, 1].copy()
         self._cost, self._servo, self._nq = cost, servo, model.nq
         self._first, self._start = 0, np.zeros(model.nq + model.nv)

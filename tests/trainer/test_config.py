@@ -4,13 +4,16 @@ import random
 import runpy
 from pathlib import Path
 
+import mujoco
 import pytest
 
 from gaitscope.core.errors import InputError
 from gaitscope.core.schema import all_keys, build
 from gaitscope.core.yaml_reader import MAX_BYTES, parse_yaml
+from gaitscope.robots.source import BUILT_IN
 from gaitscope.trainer.config import Config
 from gaitscope.trainer.settings import read_settings, resolve, resolve_resumed, restore, shipped, to_yaml
+from gaitscope.trainer.training import prepare
 
 TYPED = """\
 # Größe
@@ -211,3 +214,24 @@ def test_the_page_of_settings_is_current():
     docs = Path(__file__).parents[2] / "docs"
     page = runpy.run_path(str(docs / "make_config_page.py"))["page"]()
     assert page == (docs / "config.md").read_text(encoding="utf-8"), "run `make docs`"
+
+
+def test_a_robot_without_abduction_is_not_asked_to_go_sideways(tmp_path, capsys):
+    spec = mujoco.MjSpec.from_file(str(BUILT_IN["quadruped"]))
+    for item in [*spec.keys, *(joint for joint in spec.joints if abs(joint.axis[0]) == 1)]:
+        spec.delete(item)
+    (file := tmp_path / "planar.xml").write_text(spec.to_xml())
+    commands = prepare({"robot": str(file)})[0].task.commands
+    assert commands.sideways == (0, 0) and commands.forward[1] > 1 and "sideways" in capsys.readouterr().err
+
+
+def test_runs_with_and_without_a_warm_start_have_equal_budgets(read):
+    warm, cold = read(), read(None, "amp.warm_start=0")
+    assert cold.ppo.noise > warm.ppo.noise
+    assert (cold.iterations, cold.num_envs, cold.ppo.steps) == (warm.iterations, warm.num_envs, warm.ppo.steps)
+
+
+def test_what_release_1_accepted_is_not_refused_for_a_new_default(read):
+    assert read(None, "num_envs=2", "ppo.steps=2").ppo.minibatches == 4
+    assert read(None, "task.randomization.enabled=false", "task.randomization.push_speed=0.4")
+    assert read(None, "task.clock=false", "task.rewards.gait_contact=-0.3")
