@@ -1,7 +1,7 @@
 # Rough ground, slopes and stairs, under a curriculum. The actor feels its way; only the critic has height scans.
 # To let the actor scan too, add `height_scan` to task.actor_obs.
-iterations: 600
-checkpoint_every: 50
+iterations: 300
+checkpoint_every: 25
 ppo:
   noise: 0.7
   gamma: 0.98
