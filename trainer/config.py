@@ -164,6 +164,9 @@ class Config(Group):
     evaluate: bool = option(
         True, "Run the task's test, such as whether the policy walks, once the last iteration is done.", resumable=True
     )
+    logger: Literal["tensorboard", "wandb"] = option(
+        "tensorboard", "`wandb` sends the log to Weights & Biases as well as to TensorBoard.", resumable=True
+    )
     modules: list[str] = option([], "Python files or modules that register terms, networks or tasks.")
     network: NetworkConfig = section(NetworkConfig)
     ppo: PPOConfig = section(PPOConfig)

@@ -23,6 +23,7 @@ from .store.checkpoints import checkpoint_path, survivors, write_checkpoint
 from .store.events import EventLog
 from .store.folder import FORMAT_VERSION
 from .store.run import Run, to_json, write_text
+from .store.wandb_log import WandbLog
 
 
 class TrainingFailed(RuntimeError):
@@ -80,6 +81,8 @@ class TrainingLoop:
                 status = None if self.fresh else self._reason_to_stop()
                 if self.leads:
                     self.events = stack.enter_context(closing(self._rewind(going_on=not status)))
+                if self.leads and self.config.logger == "wandb" and not status:
+                    self.events.copies.append(stack.enter_context(WandbLog(self.run, self.display.say)).add)
                 status = status or self._loop()
                 summary = self._finish(status) if self.leads else {"status": status}
             return summary | {"signal": self.signals[0] if self.signals else 0}

@@ -32,10 +32,11 @@ from .settings import import_modules, resolve, resolve_resumed, with_values
 from .store.checkpoints import read_checkpoint, read_newest
 from .store.folder import check_unused, locked, new_folder
 from .store.run import Run
+from .store.wandb_log import check_logger
 
 _PER_MACHINE = (
     *("run_dir", "robot", "amp.clips", "amp.read.source", "modules"),
-    *("max_seconds", "device", "threads", "ppo.threads", "ppo.precision"),
+    *("max_seconds", "device", "threads", "logger", "ppo.threads", "ppo.precision"),
 )
 
 
@@ -96,6 +97,7 @@ def prepare(
     lacking = fixed and f"{robot.name} has no joints to move {' or '.join(fixed)}, so by default it is not asked to."
     config, clips, note = fit_clock(config, robot, read_clips(config, robot, quiet))
     check_memory(config, robot, clips)
+    check_logger(config)
     for line in () if quiet else filter(None, [*robot.warnings, lacking, note]):
         print(line, file=sys.stderr)
     return config, robot, clips
@@ -127,6 +129,7 @@ def resume(
                 stack.enter_context(locked(run.folder))
                 checkpoint = _newest_checkpoint(run)
             check_memory(config, run.robot, run.clips())
+            check_logger(config)
             learner = _open_learner(run, ranks, stack)
         _check_agreement(config, ranks)
         checkpoint = ranks.share(checkpoint)  # another machine's copy of the folder may be old

@@ -10,7 +10,7 @@ import struct
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,7 @@ class EventLog:
                 os.truncate(file, kept[file.name])
         # Readers go by name, and the next machine's clock may be behind: so the count comes before the time.
         self._kept, self._name = kept, f"events.out.tfevents.{len(kept):04d}.{int(time.time())}"
+        self.copies: list[Callable[..., None]] = []  # each is called with the arguments of `add`
         self._file = open(folder / self._name, "wb")  # noqa: SIM115
         self._write(_Event(file_version="brain.Event:2"))
         # This tells a TensorBoard that is already running to forget the dropped steps.
@@ -65,6 +66,8 @@ class EventLog:
             size = {"height": pixels.shape[0], "width": pixels.shape[1], "colorspace": 3}
             event.summary.value.add(tag=tag, image={**size, "encoded_image_string": png.getvalue()})
         self._write(event)
+        for copy in self.copies:
+            copy(step, scalars, images or {})
 
     def add_layout(self, layout: dict[str, Any]) -> None:
         from torch.utils.tensorboard.summary import custom_scalars

@@ -56,5 +56,7 @@ def _order(job: Job, cores: int) -> dict[str, Any]:
     settings = as_settings(settle_automatic(config, cores))
     if not is_run(job.folder):
         return {"resume": None, "settings": settings, "robot_version": job.robot_version}
-    changes = (pair for pair in flatten(settings) if pair[0].startswith((*_ON_RESUME, "ppo.threads", "diagnostics.")))
+    changes = (
+        pair for pair in flatten(settings) if pair[0].startswith((*_ON_RESUME, "logger", "ppo.threads", "diagnostics."))
+    )
     return {"resume": str(job.folder), "settings": nest(changes)}

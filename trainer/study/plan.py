@@ -31,7 +31,7 @@ _SECTIONS = ("seeds", "settings", "arms")
 _INCIDENTAL = {
     *("seed", "run_dir", "iterations", "max_seconds", "threads", "device", "checkpoint_every", "keep_checkpoints"),
     *("evaluate", "ppo.threads", "ppo.precision", "diagnostics.enabled", "diagnostics.every"),
-    "diagnostics.pictures_every",
+    *("diagnostics.pictures_every", "logger"),
 }
 
 
