@@ -1,19 +1,30 @@
-"""Watch a run's policy in MuJoCo's viewer and steer it with the keyboard, or film it without a display."""
+"""Watch a run's policy and steer it, in MuJoCo's viewer or in a browser, or film it without a display."""
 
 import argparse
 import re
+from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
 from ..core.files import VIDEOS
+from ..deploy.web import check_web
 from . import add_run_arguments, open_run
 from .outputs import output_file
 
+if TYPE_CHECKING:
+    from ..deploy.following import Follower
+    from ..deploy.playback import Playback
+
+_LOOPBACK = "127.0.0.1"
 _FPS, _FILM_SECONDS, _MAX_SECONDS, _MAX_SIZE = 25, 8.0, 600, (1280, 720)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
-    parser.add_argument("--video", metavar="FILE", help="write an .mp4 or .gif instead of opening a window")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--video", metavar="FILE", help="write an .mp4 or .gif instead of opening a window")
+    instead.add_argument("--web", action="store_true", help="serve a page instead, which follows a run as it trains")
+    parser.add_argument("--host", help=f"the address that --web listens on (default {_LOOPBACK}: this machine alone)")
+    parser.add_argument("--port", type=int, help="its port (default: the first free one from 8080)")
     parser.add_argument(
         "--command",
         type=float,
@@ -42,23 +53,33 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--command takes three numbers from -10 to 10, not {args.command}.")
     if args.size and args.video is None:
         raise InputError("--size belongs to a video; add --video FILE.")
+    if (args.host is not None or args.port is not None) and not args.web:
+        raise InputError("--host and --port belong to a page; add --web.")
+    if args.port is not None and not 0 <= args.port < 2**16:
+        raise InputError(f"--port must be from 0 to 65535, not {args.port}.")
+    if args.web:
+        check_web()
     size = _read_size(args.size or "640x400")
     stored, checkpoint = open_run(args)
 
     import numpy as np
 
+    from ..deploy.following import Follower
     from ..deploy.playback import Playback
     from ..deploy.render import camera_distance, find_backend, render_frames, write_video
     from ..deploy.viewer import KEYS, check_viewer, watch
-    from ..policies import TorchPolicy
 
-    playback = Playback(TorchPolicy(stored.actor(checkpoint)), stored.setup(), args.level, args.ground)
+    follower = Follower(stored, checkpoint, follows=args.checkpoint is None)
+    playback = Playback(follower.policy, stored.setup(), args.level, args.ground)
     if args.command and not playback.steered:
         raise InputError(f"the task '{stored.config.task.name}' gives its own commands; leave --command out.")
+    playback.command[:] = args.command or 0
+    if args.web:
+        _serve(playback, follower, args)
+        return
     if args.video is None:
         check_viewer()
         print("\n".join(f"{keys:<14} {effect}" for keys, effect in KEYS.items()), flush=True)
-        playback.command[:] = args.command or 0
         watch(playback, args.seconds)
         return
     file = output_file(args.video, "--video", VIDEOS)
@@ -66,3 +87,16 @@ def run(args: argparse.Namespace) -> None:
     poses = np.array(list(playback.record(args.seconds or _FILM_SECONDS, _FPS, args.command)))
     write_video(render_frames(playback.model, poses, size, camera_distance(stored.robot)), file, _FPS)
     print(f"Wrote {file}: {len(poses) / _FPS:g} s. Falls: {playback.falls}.")
+
+
+def _serve(playback: "Playback", follower: "Follower", args: argparse.Namespace) -> None:
+    from ..deploy.web.server import WebViewer, serving
+
+    with serving(host := args.host or _LOOPBACK, args.port) as server:
+        viewer, port = WebViewer(server, playback, follower), server.get_port()
+        print(f"Open http://{f'[{host}]' if ':' in host else host}:{port} in a browser. Ctrl-C stops.")
+        if host == _LOOPBACK:
+            print(f"From another machine, first run there: ssh -L {port}:{host}:{port} THIS_MACHINE", flush=True)
+        else:
+            print("There is no password: whoever reaches that address can watch and steer.", flush=True)
+        viewer.play(args.seconds)

@@ -1,10 +1,12 @@
 """One robot under a run's policy and careful physics, to be watched live or filmed."""
 
+import time
 from collections.abc import Iterator
 
 import numpy as np
 
 from ..core.errors import InputError, unknown
+from ..core.rotations import yaw_of
 from ..robots.scene import build_scene, careful_physics
 from ..tasks.environment import Env
 from ..tasks.rollout import Policy
@@ -45,6 +47,11 @@ class Playback:
         else:
             self.env.start(_ONE, xy=self._start)
 
+    def push(self, speed: float, angle: float) -> None:
+        """Add `speed` in m/s to the base, towards `angle` in rad to the left of where it faces."""
+        angle += float(yaw_of(self.qpos[3:7]))
+        self.env.push(_ONE, speed * np.array([[np.cos(angle), np.sin(angle)]]))
+
     def step(self) -> None:
         """One control step. A robot that has fallen, or has walked off the terrain, starts again."""
         env, task = self.env, self.env.task
@@ -69,6 +76,15 @@ class Playback:
                 self.step()
                 steps += 1
             yield self.qpos.copy()
+
+
+def real_time(dt: float, seconds: float | None) -> Iterator[int]:
+    """Count from 1, once every `dt` by the clock, for `seconds` or without end."""
+    steps, due = 0, time.monotonic()
+    while seconds is None or steps * dt < seconds:
+        yield (steps := steps + 1)
+        due = max(due + dt, time.monotonic() - 0.1)  # a slow machine plays slowly rather than in bursts
+        time.sleep(max(due - time.monotonic(), 0))
 
 
 def _ground(settings: TerrainConfig, level: int | None, kind: str | None) -> tuple[Terrain | None, np.ndarray]:

@@ -33,7 +33,7 @@ _G1 = (
     *(f"{side}_{part}_joint" for side in ("left", "right") for part in _G1_ARM),
 )
 _G1_23_LACKS = ("waist_roll_joint", "waist_pitch_joint", "wrist_pitch_joint", "wrist_yaw_joint")
-_G1_ANKLES = {"left_ankle_roll_joint": (0, 0.1185, -0.7569), "right_ankle_roll_joint": (0, -0.1185, -0.7569)}
+_G1_ANKLES = {"left_ankle_roll_joint": (0.0, 0.1185, -0.7569), "right_ankle_roll_joint": (0.0, -0.1185, -0.7569)}
 ROBOTS = (
     UnitreeRobot(
         "Go2",

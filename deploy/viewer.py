@@ -3,14 +3,13 @@
 import queue
 import sys
 import threading
-import time
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from ..core.errors import InputError
-from .playback import Playback
+from .playback import Playback, real_time
 from .render import backend_works, camera_distance, has_display
 
 # GLFW's key codes. The viewer has its own use for every letter.
@@ -30,7 +29,7 @@ KEYS = {
 def check_viewer() -> None:
     """Refuse where no window can open: the viewer would hang or end the process."""
     if not has_display() or (sys.platform != "darwin" and not backend_works("glfw")):
-        raise InputError("no window can open here, for lack of a display or of OpenGL; use --video FILE.mp4 instead.")
+        raise InputError("no window can open here, for lack of a display or of OpenGL; use --video FILE.mp4 or --web.")
 
 
 def press(playback: Playback, key: int, rng: np.random.Generator) -> None:
@@ -42,8 +41,7 @@ def press(playback: Playback, key: int, rng: np.random.Generator) -> None:
     elif key == _SPACE:
         playback.command[:] = 0
     elif key == _ENTER:
-        angle = rng.uniform(0, 2 * np.pi)
-        playback.env.push(np.arange(1), _PUSH * np.array([[np.cos(angle), np.sin(angle)]]))
+        playback.push(_PUSH, rng.uniform(0, 2 * np.pi))
     elif key == _BACKSPACE:
         playback.restart()
 
@@ -63,7 +61,7 @@ def watch(playback: Playback, seconds: float | None) -> None:
     try:
         with window:
             _follow(window, playback)
-            _loop(window, data, playback, keys, np.inf if seconds is None else seconds)
+            _loop(window, data, playback, keys, seconds)
     finally:
         for thread in set(threading.enumerate()) - others:  # leaving while it still draws crashes the interpreter
             thread.join(timeout=10)
@@ -76,14 +74,16 @@ def _follow(window: Any, playback: Playback) -> None:
         camera.distance, camera.azimuth, camera.elevation = 1.5 * camera_distance(playback.robot), 60, -20
 
 
-def _loop(window: Any, data: mujoco.MjData, playback: Playback, keys: "queue.SimpleQueue[int]", seconds: float) -> None:
-    rng, dt, steps, due = np.random.default_rng(0), playback.env.dt, 0, time.monotonic()
-    grid = mujoco.mjtGridPos
-    while window.is_running() and steps * dt < seconds:
+def _loop(
+    window: Any, data: mujoco.MjData, playback: Playback, keys: "queue.SimpleQueue[int]", seconds: float | None
+) -> None:
+    rng, dt, grid = np.random.default_rng(0), playback.env.dt, mujoco.mjtGridPos
+    for steps in real_time(dt, seconds):
+        if not window.is_running():
+            break
         while not keys.empty():
             press(playback, keys.get(), rng)
         playback.step()
-        steps += 1
         with window.lock():
             data.qpos[:], data.time = playback.qpos, steps * dt
             mujoco.mj_fwdKinematics(playback.model, data)
@@ -91,5 +91,3 @@ def _loop(window: Any, data: mujoco.MjData, playback: Playback, keys: "queue.Sim
         help_text = (None, grid.mjGRID_BOTTOMLEFT, "\n".join(KEYS), "\n".join(KEYS.values()))
         window.set_texts([(None, grid.mjGRID_TOPLEFT, "Forward\nSideways\nYaw\nFalls", values), help_text])
         window.sync()
-        due = max(due + dt, time.monotonic() - 0.1)  # a slow machine plays slowly rather than in bursts
-        time.sleep(max(due - time.monotonic(), 0))

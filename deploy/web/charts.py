@@ -1,0 +1,84 @@
+"""The last seconds of a playback: commanded against achieved velocity, and when each foot is down."""
+
+import html
+
+import numpy as np
+import viser
+
+from ...diagnostics.chart import COLORS
+from ..playback import Playback
+from .controls import AXES
+
+_SECONDS, _MEAN_SECONDS = 4.0, 1.0
+_CELL = "padding:0 .4em;text-align:right"
+
+
+class Charts:
+    """`record` after every step, and `draw` now and then. Arrays have a row per step, the newest last."""
+
+    def __init__(self, gui: viser.GuiApi, playback: Playback) -> None:
+        self.playback, steps = playback, max(2, round(_SECONDS / playback.env.dt))
+        self.times = np.arange(1 - steps, 1) * playback.env.dt
+        self.achieved, self.commanded = np.zeros((2, steps, 3))
+        self.down, self.due_down = np.zeros((2, steps, len(playback.robot.legs)), bool)
+        styles = [{"width": 1.5}, {"width": 1, "dash": (4, 4)}][: 1 + playback.steered]
+        series = [{"label": "s"}, *(style | {"stroke": color} for style in styles for color in COLORS[:3])]
+        self.table = gui.add_html("")
+        self.plot = gui.add_uplot(
+            self._lines(),
+            tuple(series),  # pyright: ignore[reportArgumentType]
+            scales={"x": {"time": False}},
+            legend={"show": False},
+            cursor={"show": False},
+            axes=({"size": 24}, {"size": 42}),
+            height=130,
+        )
+        self.feet = gui.add_html("")
+
+    def record(self) -> None:
+        state = self.playback.env.state
+        rows = [
+            (self.achieved, np.r_[state.kinematics.linear[0, :2], state.qvel[0, 5]]),
+            (self.commanded, self.playback.command),
+            (self.down, state.contact[0]),
+            (self.due_down, state.swing[0] == 0 if state.gait else False),
+        ]
+        for history, newest in rows:
+            history[:-1], history[-1] = history[1:], newest
+
+    def draw(self) -> None:
+        self.plot.data, self.table.content, self.feet.content = self._lines(), self._table(), self._feet()
+
+    def _lines(self) -> tuple[np.ndarray, ...]:
+        lines = [self.achieved, self.commanded][: 1 + self.playback.steered]
+        return self.times, *np.hstack(lines).T.copy()
+
+    def _table(self) -> str:
+        columns = {"commanded (dashed)": self.commanded[-1]} if self.playback.steered else {}
+        columns[f"mean of {_MEAN_SECONDS:g} s"] = self.achieved[self.times > -_MEAN_SECONDS].mean(axis=0)
+        rows = [["", *columns]] + [
+            [f'<b style="color:{COLORS[index]}">{axis}</b>, {unit}', *(f"{c[index]:+z.2f}" for c in columns.values())]
+            for index, (axis, unit) in enumerate(AXES.items())
+        ]
+        return _html_table(["".join(f'<td style="{_CELL}">{cell}</td>' for cell in row) for row in rows])
+
+    def _feet(self) -> str:
+        legend = "Feet down" + (", over the clock's stance in grey" if self.playback.env.state.gait else "")
+        rows = [
+            f'<td style="{_CELL}">{html.escape(name)}</td><td style="width:100%">'
+            f'<svg viewBox="0 0 {len(self.times)} 14" preserveAspectRatio="none" width="100%" height="14">'
+            f"{_bars(due, 14, '#d5d5d5')}{_bars(down, 7, COLORS[0])}</svg></td>"
+            for name, down, due in zip(self.playback.robot.foot_names, self.down.T, self.due_down.T, strict=True)
+        ]
+        return _html_table([f"<td></td><td>{legend}</td>", *rows])
+
+
+def _html_table(rows: list[str]) -> str:
+    return f'<table style="width:96%;font-size:.8em">{"".join(f"<tr>{row}</tr>" for row in rows)}</table>'
+
+
+def _bars(on: np.ndarray, thickness: int, color: str) -> str:
+    """An SVG path with a bar for each stretch of true values."""
+    stretches = np.flatnonzero(np.diff(np.r_[0, on, 0])).reshape(-1, 2)
+    bars = "".join(f"M{start} 7H{end}" for start, end in stretches)
+    return f'<path d="{bars}" stroke="{color}" stroke-width="{thickness}"/>'
