@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     """RUN, --checkpoint and --trust, for `open_run`."""
     parser.add_argument("run", metavar="RUN", help="a run's folder")
-    parser.add_argument("--checkpoint", help="an iteration, `best` by training reward, or a file (default: the newest)")
+    parser.add_argument("--checkpoint", help="an iteration, `best` by tests, or a file (default: the newest)")
     parser.add_argument("--trust", action="store_true", help="run the Python modules that the run names")
 
 

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "target", metavar="RUN_OR_POLICY", help="a run, or an rsl_rl, ONNX, TorchScript or torch.export file"
     )
     parser.add_argument("recording", nargs="?", metavar="RECORDING", help="for a policy: an .npz of obs and contacts")
-    parser.add_argument("--checkpoint", help="for a run: only this iteration, `best` by training reward, or file")
+    parser.add_argument("--checkpoint", help="for a run: only this iteration, `best` by tests, or file")
     parser.add_argument("--activation", help="for an rsl_rl checkpoint, which does not store it (default elu)")
     parser.add_argument(
         "--non-sensors", nargs="+", metavar="INPUT", help="for a policy: its named inputs that are not sensors"

@@ -1,4 +1,4 @@
-"""Test whether a run's policy walks, under careful physics, and where it fails."""
+"""Test whether a run's policy walks and is roadworthy, under careful physics, and where it fails."""
 
 import argparse
 
@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         action="extend",
         metavar="NAME[=V,V]",
-        help="also sweep friction, payload, latency or pushes (default: all four), perhaps over your own values",
+        help="also sweep friction, payload, latency, pushes (default: those four), damping, joint_friction, armature, "
+        "strength, torsion, encoder_offset, imu_tilt or gyro_bias, perhaps over your own values",
     )
     parser.add_argument("--terrain", action="store_true", help="also go up and down five stairs and a 15 degree slope")
     parser.add_argument("--robots", type=int, help=f"for each value of a sweep (default {_ROBOTS})")

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,9 +33,11 @@ def run(args: argparse.Namespace) -> None:
 
     write = _write_bundle if args.runner else _write_onnx
     try:
-        write(Export.of(stored, checkpoint), args.output)
+        write(export := Export.of(stored, checkpoint), args.output)
     except ExportError as error:
         raise InputError(str(error)) from None
+    if warning := export.warning():
+        print(f"warning: {warning}", file=sys.stderr)
 
 
 def _write_onnx(export: "Export", output: str | None) -> None:

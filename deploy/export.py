@@ -8,8 +8,18 @@ import torch
 from ..policies import PolicyModel, to_onnx
 from ..tasks.environment import Env
 from ..trainer.store.run import Run
+from ..trainer.store.verdicts import Verdicts
 from .metadata import describe_policy, mjlab_properties
 from .unitree import Bundle, make_bundle
+
+
+def _road_verdict(stored: dict[str, Any] | None) -> dict[str, Any] | None:
+    """None for a checkpoint that has no stored result of the road test, which is too slow to run at every export."""
+    if not stored or "roadworthy" not in stored:
+        return None
+    road = stored["road"]
+    failures = [road["skipped"]] if road["skipped"] else [f"{f['plant']}: {f['message']}" for f in road["failures"]]
+    return {key: stored[key] for key in ("roadworthy", "push_margin", "latency_margin")} | {"failures": failures}
 
 
 @dataclass(frozen=True)
@@ -23,8 +33,18 @@ class Export:
     def of(cls, run: Run, checkpoint: dict[str, Any]) -> Self:
         with Env.for_testing(run.setup(), 1) as env:
             description, standing = describe_policy(env, checkpoint["learner"]["iteration"]), env.observe()
+        description["road_test"] = _road_verdict(Verdicts(run.folder).find(checkpoint))
         noise = torch.randn(16, env.observer.size, generator=torch.Generator().manual_seed(0))
         return cls(run, run.actor(checkpoint), description, torch.from_numpy(standing) + 0.2 * noise)
+
+    def warning(self) -> str | None:
+        """What to say about a velocity policy that is not known to be roadworthy."""
+        verdict, name = self.description["road_test"], f"iteration {self.description['iteration']}"
+        if self.description["task"] != "velocity" or (verdict and verdict["roadworthy"]):
+            return None
+        if verdict:
+            return "\n  - ".join([f"{name} is not roadworthy; do not try it on a robot:", *verdict["failures"]])
+        return f"{name} has not been road-tested. Run `gaitscope eval` on it, and export again to record the verdict."
 
     def onnx(self) -> bytes:
         with torch.no_grad():  # no two of its entries are equal, so a port that mixes up columns cannot match it

@@ -159,7 +159,7 @@ class Config(Group):
     run_dir: str | None = option(None, "The run's own folder. Null: a new one under `runs/`.")
     checkpoint_every: int = option(10, "Iterations between checkpoints.", 1, 10**9, resumable=True)
     keep_checkpoints: int = option(
-        10, "How many are kept: the best, the newest two, and the rest spread evenly.", 3, resumable=True
+        10, "How many are kept: the first, the newest two, and the rest spread evenly.", 3, resumable=True
     )
     evaluate: bool = option(
         True, "Run the task's test, such as whether the policy walks, once the last iteration is done.", resumable=True

@@ -23,6 +23,7 @@ from .store.checkpoints import checkpoint_path, survivors, write_checkpoint
 from .store.events import EventLog
 from .store.folder import FORMAT_VERSION
 from .store.run import Run, to_json, write_text
+from .store.verdicts import Verdicts
 from .store.wandb_log import WandbLog
 
 
@@ -242,6 +243,7 @@ class TrainingLoop:
         elif status == "finished" and self.config.evaluate:
             with learner.seconds.timing("evaluation"):
                 evaluation = learner.env.task.test(learner.policy, learner.env.setup)
+            Verdicts(self.run.folder).add({"learner": learner.ppo.state_dict()}, evaluation)
             self.display.say(learner.env.task.describe(evaluation))
         summary = self._summarize(status, evaluation)
         shares = sorted(learner.seconds.items(), key=lambda item: -item[1])

@@ -11,7 +11,7 @@ from .commands import AXES, command_text, cruise_command, steady_commands, train
 from .gait_costs import gait_costs
 from .margins import latency_margin, push_levels, push_margins, required_push
 from .plants import PLANTS
-from .walk_test import MIN_CLEARANCE
+from .walk_test import takes_steps
 
 _ADVICE = {
     "steady": "train for longer, raise task.rewards.track_linear or track_yaw, or narrow the ranges of task.commands",
@@ -28,10 +28,9 @@ _PLANT_ADVICE = {
 def after_walk_test(walked: dict[str, Any], policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
     """The walk test's result with the road test's, which is skipped for a policy that does not walk.
 
-    One that steps is tested all the same if the walk test asked for more than it was trained on, as a runner's does.
+    One that takes steps is tested all the same if the walk test's commands lie outside its training, as a runner's do.
     """
-    steps = walked["fall_rate"] < 1 and min(walked["swing_height"]) >= MIN_CLEARANCE * walked["scale"]
-    if walked["walks"] or (steps and walked["untrained_axes"]):
+    if walked["walks"] or (takes_steps(walked) and walked["untrained_axes"]):
         return walked | road_test(policy, setup, seed)
     return walked | not_tested("the policy does not walk")
 

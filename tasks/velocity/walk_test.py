@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.text import number, printable
+from ...diagnostics import segment_jitter
 from ...robots import Robot
 from ..engines import RecordingPool
 from ..environment import Env
@@ -15,7 +16,8 @@ from ..task import TEST_ROBOTS, Setup
 from .commands import AXES, trained_bounds
 
 SECONDS, SETTLE = 10.0, 1.0
-MIN_CLEARANCE = 0.02  # m
+_CLEARANCE = 0.02  # m
+_SEGMENT_ROBOTS = 16
 _SMALL = 0.25  # m of standing height
 
 
@@ -52,11 +54,26 @@ def walk(
         return follow(policy, env, held(walk_commands(setup.robot, robots, seed), seconds, env.dt))
 
 
+def _jitter_commands(env: Env) -> np.ndarray:
+    """The test of *Mind the Phase*: stand for 2 s, then 5 s each at +0.5 and -0.5 m/s."""
+    stages = ((0, 2), (0.5, 5), (-0.5, 5))
+    return np.concatenate([held(np.tile([v, 0, 0], (env.num_envs, 1)), seconds, env.dt) for v, seconds in stages])
+
+
 def jitter_test(policy: Policy, setup: Setup) -> dict[str, float]:
-    """The test of *Mind the Phase*: stand for 2 s, then 5 s each at +0.5 and -0.5 m/s. Gives the `jitter/` tags."""
+    """The `jitter/` tags of one nominal robot."""
     with Env.for_testing(setup, 1, engine=RecordingPool) as env:
-        parts = [held(np.array([[speed, 0, 0]]), seconds, env.dt) for speed, seconds in ((0, 2), (0.5, 5), (-0.5, 5))]
-        return trajectory_jitter(follow(policy, env, np.concatenate(parts)), setup.robot)
+        return trajectory_jitter(follow(policy, env, _jitter_commands(env)), setup.robot)
+
+
+def segment_jitter_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, float]:
+    """The `jitter/segment_` tags, of robots randomised as in training and not pushed. The authors take 64 robots."""
+    delay, robot = setup.settings.randomization.delay[1], setup.robot
+    with Env.for_testing(setup, _SEGMENT_ROBOTS, seed=seed, randomize=True, max_delay=delay) as env:
+        standing = np.tile(robot.standing_qpos, (env.num_envs, 1))
+        env.place(np.arange(env.num_envs), standing, np.zeros((env.num_envs, robot.model.nv)))
+        run = follow(policy, env, _jitter_commands(env))
+    return segment_jitter(run.qpos[..., 7:], run.command[..., 0], run.dt, run.fallen)
 
 
 def _swings(contact: np.ndarray, height: np.ndarray) -> tuple[list[int], list[float]]:
@@ -75,7 +92,7 @@ def judge(run: Trajectory, robot: Robot) -> dict[str, Any]:
     foot_names, bound, scale, free = robot.foot_names, max_rmse(robot), size_scale(robot), np.array(robot.free_axes)
     pace = math.sqrt(scale)
     first, window = settle_steps(robot, run.dt), max(round(0.5 * pace / run.dt), 1)
-    least_swing, clearance = 0.1 * pace, MIN_CLEARANCE * scale
+    least_swing, clearance = 0.1 * pace, _CLEARANCE * scale
     command, error = run.command[-1], (run.velocity - run.command)[first:].astype(np.float64)
     smooth = np.lib.stride_tricks.sliding_window_view(error, window, axis=0).mean(axis=-1)
     share = np.sqrt((smooth**2).mean(axis=(0, 1)) / np.maximum((command**2).mean(axis=0), 1e-12))
@@ -112,6 +129,11 @@ def judge(run: Trajectory, robot: Robot) -> dict[str, Any]:
     return {"walks": not failures, **result, "failures": failures}
 
 
+def takes_steps(result: dict[str, Any]) -> bool:
+    """Whether, by the result of `judge`, every foot clears the ground and most robots stay up."""
+    return result["fall_rate"] < 0.5 and min(result["swing_height"]) >= _CLEARANCE * result["scale"]
+
+
 def foot_phases(contact: np.ndarray) -> list[float]:
     """How far each foot runs behind the first, in strides in [0, 1), from (T, N, feet) contacts.
 
@@ -134,6 +156,8 @@ def evaluate(policy: Policy, setup: Setup, seed: int = 0) -> tuple[dict[str, Any
     run = walk(policy, setup, seed)
     jitter = jitter_test(policy, setup)
     result = judge(run, setup.robot) | {"untrained_axes": untrained_axes(setup)}
+    if result["walks"]:
+        jitter |= segment_jitter_test(policy, setup, seed)
     settled = run.contact[settle_steps(setup.robot, run.dt) :]
     result |= {"foot_phase": foot_phases(settled), "jitter": jitter["jitter/joint"]}
     return result | {"smoothness": {tag: value for tag, value in jitter.items() if tag.startswith("jitter/")}}, run

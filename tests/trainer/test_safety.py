@@ -158,18 +158,14 @@ def test_only_regular_files_are_replaced(tmp_path):
     assert pipe.is_fifo()
 
 
-def test_pruning_keeps_the_best_the_newest_and_an_even_spread(tmp_path, train_tiny):
-    kept = {}
+def test_pruning_keeps_the_first_the_newest_and_an_even_spread(tmp_path, train_tiny):
+    kept = []
     for iteration in range(1000):
-        kept[iteration] = -abs(iteration - 333)
-        kept = {i: kept[i] for i in survivors(kept, 10)}
-    assert len(kept) == 10 and {0, 333, 998, 999} <= kept.keys() and np.diff(list(kept)).max() < 300
+        kept = survivors([*kept, iteration], 10)
+    assert len(kept) == 10 and {0, 998, 999} <= set(kept) and np.diff(kept).max() < 300
 
     assert train_tiny(tmp_path, "iterations=7", "checkpoint_every=1", "keep_checkpoints=3") == 0
-    run, rewards = Run.open(tmp_path), read_scalars(tmp_path)["train/reward"]
-    best = max(rewards, key=rewards.get)
-    assert len(run.checkpoints()) == 3 and {best, 6, 7} <= run.checkpoints().keys()
-    assert run.checkpoint("best")["learner"]["iteration"] == best
+    assert list(Run.open(tmp_path).checkpoints()) == [0, 6, 7]
 
 
 def test_a_non_finite_loss_stops_the_run_with_a_dump_that_replays(run, monkeypatch, capsys):

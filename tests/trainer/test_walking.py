@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from gaitscope.cli.main import main
 from gaitscope.robots import load_robot
 from gaitscope.tasks.rollout import Trajectory
+from gaitscope.tasks.velocity import road_test
 from gaitscope.tasks.velocity.walk_test import foot_phases, judge, walk_commands
 
 ROBOT = load_robot("quadruped")
@@ -56,8 +58,32 @@ def test_each_condition_fails_by_itself():
         assert cause == "RL is down" or all(cause in failure for failure in result["failures"])
 
 
+def test_a_small_robot_has_smaller_lengths_speeds_and_times():
+    small = replace(ROBOT, height=0.0625)  # a quarter of 0.25 m, so speeds and times are halved
+    assert walk_commands(small, 64, 0) == pytest.approx(walk_commands(ROBOT, 64, 0) * [0.5, 0.5, 1])
+    run = perfect_trot(period=8, lift=0.006)  # swings of 0.06 s
+    run.velocity[:25] += 5
+    result = judge(run, small)
+    assert result["walks"] and result["scale"] == 0.25 and not judge(run, ROBOT)["walks"]
+    assert "under 0.5" in judge(perfect_trot(lift=0.004), small)["failures"][0]
+    run.velocity[..., 0] += 0.13
+    assert judge(run, small)["failures"] == ["velocity RMSE is 0.130 m/s, above 0.125"]
+
+
+def test_an_axis_without_joints_is_commanded_zero_and_left_out():
+    stiff = replace(ROBOT)
+    vars(stiff)["free_axes"] = (True, False, True)
+    assert walk_commands(stiff, 64, 0) == pytest.approx(walk_commands(ROBOT, 64, 0) * [1, 0, 1])
+    run = perfect_trot()
+    run.command[..., 1], run.velocity[..., 1] = 0, 0.4
+    result = judge(run, stiff)
+    assert result["walks"] and result["left_out_axes"] == ["sideways"] and result["velocity_rmse"] == 0
+    assert list(result["error_over_standing"]) == ["forward", "yaw"]
+
+
 @pytest.mark.parametrize("policy", ["mlp", "simba"])
-def test_the_whole_command_trains_a_policy_that_walks_and_logs_its_health(policy, tmp_path, capsys):
+def test_the_whole_command_trains_a_policy_that_walks_and_logs_its_health(policy, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(road_test, "road_test", lambda *_: road_test.not_tested("it has tests of its own"))
     run = tmp_path / "run"
     assert (
         main(["train", f"policy={policy}", "iterations=6", "diagnostics.every=4", "evaluate=false", f"run_dir={run}"])
@@ -67,6 +93,7 @@ def test_the_whole_command_trains_a_policy_that_walks_and_logs_its_health(policy
     assert main(["eval", str(run), "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert result["walks"], result["failures"]
+    assert 0 < result["smoothness"]["jitter/segment_forward"] < 0.1
     assert np.cos(2 * np.pi * np.array(result["foot_phase"])) == pytest.approx([1, -1, -1, 1], abs=0.1)
 
     events = EventAccumulator(str(run)).Reload()

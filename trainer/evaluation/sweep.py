@@ -27,20 +27,30 @@ class _Axis:
     unit: str
     values: tuple[float, ...]
     limits: tuple[float, float]
+    field: str = ""  # of `Variation` and `RandomizationConfig`, if it is not the sweep's name
 
 
 _AXES = {
     "friction": _Axis("coefficient", (0.05, 0.1, 0.2, 0.3, 0.5, 0.8, 1.2), (0.01, 10)),
     "payload": _Axis("share of the robot's mass", (0, 0.25, 0.5, 0.75, 1, 1.5, 2), (0, 10)),
-    "latency": _Axis("s", (0, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1), (0, 0.2)),
-    "pushes": _Axis("m/s", (0, 0.5, 1, 1.5, 2, 2.5, 3), (0, 20)),
+    "latency": _Axis("s", (0, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1), (0, 0.2), "delay"),
+    "pushes": _Axis("m/s", (0, 0.5, 1, 1.5, 2, 2.5, 3), (0, 20), "push_speed"),
+    "damping": _Axis("factor", (0, 0.1, 0.25, 0.5, 1, 2, 4), (0, 100)),
+    "joint_friction": _Axis("factor", (0, 0.5, 1, 2, 4, 8, 16), (0, 100)),
+    "armature": _Axis("factor", (0.25, 0.5, 1, 2, 4, 8), (0.1, 100)),
+    "strength": _Axis("factor", (0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1), (0.05, 10)),
+    "torsion": _Axis("factor", (0.01, 0.1, 0.5, 1, 2, 4, 8), (0.01, 100)),
+    "encoder_offset": _Axis("rad", (0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3), (0, 1)),
+    "imu_tilt": _Axis("degrees", (0, 2, 5, 10, 15, 20, 30), (0, 45)),
+    "gyro_bias": _Axis("rad/s", (0, 0.05, 0.1, 0.2, 0.5, 1, 2), (0, 10)),
 }
+_DEFAULT = ("friction", "payload", "latency", "pushes")
 
 
 def read_sweeps(words: list[str]) -> dict[str, list[float]]:
-    """The values to try, from words such as `friction` or `latency=0,0.02`. No words mean every sweep."""
+    """The values to try, from words such as `friction` or `latency=0,0.02`. No words mean the first four."""
     sweeps = {}
-    for word in words or _AXES:
+    for word in words or _DEFAULT:
         names, equals, listed = word.partition("=")
         for name in names.split(","):
             if name not in _AXES:
@@ -59,20 +69,45 @@ def read_sweeps(words: list[str]) -> dict[str, list[float]]:
     return sweeps
 
 
+def _directions(robots: int) -> np.ndarray:
+    """(robots, 2) unit vectors, evenly around the circle."""
+    angle = 2 * np.pi * np.arange(robots) / robots
+    return np.c_[np.cos(angle), np.sin(angle)]
+
+
+def swept_variation(robot: Robot, name: str, values: list[float], robots: int, seed: int) -> Variation:
+    """`robots` robots for each value. A sensor's error has the value's size, with signs that differ by robot."""
+    variation, rng = Variation.nominal(robot, robots * len(values)), np.random.default_rng(seed)
+    units = {
+        "encoder_offset": rng.choice([-1.0, 1.0], (robots, len(robot.pose))),
+        "gyro_bias": rng.choice([-1.0, 1.0], (robots, 3)),
+        "imu_tilt": np.radians(_directions(robots)),
+    }
+    if name != "pushes":
+        setting = np.kron(np.c_[values], units[name]) if name in units else np.repeat(values, robots).astype(float)
+        setattr(variation, _AXES[name].field or name, setting)
+    return variation
+
+
+def _scales_nothing(robot: Robot, name: str) -> bool:
+    """Whether the sweep is of a factor on something that this robot has none of."""
+    model = robot.model
+    twisting = [model.geom(geom).condim[0] > 3 for geoms in robot.foot_geoms for geom in geoms]
+    own = {"damping": model.dof_damping, "joint_friction": model.dof_frictionloss, "armature": model.dof_armature}
+    return not np.any((own | {"torsion": twisting}).get(name, True))
+
+
 def sweep(policy: Policy, setup: Setup, name: str, values: list[float], robots: int, seed: int = 0) -> dict[str, Any]:
     """A row per value, each from `robots` robots under the same commands; the RMSE is of those that stayed up."""
-    robot, count, setting = setup.robot, robots * len(values), np.repeat(values, robots)
-    variation, everyone = Variation.nominal(robot, count), np.arange(count)
-    if field := {"friction": "friction", "payload": "payload", "latency": "delay"}.get(name):
-        setattr(variation, field, setting)
+    robot, count = setup.robot, robots * len(values)
+    variation, everyone = swept_variation(robot, name, values, robots, seed), np.arange(count)
     env = Env.for_testing(setup, count, max_delay=float(variation.delay.max()))
     env.stand(everyone, variation)
 
     # Each robot is pushed once, in its own direction and at its own moment of the stride.
     rng = np.random.default_rng(seed)
-    angle = np.tile(2 * np.pi * np.arange(robots) / robots, len(values))
     moment = np.tile(np.rint((PUSH_AT + rng.random(robots) / robot.stride_frequency) / env.dt), len(values))
-    kicks = setting[:, None] * np.stack([np.cos(angle), np.sin(angle)], axis=1)
+    kicks = np.kron(np.c_[values], _directions(robots))
 
     def push(step: int) -> None:
         env.push(everyone[moment == step], kicks[moment == step])
@@ -82,7 +117,8 @@ def sweep(policy: Policy, setup: Setup, name: str, values: list[float], robots: 
         run = follow(policy, env, commands, push if name == "pushes" else None)
     # A push is itself a velocity error, so what counts there is the last second: has the robot recovered?
     first = round((SECONDS - 1 if name == "pushes" else SETTLE) / run.dt)
-    squared = ((run.velocity - run.command)[first:, :, :2] ** 2).sum(axis=-1).mean(axis=0).reshape(-1, robots)
+    error = (run.velocity - run.command)[first:, :, :2] * robot.free_axes[:2]
+    squared = (error**2).sum(axis=-1).mean(axis=0).reshape(-1, robots)
     rows = []
     for value, errors, fell in zip(values, squared, run.fallen[-1].reshape(-1, robots), strict=True):
         rmse = math.nan if fell.all() else math.sqrt(errors[~fell].mean())
@@ -92,13 +128,14 @@ def sweep(policy: Policy, setup: Setup, name: str, values: list[float], robots: 
         "unit": _AXES[name].unit,
         "trained": _trained_range(setup.settings.randomization, name),
         "robots": robots,
+        "no_effect": _scales_nothing(robot, name),
         "rows": rows,
     }
 
 
 def _trained_range(drawn: RandomizationConfig, name: str) -> list[float] | None:
-    ranges = {"friction": drawn.friction, "payload": drawn.payload, "latency": drawn.delay}
-    return list(ranges.get(name, (0.0, drawn.push_speed))) if drawn.enabled else None
+    trained = getattr(drawn, _AXES[name].field or name)  # a range, or the largest size
+    return list(trained if np.ndim(trained) else (0.0, trained)) if drawn.enabled else None
 
 
 def describe_sweeps(sweeps: dict[str, Any]) -> str:
@@ -112,6 +149,8 @@ def describe_sweeps(sweeps: dict[str, Any]) -> str:
             lines.append(
                 f"{row['value']:>10g}  {row['fall_rate']:>5.0%}  {rmse:>13}{'' if row['passes'] else '  fails'}"
             )
+        if result["no_effect"]:
+            lines.append("This robot's model has none, so the factor changes nothing.")
     return "\n".join(lines)
 
 

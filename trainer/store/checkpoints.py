@@ -3,6 +3,7 @@
 import re
 import sys
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -91,11 +92,10 @@ def read_newest(folder: Path) -> dict[str, Any] | None:
     return None
 
 
-def survivors(rewards: dict[int, float], keep: int) -> list[int]:
-    """Which iterations to keep: the newest two, the best by reward, then the first, and others spread evenly."""
-    kept = sorted(rewards)
-    protected = {*kept[-2:], max(kept, key=rewards.__getitem__)}
+def survivors(iterations: Iterable[int], keep: int) -> list[int]:
+    """Which iterations to keep: the newest two, the first, and others spread evenly."""
+    kept = sorted(iterations)
     while len(kept) > keep:
-        gaps = {kept[i]: kept[i + 1] - kept[i - 1] for i in range(1, len(kept) - 1) if kept[i] not in protected}
-        kept.remove(min(gaps, key=gaps.__getitem__) if gaps else kept[0])
+        gaps = {kept[i]: kept[i + 1] - kept[i - 1] for i in range(1, len(kept) - 2)}
+        kept.remove(min(gaps, key=gaps.__getitem__))
     return kept

@@ -27,12 +27,14 @@ from ...tasks.registry import task_class
 from ...tasks.task import Setup
 from ...tasks.velocity.config import TaskConfig
 from ..config import Config
+from ..evaluation.selection import best_iteration
 from ..machine import describe_machine
 from ..networks import build_actor
 from ..references import make_setup
 from ..settings import import_modules, module_file, require_trust, to_yaml
 from .checkpoints import list_checkpoints, read_checkpoint, read_newest
 from .folder import FORMAT_VERSION, INPUTS, read_json, stored_config, undone_on_failure
+from .verdicts import Verdicts
 
 _PACKAGES = ("gaitscope", "mujoco", "torch", "rsl-rl-lib", "numpy")
 
@@ -133,7 +135,7 @@ class Run:
         return list_checkpoints(self.checkpoint_folder)
 
     def checkpoint(self, which: str | int | None = None) -> dict[str, Any]:
-        """The newest whole checkpoint, or `best` by training reward, or that of an iteration, or a file."""
+        """The newest whole checkpoint, or the `best` by tests of the policies, or that of an iteration, or a file."""
         files = self.checkpoints()
         if which not in (None, "best"):
             file = files.get(int(which)) if str(which).isdecimal() else Path(os.path.expanduser(str(which)))
@@ -143,7 +145,7 @@ class Run:
         if (state := read_newest(self.checkpoint_folder)) is None:
             raise InputError(f"run {self.folder} has no checkpoint yet; `gaitscope train --resume` it first.")
         if which == "best":
-            return self.checkpoint(max(files, key=lambda iteration: state["rewards"].get(iteration, -math.inf)))
+            return self.checkpoint(best_iteration(self))
         return state
 
     def setup(self, training: bool = False) -> Setup:
@@ -172,8 +174,9 @@ class Run:
         return actor.eval()
 
     def test(self, checkpoint: dict[str, Any], seed: int = 0) -> dict[str, Any]:
-        """The result of the task's own test, with the checkpoint's `iteration`."""
+        """The result of the task's own test, with the checkpoint's `iteration`. Its verdict is stored."""
         result = task_class(self.config.task.name).test(TorchPolicy(self.actor(checkpoint)), self.setup(), seed)
+        Verdicts(self.folder, seed).add(checkpoint, result)
         return result | {"iteration": checkpoint["learner"]["iteration"]}
 
     @contextmanager
