@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from ..core.errors import InputError
 from ..tasks.environment import Env
 from ..tasks.vec_env import RslRlEnv
+from ..trainer.preparing import prepare
 from ..trainer.references import make_setup
 from ..trainer.settings import read_settings
-from ..trainer.training import prepare
 
 if TYPE_CHECKING:
     from ..tasks.gym_env import GymEnv

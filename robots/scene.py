@@ -71,11 +71,13 @@ def build_scene(
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     if physics.solver == "pgs":
         _use_quick_solver(spec, [geom for geom in shapes if geom.name not in feet or physics.foot_friction != "full"])
+        _drop_idle_tendons(spec, robot.model)
     spec.bodies[1].simple = False  # or MuJoCo refuses to move the base's centre of mass
     if visuals:
         _dress(spec, floors)
     else:
-        spec.compiler.discardvisual = True
+        # Shapes that give the bodies their mass must stay, whether they collide or not.
+        spec.compiler.discardvisual = spec.compiler.inertiafromgeom != mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
         spec.visual.global_.bvactive = 0
     return spec.compile()
 
@@ -99,6 +101,14 @@ def _use_quick_solver(spec: mujoco.MjSpec, only_sliding: list[mujoco.MjsGeom]) -
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND  # one robot is one island
     for geom in only_sliding:
         geom.condim = min(geom.condim, 3)
+
+
+def _drop_idle_tendons(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
+    """Tendons that exert no force would only keep the robot from the compiled engine."""
+    forces = ("limited", "stiffness", "stiffnesspoly", "damping", "dampingpoly", "frictionloss", "armature")
+    if not model.neq and not any(getattr(model, f"tendon_{name}").any() for name in forces):
+        for tendon in list(spec.tendons):
+            spec.delete(tendon)
 
 
 def _dress(spec: mujoco.MjSpec, floors: list[mujoco.MjsGeom]) -> None:

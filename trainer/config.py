@@ -168,6 +168,9 @@ class Config(Group):
         "tensorboard", "`wandb` sends the log to Weights & Biases as well as to TensorBoard.", resumable=True
     )
     modules: list[str] = option([], "Python files or modules that register terms, networks or tasks.")
+    max_damping: float | None = option(
+        None, "Cap on the passive damping of the robot's joints, N m s/rad. The run stores the robot so.", 0, 1e6
+    )
     network: NetworkConfig = section(NetworkConfig)
     ppo: PPOConfig = section(PPOConfig)
     amp: AmpConfig = section(

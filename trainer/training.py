@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
@@ -13,22 +12,19 @@ import torch
 
 from ..core.errors import InputError
 from ..core.files import existing_file
-from ..core.nested import Settings, as_settings, flatten, merge, nest
+from ..core.nested import Settings, as_settings, flatten, merge
 from ..core.schema import build
-from ..motion import Clip
-from ..robots import Robot, load_robot
+from ..robots import Robot
 from ..tasks.environment import Env
-from ..tasks.velocity import TaskConfig
-from ..tasks.velocity.commands import AXES
 from .algorithms.optim import NonFiniteLoss
 from .config import Config
 from .learner import Learner
 from .loop import TrainingLoop
 from .machine import find_device, fit_to_machine, settle_automatic, torch_threads
 from .memory import check_memory
+from .preparing import prepare
 from .ranks import Ranks
-from .references import fit_clock, read_clips
-from .settings import import_modules, resolve, resolve_resumed, with_values
+from .settings import resolve_resumed, with_values
 from .store.checkpoints import read_checkpoint, read_newest
 from .store.folder import check_unused, locked, new_folder
 from .store.run import Run
@@ -81,26 +77,6 @@ def train_run(
             f"To watch: tensorboard --logdir {shlex.quote(str(folder))}"
         )
         return folder, loop.train()
-
-
-def prepare(
-    settings: Settings, quiet: bool = False, kept: Settings | None = None, robot: Robot | None = None
-) -> tuple[Config, Robot, list[Clip]]:
-    """The config of a new run, its robot and the user's clips. This runs the `modules` that the settings name."""
-    import_modules(build(Config, settings).modules)
-    robot = robot or load_robot(build(Config, settings).robot)
-    velocity = isinstance(build(Config, settings).task, TaskConfig)
-    fixed = [axis for axis, free in zip(AXES, robot.free_axes, strict=True) if not free] if velocity else []
-    config = resolve(
-        settings, robot.is_biped, merge(nest((f"task.commands.{axis}", [0, 0]) for axis in fixed), kept or {})
-    )
-    lacking = fixed and f"{robot.name} has no joints to move {' or '.join(fixed)}, so by default it is not asked to."
-    config, clips, note = fit_clock(config, robot, read_clips(config, robot, quiet))
-    check_memory(config, robot, clips)
-    check_logger(config)
-    for line in () if quiet else filter(None, [*robot.warnings, lacking, note]):
-        print(line, file=sys.stderr)
-    return config, robot, clips
 
 
 def _open_learner(run: Run, ranks: Ranks, stack: ExitStack) -> Learner:

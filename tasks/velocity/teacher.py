@@ -8,8 +8,10 @@ from ...motion.ik import foot_frames
 from ...robots import Robot
 from ...robots.gains import GRAVITY
 from ..environment import Env
+from ..task import Setup
 from .task import Velocity
 
+_TRIAL_ROBOTS, _TRIAL_SECONDS = 16, 1.5
 _SOLE = 0.11  # how far a biped's centre of pressure may move, in leg lengths
 
 
@@ -103,3 +105,17 @@ class ClipTeacher:
         ahead = library.next[frames]  # an action is held until the next frame, and arrives late
         torque = np.clip(self._torque[ahead] + np.einsum("nje,ne->nj", self._gain[ahead], error), -2 * limit, 2 * limit)
         return self.env.actions.for_torque(torque, library.qpos[ahead], library.qvel[ahead]).astype(np.float32)
+
+
+def teacher_error(setup: Setup) -> float:
+    """The teacher's RMS error of planar velocity in a short trial on the clips, as a share of standing still's."""
+    with Env(setup, _TRIAL_ROBOTS, setup.settings.physics) as env:
+        teacher, missed, wanted = ClipTeacher(env), 0.0, 1e-9
+        for _ in range(round(_TRIAL_SECONDS / env.dt)):
+            teacher.prepare()
+            env.advance(teacher.actions())
+            command = env.task.command[:, :2]
+            missed += np.square(env.state.kinematics.linear[:, :2] - command).sum()
+            wanted += np.square(command).sum()
+            teacher.follow_up()
+    return float(np.sqrt(missed / wanted)) if wanted > 1e-6 else 0.0

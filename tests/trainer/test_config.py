@@ -12,8 +12,8 @@ from gaitscope.core.schema import all_keys, build
 from gaitscope.core.yaml_reader import MAX_BYTES, parse_yaml
 from gaitscope.robots.source import BUILT_IN
 from gaitscope.trainer.config import Config
+from gaitscope.trainer.preparing import prepare
 from gaitscope.trainer.settings import read_settings, resolve, resolve_resumed, restore, shipped, to_yaml
-from gaitscope.trainer.training import prepare
 
 TYPED = """\
 # Größe

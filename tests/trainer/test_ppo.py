@@ -12,8 +12,8 @@ from gaitscope.trainer.algorithms.amp import Amp
 from gaitscope.trainer.algorithms.ppo_update import FastPPO
 from gaitscope.trainer.config import AmpConfig, PPOConfig
 from gaitscope.trainer.learner import Learner
+from gaitscope.trainer.preparing import prepare
 from gaitscope.trainer.references import make_setup
-from gaitscope.trainer.training import prepare
 
 
 def groups(obs):

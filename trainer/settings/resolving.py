@@ -32,7 +32,9 @@ def resolve(settings: Settings, biped: bool = False, kept: Settings | None = Non
     check_task(stated.task.name)
     if stated.policy not in policies:
         raise unknown("value of 'policy':", stated.policy, policies)
-    applies = {"no_warm_start": not (stated.amp.warm_start and stated.amp.weight), "biped": biped}
+    amp = build(Config, merge(kept or {}, settings)).amp
+    cold = not (amp.warm_start and amp.weight)
+    applies = {"no_warm_start": cold, "biped": biped, "biped_no_warm_start": biped and cold}
     applies = applies if isinstance(stated.task, TaskConfig) else {"other_tasks": True}
     files = [*(CONFIGS / "defaults" / f"{name}.yaml" for name in applies if applies[name]), policies[stated.policy]]
     defaults = as_settings(build(Config, {"task": {"name": stated.task.name}}))

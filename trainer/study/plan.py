@@ -18,10 +18,10 @@ from ...robots import Robot
 from ...tasks.environment import Env
 from ..config import Config
 from ..networks import build_actor, build_critic
+from ..preparing import prepare
 from ..references import make_setup
 from ..settings import anchor_paths, parse_overrides, require_trust, shipped, with_values
 from ..store.folder import is_run, stored_config
-from ..training import prepare
 from .inputs import PATH_KEYS, load_robot_as_of, robot_version
 
 DEFAULT_STUDY = "mlp_vs_simba"

@@ -1,0 +1,68 @@
+"""From what the user states to a new run's config, robot and clips. Here the defaults are fitted to the robot."""
+
+import math
+import sys
+
+from ..core.nested import Settings, flatten, merge, nest
+from ..core.schema import build
+from ..motion import Clip
+from ..robots import Robot, load_robot
+from ..robots.damping import cap_damping
+from ..tasks.velocity import TaskConfig
+from ..tasks.velocity.commands import AXES
+from ..tasks.velocity.teacher import teacher_error
+from ..tasks.velocity.walk_test import size_scale
+from .config import Config
+from .memory import check_memory
+from .references import fit_clock, make_setup, read_clips
+from .settings import import_modules, resolve, with_values
+from .store.wandb_log import check_logger
+
+_TRIAL_COMMANDS = 8
+
+
+def prepare(
+    settings: Settings, quiet: bool = False, kept: Settings | None = None, robot: Robot | None = None
+) -> tuple[Config, Robot, list[Clip]]:
+    """The config of a new run, its robot and the user's clips. This runs the `modules` that the settings name."""
+    import_modules(build(Config, settings).modules)
+    stated = build(Config, settings)
+    robot = robot or load_robot(stated.robot)
+    robot = robot if stated.max_damping is None else cap_damping(robot, stated.max_damping)
+    config, notes = resolve(settings, robot.is_biped, kept), robot.warnings
+    if isinstance(config.task, TaskConfig):
+        config = _fit_to_robot(config, robot, settings, kept or {}, notes)
+    config, clips, note = fit_clock(config, robot, read_clips(config, robot, quiet))
+    check_memory(config, robot, clips)
+    check_logger(config)
+    for line in () if quiet else filter(None, [*notes, note]):
+        print(line, file=sys.stderr)
+    return config, robot, clips
+
+
+def _fit_to_robot(config: Config, robot: Robot, settings: Settings, kept: Settings, notes: list[str]) -> Config:
+    """The velocity task's config, with the defaults that suit this robot's size, joints and teacher."""
+    if fixed := [axis for axis, free in zip(AXES, robot.free_axes, strict=True) if not free]:
+        notes.append(f"{robot.name} has no joints to move {' or '.join(fixed)}, so by default it is not asked to.")
+    defaults = merge(_slowed(config, robot), nest((f"task.commands.{axis}", [0, 0]) for axis in fixed), kept)
+    config, amp = resolve(settings, robot.is_biped, defaults), config.amp
+    if not (amp.weight and amp.warm_start) or amp.clips or "amp.warm_start" in dict(flatten(merge(kept, settings))):
+        return config
+    trial = make_setup(with_values(config, {"amp.generated": _TRIAL_COMMANDS}), robot, [])
+    if (error := teacher_error(trial)) < 1:
+        return config
+    notes.append(
+        f"The generated gait or its teacher does not suit {robot.name}: it misses its commands by {error:.1f} times "
+        "as much as standing still. Learning from random weights instead; state amp.warm_start to overrule that."
+    )
+    return resolve(settings, robot.is_biped, merge(defaults, {"amp": {"warm_start": 0}}))
+
+
+def _slowed(config: Config, robot: Robot) -> Settings:
+    """A small robot's speeds, which scale as those of the walk test do."""
+    task = config.task
+    assert isinstance(task, TaskConfig)
+    pace = math.sqrt(size_scale(robot))
+    commands = {axis: [round(pace * end, 3) for end in getattr(task.commands, axis)] for axis in AXES[:2]}
+    pushes = {"push_speed": round(pace * task.randomization.push_speed, 3)}
+    return {"task": {"commands": commands, "randomization": pushes}} if pace < 1 else {}
