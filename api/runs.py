@@ -12,6 +12,7 @@ from ..policies import ExportError, OnnxPolicy, Policy, TorchPolicy
 from ..tasks.environment import Env
 from ..tasks.vec_env import RslRlEnv
 from ..trainer.settings import read_settings, with_values
+from ..trainer.stages.inheriting import with_parent
 from ..trainer.store import run as store
 from ..trainer.training import train_run
 
@@ -41,7 +42,7 @@ def train(config: str | os.PathLike | None = None, *, trust: bool = False, **set
 
     `config` is a YAML file or a shipped config's name, and `trust` lets it name Python modules.
     """
-    folder, summary = train_run(read_settings(config and os.fspath(config), settings, trust))
+    folder, summary = train_run(with_parent(read_settings(config and os.fspath(config), settings, trust), trust))
     if summary["signal"]:  # the run has saved; now the signal does what the caller expects of it
         signal.raise_signal(summary["signal"])
     return Run.open(folder)

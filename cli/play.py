@@ -85,7 +85,8 @@ def run(args: argparse.Namespace) -> None:
     file = output_file(args.video, "--video", VIDEOS)
     find_backend()
     poses = np.array(list(playback.record(args.seconds or _FILM_SECONDS, _FPS, args.command)))
-    write_video(render_frames(playback.model, poses, size, camera_distance(stored.robot)), file, _FPS)
+    ghost = np.array(playback.ghosts) if playback.ghosts else None
+    write_video(render_frames(playback.model, poses, size, camera_distance(stored.robot), ghost=ghost), file, _FPS)
     print(f"Wrote {file}: {len(poses) / _FPS:g} s. Falls: {playback.falls}.")
 
 

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "gaitscope train [CONFIG] [key=value ...]\n       gaitscope train --resume RUN [key=value ...]"
     parser.epilog = (
         "main keys: robot policy seed iterations num_envs max_seconds threads device run_dir checkpoint_every "
-        "amp.clips amp.weight"
+        "amp.clips amp.weight task.clip init_from distill_from"
     )
     parser.add_argument("settings", nargs="*", help="a YAML file or a shipped config's name, then key=value words")
     parser.add_argument("--resume", metavar="RUN", help="go on with a run; `iterations` is the total")
@@ -51,6 +51,7 @@ def _checked_settings(args: argparse.Namespace) -> dict[str, Any]:
     from ..core.schema import build
     from ..trainer.config import Config
     from ..trainer.settings import check_new_run, read_settings, resolve_resumed, split_arguments
+    from ..trainer.stages.inheriting import parent_of, with_parent
     from ..trainer.store.folder import check_unused, stored_config
 
     file, words = split_arguments(args.settings)
@@ -66,7 +67,8 @@ def _checked_settings(args: argparse.Namespace) -> dict[str, Any]:
         if not stored.modules:  # which may bring settings of their own
             resolve_resumed(stored, settings)
     elif not args.replay:
-        if not build(Config, settings).modules:
+        settings = with_parent(settings, args.trust)
+        if not build(Config, settings).modules and not parent_of(settings):
             check_new_run(settings)
         if settings.get("run_dir") and not in_job():  # in a job, only the first rank's machine has the folder
             check_unused(Path(os.path.expanduser(str(settings["run_dir"]))))

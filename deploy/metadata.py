@@ -17,7 +17,7 @@ from ..tasks.terrain import SCAN_OFFSETS
 from ..tasks.velocity import TaskConfig
 from ..trainer.store.run import to_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # only where actions do not count from the standing pose, which a runner of version 1 would miss
 # The built-in terms that a robot can measure or estimate.
 _MEANINGS = {
     "command": "Forward and sideways velocity in m/s, and yaw rate in rad/s, wanted in the base frame.",
@@ -34,6 +34,7 @@ _MEANINGS = {
     "height_scan": "Height of the ground at each of `points` (x, y from the base, turned by its yaw), minus the "
     "height of the base, plus base.height, m.",
 }
+_ORIGINS = {"pose": "default_pose", "joints": "q at the control step", "reference": "reference.targets[next frame]"}
 
 
 def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
@@ -54,8 +55,9 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
         }
         for leg, site, stance in zip(robot.legs, robot.foot_sites, robot.stance, strict=True)
     ]
+    origin = env.task.actions_from
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if origin == "pose" else FORMAT_VERSION,
         "gaitscope_version": metadata.version("gaitscope"),
         "robot": robot.name,
         "task": task.name,
@@ -72,8 +74,10 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
         "randomization": _plain(asdict(task.randomization)) if task.randomization.enabled else None,
         "action_clip": ACTION_LIMIT,
         "action_mode": "position",
-        "control_law": "torque = clip(kp (default_pose + action_scale clip(action, +-action_clip) - q) - kd qdot, "
-        "+-torque_limit), at 200 Hz or more",
+        "actions_from": origin,
+        **({"reference": _reference(env.task)} if origin == "reference" else {}),
+        "control_law": f"torque = clip(kp ({_ORIGINS[origin]} + action_scale clip(action, +-action_clip) - q) "
+        "- kd qdot, +-torque_limit), at 200 Hz or more",
         "clock": {"frequency": robot.stride_frequency * gait.tempo} if gait else None,
         "standing_threshold": STANDING_COMMAND,
         "command_ranges": {axis: list(getattr(task.commands, axis)) for axis in axes},
@@ -85,6 +89,12 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
             for (name, columns), term in zip(env.observer.columns().items(), env.observer.terms.values(), strict=True)
         ],
     }
+
+
+def _reference(task: Any) -> dict[str, Any]:
+    """A row for each control step. `qpos` and `qvel` are MuJoCo's, for the base frame of `base.rotation`."""
+    tables = task.tables | {"qpos": task.reference.qpos, "qvel": task.reference.qvel}
+    return {name: values.astype(float).round(6).tolist() for name, values in tables.items()}
 
 
 def _plain(value: Any) -> Any:
@@ -116,14 +126,15 @@ def mjlab_properties(description: dict[str, Any], run_name: str) -> dict[str, st
         "observation_terms_scale": [scale for _, _, scale in blocks],
         "observation_terms_history_length": [0] * len(blocks),
     }
-    if any("," in name for name in joints):  # a reader would take one joint for two
+    # A reader would take one joint for two, or add the actions to the standing pose.
+    if any("," in name for name in joints) or description["actions_from"] != "pose":
         return {}
     return {"run_path": run_name} | {key: ",".join(map(str, values)) for key, values in lists.items()}
 
 
 def _explain_command(env: Env) -> dict[str, Any]:
     """The command of a task other than the velocity's, which only the task's own docstring can describe."""
-    return {"custom": True, "meaning": inspect.getdoc(env.task)}
+    return {"custom": not env.task.__module__.startswith("gaitscope."), "meaning": inspect.getdoc(env.task)}
 
 
 def _explain(name: str, term: observations.Term) -> dict[str, Any]:
@@ -133,7 +144,7 @@ def _explain(name: str, term: observations.Term) -> dict[str, Any]:
                 f"observation '{name}' has no docstring, so the export could not say how to compute it; "
                 "add one to the function, in the run's modules/ folder if it came from a file."
             )
-        return {"custom": True, "meaning": meaning}
+        return {"custom": not term.read.__module__.startswith("gaitscope."), "meaning": meaning}
     if name not in _MEANINGS:
         raise InputError(
             f"the actor observes '{name}', which only a simulator knows; train without it in task.actor_obs."

@@ -34,7 +34,9 @@ class Playback:
         self.env = Env.for_testing(setup, 1, terrain)
         self.model = build_scene(self.robot, careful_physics(settings.physics.control_rate), terrain, visuals=True)
         self.low, self.high = command_bounds(settings.commands) if self.steered else np.zeros((2, 3))
+        self._episode_steps = np.inf if setup.clip else self.env.episode_steps
         self.command, self.falls = np.zeros(3, np.float32), 0
+        self.ghosts: list[np.ndarray] = []  # of the last film, if its task has a reference
         self.restart()
 
     @property
@@ -60,7 +62,7 @@ class Playback:
         env.advance(self.policy(env.observe()))
         fell = bool((task.fallen() if self.steered else task.failed())[0] or env.engine.diverged[0])
         self.falls += fell
-        over = not self.steered and (task.finished()[0] or env.state.steps[0] >= env.episode_steps)
+        over = not self.steered and (task.finished()[0] or env.state.steps[0] >= self._episode_steps)
         if fell or over or (env.ground and (np.abs(self.qpos[:2]) > env.ground.half_size).any()):
             self.restart()
         elif not self.steered:
@@ -70,11 +72,14 @@ class Playback:
         """A qpos for each frame of a film, under one command or else a tour of four."""
         frames, steps = max(1, round(seconds * fps)), 0
         tour = np.clip(_TOUR * np.where(_TOUR > 0, self.high, -self.low), self.low, self.high)
+        self.ghosts = []
         for frame in range(frames):
             self.command[:] = command or tour[len(tour) * frame // frames]
             while steps < round(frame / fps / self.env.dt):
                 self.step()
                 steps += 1
+            if (ghost := self.env.task.ghost()) is not None:
+                self.ghosts.append(ghost[0])
             yield self.qpos.copy()
 
 

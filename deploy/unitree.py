@@ -59,6 +59,10 @@ def make_bundle(policy: PolicyModel, robot: Robot, description: dict[str, Any], 
 
 
 def _served_terms(description: dict[str, Any]) -> list[dict[str, Any]]:
+    if description["actions_from"] != "pose":
+        raise InputError(
+            f"Unitree's runner follows velocity commands, not the task '{description['task']}'; leave --for out."
+        )
     terms = description["observations"]
     if strangers := [term for term in terms if term["custom"] or term["name"] not in _TERMS]:
         names = ", ".join(f"'{term['name']}'" + " (not the built-in one)" * term["custom"] for term in strangers)

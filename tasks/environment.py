@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..core.errors import InputError
 from ..robots.physics import PhysicsConfig
 from ..robots.scene import careful_physics
 from .actions import ACTION_LIMIT, ACTION_MODES, ActionMode
@@ -71,6 +72,7 @@ class Env:
         self.randomization = settings.randomization if randomize and settings.randomization.enabled else None
         self.episode_steps = max(1, round(settings.episode_seconds / self.dt))
         self.curriculum: Curriculum | None = None
+        self.training = False  # a task may then vary where episodes start
         self.pays_style = False  # whether steps give `amp_pairs`
         self.physics_seconds = 0.0
 
@@ -85,6 +87,8 @@ class Env:
         self.episode_end, self.push_at = np.zeros((2, num_envs), np.int64)  # in steps of the episode
         self.age = np.zeros(())  # simulated time in episodes, s
         self.state.task = self.task = task_class(settings.name)(self)
+        if settings.action != "position" and self.task.actions_from != "pose":
+            raise InputError(f"the task '{settings.name}' needs task.action=position; leave that key out.")
         self._stateful: dict[str, Stateful] = {}
         self._sense()
         self.stand(np.arange(num_envs))
@@ -107,6 +111,7 @@ class Env:
         delay, engine = settings.randomization.delay[1], partial(training_engine, settings, setup.threads)
         env = cls(setup, num_envs, settings.physics, terrain, seed=seed, randomize=True, max_delay=delay, engine=engine)
         env.curriculum, env.pays_style = Curriculum(terrain, num_envs) if terrain else None, bool(setup.library)
+        env.training = True
         env.restart()
         return env
 
@@ -122,6 +127,12 @@ class Env:
 
     def layout(self) -> Layout:
         return Layout.of(self.observer, self.critic_observer, self.actions, self.task)
+
+    def add_observer(self, use: str, names: Sequence[str], history: int) -> Observer:
+        """One more view of the robots, without noise, such as a teacher's."""
+        observer = Observer(names, self.state, history, modules=self.setup.modules)
+        self._stateful |= {f"{use}/{n}": term for n, term in observer.readers.items() if isinstance(term, Stateful)}
+        return observer
 
     # Episodes
 
@@ -170,6 +181,7 @@ class Env:
         """Forget the past: the episodes that start next depend on `seed` alone."""
         self.rng.bit_generator.state = np.random.default_rng(seed).bit_generator.state
         self.age[...] = 0
+        self.task.forget()
         if self.curriculum:
             self.curriculum.level[:] = 0
 
@@ -242,6 +254,8 @@ class Env:
         state, engine = self.state, self.engine
         state.previous_action, state.action = state.action, np.asfortranarray(action).clip(-ACTION_LIMIT, ACTION_LIMIT)
         control, before = self.actions.control(state.action, state.qpos, self.gain_factor), engine.qvel.copy("K")
+        if (origin := self.task.action_origin()) is not None:
+            control["targets"] = control["targets"] + (origin - self.robot.pose)
         control["targets"] = control["targets"] - self.sensors.encoder_offset  # a motor servos on its encoder
         started = time.perf_counter()
         engine.step(**control)

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from .task import Task
 
 # The folder of each, with the names of its settings and of its class.
-_BUILT_IN = {"velocity": ("TaskConfig", "Velocity")}
+_BUILT_IN = {
+    "velocity": ("TaskConfig", "Velocity"),
+    "tracking": ("TrackingConfig", "Tracking"),
+    "getup": ("GetupConfig", "Getup"),
+}
 _REGISTERED: dict[str, type["Task"]] = {}
 T = TypeVar("T", bound=type["Task"])
 
@@ -61,5 +65,4 @@ def settings_class(values: dict[str, Any]) -> type[TaskSettings]:
 
 
 def _is_field(key: str) -> bool:
-
     return key.isidentifier() and not keyword.iskeyword(key) and not key.startswith("_")

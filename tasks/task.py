@@ -1,16 +1,17 @@
 """What a task is: all that makes one thing to learn differ from another."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from ..motion import Gait, MotionLibrary
+from ..motion import Clip, Gait, MotionLibrary
 from ..robots import Robot
 from .rollout import Policy, Trajectory, drive, record
 from .settings import TaskSettings
 
 if TYPE_CHECKING:
+    from ..motion.trajopt import Plan
     from .environment import Env
 
 TEST_ROBOTS = 64
@@ -28,6 +29,13 @@ class Setup:
     library: MotionLibrary | None = None  # reference clips, for starts and for AMP
     modules: tuple[str, ...] = ()  # the user's Python modules, by `__name__`
     threads: int = 0  # for the physics; 0 takes all cores
+    clip: Clip | None = None  # the one that the tracking task follows
+    plan: "Plan | None" = None  # of that clip, for its warm start
+
+
+def success_failures(rate: float) -> list[str]:
+    """The `failures` of a test that 90% of the robots must pass."""
+    return [] if rate >= 0.9 else [f"{rate:.0%} of the robots succeeded, under 90%"]
 
 
 class Task:
@@ -41,6 +49,7 @@ class Task:
     command_size: ClassVar[int] = 0
     command_signs: ClassVar[tuple[float, ...] | None] = None  # what a left-right mirror does to each entry
     reward_floor: ClassVar[float | None] = 0.0  # with it, ending an episode early never pays
+    actions_from: ClassVar[Literal["pose", "joints", "reference"]] = "pose"  # for an export, what `action_origin` is
 
     def __init__(self, env: "Env") -> None:
         self.env, self.robot, self.settings, self.state, self.rng = env, env.robot, env.settings, env.state, env.rng
@@ -53,6 +62,15 @@ class Task:
 
     def begin(self, ids: np.ndarray) -> None:
         """These robots are now in their starting state: draw their goals, and set their timers."""
+
+    def forget(self) -> None:
+        """Drop what earlier episodes have taught about where to start."""
+
+    def action_origin(self) -> np.ndarray | None:
+        """(N, J) the joint targets of a zero action in the coming step, if they are not the standing pose."""
+
+    def ghost(self) -> np.ndarray | None:
+        """(N, nq) poses for a video to show beside the robots', if there are any."""
 
     def sense(self) -> None:
         """The robots have moved. Bring `command` up to date, if it depends on where they are."""
@@ -115,8 +133,7 @@ class Task:
                     break
                 env.task.update()
         rate = float(success.mean())
-        failures = [] if rate >= 0.9 else [f"{rate:.0%} of the robots succeeded, under 90%"]
-        return {"success_rate": rate, "fall_rate": float(failure.mean()), "failures": failures}
+        return {"success_rate": rate, "fall_rate": float(failure.mean()), "failures": success_failures(rate)}
 
     @classmethod
     def describe(cls, result: dict[str, Any]) -> str:

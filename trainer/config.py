@@ -15,6 +15,11 @@ def _velocity(holds: Callable[[Any], object]) -> Callable[[Any], object]:
     return lambda c: isinstance(c.task, TaskConfig) and holds(c)
 
 
+def _no_teacher(c: Any) -> bool:
+    return not c.distill_from
+
+
+_PARENT = Idle("with init_from or distill_from", lambda c: c.init_from or c.distill_from)
 _NO_GAIT = Idle(NO_GAIT.reason, _velocity(NO_GAIT.holds))
 _NO_CLIPS = Idle("with amp.weight=0", _velocity(lambda c: not c.amp.weight and not c.task.commands.from_clips))
 _OWN_CLIPS = Idle("with amp.clips", lambda c: c.amp.clips and c.amp.weight)
@@ -100,7 +105,7 @@ class AmpConfig(Group):
     generated: int = option(48, "Commands for which each gait is generated.", 1, 10_000, idle=[NO_STYLE, _NO_FILLERS])
     mirror: bool = option(True, "Also use the clips' mirror images, if the robot is symmetric.", idle=[_NO_CLIPS])
     warm_start: int = option(
-        8, "Rounds of imitating a controller that follows the clips, before PPO.", 0, 200, idle=[NO_STYLE]
+        8, "Rounds of imitating a controller that follows the clips, before PPO.", 0, 200, idle=[NO_STYLE, _PARENT]
     )
     critic_lead: int = option(
         1,
@@ -170,6 +175,11 @@ class Config(Group):
     modules: list[str] = option([], "Python files or modules that register terms, networks or tasks.")
     max_damping: float | None = option(
         None, "Cap on the passive damping of the robot's joints, N m s/rad. The run stores the robot so.", 0, 1e6
+    )
+    init_from: str | None = option(None, "A run, or a checkpoint in one, whose networks this run starts from.")
+    distill_from: str | None = option(None, "A run, or a checkpoint in one, whose policy this run imitates first.")
+    distill_rounds: int = option(
+        200, "Rounds of that imitation, of 12 steps each.", 1, 100_000, idle=[Idle("without distill_from", _no_teacher)]
     )
     network: NetworkConfig = section(NetworkConfig)
     ppo: PPOConfig = section(PPOConfig)

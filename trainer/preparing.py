@@ -16,6 +16,7 @@ from .config import Config
 from .memory import check_memory
 from .references import fit_clock, make_setup, read_clips
 from .settings import import_modules, resolve, with_values
+from .stages.inheriting import inherited_defaults, with_parent
 from .store.wandb_log import check_logger
 
 _TRIAL_COMMANDS = 8
@@ -25,13 +26,15 @@ def prepare(
     settings: Settings, quiet: bool = False, kept: Settings | None = None, robot: Robot | None = None
 ) -> tuple[Config, Robot, list[Clip]]:
     """The config of a new run, its robot and the user's clips. This runs the `modules` that the settings name."""
+    settings = with_parent(settings)
     import_modules(build(Config, settings).modules)
+    kept = merge(inherited_defaults(settings), kept or {})
     stated = build(Config, settings)
     robot = robot or load_robot(stated.robot)
     robot = robot if stated.max_damping is None else cap_damping(robot, stated.max_damping)
     config, notes = resolve(settings, robot.is_biped, kept), robot.warnings
     if isinstance(config.task, TaskConfig):
-        config = _fit_to_robot(config, robot, settings, kept or {}, notes)
+        config = _fit_to_robot(config, robot, settings, kept, notes)
     config, clips, note = fit_clock(config, robot, read_clips(config, robot, quiet))
     check_memory(config, robot, clips)
     check_logger(config)

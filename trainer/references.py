@@ -15,6 +15,7 @@ from ..core.text import printable
 from ..motion import Clip, Gait, MotionLibrary, find_gait, generate_clips
 from ..robots import Robot
 from ..tasks.task import Setup
+from ..tasks.tracking.config import TrackingConfig
 from ..tasks.velocity.config import StrideConfig, TaskConfig
 from ..tasks.velocity.task import draw_commands
 from .config import AmpConfig, Config
@@ -30,8 +31,13 @@ def make_setup(config: Config, robot: Robot, clips: Sequence[Clip] | None = None
         gait = _first_gait(amp, task, robot) if clocked else None
         library = None if clips is None else _library(amp, task, robot, list(clips))
         task = task if amp.weight else replace(task, reference_starts=0.0)
-    modules = tuple(map(module_name, config.modules))
-    return Setup(robot, task, gait, library, modules, config.threads or cores_per_process())
+    modules, followed = tuple(map(module_name, config.modules)), clips[0] if clips and follows_clip(config) else None
+    return Setup(robot, task, gait, library, modules, config.threads or cores_per_process(), followed)
+
+
+def follows_clip(config: Config) -> TrackingConfig | None:
+    """The task's settings, if it is the tracking task."""
+    return config.task if isinstance(config.task, TrackingConfig) else None
 
 
 def _first_gait(amp: AmpConfig, task: TaskConfig, robot: Robot) -> Gait:
@@ -97,10 +103,13 @@ def _generated(amp: AmpConfig, task: TaskConfig, robot: Robot) -> list[Clip]:
 
 
 def read_clips(config: Config, robot: Robot, quiet: bool) -> list[Clip]:
-    """Those of `amp.clips`, fitted to the robot. Unless `quiet`, what loading assumed or changed is printed."""
-    clips = []
-    for file in (file for entry in config.amp.clips for file in _clip_files(os.path.expanduser(entry))):
-        clips.append(motion.load_clip(file, robot, config.amp.read, notes := []))
+    """Those of `amp.clips` or `task.clip`. Unless `quiet`, what loading assumed or changed is printed."""
+    clips, task = [], follows_clip(config)
+    styles = (file for entry in config.amp.clips for file in _clip_files(os.path.expanduser(entry)))
+    for file in [str(task.clip)] if task else styles:
+        clips.append(motion.load_clip(file, robot, task.read if task else config.amp.read, notes := []))
+        if task and clips[0].duration * task.physics.control_rate < 3:
+            raise InputError(f"{file} is too short to track: it needs 4 frames at {task.physics.control_rate:g} Hz.")
         if notes and not quiet:
             print(printable(f"{file}: {' '.join(notes)}"), file=sys.stderr)
     return clips

@@ -25,13 +25,14 @@ from .memory import check_memory
 from .preparing import prepare
 from .ranks import Ranks
 from .settings import resolve_resumed, with_values
+from .stages.parents import read_parent
 from .store.checkpoints import read_checkpoint, read_newest
 from .store.folder import check_unused, locked, new_folder
 from .store.run import Run
 from .store.wandb_log import check_logger
 
 _PER_MACHINE = (
-    *("run_dir", "robot", "amp.clips", "amp.read.source", "modules"),
+    *("run_dir", "robot", "amp.clips", "amp.read.source", "modules", "task.clip", "init_from", "distill_from"),
     *("max_seconds", "device", "threads", "logger", "ppo.threads", "ppo.precision"),
 )
 
@@ -59,8 +60,8 @@ def train_run(
                 check_unused(Path(os.path.expanduser(stated)))
             config, robot, clips = prepare(settings, quiet=ranks.rank > 0, robot=robot)
             find_device(config.device)
-            run = Run.stage(Path(scratch), settle_automatic(config), robot, clips)
-            learner = _open_learner(run, ranks, stack)
+            run = Run.stage(Path(scratch), settle_automatic(config), robot, clips, read_parent(config, robot))
+            learner = _open_learner(run, ranks, stack, fresh=True)
         config, name = run.config, run.robot.name
         _check_agreement(config, ranks)
         with ranks.together():
@@ -79,12 +80,13 @@ def train_run(
         return folder, loop.train()
 
 
-def _open_learner(run: Run, ranks: Ranks, stack: ExitStack) -> Learner:
+def _open_learner(run: Run, ranks: Ranks, stack: ExitStack, fresh: bool = False) -> Learner:
+    """A `fresh` one has no checkpoint to load, and so needs the run's parent."""
     # But for the updates, torch keeps to one thread: its idle threads spin, on the cores that physics needs.
     stack.enter_context(torch_threads(1))
     config = run.config
     env = stack.enter_context(Env.for_training(run.setup(training=True), config.num_envs, [config.seed, ranks.rank]))
-    return stack.enter_context(closing(Learner(config, env, ranks)))
+    return stack.enter_context(closing(Learner(config, env, ranks, run.parent() if fresh else None)))
 
 
 def resume(
@@ -106,7 +108,7 @@ def resume(
                 checkpoint = _newest_checkpoint(run)
             check_memory(config, run.robot, run.clips())
             check_logger(config)
-            learner = _open_learner(run, ranks, stack)
+            learner = _open_learner(run, ranks, stack, fresh=not run.checkpoints())
         _check_agreement(config, ranks)
         checkpoint = ranks.share(checkpoint)  # another machine's copy of the folder may be old
         with ranks.together():

@@ -10,6 +10,7 @@ amp:
   weight: 0.4
   lift: 1.8
 task:
+  name: velocity
   episode_seconds: 8
   commands:
     hold: [4, 8]

@@ -9,6 +9,7 @@ amp:
   warm_start: 0
   weight: 0.55
 task:
+  name: velocity
   clock: false
   episode_seconds: 3
   reference_starts: 0.7

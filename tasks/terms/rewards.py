@@ -102,6 +102,20 @@ def action_rate(s: State) -> np.ndarray:
 
 
 @reward
+def action_change(s: State) -> np.ndarray:
+    """Squared change of the action, summed."""
+    return _squares(s.action - s.previous_action)
+
+
+@reward
+def past_range(s: State) -> np.ndarray:
+    """How far the joints are past the middle 90% of their ranges, summed, rad."""
+    low, high = s.robot.joint_range.T.astype(np.float32)
+    edge = 0.05 * np.where(np.isfinite(high - low), high - low, 0)
+    return np.maximum(np.maximum(low + edge - s.qpos[:, 7:], s.qpos[:, 7:] - (high - edge)), 0).sum(axis=1)
+
+
+@reward
 def torque(s: State) -> np.ndarray:
     """Mean squared share of the torque limits."""
     return _squares(s.torque / s.robot.torque_limit.astype(np.float32)) / s.torque.shape[1]

@@ -37,18 +37,28 @@ class Imitation:
     """An `Algorithm` of `rounds` iterations. Each drives the robots, and regresses the actor on all lessons so far.
 
     The teacher drives at first, and hands over to the actor, so that the actor is corrected where it strays.
-    `student` holds the actor, and the optimiser with which PPO will go on.
+    `student` holds the actor, and the optimiser with which PPO will go on. With `memory`, only so many
+    rounds of lessons are kept.
     """
 
-    def __init__(self, env: Env, student: FastPPO, teacher: Teacher, rounds: int, seed: tuple[int, ...] = (0,)) -> None:
+    def __init__(
+        self,
+        env: Env,
+        student: FastPPO,
+        teacher: Teacher,
+        rounds: int,
+        seed: tuple[int, ...] = (0,),
+        memory: int | None = None,
+    ) -> None:
+        self._memory = min(memory or rounds, rounds)
         self.env, self.student, self.teacher, self.rounds, self.iteration = env, student, teacher, rounds, 0
         self._adam, self._generator = student.actor_adam.sibling("warm start"), seeded(*seed)
-        self._seen = torch.zeros(rounds * _ROUND, env.num_envs, env.observer.size, device=student.device)
-        self._taught = torch.zeros(rounds * _ROUND, env.num_envs, env.actions.size, device=student.device)
+        self._seen = torch.zeros(self._memory * _ROUND, env.num_envs, env.observer.size, device=student.device)
+        self._taught = torch.zeros(self._memory * _ROUND, env.num_envs, env.actions.size, device=student.device)
 
     def collect(self) -> dict[str, float]:
         env, rng, errors = self.env, self.env.rng, []
-        for step in range(self.iteration * _ROUND, (self.iteration + 1) * _ROUND):
+        for step in range(first := self.iteration % self._memory * _ROUND, first + _ROUND):
             self.teacher.prepare()
             self._seen[step], self._taught[step] = map(torch.from_numpy, (env.observe(), self.teacher.actions()))
             own = self.student.mean_action(self._seen[step])
@@ -63,18 +73,15 @@ class Imitation:
         return {"imitation/action_error": float(np.mean(errors))}
 
     def update(self) -> dict[str, float]:
+        student, newest = self.student, self.iteration % self._memory * _ROUND
         self.iteration += 1
-        student, actor, end, last = (
-            self.student,
-            self.student.actor,
-            self.iteration * _ROUND,
-            self.iteration == self.rounds,
-        )
-        actor.observe(thinned(self._seen[end - _ROUND : end]))
+        end, last = self.iteration * _ROUND, self.iteration == self.rounds
+        student.actor.observe(thinned(self._seen[newest : newest + _ROUND]))
         inputs, targets = self._seen[:end].flatten(0, 1), self._taught[:end].flatten(0, 1)
+        rate = _RATE * (1 if self._memory == self.rounds else 1.05 - self.iteration / self.rounds)  # a long one settles
         for done in range(_FIT_STEPS):
             rows = torch.randint(len(inputs), (_BATCH,), generator=self._generator).to(student.device)
-            self._adam.rate = _RATE * (1 - done / _FIT_STEPS if last else 1)
+            self._adam.rate = rate * (1 - done / _FIT_STEPS if last else 1)
             student.imitate(self._adam, inputs[rows], targets[rows])
         return {}
 

@@ -16,7 +16,17 @@ from .modules import require_trust
 from .resolving import shipped, why_idle
 
 # Taken as typed: a path or a name may hold `#`, `: ` or only digits.
-_TEXT_KEYS = ("robot", "run_dir", "amp.read.source", "amp.read.clip")
+_TEXT_KEYS = (
+    "robot",
+    "run_dir",
+    "amp.read.source",
+    "amp.read.clip",
+    "init_from",
+    "distill_from",
+    "task.clip",
+    "task.read.source",
+    "task.read.clip",
+)
 _PATH_LISTS = ("amp.clips", "modules")  # the same, unless in brackets
 
 
@@ -68,7 +78,8 @@ def anchor_paths(stated: Settings, folder: Path) -> None:
         pattern = os.path.join(glob.escape(str(folder)), value)
         return pattern if clips and glob.glob(pattern) else value
 
-    amp = stated.get("amp") or {}
-    for group, key in ((stated, "robot"), (stated, "modules"), (amp, "clips"), (amp.get("read") or {}, "source")):
+    amp, task = stated.get("amp") or {}, stated.get("task") or {}
+    names = (stated, "robot"), (stated, "modules"), *((group.get("read") or {}, "source") for group in (amp, task))
+    for group, key in (*names, (amp, "clips"), (task, "clip"), (stated, "init_from"), (stated, "distill_from")):
         if key in group:
-            group[key] = anchored(group[key], key == "clips")
+            group[key] = anchored(group[key], key not in ("robot", "modules", "source"))

@@ -14,6 +14,7 @@ from ...core.options import freeze
 from ...core.schema import Key, all_keys, build
 from ...core.yaml_reader import dump_yaml, read_yaml
 from ...tasks.registry import check_task
+from ...tasks.tracking.config import TrackingConfig
 from ...tasks.velocity.config import TaskConfig
 from ..config import Config
 
@@ -35,7 +36,8 @@ def resolve(settings: Settings, biped: bool = False, kept: Settings | None = Non
     amp = build(Config, merge(kept or {}, settings)).amp
     cold = not (amp.warm_start and amp.weight)
     applies = {"no_warm_start": cold, "biped": biped, "biped_no_warm_start": biped and cold}
-    applies = applies if isinstance(stated.task, TaskConfig) else {"other_tasks": True}
+    if not isinstance(stated.task, TaskConfig):
+        applies = {"other_tasks": True, stated.task.name: stated.task.name in ("tracking", "getup")}
     files = [*(CONFIGS / "defaults" / f"{name}.yaml" for name in applies if applies[name]), policies[stated.policy]]
     defaults = as_settings(build(Config, {"task": {"name": stated.task.name}}))
     base = merge(defaults, *(read_yaml(file, "preset") for file in files), kept or {})
@@ -122,6 +124,10 @@ def _check_together(config: Config) -> None:
     task = config.task
     if task.randomization.delay[1] * task.physics.control_rate * (task.physics.substeps or 1) > _MAX_DELAY:
         raise InputError(f"'task.randomization.delay' is over {_MAX_DELAY} physics steps; lower it, or the substeps.")
+    if isinstance(task, TrackingConfig) and not task.clip:
+        raise InputError("the tracking task needs a clip; add task.clip=FILE.")
+    if config.init_from and config.distill_from:
+        raise InputError("a run has one parent; leave out 'init_from' or 'distill_from'.")
     if not config.amp.gaits:
         raise InputError("'amp.gaits' is empty; name a gait, or set amp.weight=0 to train without clips.")
     if isinstance(task, TaskConfig) and task.commands.from_clips and not (config.amp.clips or config.amp.weight):

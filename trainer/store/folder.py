@@ -18,7 +18,8 @@ from ..config import Config
 from ..settings import restore
 
 FORMAT_VERSION = 2
-INPUTS = ("robot", "clips", "modules", "layout.json", "run.json")  # written before config.yaml
+PARENT = "parent.pt"
+INPUTS = ("robot", "clips", "modules", PARENT, "layout.json", "run.json")  # written before config.yaml
 _LOCK = ".lock"
 # What only the lock's holder writes. Other commands write films, exports and reports into the folder at any time.
 _LOCKED_FILES = ("config.yaml", "layout.json", "run.json", "summary.json", "study.json", "nonfinite_*.pt")

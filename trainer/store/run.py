@@ -7,11 +7,11 @@ import platform
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
@@ -30,11 +30,15 @@ from ..config import Config
 from ..evaluation.selection import best_iteration
 from ..machine import describe_machine
 from ..networks import build_actor
-from ..references import make_setup
+from ..references import follows_clip, make_setup
 from ..settings import import_modules, module_file, require_trust, to_yaml
 from .checkpoints import list_checkpoints, read_checkpoint, read_newest
-from .folder import FORMAT_VERSION, INPUTS, read_json, stored_config, undone_on_failure
+from .folder import FORMAT_VERSION, INPUTS, PARENT, read_json, stored_config, undone_on_failure
+from .parent import Parent
 from .verdicts import Verdicts
+
+if TYPE_CHECKING:
+    from ...motion.trajopt import Plan
 
 _PACKAGES = ("gaitscope", "mujoco", "torch", "rsl-rl-lib", "numpy")
 
@@ -63,6 +67,12 @@ def _copy(source: Path, target: Path) -> None:
         shutil.copyfile(source, temporary)
 
 
+def _plan(file: Any, clip: Clip) -> "Plan | None":
+    from ...motion.trajopt import load_plan
+
+    return load_plan(file, clip)
+
+
 @dataclass(eq=False)
 class Run:
     folder: Path
@@ -75,16 +85,20 @@ class Run:
         return cls(folder, stored_config(folder))
 
     @staticmethod
-    def stage(folder: Path, config: Config, robot: Robot, clips: list[Clip]) -> "Run":
+    def stage(folder: Path, config: Config, robot: Robot, clips: list[Clip], parent: Parent | None = None) -> "Run":
         """Store a new run's inputs in a scratch folder. Training reads these copies, so resuming sees the same bits."""
         robots.save_robot(robot, folder / "robot")
         for index, clip in enumerate(clips):
             (folder / "clips").mkdir(exist_ok=True)
-            motion.save_clip(clip, folder / "clips" / f"{index:04d}.npz")
+            plan = _plan(task.clip, clip) if (task := follows_clip(config)) else None
+            motion.save_clip(clip, folder / "clips" / f"{index:04d}.npz", plan and plan.extras())
         for file in filter(None, map(module_file, config.modules)):
             _copy(file, folder / "modules" / file.name)
         versions = {name: metadata.version(name) for name in _PACKAGES} | {"python": platform.python_version()}
         facts = {"format_version": FORMAT_VERSION, "seed": config.seed, "versions": versions}
+        if parent:
+            parent.save(folder / PARENT)
+            facts["parent"] = {"run": parent.config.run_dir, "iteration": parent.learner["iteration"]}
         write_text(folder / "run.json", to_json(facts | {"machine": describe_machine()}))
         return Run(folder, config)
 
@@ -122,9 +136,13 @@ class Run:
     def clips(self) -> list[Clip]:
         """The user's clips, as fitted to the robot; none for a run on generated gaits."""
         clips = [motion.load_clip(file, self.robot) for file in sorted((self.folder / "clips").glob("*.npz"))]
-        if self.config.amp.clips and not clips:
+        if (self.config.amp.clips or follows_clip(self.config)) and not clips:
             raise InputError(f"run {self.folder} has lost its clips/ folder; restore it from a backup.")
         return clips
+
+    def parent(self) -> Parent | None:
+        """The run's own copy of what it starts from."""
+        return Parent.load(self.folder / PARENT) if self.config.init_from or self.config.distill_from else None
 
     @property
     def checkpoint_folder(self) -> Path:
@@ -149,10 +167,13 @@ class Run:
         return state
 
     def setup(self, training: bool = False) -> Setup:
-        """What the run's environments are made from. Its clips are read for `training`, or if they set its commands."""
+        """What the run's environments are made from. Clips that only give a style are read for `training` alone."""
         task = self.config.task
-        with_clips = training or (isinstance(task, TaskConfig) and task.commands.from_clips)
-        return make_setup(self.config, self.robot, self.clips() if with_clips else None)
+        with_clips = training or not isinstance(task, TaskConfig) or task.commands.from_clips
+        setup = make_setup(self.config, self.robot, self.clips() if with_clips else None)
+        return (
+            replace(setup, plan=_plan(self.folder / "clips/0000.npz", setup.clip)) if training and setup.clip else setup
+        )
 
     @cached_property
     def layout(self) -> Layout:

@@ -16,7 +16,7 @@ from ...robots.robot_file import FORMAT_VERSION, read_robot_file
 from ...robots.saving import joint_values, torque_curves
 from ..store.run import Run
 
-PATH_KEYS = ("robot", "amp.clips", "amp.read.source", "modules")
+PATH_KEYS = ("robot", "amp.clips", "amp.read.source", "modules", "task.clip", "task.read.source")
 _MODEL_FIELDS = (
     *("body_parentid", "body_mass", "body_pos", "body_quat", "body_ipos", "jnt_pos", "jnt_axis", "jnt_range"),
     *("jnt_stiffness", "qpos0", "geom_bodyid", "geom_type", "geom_size", "geom_pos", "geom_quat", "geom_contype"),

@@ -21,6 +21,7 @@ from ..networks import build_actor, build_critic
 from ..preparing import prepare
 from ..references import make_setup
 from ..settings import anchor_paths, parse_overrides, require_trust, shipped, with_values
+from ..stages.inheriting import with_parent
 from ..store.folder import is_run, stored_config
 from .inputs import PATH_KEYS, load_robot_as_of, robot_version
 
@@ -72,7 +73,7 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
             in_file = merge(shared, _layer(own, "an arm"))
             require_trust(build(Config, in_file).modules, trust, f"study {file}")
             anchor_paths(in_file, file.resolve().parent)
-            stated[arm] = merge(in_file, overrides)
+            stated[arm] = with_parent(merge(in_file, overrides), trust)
     version, robots = robot_version(filter(is_run, folder.glob("*/seed_*"))), {}
     for arm, settings in stated.items():
         with blaming(arm):

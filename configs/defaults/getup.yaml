@@ -1,0 +1,11 @@
+# What getting up changes in other_tasks.yaml.
+iterations: 600
+checkpoint_every: 50
+ppo:
+  lam: 0.9
+  noise: 1.2
+task:
+  physics:
+    collisions: ground
+  randomization:
+    push_speed: 0.5

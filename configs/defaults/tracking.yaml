@@ -1,0 +1,14 @@
+# What the tracking task changes in other_tasks.yaml. A clip is not its own mirror image.
+iterations: 1500
+checkpoint_every: 50
+network:
+  mirror: false
+ppo:
+  gamma: 0.97
+  lam: 0.9
+  noise: 0.4
+task:
+  randomization:
+    delay: [0, 0.02]
+    push_speed: 0.3
+    com_shift: 0.03

@@ -1,0 +1,15 @@
+# Run at up to 3 m/s, in a trot with a flight phase. At that speed, the passive damping of Menagerie's Unitree files
+# alone would take all of the motors' torque.
+max_damping: 0.2
+iterations: 1200
+checkpoint_every: 50
+amp:
+  weight: 0.45
+task:
+  name: velocity
+  commands:
+    forward: [-1.1, 3.2]
+    hold: [1.5, 4]
+  stride:
+    period: 0.32
+    duty: 0.45

@@ -1,0 +1,2 @@
+from .config import GetupConfig as GetupConfig
+from .task import Getup as Getup

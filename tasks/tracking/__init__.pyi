@@ -1,0 +1,2 @@
+from .config import TrackingConfig as TrackingConfig
+from .task import Tracking as Tracking

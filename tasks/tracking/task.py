@@ -1,0 +1,131 @@
+"""The tracking task: move as a clip does, frame by frame."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...core.errors import InputError
+from ..rollout import Policy, Trajectory, record
+from ..task import Setup, Task
+from . import terms  # noqa: F401  which registers them
+from .config import TrackingConfig
+from .reference import Reference
+from .success import describe_tracking, tracking_test
+
+if TYPE_CHECKING:
+    from ..environment import Env
+
+MAX_HEIGHT_ERROR, MAX_TILT_ERROR = 0.25, 0.8  # m; of the vertical part of gravity
+SPEED_SCALE = 0.1  # of the joint velocities in the command
+_FROM_THE_START, _EVENLY = 0.1, 0.4  # shares of training's episodes; the rest start where episodes have failed
+_MEMORY = 2000  # episodes over which a failure is forgotten
+_JOINT_SCATTER, _SPEED_SCATTER = 0.05, 0.15  # of a randomised start: rad; m/s and rad/s
+
+
+class Tracking(Task):
+    """The reference's next frame: its joint angles less default_pose, rad, then 0.1 times its joint velocities."""
+
+    Settings = TrackingConfig
+    actions_from = "reference"
+
+    def __init__(self, env: "Env") -> None:
+        super().__init__(env)
+        if env.ground or env.setup.clip is None:
+            raise InputError("the tracking task needs task.clip, and a flat floor; leave task.terrain out.")
+        robot, count = self.robot, env.num_envs
+        self.reference = reference = Reference(robot, env.setup.clip, 1 / env.dt)
+        joints, speeds = reference.qpos[:, 7:], reference.qvel[:, 6:]
+        # By frame. With the second part of the targets, the PD controller does not brake the reference's own motion.
+        self.tables = {
+            "command": np.c_[joints - robot.pose, SPEED_SCALE * speeds].astype(np.float32),
+            "targets": (joints + robot.kd / robot.kp * speeds).astype(np.float32),
+        }
+        self.command = np.zeros((count, 2 * len(robot.pose)), np.float32, order="F")
+        self.first, self.origin = np.zeros(count, np.int64), np.zeros((count, 2), np.float32)
+        self._second = round(1 / env.dt)
+        self.failures = np.zeros(-(-reference.last // self._second))  # by second of the clip
+        self._compared = None
+
+    def frames(self, ahead: int = 0) -> np.ndarray:
+        """(N,) the frame at which each robot should be, so many steps from now."""
+        return np.minimum(self.first + self.state.steps + ahead, self.reference.last)
+
+    def start(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Training starts anywhere in the clip, and everything else at its first frame."""
+        return self.start_at(ids, self._draw_frames(ids) if self.env.training else np.zeros(len(ids), np.int64))
+
+    def _draw_frames(self, ids: np.ndarray) -> np.ndarray:
+        ended = ids[self.failed()[ids] & (self.state.steps[ids] > 0)]
+        self.failures *= (1 - 1 / _MEMORY) ** len(ids)
+        np.add.at(self.failures, (self.frames()[ended] - 1) // self._second, 1)
+        weights, last = self.failures + 1e-3, self.reference.last
+        seconds = self.rng.choice(len(weights), len(ids), p=weights / weights.sum())
+        # A failure's cause lies before it, perhaps in the second before.
+        hard = self.rng.integers(
+            np.maximum((seconds - 1) * self._second, 0), np.minimum((seconds + 1) * self._second, last)
+        )
+        kind = self.rng.random(len(ids))
+        return np.where(kind < _EVENLY, self.rng.integers(last, size=len(ids)), hard) * (kind < 1 - _FROM_THE_START)
+
+    def start_at(self, ids: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self.first[ids] = frames
+        qpos, qvel = self.reference.qpos[frames].astype(float), self.reference.qvel[frames].astype(float)
+        qpos[:, :2], qpos[:, 2] = 0, qpos[:, 2] + self.reference.sunk[frames]
+        if self.env.randomization:
+            qpos[:, 7:] += self.rng.uniform(-_JOINT_SCATTER, _JOINT_SCATTER, qpos[:, 7:].shape)
+            qvel[:, :6] += self.rng.uniform(-_SPEED_SCATTER, _SPEED_SCATTER, (len(ids), 6))
+        qpos[:, 7:] = qpos[:, 7:].clip(*self.robot.joint_range.T)
+        return qpos, qvel
+
+    def begin(self, ids: np.ndarray) -> None:
+        state, frames = self.state, self.first[ids]
+        self.origin[ids] = state.qpos[ids, :2] - self.reference.qpos[frames, :2]
+        fresh = self.reference.compare(frames, state.qpos[ids], state.qvel[ids], self.origin[ids])
+        for name, values in vars(fresh).items():
+            getattr(self.errors, name)[..., ids] = values
+
+    def forget(self) -> None:
+        self.failures[:] = self.state.steps[:] = 0
+
+    def sense(self) -> None:
+        state = self.state
+        self.command[:] = self.tables["command"][self.frames(1)]
+        if self._compared is not state.kinematics:  # which is new after a step, and kept by a reset
+            self._compared = state.kinematics
+            self.errors = self.reference.compare(self.frames(), state.qpos, state.qvel, self.origin)
+
+    def action_origin(self) -> np.ndarray:
+        return self.tables["targets"][self.frames(1)]
+
+    def ghost(self) -> np.ndarray:
+        qpos = self.reference.qpos[self.frames()]
+        qpos[:, :2] += self.origin
+        return qpos
+
+    def failed(self) -> np.ndarray:
+        heights = np.abs(self.errors.position[2, : self.reference.ends]).max(axis=0)
+        return (heights > MAX_HEIGHT_ERROR) | (np.abs(self.errors.tilt) > MAX_TILT_ERROR)
+
+    def finished(self) -> np.ndarray:
+        return self.frames() == self.reference.last
+
+    def body_errors(self) -> np.ndarray:
+        """(N,) the bodies' mean distance from the reference that is moved to the robot's place and heading, m."""
+        return np.linalg.norm(self.errors.position, axis=0).mean(axis=0)
+
+    def scalars(self) -> dict[str, float]:
+        return {"train/body_error": float(self.body_errors().mean())}
+
+    def probe(self, policy: Policy, seconds: float) -> Trajectory:
+        env, ids = self.env, np.arange(self.env.num_envs)
+        env.reset(ids, *self.start_at(ids, ids * self.reference.last // (2 * len(ids))))
+        self.begin(ids)
+        return record(policy, env, round(seconds / env.dt), lambda _: None, self.failed)
+
+    @classmethod
+    def test(cls, policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
+        return tracking_test(policy, setup, seed)
+
+    @classmethod
+    def describe(cls, result: dict[str, Any]) -> str:
+        return describe_tracking(result)

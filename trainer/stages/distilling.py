@@ -1,0 +1,50 @@
+"""A parent's policy as the teacher of a new run."""
+
+import numpy as np
+import torch
+
+from ...core.errors import InputError
+from ...policies import TorchPolicy
+from ...tasks.environment import Env
+from ..networks import build_actor
+from ..store.parent import Parent
+
+
+class ParentTeacher:
+    """It has its own view of the student's robots, without noise. They run the task's episodes, on all levels."""
+
+    def __init__(self, env: Env, parent: Parent) -> None:
+        task = parent.config.task
+        if task.name != env.settings.name:
+            raise InputError(f"distill_from needs the teacher's task, '{task.name}'; leave task.name out.")
+        self.env, self.observer = env, env.add_observer("teacher", task.actor_obs, task.history)
+        own = {name: columns.tolist() for name, columns in self.observer.columns().items()}
+        if lacking := [
+            name for name in parent.columns["actor"] | own if own.get(name) != parent.columns["actor"].get(name)
+        ]:
+            raise InputError(
+                f"the teacher's observation '{lacking[0]}' differs in this run's task; keep its clock and terrain."
+            )
+        with torch.random.fork_rng(devices=[]):
+            actor = build_actor(parent.config, parent.layout)
+        actor.load_state_dict(parent.learner["actor_state_dict"])
+        self._policy, self.obs = TorchPolicy(actor.eval()), np.zeros((env.num_envs, self.observer.size), np.float32)
+        self._ended = np.ones(env.num_envs, bool)
+
+    def prepare(self) -> None:
+        env = self.env
+        if len(ids := np.flatnonzero(self._ended)):
+            if env.curriculum:
+                env.curriculum.level[ids] = env.rng.integers(env.settings.terrain.levels, size=len(ids))
+            env.start(ids)
+        env.task.update()
+
+    def actions(self) -> np.ndarray:
+        self.obs = self.observer.advance(self.obs, self.env.state, self.env.rng)
+        return self._policy(self.obs)
+
+    def follow_up(self) -> None:
+        env, task = self.env, self.env.task
+        self._ended = task.failed() | task.finished() | env.engine.diverged | (env.state.steps >= env.episode_end)
+        if env.curriculum:
+            self._ended |= env.curriculum.left_tile(env.state.qpos[:, :2])

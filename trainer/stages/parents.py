@@ -1,0 +1,30 @@
+"""Reading the run that `init_from` or `distill_from` names."""
+
+from ...core.errors import InputError
+from ...core.nested import as_settings
+from ...robots import Robot
+from ...tasks.engines.still import StillEngine
+from ...tasks.environment import Env
+from ..config import Config
+from ..settings import with_values
+from ..store.parent import Parent
+from ..store.run import Run
+from .carrying import columns_of
+from .inheriting import parent_of
+
+_SAME = {"task.action": lambda c: c.task.action, "task.physics.control_rate": lambda c: c.task.physics.control_rate}
+
+
+def read_parent(config: Config, robot: Robot) -> Parent | None:
+    """That of a new run, whose modules have been run. One whose actions mean something else is refused."""
+    if not (found := parent_of(as_settings(config))):
+        return None
+    run = Run.open(found[0])
+    if run.robot.joint_names != robot.joint_names:
+        raise InputError(f"{robot.name} has other joints than the robot of {run.folder}; leave 'robot' out.")
+    for key, read in _SAME.items():
+        if read(config) != read(run.config):
+            raise InputError(f"'{key}' must be that of {run.folder}, {read(run.config)}; leave it out.")
+    learner, setup = run.checkpoint(found[1])["learner"], run.setup()
+    env = Env(setup, 1, setup.settings.physics, engine=StillEngine)  # pyright: ignore[reportArgumentType]
+    return Parent(with_values(run.config, {"run_dir": str(run.folder)}), learner, run.layout, columns_of(env))
