@@ -11,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", metavar="RUN", help="a run, a study's folder, or a folder of runs")
     parser.add_argument("--output", metavar="FILE", help="default: report.html, in the folder if only one is given")
     parser.add_argument("--title", help="of the page")
+    parser.add_argument("--figures", choices=["svg", "pdf"], default="svg", help="the charts' files (default svg)")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -28,4 +29,4 @@ def run(args: argparse.Namespace) -> None:
     from ..trainer.study.records import publish
 
     arms, unfinished = gather(folders)
-    publish(arms, file, args.title or (only.resolve().name if only else "gaitscope report"), unfinished)
+    publish(arms, file, args.title or (only.resolve().name if only else "gaitscope report"), unfinished, args.figures)

@@ -39,8 +39,8 @@ def render_page(
     body = [
         f"<h1>{escape(title)}</h1>",
         _note(setup) if setup else "",
-        f'<section class="verdict"><p>{escape(comparison.verdict[0])}</p>',
-        _items(comparison.verdict[1:] + comparison.caveats) + "</section>",
+        f'<section class="verdict"><p>{escape(comparison.recommendation.text)}</p>',
+        _items(comparison.verdict + comparison.caveats) + "</section>",
         "<h2>Final figures</h2>",
         _note("Means over seeds, rounded to their 95% Student t intervals. Each dot is one seed."),
         _table(summary_table(runs, comparison)),

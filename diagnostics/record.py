@@ -32,13 +32,15 @@ class RunRecord:
     """By tag: rising environment steps, and the values at them."""
     final: Mapping[str, float | None] = field(default_factory=dict)
     """Figures of the finished policy, such as `velocity_rmse`, `walks`, `jitter` (or `jitter/joint`) and
-    `jitter/joint_hann`."""
+    `jitter/joint_hann`. The recommendation reads `roadworthy`, the margins and `success_rate`."""
     alarms: Sequence[str] = ()
     robot: str = ""
     control_hz: float | None = None
     """Policy steps a second."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Plain values by name, such as {"ppo.epochs": 5}, for the page to list."""
+    iteration: int | None = None
+    """Of the checkpoint that `final` describes."""
 
     def steps(self) -> float:
         """The last environment step on any curve."""

@@ -15,6 +15,12 @@ LABELS = {
     "velocity_rmse": "Tracking error (m/s)",
     "yaw_rate_rmse": "Yaw rate error (rad/s)",
     "walks": "Walks",
+    "roadworthy": "Roadworthy",
+    "push_margin": "Push margin (m/s)",
+    "latency_margin": "Latency margin (s)",
+    "transfer_margin": "Transfer margin (a simulated proxy)",
+    "success_rate": "Success rate",
+    "body_error": "Bodies' error (m)",
     "fall_rate": "Fall rate",
     "train/reward": "Reward per step",
     "train/tracking_error": "Tracking error in training (m/s)",
@@ -61,7 +67,7 @@ def summary_table(runs: Sequence[RunRecord], comparison: Comparison) -> Table:
     for network in dict.fromkeys(network for run in runs for network in run.parameters):
         table.append([f"Parameters, {network}", *(_parameters(runs, arm, network) for arm in arms)])
     for name in dict.fromkeys([*headlines(comparison), *names]):
-        show = _tally if name == "walks" else _interval
+        show = _tally if name in ("walks", "roadworthy") else _interval
         table.append([LABELS.get(name, name), *(show(figures[name]) for figures in arms.values())])
     return _upright(table)
 

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
 
 from .jitter import PLAIN_TAG, TAPERED_TAG
+from .recommendation import Recommendation, recommend
 from .record import RunRecord
 from .rounding import to_uncertainty
 from .stats import Estimate, correlation, difference, estimate, holm
@@ -44,6 +45,7 @@ class Comparison:
     gap_and_jitter: str
     headlines: tuple[str, str, str] = ("velocity_rmse", "rank/gap", PLAIN_TAG)
     """The figures on which the arms were judged: tracking error, gap and jitter."""
+    recommendation: Recommendation = field(default_factory=Recommendation)
 
 
 def compare_runs(runs: Sequence[RunRecord]) -> Comparison:
@@ -70,7 +72,8 @@ def compare_runs(runs: Sequence[RunRecord]) -> Comparison:
     contrasts = [Contrast(*pair, *test, p) for pair, test, p in zip(pairs, tests, adjusted, strict=True)]
     main = {arm: {name: figures[name] for name in judged} for arm, figures in arms.items()}
     caveats = _unequal_conditions(runs) + _weak_evidence(runs, main)
-    return Comparison(_verdict(main, contrasts), caveats, arms, contrasts, _relation(rows, headlines[2]), headlines)
+    relation = _relation(rows, headlines[2])
+    return Comparison(_verdict(main, contrasts), caveats, arms, contrasts, relation, headlines, recommend(runs))
 
 
 def _check(runs: Sequence[RunRecord]) -> None:

@@ -1,6 +1,6 @@
 """The observation vector: terms, scaled and with noise, over some steps of history."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -50,6 +50,11 @@ class Observer:
         self._frame = sum(size for name, size in self.sizes.items() if self.terms[name].history)
         self._fixed = len(self._scale) - self._frame
         self.size = self._fixed + history * self._frame
+
+    def distort(self, name: str, error: Callable[[np.ndarray], np.ndarray]) -> None:
+        """From now on the term's values, if it is observed, go through `error`, once a step."""
+        if name in self.terms:
+            self._errors[name] = error
 
     def read(self, state: State) -> np.ndarray:
         """(N, k) every term once, scaled, in a new row-major array."""

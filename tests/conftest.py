@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-import gaitscope  # noqa: F401  Before any test imports MuJoCo: see core/mesa.py.
+import gaitscope
 
 # A run of a fraction of a second. Later words win.
 TINY = {
@@ -124,3 +124,15 @@ def train_warm():
 def walking_run(train_warm, tmp_path_factory):
     """The built-in quadruped after its warm start. It is shared: add files to it, but change none."""
     return train_warm(tmp_path_factory.mktemp("walker") / "run")
+
+
+@pytest.fixture(scope="session")
+def trot_clip(tmp_path_factory):
+    """The file of 1.5 s of the built-in quadruped's trot, forward and turning."""
+    import numpy as np
+
+    from gaitscope.motion import generate_clips, save_clip
+
+    (clip,) = generate_clips(gaitscope.load_robot("quadruped"), "trot", np.array([[0.4, 0, 0.5]]), seconds=1.5)
+    save_clip(clip, file := tmp_path_factory.mktemp("clip") / "trot.npz")
+    return file

@@ -139,7 +139,7 @@ class DiagnosticsConfig(Group):
     )
     pictures_every: int = option(
         10,
-        "Measurements between pictures; the last has them too. 0: never.",
+        "Measurements between pictures; the fifth and the last have them too. 0: never.",
         0,
         10**9,
         idle=[_NO_DIAGNOSTICS],

@@ -26,6 +26,8 @@ from .store.run import Run, to_json, write_text
 from .store.verdicts import Verdicts
 from .store.wandb_log import WandbLog
 
+_FIRST_PICTURES = 5  # the measurement that has them at the latest; drawing takes as long as five iterations
+
 
 class TrainingFailed(RuntimeError):
     """Training cannot go on. The message says why, and what is left."""
@@ -140,6 +142,8 @@ class TrainingLoop:
     def _iterate(self) -> None:
         learner, before = self.learner, dict(self.learner.seconds)
         scalars = learner.ppo.collect()
+        if self.health:
+            self._take_in(self.health)
         snapshot = tree_map_only(torch.Tensor, torch.clone, learner.ppo.state_dict())
         stored = learner.style.amp.stored if learner.style else 0
         try:
@@ -157,10 +161,8 @@ class TrainingLoop:
             scalars, alarms = scalars | figures, [Alarm("engines_differ", iteration, warning)] if warning else []
         if self.health:
             with learner.seconds.timing("diagnostics"):
-                self.health.record()
                 if iteration % every == 0:
-                    pictures = self.config.diagnostics.pictures_every
-                    measurement, images = self.health.measure(draw=pictures > 0 and iteration // every % pictures == 0)
+                    measurement, images = self.health.measure(self._draws(iteration // every))
                     scalars |= measurement.scalars
                 alarms += self.health.alarms.update(iteration, scalars)
         for alarm in alarms:
@@ -173,13 +175,26 @@ class TrainingLoop:
             self.events.add(iteration, logged, images)
             self.display.update(iteration, scalars)
 
+    def _take_in(self, health: HealthCheck) -> None:
+        """Record the last rollout. The first one also shows the policy before PPO, as iteration 0."""
+        with self.learner.seconds.timing("diagnostics"):
+            health.record()
+            if self.learner.iteration == 0:
+                scalars = health.measure(draw=False)[0].scalars
+                self.events.add(0, scalars | headline_scalars(scalars), {})
+
+    def _draws(self, count: int) -> bool:
+        """Whether the measurement with this number has pictures."""
+        every = self.config.diagnostics.pictures_every
+        return every > 0 and (count % every == 0 or count == min(every, _FIRST_PICTURES))
+
     def _measure_last(self) -> None:
         """The last iteration always has its measurement and its pictures."""
         if not self.health:
             return
         learner, settings = self.learner, self.config.diagnostics
         count, beyond = divmod(learner.iteration, settings.every)
-        draw = settings.pictures_every > 0 and bool(beyond or count % settings.pictures_every)
+        draw = settings.pictures_every > 0 and bool(beyond or not self._draws(count))
         with learner.seconds.timing("diagnostics"):
             measurement, images = self.health.measure(draw)
             self._closing = {"events": self.events.lengths(), "scalars": measurement.scalars}

@@ -1,7 +1,8 @@
-"""How hard a push, and how long a delay, a policy takes. Both are found by bisection."""
+"""How hard a push, how long a delay and how poor a drive a policy takes. Each is found by bisection."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from .road_trials import SETTLE_SECONDS, STEADY_SECONDS, lift_fallen, steady_err
 DIRECTIONS = 8
 RECOVERY_SECONDS = 2.0
 DELAYS = np.arange(21) / 100  # s
+SEVERITIES = np.arange(33) / 4
+# At a severity of 1, on top of the robot's own: the torque's lag in s, backlash in rad, and a 10-bit encoder's step.
+LAG, BACKLASH, ENCODER_STEP = 0.01, 0.02, 2 * np.pi / 1024
 _PUSH_REACH = 3  # times the required push
 
 
@@ -86,6 +90,34 @@ def latency_margin(policy: Policy, setup: Setup, commands: np.ndarray) -> float:
             return np.array([_tracks_loosely(policy, env, commands)])
 
         return float(highest_passed(tracks, DELAYS, np.array([len(DELAYS) // 3]))[0])
+
+
+def transfer_margin(policy: Policy, setup: Setup, commands: np.ndarray) -> float:
+    """The highest severity of `worn_env` that passes by the latency margin's rule. It is a simulated proxy."""
+
+    def tracks(severity: np.ndarray) -> np.ndarray:
+        with worn_env(setup, len(commands), float(severity[0])) as env:
+            return np.array([_tracks_loosely(policy, env, commands)])
+
+    return float(highest_passed(tracks, SEVERITIES, np.array([len(SEVERITIES) // 2]))[0])
+
+
+def worn_env(setup: Setup, count: int, severity: float) -> Env:
+    """Standing robots with faults that no shipped config trains on. Joint velocities are differences of readings."""
+    robot = setup.robot
+    lag, backlash = robot.motors.lag + severity * LAG, robot.motors.backlash + severity * BACKLASH
+    sensors = replace(robot.sensors, encoder_step=robot.sensors.encoder_step + severity * ENCODER_STEP)
+    worn = replace(robot, motors=replace(robot.motors, lag=lag, backlash=backlash), sensors=sensors)
+    env = Env.for_testing(replace(setup, robot=worn), count)
+    last = env.sensors.joint_pos(env.state.joint_offset)
+
+    def differenced(_: np.ndarray) -> np.ndarray:
+        nonlocal last
+        before, last = last, env.sensors.joint_pos(env.state.joint_offset)
+        return (last - before) / env.dt
+
+    env.observer.distort("joint_vel", differenced)
+    return env
 
 
 def _tracks_loosely(policy: Policy, env: Env, commands: np.ndarray) -> bool:

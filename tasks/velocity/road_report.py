@@ -4,7 +4,7 @@ from typing import Any
 
 from ...core.text import number, table
 from .commands import command_text
-from .margins import DELAYS
+from .margins import DELAYS, SEVERITIES
 from .plants import PLANTS
 
 
@@ -14,10 +14,11 @@ def describe_road(result: dict[str, Any]) -> str:
         return f"The road test was skipped, as {road['skipped']}."
     lines = ["Road test: forward and sideways m/s and yaw rad/s achieved; * is off by more than 0.1 + 15%"]
     lines += [f"  {line}" for line in table([*_steady_rows(road["steady"]), *_plant_rows(road)]).splitlines()]
-    latency, costs = result["latency_margin"], road["costs"]
+    latency, transfer, costs = result["latency_margin"], result["transfer_margin"], road["costs"]
     share = number(costs["peak_joint_speed_share"], ".0%")
     lines += [
         f"  latency margin {1000 * latency:.0f} ms{' or more' * int(latency >= DELAYS[-1])}",
+        f"  transfer margin, a simulated proxy: {transfer:g}{' or more' * int(transfer >= SEVERITIES[-1])}",
         f"  at {costs['speed']:.2f} m/s: mechanical cost of transport {number(costs['cost_of_transport'], '.2f')}, "
         f"touchdown speed {number(costs['touchdown_speed'], '.2f')} m/s",
         f"  peaks: torque {costs['peak_torque_share']:.0%} of its limit, joint speed {costs['peak_joint_speed']:.1f} "

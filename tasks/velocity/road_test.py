@@ -9,7 +9,7 @@ from ..task import Setup
 from . import road_trials as trials
 from .commands import AXES, command_text, cruise_command, steady_commands, trained_bounds
 from .gait_costs import gait_costs
-from .margins import latency_margin, push_levels, push_margins, required_push
+from .margins import latency_margin, push_levels, push_margins, required_push, transfer_margin
 from .plants import PLANTS
 from .walk_test import takes_steps
 
@@ -36,7 +36,7 @@ def after_walk_test(walked: dict[str, Any], policy: Policy, setup: Setup, seed: 
 
 
 def road_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
-    """`roadworthy`, `push_margin` in m/s (the least of the plants'), `latency_margin` in s, and the rest in `road`."""
+    """`roadworthy`, `push_margin` in m/s (the plants' least), `latency_margin` in s, `transfer_margin` and `road`."""
     robot, bounds = setup.robot, trained_bounds(setup)
     if not bounds.any():
         return not_tested("its commands are all 0")
@@ -60,6 +60,7 @@ def road_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
         "roadworthy": not road["failures"],
         "push_margin": min(road["push"]["margins"].values()),
         "latency_margin": latency_margin(policy, setup, commands),
+        "transfer_margin": transfer_margin(policy, setup, commands),
         "road": road,
     }
 
@@ -67,7 +68,7 @@ def road_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
 def not_tested(reason: str) -> dict[str, Any]:
     """In place of `road_test`'s result."""
     road = {"skipped": reason, "failures": []}
-    return {"roadworthy": False, "push_margin": None, "latency_margin": None, "road": road}
+    return {"roadworthy": False, "push_margin": None, "latency_margin": None, "transfer_margin": None, "road": road}
 
 
 def road_failures(road: dict[str, Any]) -> list[dict[str, str]]:

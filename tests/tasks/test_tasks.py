@@ -11,13 +11,14 @@ from gaitscope.cli.main import main
 from gaitscope.tasks import registry
 
 GOAL = str(Path(__file__).parents[2] / "examples" / "walk_to_goal.py")
-TASKS = {"velocity": {"amp": {"generated": 4}}, "walk_to_goal": {"modules": [GOAL]}}
+TASKS = {"velocity": {"amp": {"generated": 4}}, "walk_to_goal": {"modules": [GOAL]}, "tracking": {}, "getup": {}}
 
 
 @pytest.fixture(params=TASKS)
-def make(request):
+def make(request, trot_clip):
     def env(count=6, **task):
         task = {"name": request.param, "episode_seconds": 0.2} | task
+        task |= {"clip": str(trot_clip)} if request.param == "tracking" else {}
         return gaitscope.make_env(num_envs=count, threads=1, task=task, **TASKS[request.param]).env
 
     return env
@@ -40,9 +41,10 @@ def test_a_saved_environment_goes_on_exactly_in_another(make):
     np.testing.assert_array_equal(steps(other, 25, seed=1), expected)
 
 
-def test_a_policy_that_does_nothing_fails_the_tasks_own_test(make):
+def test_a_policy_that_does_nothing_useful_fails_the_tasks_own_test(make):
     env = make(1, episode_seconds=1)
-    result = env.task.test(lambda obs: np.zeros((len(obs), 12), np.float32), env.setup)
+    action = 10 * (env.settings.name == "tracking")  # there, 0 plays the clip's joint angles
+    result = env.task.test(lambda obs: np.full((len(obs), 12), action, np.float32), env.setup)
     assert result["failures"] and result["failures"][0] in env.task.describe(result)
 
 

@@ -60,12 +60,14 @@ BY_HAND = {
     "posture": (0.2**2 + 0.225**2) / 2,
     "joint_limits": 0.05**2,
     "action_rate": (1 + 4) / 2,
+    "action_change": 1 + 4,
+    "past_range": 0.45 - (0.5 - 0.125),
     "torque": (0.5**2 + 0.25**2) / 2,
     "inertial_power": (6 + 2) / (98.1 * math.sqrt(4.905)),
 }
 
 
-@pytest.mark.parametrize("name", [name for name, term in REWARDS.items() if term.__module__.startswith("gaitscope.")])
+@pytest.mark.parametrize("name", [name for name, term in REWARDS.items() if term.__module__.endswith("terms.rewards")])
 def test_a_reward_has_its_hand_computed_value(name):
     assert REWARDS[name](STATE) == pytest.approx([BY_HAND[name]], rel=1e-5)
 

@@ -29,7 +29,7 @@ from ..health import make_tracker
 from ..store.run import Run
 from ..store.verdicts import Result, Verdicts
 
-_ROAD_KEYS = ("roadworthy", "push_margin", "latency_margin", "road")
+_ROAD_KEYS = ("roadworthy", "push_margin", "latency_margin", "transfer_margin", "road")
 
 
 def examine(run: Run, checkpoint: dict[str, Any], seed: int, finalist: bool = True) -> Result:

@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 _MAX_ENTRIES = 200
 _KEPT = (
     *("iteration", "failures", "success_rate", "fall_rate", "walks", "steps", "velocity_rmse", "jitter"),
-    *("roadworthy", "push_margin", "latency_margin"),
+    *("roadworthy", "push_margin", "latency_margin", "transfer_margin"),
 )
 
 Result = dict[str, Any]

@@ -1,5 +1,7 @@
 """From a study file and `key=value` words to a checked config for every arm."""
 
+import itertools
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -27,7 +29,7 @@ from .inputs import PATH_KEYS, load_robot_as_of, robot_version
 
 DEFAULT_STUDY = "mlp_vs_simba"
 MAX_SEEDS = 1000
-_SECTIONS = ("seeds", "settings", "arms")
+_SECTIONS = ("seeds", "settings", "arms", "grid")
 # Where, for how long and with what bookkeeping a run trains. Runs that differ only in these are seeds of one arm.
 _INCIDENTAL = {
     *("seed", "run_dir", "iterations", "max_seconds", "threads", "device", "checkpoint_every", "keep_checkpoints"),
@@ -68,7 +70,7 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
     _layer(overrides, "the command line")
     folder, shared = Path(os.path.expanduser(folder)), _layer(content.get("settings"), f"'settings' of {file}")
     stated: dict[str, Settings] = {}
-    for arm, own in _arms(content.get("arms"), file).items():
+    for arm, own in _arms(_crossed(content, file), file).items():
         with blaming(arm):
             in_file = merge(shared, _layer(own, "an arm"))
             require_trust(build(Config, in_file).modules, trust, f"study {file}")
@@ -159,6 +161,34 @@ def _seeds(value: Any) -> list[int]:
     if len(set(seeds)) < len(seeds):
         raise InputError("'seeds' names a seed twice, which would count it twice; keep one.")
     return seeds
+
+
+def _crossed(content: Settings, file: Path) -> Any:
+    """The study's `arms`, each at every point of its `grid`; or the points alone."""
+    arms, grid = content.get("arms"), content.get("grid")
+    if grid is None:
+        return arms
+    axes = dict(flatten(grid)) if isinstance(grid, dict) else {}
+    if not axes or not all(isinstance(values, list) and values for values in axes.values()):
+        raise InputError(f"'grid' of {file} must give a list of values for each key, such as {{ppo.epochs: [2, 5]}}.")
+    arms = {"": None} if arms is None else _arms(arms, file)
+    if (count := len(arms) * math.prod(map(len, axes.values()))) > MAX_ARMS:
+        raise InputError(f"study {file} has {count} arms, over the limit of {MAX_ARMS}; split it.")
+    crossed = {}
+    for (arm, own), values in itertools.product(arms.items(), itertools.product(*axes.values())):
+        point, own = nest(zip(axes, values, strict=True)), _layer(own, f"arm '{arm}'")
+        if both := dict(flatten(own)).keys() & dict(flatten(point)).keys():
+            raise InputError(f"'{min(both)}' is set by arm '{arm}' and by the grid of {file}; keep one.")
+        name = " ".join([arm, *map(_label, axes, values)]).strip()
+        # A name is a folder's, so one that is too long or taken ends in the arm's number.
+        name = name if len(name) <= 60 and name not in crossed else f"{name[:54]}_{len(crossed) + 1}"
+        crossed[name] = merge(own, point)
+    return crossed
+
+
+def _label(key: str, value: Any) -> str:
+    text = re.sub(r"[^\w.+-]+", "_", str(value)).strip("_.") or "none"
+    return text if key == "policy" else f"{key.rpartition('.')[2]}={text}"
 
 
 def _arms(arms: Any, file: Path) -> dict[str, Any]:

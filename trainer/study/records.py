@@ -20,7 +20,10 @@ from .plan import steps_per_iteration
 
 _RANKS = ("rank", "rank_moving", "rank_per_std", "rank_per_state", "rank_sensors", "rank_raw", "rank_no_normalizer")
 _CURVES = tuple(f"{group}/" for group in ("train", "amp", *_RANKS, "sensitivity", "features", "jitter"))
-_EVALUATED = ("walks", "velocity_rmse", "yaw_rate_rmse", "fall_rate", "jitter")
+_EVALUATED = (
+    *("walks", "roadworthy", "push_margin", "latency_margin", "transfer_margin", "success_rate", "body_error"),
+    *("velocity_rmse", "yaw_rate_rmse", "fall_rate", "jitter"),
+)
 _SMOOTHNESS = ("joint_hann", "power", "fast", "jerk", "action_second_difference", "torque_rate")
 
 
@@ -52,10 +55,13 @@ def _record(run: Run, name: str, arm: str, recipe: dict[str, Any], damage: list[
     alarms = [f"iteration {alarm['iteration']}: {alarm['message']}" for alarm in summary.get("alarms", [])]
     config = run.config
     about = {"robot": recipe["robot"], "control_hz": config.task.physics.control_rate, "settings": recipe}
+    about["iteration"] = summary.get("iteration")
     return RunRecord(name, arm, config.seed, summary.get("parameters", {}), curves, final, alarms, **about)
 
 
-def publish(arms: Mapping[str, Mapping[str, Run]], file: Path, title: str, left_out: Sequence[str] = ()) -> None:
+def publish(
+    arms: Mapping[str, Mapping[str, Run]], file: Path, title: str, left_out: Sequence[str] = (), figures: str = "svg"
+) -> None:
     """Write the report of runs by arm and name, and print its verdict."""
     recipes, warnings = recipes_by_content({name: run for runs in arms.values() for name, run in runs.items()}), []
     records = [read_record(run, name, arm, recipes[name], warnings) for arm in arms for name, run in arms[arm].items()]
@@ -68,13 +74,18 @@ def publish(arms: Mapping[str, Mapping[str, Run]], file: Path, title: str, left_
     for warning in warnings:
         print(f"warning: {printable(warning)}", file=sys.stderr)
     notes = [*warnings, f"Left out, as unfinished: {', '.join(left_out)}."] if left_out else [*warnings]
-    if not all("jitter" in record.final for record in records):
+    if not all("jitter" in r.final for r in records) and not all("success_rate" in r.final for r in records):
         # The jitter test and training differ in physics and commands, so one table must not hold both.
         notes.append("Not every run has been evaluated, so jitter is that of the end of training in all of them.")
         records = [replace(r, final={k: v for k, v in r.final.items() if "jitter" not in k}) for r in records]
     try:
-        found = write_report(records, os.path.expanduser(file), title, notes)
+        found = write_report(records, os.path.expanduser(file), title, notes, figure_format=figures)
     except (ValueError, FileExistsError) as error:
         raise InputError(str(error)) from None
-    lines = [*found.verdict, *found.caveats, f"The report is {file}, with CSV and JSON beside it."]
+    lines = [
+        found.recommendation.text,
+        *found.verdict,
+        *found.caveats,
+        f"The report is {file}, with CSV and JSON beside it.",
+    ]
     print("\n".join(map(printable, lines)))

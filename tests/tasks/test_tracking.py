@@ -1,0 +1,158 @@
+"""The tracking task against MuJoCo's kinematics and SciPy's rotations."""
+
+import json
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import gaitscope
+from gaitscope.cli.main import main
+from gaitscope.motion import load_clip, save_clip
+from gaitscope.motion.trajopt import Search, refine
+from gaitscope.tasks.terms.rewards import REWARDS
+from gaitscope.tasks.tracking.reference import tracked_frames
+from gaitscope.trainer.store.events import read_scalars
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+TINY = ["num_envs=16", "ppo.steps=8", "threads=1", "diagnostics.pictures_every=0", "evaluate=false"]
+
+
+@pytest.fixture
+def env(trot_clip):
+    task = {"clip": str(trot_clip), "randomization": {"enabled": False}}
+    return gaitscope.make_env("tracking", num_envs=4, threads=1, task=task).env
+
+
+def put(env, frame, change=lambda qpos, qvel: None):
+    """All robots on a frame of the clip, but for `change`, which the task is not told of."""
+    ids = np.arange(env.num_envs)
+    qpos, qvel = env.task.start_at(ids, np.full(len(ids), frame))
+    env.reset(ids, qpos, qvel)
+    env.task.begin(ids)
+    change(qpos, qvel)
+    env.engine.reset(ids, qpos, qvel, {})
+    env.set_state(env.get_state())
+
+
+def bodies(robot, names, qpos, qvel):
+    model, data, rows = robot.model, mujoco.MjData(robot.model), []
+    data.qpos[:], data.qvel[:] = qpos, qvel
+    mujoco.mj_forward(model, data)
+    for name in names:
+        body, velocity = name.startswith("body:"), np.zeros(6)
+        part = data.body(name[5:]) if body else data.site(name)
+        kind = mujoco.mjtObj.mjOBJ_XBODY if body else mujoco.mjtObj.mjOBJ_SITE
+        mujoco.mj_objectVelocity(model, data, kind, part.id, velocity, 0)
+        rows.append((part.xpos.copy(), part.xmat.reshape(3, 3).copy(), velocity[3:], velocity[:3]))
+    position, rotation, linear, angular = map(np.array, zip(*rows, strict=True))
+    return position, Rotation.from_matrix(rotation), linear, angular
+
+
+def test_each_reward_is_what_mujocos_kinematics_give(env):
+    rng, reference = np.random.default_rng(0), env.task.reference
+
+    def scatter(qpos, qvel):
+        qpos += rng.normal(0, 0.08, qpos.shape)
+        qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
+        qvel += rng.normal(0, 0.4, qvel.shape)
+
+    put(env, 30, scatter)
+    goal = np.r_[0, 0, reference.qpos[30, 2:]]
+    p0, r0, v0, w0 = bodies(env.robot, reference.names, goal, reference.qvel[30])
+    for row in range(env.num_envs):
+        p, r, v, w = bodies(env.robot, reference.names, env.state.qpos[row], env.state.qvel[row])
+        *_, z, scalar = (r[0] * r0[0].inv()).as_quat()
+        heading = Rotation.from_euler("z", 2 * np.arctan2(z, scalar))  # the twist about the vertical
+        moved = heading.apply(p0 - p0[0] * [1, 1, 0]) + p[0] * [1, 1, 0]
+        squares = {
+            "clip_trunk_position": (((p[0] - p0[0]) ** 2).sum(), 0.3),
+            "clip_trunk_orientation": ((r[0].inv() * r0[0]).magnitude() ** 2, 0.4),
+            "clip_body_positions": (((p - moved) ** 2).sum(axis=1).mean(), 0.3),
+            "clip_body_orientations": (((r.inv() * heading * r0).magnitude() ** 2).mean(), 0.4),
+            "clip_linear_velocities": (((v - v0) ** 2).sum(axis=1).mean(), 1),
+            "clip_angular_velocities": (((w - w0) ** 2).sum(axis=1).mean(), 3.14),
+        }
+        for name, (square, sigma) in squares.items():
+            assert REWARDS[name](env.state)[row] == pytest.approx(np.exp(-square / sigma**2), abs=1e-3), name
+        assert env.task.body_errors()[row] == pytest.approx(np.linalg.norm(p - moved, axis=1).mean(), abs=1e-4)
+
+
+def test_an_episode_fails_by_height_and_tilt_and_not_by_place(env):
+    def change(qpos, qvel):
+        qpos[0, :2], qpos[1, 2], qpos[2, 2] = 5, qpos[1, 2] + 0.24, qpos[2, 2] + 0.26
+        qpos[3, 3:7] = Rotation.from_euler("x", 85, degrees=True).as_quat(scalar_first=True)
+
+    put(env, 0, change)
+    assert env.task.failed().tolist() == [False, False, True, True]
+
+
+def test_episodes_start_more_often_where_they_have_failed(trot_clip):
+    task = gaitscope.make_env("tracking", num_envs=512, threads=1, task={"clip": str(trot_clip)}).env.task
+    shares = []
+    for failures in ([100, 0], [0, 100]):
+        task.failures[:] = failures
+        task.start(np.arange(512))
+        shares.append((task.first >= 50).mean())
+    assert shares == pytest.approx([0.4 / 3, 0.9 / 3], abs=0.06)  # the last third of the clip is its second second
+
+
+def test_a_humanoids_hands_and_feet_are_its_ends():
+    robot = gaitscope.load_robot("humanoid")
+    names, ends = tracked_frames(robot)
+    places = bodies(robot, names, robot.standing_qpos, 0)[0]
+    assert ends == 5 and (places[1:3, 2] < 0.06).all() and (np.abs(places[3:5, 1]) > 0.1).all() and len(names) > 8
+
+
+def test_tracking_resumes_exactly_and_its_export_plays_in_plain_mujoco(
+    trot_clip, tmp_path, run_outcome, differences, run_python, capsys
+):
+    (copy := tmp_path / "copy.npz").write_bytes(trot_clip.read_bytes())
+    for name, iterations in (("a", 3), ("b", 1)):
+        words = [f"task.clip={copy}", f"iterations={iterations}", f"run_dir={tmp_path / name}"]
+        assert main(["train", "tracking", *TINY, *words]) == 0
+    copy.unlink()
+    assert main(["train", "--resume", f"{tmp_path}/b", "iterations=3"]) == 0
+    assert not differences(run_outcome(tmp_path / "a"), run_outcome(tmp_path / "b"))
+    capsys.readouterr()
+    assert main(["eval", f"{tmp_path}/b", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)  # a quadruped gets by on the clip's joint angles
+    assert result["success_rate"] > 0.9 and 0.005 < result["body_error"] < 0.1
+    assert result["clip_rotation"][2] == pytest.approx(np.degrees(0.75), abs=0.1)
+
+    assert main(["export", f"{tmp_path}/b"]) == 0
+    assert gaitscope.load_policy(tmp_path / "b" / "policy.onnx").description["format_version"] == 2
+    robot = EXAMPLES.parent / "robots" / "models" / "quadruped.xml"
+    played = run_python(EXAMPLES / "deploy_tracking.py", tmp_path / "b" / "policy.onnx", robot)
+    assert played.returncode == 0, played.stderr
+    assert json.loads(played.stdout)["joint_error"] < 0.15
+    assert main(["export", f"{tmp_path}/b", "--for", "unitree"]) == 2
+
+
+def test_a_plan_teaches_the_warm_start(trot_clip, tmp_path):
+    robot = gaitscope.load_robot("quadruped")
+    clip = load_clip(trot_clip, robot, gaitscope.motion.ReadOptions(frames=(0, 25)))
+    plan = refine(robot, clip, search=Search(iterations=4))
+    save_clip(plan.clip, tmp_path / "plan.npz", plan.extras(), robot)
+    paid = {}
+    for rounds in (0, 6):
+        words = [f"task.clip={tmp_path}/plan.npz", f"task.warm_start={rounds}", f"run_dir={tmp_path}/{rounds}"]
+        assert main(["train", "tracking", *TINY, "num_envs=64", "ppo.noise=0.01", "iterations=1", *words]) == 0
+        paid[rounds] = read_scalars(tmp_path / str(rounds))["reward/clip_linear_velocities"][1]
+    assert paid[6] > paid[0]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["tracking"], "add task.clip=FILE"),
+        (["tracking", "task.clip=nowhere.npz"], "nowhere.npz"),
+        (["getup", "robot=humanoid"], "four legs or more"),
+        (["getup", "task.action=impedance"], "needs task.action=position"),
+    ],
+)
+def test_mistakes_are_named(words, message, tmp_path, capsys):
+    assert main(["train", *words, f"run_dir={tmp_path}/run"]) == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "run").exists()

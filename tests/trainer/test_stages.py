@@ -1,0 +1,93 @@
+"""Runs that start from another's networks, or are taught by its policy."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import gaitscope
+from gaitscope.cli.main import main
+from gaitscope.tasks.velocity.walk_test import judge, walk
+
+QUICK = ["num_envs=256", "threads=1", "evaluate=false", "diagnostics.enabled=false"]
+
+
+def child(folder, *words):
+    assert main(["train", *QUICK, "iterations=1", f"run_dir={folder}", *words]) == 0
+    return gaitscope.load_run(folder)
+
+
+def error(run, checkpoint=None):
+    return judge(walk(run.policy(checkpoint), run.setup(), 0, 16, 3.0), run.robot)["velocity_rmse"]
+
+
+def test_inputs_are_matched_by_term_and_new_ones_have_no_effect(walking_run, tmp_path, capsys):
+    reordered = "[base_velocity,last_action,joint_vel,joint_pos,gravity,gyro,clock,command]"
+    run = child(tmp_path / "run", f"init_from={walking_run.folder}", f"task.actor_obs={reordered}", "task.history=4")
+    assert "without effect at first: base_velocity, older frames of last_action" in capsys.readouterr().err
+    obs = np.random.default_rng(0).normal(size=(8, run.layout.actor.size)).astype(np.float32)
+    old = np.zeros((8, walking_run.layout.actor.size), np.float32)
+    for name, columns in walking_run.layout.groups.items():
+        old[:, columns] = obs[:, run.layout.groups[name][: len(columns)]]
+    np.testing.assert_allclose(run.policy(0)(obs), walking_run.policy()(old), atol=1e-4)
+    critics = (state["learner"]["critic_state_dict"] for state in (run.checkpoint(0), walking_run.checkpoint()))
+    torch.testing.assert_close(*critics)
+    assert run.config.amp.warm_start == 0 and run.config.ppo.gamma == walking_run.config.ppo.gamma
+
+
+def test_five_iterations_do_not_spoil_the_policy_and_the_run_outlives_its_parent(
+    walking_run, tmp_path, run_outcome, differences
+):
+    parent = shutil.copytree(walking_run.folder, tmp_path / "parent")
+    words = [f"init_from={parent}", "task.commands.forward=[-1,1.5]"]
+    whole, cut = child(tmp_path / "whole", *words, "iterations=5"), child(tmp_path / "cut", *words)
+    assert error(whole) < 1.4 * error(walking_run)
+    assert json.loads((cut.folder / "run.json").read_text())["parent"] == {"run": str(parent), "iteration": 1}
+    shutil.rmtree(parent)
+    shutil.rmtree(cut.checkpoint_folder)  # as if it had died before its first
+    (cut.folder / "summary.json").unlink()
+    assert main(["train", "--resume", str(cut.folder), "iterations=5"]) == 0
+    assert not differences(run_outcome(whole.folder), run_outcome(cut.folder))
+
+
+def test_another_task_is_told_what_does_not_carry_over(walking_run, tmp_path, capsys):
+    assert (
+        main(["train", "getup", *QUICK, "iterations=1", f"init_from={walking_run.folder}", f"run_dir={tmp_path}/a"])
+        == 0
+    )
+    said = capsys.readouterr().err
+    assert "Not carried over to the actor: command, clock." in said and "the meaning of the actions" in said
+
+
+def test_a_student_with_another_network_and_other_inputs_learns_to_walk(walking_run, tmp_path):
+    words = [f"distill_from={walking_run.folder}", "distill_rounds=20", "policy=simba", "task.history=2"]
+    student = child(tmp_path / "run", *words)
+    assert student.config.network.kind == "simba" and error(student, 0) < 1.5 * error(walking_run)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["init_from=RUN", "policy=simba"], "use distill_from"),
+        (["init_from=RUN", "robot=humanoid"], "other joints"),
+        (["init_from=RUN", "task.physics.control_rate=100"], "must be that of"),
+        (["init_from=RUN", "amp.warm_start=3"], "no effect with init_from"),
+        (["init_from=RUN", "distill_from=RUN"], "one parent"),
+        (["distill_from=RUN", "task.clock=false"], "the teacher's observation 'clock'"),
+        (["init_from=nowhere"], "does not exist"),
+    ],
+)
+def test_mistakes_are_named(words, message, walking_run, tmp_path, capsys):
+    words = [word.replace("RUN", str(walking_run.folder)) for word in words]
+    assert main(["train", *words, f"run_dir={tmp_path}/run"]) == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "run").exists()
+
+
+def test_a_parents_modules_need_trust(train_tiny, tmp_path, capsys):
+    (tmp_path / "mine.py").write_text("")
+    assert train_tiny(tmp_path / "parent", f"modules={tmp_path}/mine.py") == 0
+    words = ["train", *QUICK, "iterations=1", f"init_from={tmp_path}/parent", f"run_dir={tmp_path}/run"]
+    assert main(words) == 2 and "--trust" in capsys.readouterr().err
+    assert main([*words, "--trust"]) == 0 and (tmp_path / "run" / "modules" / "mine.py").is_file()
