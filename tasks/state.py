@@ -51,7 +51,7 @@ class State:
         """With the arrays that do not come from the physics, all zero."""
         state = State(robot, gait)
         state.dt, state.steps = dt, np.zeros(count, np.int64)
-        state.action, state.previous_action = np.zeros((2, count, actions), np.float32)
+        state.action, state.previous_action = (np.zeros((count, actions), np.float32, order="F") for _ in range(2))
         state.physics = np.zeros((count, PHYSICS_SIZE), np.float32)
         state.set_command(np.zeros((count, 0), np.float32), np.zeros(count))
         return state

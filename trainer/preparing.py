@@ -2,12 +2,16 @@
 
 import math
 import sys
+from types import SimpleNamespace
+from typing import Any
 
 from ..core.nested import Settings, flatten, merge, nest
 from ..core.schema import build
 from ..motion import Clip
 from ..robots import Robot, load_robot
 from ..robots.damping import cap_damping
+from ..tasks.task import Setup
+from ..tasks.terms.rewards import inertial_power
 from ..tasks.velocity import TaskConfig
 from ..tasks.velocity.commands import AXES
 from ..tasks.velocity.teacher import teacher_error
@@ -49,11 +53,13 @@ def _fit_to_robot(config: Config, robot: Robot, settings: Settings, kept: Settin
         notes.append(f"{robot.name} has no joints to move {' or '.join(fixed)}, so by default it is not asked to.")
     defaults = merge(_slowed(config, robot), nest((f"task.commands.{axis}", [0, 0]) for axis in fixed), kept)
     config, amp = resolve(settings, robot.is_biped, defaults), config.amp
-    if not (amp.weight and amp.warm_start) or amp.clips or "amp.warm_start" in dict(flatten(merge(kept, settings))):
+    if not amp.weight or amp.clips:
         return config
     trial = make_setup(with_values(config, {"amp.generated": _TRIAL_COMMANDS}), robot, [])
-    if (error := teacher_error(trial)) < 1:
-        return config
+    defaults = merge(_cheaper_swings(trial), defaults)
+    told = not amp.warm_start or "amp.warm_start" in dict(flatten(merge(kept, settings)))
+    if told or (error := teacher_error(trial)) < 1:
+        return resolve(settings, robot.is_biped, defaults)
     notes.append(
         f"The generated gait or its teacher does not suit {robot.name}: it misses its commands by {error:.1f} times "
         "as much as standing still. Learning from random weights instead; state amp.warm_start to overrule that."
@@ -69,3 +75,11 @@ def _slowed(config: Config, robot: Robot) -> Settings:
     commands = {axis: [round(pace * end, 3) for end in getattr(task.commands, axis)] for axis in AXES[:2]}
     pushes = {"push_speed": round(pace * task.randomization.push_speed, 3)}
     return {"task": {"commands": commands, "randomization": pushes}} if pace < 1 else {}
+
+
+def _cheaper_swings(trial: Setup) -> Settings:
+    """For a robot whose gears outweigh its limbs, a lower cost of swinging them, or it would rather not step."""
+    assert trial.library
+    state: Any = SimpleNamespace(robot=trial.robot, kinematics=trial.library.kinematics, qvel=trial.library.qvel)
+    power, weight = float(inertial_power(state).mean()), trial.settings.rewards["inertial_power"]
+    return {"task": {"rewards": {"inertial_power": float(f"{weight / power:.1g}")}}} if power > 1 else {}

@@ -41,8 +41,9 @@ def arrays_of(owner: object) -> dict[str, np.ndarray]:
 
 
 def restore_arrays(owner: object, arrays: dict[str, np.ndarray]) -> None:
+    """An array keeps the order in memory of the one that it replaces, since that decides how its sums round."""
     for name, value in arrays.items():
-        setattr(owner, name, value.copy("K"))
+        setattr(owner, name, value.copy("F" if np.isfortran(np.asarray(getattr(owner, name, value))) else "C"))
 
 
 class Registry(dict[str, T], Generic[T]):

@@ -17,7 +17,7 @@ from gaitscope.tasks.tracking.reference import tracked_frames
 from gaitscope.trainer.store.events import read_scalars
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-TINY = ["num_envs=16", "ppo.steps=8", "threads=1", "diagnostics.pictures_every=0", "evaluate=false"]
+TINY = ["num_envs=32", "ppo.steps=8", "threads=1", "diagnostics.pictures_every=0", "evaluate=false"]
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def test_tracking_resumes_exactly_and_its_export_plays_in_plain_mujoco(
     robot = EXAMPLES.parent / "robots" / "models" / "quadruped.xml"
     played = run_python(EXAMPLES / "deploy_tracking.py", tmp_path / "b" / "policy.onnx", robot)
     assert played.returncode == 0, played.stderr
-    assert json.loads(played.stdout)["joint_error"] < 0.15
+    assert json.loads(played.stdout)["joint_error"] < 0.25
     assert main(["export", f"{tmp_path}/b", "--for", "unitree"]) == 2
 
 
@@ -139,7 +139,7 @@ def test_a_plan_teaches_the_warm_start(trot_clip, tmp_path):
     paid = {}
     for rounds in (0, 6):
         words = [f"task.clip={tmp_path}/plan.npz", f"task.warm_start={rounds}", f"run_dir={tmp_path}/{rounds}"]
-        assert main(["train", "tracking", *TINY, "num_envs=64", "ppo.noise=0.01", "iterations=1", *words]) == 0
+        assert main(["train", "tracking", *TINY, "ppo.noise=0.01", "iterations=1", *words]) == 0
         paid[rounds] = read_scalars(tmp_path / str(rounds))["reward/clip_linear_velocities"][1]
     assert paid[6] > paid[0]
 

@@ -177,3 +177,13 @@ def test_missing_ray_names_the_extra(study, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "ray", None)
     assert main(["compare", study(), "--ray", "auto"]) == 2
     assert "pip install ray" in capsys.readouterr().err
+
+
+def test_a_grid_crosses_its_values_with_each_other_and_with_the_arms(study, capsys):
+    arms = read_study(study(arms=None, grid={"ppo.epochs": [2, 5], "policy": ["mlp", "simba"]})).arms
+    assert {name: (config.ppo.epochs, config.network.kind) for name, config in arms.items()} == {
+        f"epochs={epochs} {kind}": (epochs, kind) for epochs in (2, 5) for kind in ("mlp", "simba")
+    }
+    assert list(read_study(study(grid={"ppo": {"lam": [0.5]}})).arms) == ["mlp lam=0.5", "simba lam=0.5"]
+    for grid, message in [({"ppo.epochs": list(range(1, 34))}, "66 arms"), ({"policy": ["mlp"]}, "keep one"), ({"seed": 1}, "a list")]:
+        assert main(["compare", study(grid=grid)]) == 2 and message in capsys.readouterr().err
