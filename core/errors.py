@@ -49,4 +49,4 @@ def _is_close(name: str, other: str) -> bool:
     shared = max(at for at in range(len(name) + 1) if name[:at][-1:] in ("", ".") and other.startswith(name[:at]))
     last, other_last = name.rpartition(".")[2], other.rpartition(".")[2]
     likeness = max(_likeness(name[shared:], other[shared:]), _likeness(last, other_last))
-    return likeness >= _CLOSE or (len(last) >= 3 and last in other[shared:])
+    return likeness >= _CLOSE or sorted(last) == sorted(other_last) or (len(last) >= 3 and last in other[shared:])

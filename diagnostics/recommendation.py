@@ -66,7 +66,9 @@ def recommend(runs: Sequence[RunRecord]) -> Recommendation:
         best = max(values, key=lambda arm: float(np.mean(values[arm])))
         for arm in [arm for arm in arms if arm != best and _p(criterion, values[arm], values[best]) < level]:
             spread = difference(values[arm], values[best])[0]
-            ours, theirs = (to_uncertainty(abs(np.mean(values[a])), spread.high - spread.mean) for a in (best, arm))
+            ours, theirs = (
+                to_uncertainty(abs(float(np.mean(values[a]))), spread.high - spread.mean) for a in (best, arm)
+            )
             reasons.append(f"{best} beats {arm} on the {criterion.words}: {ours} against {theirs}.")
             del arms[arm]
     left = sorted(arms, key=lambda arm: [-np.mean(c.of(arms[arm])) for c in criteria])

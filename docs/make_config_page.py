@@ -7,7 +7,8 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from gaitscope.core import yaml_reader
 from gaitscope.core.nested import as_settings, flatten
-from gaitscope.core.schema import all_keys
+from gaitscope.core.schema import Key, all_keys
+from gaitscope.trainer.config import Config
 from gaitscope.trainer.settings import resolve, shipped
 
 INTRO = f"""\
@@ -41,6 +42,7 @@ A run's `config.yaml` holds the result.
 
 Keys marked * may change when a run is [resumed](runs.md#resuming).
 """
+HEAD = ["", "| key | default | values | meaning |", "|" + " --- |" * 4]
 
 
 def allowed(hint: Any, low: float, high: float) -> str:
@@ -63,21 +65,34 @@ def written(value: Any) -> str:
     return f"`{yaml_reader.dump_yaml([value]).strip()[1:-1]}`"
 
 
+def row(config: Config, key: str, field: Key) -> str:
+    value = as_settings(config)
+    for name in key.split("."):
+        value = value[name]
+    mark = " *" if field.metadata["resumable"] else ""
+    doc, low, high = (field.metadata[name] for name in ("doc", "low", "high"))
+    return f"| `{key}`{mark} | {written(value)} | {allowed(field.hint, low, high)} | {doc} |"
+
+
 def page() -> str:
-    lines, group = [INTRO.rstrip()], None
-    default = resolve({})
+    lines, group, default = [INTRO.rstrip()], None, resolve({})
     for key, field in sorted(all_keys(default).items(), key=lambda item: item[0].split(".")[:-1]):
         if group != (group := key.rpartition(".")[0]):
-            lines += ["", f"## {group or 'The run'}", "", "| key | default | values | meaning |", "|" + " --- |" * 4]
-        value = as_settings(default)
-        for name in key.split("."):
-            value = value[name]
-        mark = " *" if field.metadata["resumable"] else ""
-        doc, low, high = (field.metadata[name] for name in ("doc", "low", "high"))
-        lines.append(f"| `{key}`{mark} | {written(value)} | {allowed(field.hint, low, high)} | {doc} |")
+            lines += ["", f"## {group or 'The run'}", *HEAD]
+        lines.append(row(default, key, field))
+
+    presets = {"a biped": resolve({}, biped=True), "`amp.warm_start=0`": resolve({"amp": {"warm_start": 0}})}
+    for name, words in {"tracking": {"clip": "FILE"}, "getup": {}}.items():
+        config = presets[f"`{name}`"] = resolve({"task": {"name": name, **words}})
+        lines += ["", f"## task, for [{name}](tasks.md) alone", *HEAD]
+        usual = all_keys(default)
+        lines += [
+            row(config, key, field)
+            for key, field in all_keys(config).items()
+            if key not in usual and ".read." not in key
+        ]
 
     base = dict(flatten(as_settings(default)))
-    presets = {"a biped": resolve({}, biped=True)}
     presets |= {f"`policy={name}`": resolve({"policy": name}) for name in shipped("policies")}
     lines += ["", "## Other defaults", "", "| for | defaults |", "| --- | --- |"]
     for name, config in presets.items():

@@ -9,7 +9,7 @@ from ..core.rotations import rotate_planar, yaw_quat
 from ..robots import Robot
 from ..robots.gains import GRAVITY
 from .clip import Clip
-from .ik import foot_frames, solve_legs
+from .ik import foot_frames, solve_legs, solve_with_tilt
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,9 @@ def generate_clips(
         rotations = np.tile(level, (*heading.shape[:2], 1, 1, 1))
         rotations[..., :2, :] = rotate_planar(level[:, :2].mT, heading[..., None]).mT
         rotations = rotations.reshape(-1, *level.shape)
-    solved = solve_legs(robot, qpos.reshape(-1, qpos.shape[-1]), feet.reshape(-1, *feet.shape[2:]), rotations)
+    poses, places = qpos.reshape(-1, qpos.shape[-1]), feet.reshape(-1, *feet.shape[2:])
+    tilts = len(robot.legs[0].joints) < 3 and all(robot.free_axes)
+    solved = solve_with_tilt(robot, poses, places) if tilts else solve_legs(robot, poses, places, rotations)
     return [
         Clip(f"{name}_{index}", fps, frames, robot.joint_names, phase, command)
         for index, (frames, command) in enumerate(zip(solved.reshape(qpos.shape), commands, strict=True))

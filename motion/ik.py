@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from ..core.rotations import quat_multiply
 from ..dynamics import fuse
 from ..robots import Robot
 
 _DAMPING = 1e-3
 _MAX_STEP = 0.4  # rad
 _HEIGHT_FIRST = 5.0
+_LEVEL = 0.1  # what a tilt of the base costs, against a foot that misses by as many leg lengths
 
 
 def foot_frames(robot: Robot, qpos: np.ndarray) -> dict[str, np.ndarray]:
@@ -42,4 +44,26 @@ def solve_legs(
             step = np.linalg.solve(normal, jacobian.mT @ error[:, index, :, None])[..., 0]
             step *= _MAX_STEP / np.maximum(np.abs(step).max(axis=1, keepdims=True), _MAX_STEP)
             qpos[:, joints + 7] = np.clip(qpos[:, joints + 7] + step, low[joints], high[joints])
+    return qpos
+
+
+def solve_with_tilt(robot: Robot, qpos: np.ndarray, feet: np.ndarray, iterations: int = 5) -> np.ndarray:
+    """As `solve_legs`, and the base rolls and pitches too. Legs of two joints need that to keep their feet planted."""
+    qpos, length, (low, high) = qpos.copy(), robot.legs[0].length, robot.joint_range.T
+    joints = np.concatenate([leg.joints for leg in robot.legs])
+    level, tilt = qpos[:, 3:7].copy(), np.zeros((len(qpos), 2))
+    weights, prior = np.array([1, 1, _HEIGHT_FIRST]) / length, np.r_[[_LEVEL] * 2, [_DAMPING] * len(joints)]
+    for _ in range(iterations):
+        frames = foot_frames(robot, qpos)
+        error = ((feet - frames["frame_pos"]) * weights).reshape(len(qpos), -1, 1)
+        jacobian = frames["jacobian"][:, :, :3][..., np.r_[3, 4, joints + 6]] * weights[:, None]
+        jacobian = jacobian.reshape(len(qpos), -1, len(prior))
+        pull = jacobian.mT @ error
+        pull[:, :2, 0] -= _LEVEL * tilt
+        step = np.linalg.solve(jacobian.mT @ jacobian + np.diag(prior), pull)[..., 0]
+        step *= _MAX_STEP / np.maximum(np.abs(step).max(axis=1, keepdims=True), _MAX_STEP)
+        tilt += step[:, :2]
+        turn = np.c_[np.ones(len(tilt)), tilt / 2, np.zeros(len(tilt))]
+        qpos[:, 3:7] = quat_multiply(level, turn / np.linalg.norm(turn, axis=1, keepdims=True))
+        qpos[:, joints + 7] = np.clip(qpos[:, joints + 7] + step[:, 2:], low[joints], high[joints])
     return qpos

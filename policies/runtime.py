@@ -30,9 +30,9 @@ class Policy(ABC):
                 f"the policy takes {self.observation_size} observations, not an array of shape {values.shape}; "
                 "use the environment that it trained in."
             )
-        actions = self.act(np.require(values.reshape(-1, self.observation_size), requirements="CW"))
+        actions = self.act(np.require(values.reshape(-1, self.observation_size), requirements=["C", "W"]))
         actions = actions.reshape(*values.shape[:-1], actions.shape[1])
-        return torch.from_numpy(actions).to(obs.device) if isinstance(obs, torch.Tensor) else actions
+        return torch.from_numpy(actions).to(obs.device) if isinstance(obs, torch.Tensor) else actions  # pyright: ignore[reportReturnType]
 
 
 class TorchPolicy(Policy):

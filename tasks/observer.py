@@ -39,8 +39,10 @@ class Observer:
         self.readers = {name: readers[name] for name in present}
         self.sizes = {name: values[name].shape[1] for name in present}
         self.history = history
-        self._errors = {"gyro": errors.gyro, "gravity": errors.gravity, "joint_pos": errors.joint_pos} if errors else {}
-        self._errors = {name: error for name, error in self._errors.items() if terms.get(name) is OBSERVATIONS[name]}
+        known = {"gyro": errors.gyro, "gravity": errors.gravity, "joint_pos": errors.joint_pos} if errors else {}
+        self._errors: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+            name: error for name, error in known.items() if terms.get(name) is OBSERVATIONS[name]
+        }
         repeats = list(self.sizes.values())
         self._scale = np.repeat([term.scale for term in self.terms.values()], repeats).astype(np.float32)
         self._noise = np.repeat([2 * noise * t.noise * t.scale for t in self.terms.values()], repeats).astype(

@@ -152,7 +152,7 @@ class Config(Group):
     robot: str = option("quadruped", "`quadruped`, `humanoid`, a Menagerie name, or an MJCF, URDF or robot YAML file.")
     policy: str = option("mlp", "A preset of the `network` keys: `mlp` or `simba`.")
     seed: int = option(0, "With the config, it decides the result.", 0, 2**32 - 1)
-    iterations: int = option(400, "PPO iterations in all, also when resuming.", 1, 10**9, was=100, resumable=True)
+    iterations: int = option(600, "PPO iterations in all, also when resuming.", 1, 10**9, was=100, resumable=True)
     num_envs: int = option(512, "Environments, per process.", 1, 262_144, was=256)
     max_seconds: float | None = option(
         None, "Stop, with a checkpoint, this long after the process started.", 0, 1e9, resumable=True

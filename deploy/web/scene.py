@@ -93,7 +93,7 @@ def _relief(field: HeightField) -> trimesh.Trimesh:
     xy = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1) * stride * field.resolution
     corners = np.arange(heights.size).reshape(rows, columns)[:-1, :-1].reshape(-1, 1, 1)
     triangles = corners + np.array([[0, 1, columns + 1], [0, columns + 1, columns]])
-    steepness = np.hypot(*np.gradient(heights, stride * field.resolution)).clip(max=0.6)
+    steepness = np.linalg.norm(np.gradient(heights, stride * field.resolution), axis=0).clip(max=0.6)
     shade = (1 - steepness) * (1 - 0.2 * ((xy // _CHECKER).sum(axis=-1) % 2))
     colors = (shade.reshape(-1, 1) * _GROUND_COLOR).astype(np.uint8)
     vertices = np.dstack([xy - field.half_size, heights]).reshape(-1, 3)

@@ -22,7 +22,7 @@ class PoolEngine:
             contacts=scene.contacts,
             ground_only=True,
             record=record,
-            **scene.motors(),
+            **scene.motors(),  # pyright: ignore[reportArgumentType]
         )
         out, self.diverged = self.control.out, self.pool.diverged
         self.qpos, self.qvel, self.torque, self.contact_force = out.qpos, out.qvel, out.torque, out.contact_force

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, cast, overload
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def observation(scale: Any = 1.0, noise: float = 0.0, history: bool = False, mir
     Without `mirror`, the term rules out mirror symmetry. A bare `@observation` takes the defaults.
     """
     if callable(scale):
-        return observation()(scale)
+        return observation()(cast(Reader, scale))
 
     def register(read: T) -> T:
         OBSERVATIONS.add(read, Term(read, scale, noise, history, mirror))

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from gaitscope.motion import MotionLibrary, generate_clips
+from gaitscope.motion import MotionLibrary, find_gait, generate_clips
 from gaitscope.robots import load_robot
 from gaitscope.tasks.velocity.teacher import ClipTeacher
 from gaitscope.tasks.velocity.walk_test import foot_phases
@@ -85,3 +85,23 @@ def test_the_teacher_keeps_a_simulated_robot_going_round_its_clip(name, gait, st
         teacher.follow_up()
     assert not env.task.fallen()[0]
     assert abs(env.state.qpos[0, 0] - 2.0) < 1.0  # under half the error of standing still, as in the walk test
+
+
+def test_sprawling_legs_of_two_joints_keep_their_feet_planted_by_tilting_the_base(tmp_path):
+    legs = "".join(
+        f"""<body pos="{0.2 * x} {0.2 * y} 0"><joint axis="0 0 1" range="-40 40"/>
+        <geom fromto="0 0 0 {0.15 * x} {0.15 * y} 0"/>
+        <body pos="{0.15 * x} {0.15 * y} 0"><joint axis="{-y} {x} 0" range="25 75"/>
+        <geom fromto="0 0 0 {0.35 * x} {0.35 * y} 0"/></body></body>"""
+        for x in (1, -1)
+        for y in (1, -1)
+    )
+    (file := tmp_path / "spider.xml").write_text(
+        f"""<mujoco><default><geom type="capsule" size="0.03"/></default><worldbody><body pos="0 0 0.6"><freejoint/>
+        <geom type="sphere" size="0.15"/>{legs}</body></worldbody></mujoco>"""
+    )
+    robot = load_robot(file)
+    (clip,) = generate_clips(robot, "trot", np.array([[0.4, 0, 0]]), seconds=2)
+    feet, down = feet_by_mujoco(robot, clip), find_gait(robot, "trot").swing(clip.phase) == 0
+    speeds = np.linalg.norm(np.diff(feet, axis=0), axis=-1)[down[1:] & down[:-1]] * clip.fps
+    assert speeds.mean() < 0.1  # under a level base they slide at 0.4 sin 45° = 0.28 m/s

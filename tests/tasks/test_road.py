@@ -222,7 +222,9 @@ def test_a_real_policy_on_a_narrow_range(walking_run):
 
 def test_a_worn_robot_lags_and_differences_its_quantised_encoders():
     with margins.worn_env(SETUP, 1, 2.0) as env:
-        np.testing.assert_allclose([env.engine.control.lag, env.engine.control.backlash], [[[0.02] * 12], [[0.04] * 12]])
+        np.testing.assert_allclose(
+            [env.engine.control.lag, env.engine.control.backlash], [[[0.02] * 12], [[0.04] * 12]]
+        )
         step, columns, readings = 2 * np.pi / 512, env.observer.columns()["joint_vel"][0], []
         for _ in range(4):
             env.advance(np.ones((1, 12), np.float32))

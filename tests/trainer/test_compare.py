@@ -185,5 +185,9 @@ def test_a_grid_crosses_its_values_with_each_other_and_with_the_arms(study, caps
         f"epochs={epochs} {kind}": (epochs, kind) for epochs in (2, 5) for kind in ("mlp", "simba")
     }
     assert list(read_study(study(grid={"ppo": {"lam": [0.5]}})).arms) == ["mlp lam=0.5", "simba lam=0.5"]
-    for grid, message in [({"ppo.epochs": list(range(1, 34))}, "66 arms"), ({"policy": ["mlp"]}, "keep one"), ({"seed": 1}, "a list")]:
+    for grid, message in [
+        ({"ppo.epochs": list(range(1, 34))}, "66 arms"),
+        ({"policy": ["mlp"]}, "keep one"),
+        ({"seed": 1}, "a list"),
+    ]:
         assert main(["compare", study(grid=grid)]) == 2 and message in capsys.readouterr().err

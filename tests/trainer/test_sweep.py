@@ -1,6 +1,7 @@
 """`eval --sweep` and its pictures."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -49,7 +50,10 @@ def test_a_bare_sweep_is_of_four():
     ],
 )
 def test_a_swept_factor_reaches_the_simulator(run, name, reading):
-    with Env.for_testing(run.setup(), 5) as env:
+    spec = run.robot.spec.copy()
+    for joint in run.robot.joint_names:
+        spec.joint(joint).frictionloss = 0.2
+    with Env.for_testing(replace(run.setup(), robot=replace(run.robot, spec=spec, model=spec.compile())), 5) as env:
         env.stand(np.arange(4), swept_variation(run.robot, name, [0.5, 3], 2, seed=0))
         assert np.all((nominal := reading(env, 4)) > 0)
         for robot, factor in enumerate([0.5, 0.5, 3, 3]):

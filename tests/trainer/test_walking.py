@@ -100,6 +100,6 @@ def test_the_whole_command_trains_a_policy_that_walks_and_logs_its_health(policy
     for tag in ("train/reward", "amp/style_reward", "reward/track_linear", "reward/inertial_power"):
         assert [point.step for point in events.Scalars(tag)] == [1, 2, 3, 4, 5, 6]
     for tag in ("rank/swing", "rank/stance", "rank/global", "rank/gap", "jitter/joint"):
-        assert [point.step for point in events.Scalars(tag) if np.isfinite(point.value)] == [4, 6]
+        assert [point.step for point in events.Scalars(tag) if np.isfinite(point.value)] == [0, 4, 6]
     assert events.Scalars("amp/style_share")[-1].value >= 0.25
     assert len(events.Tags()["images"]) == 5

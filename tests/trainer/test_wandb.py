@@ -59,6 +59,7 @@ def test_config_scalars_and_pictures_arrive_and_a_resumed_run_keeps_its_id(tmp_p
     assert (configs[0]["seed"], configs[0]["iterations"], configs[-1]["iterations"]) == (7, 2, 3)
     rows = {row["_step"]: row for row in (values(r.history.item) for r in records if r.HasField("history"))}
     curves = read_scalars(run)
+    assert "rank/global" in rows.pop(0)  # measured before any update
     assert {step: row["train/reward"] for step, row in rows.items()} == pytest.approx(curves["train/reward"])
     assert rows[2]["jitter/joint"] == pytest.approx(jitter)
     assert "image-file" in str(rows[2]) and list(run.glob("wandb/offline-*/files/media/**/*.png"))

@@ -48,10 +48,13 @@ def split_arguments(words: Sequence[str]) -> tuple[str | None, list[str]]:
     return None, list(words)
 
 
-def read_settings(file: str | None, words: Sequence[str] | Settings = (), trust: bool = False) -> Settings:
+def read_settings(
+    file: str | os.PathLike | None, words: Sequence[str] | Settings = (), trust: bool = False
+) -> Settings:
     """What the user stated, checked. `file` is a path, or the name of a config in `configs/tasks`."""
     stated = {}
     if file is not None:
+        file = os.fspath(file)
         path = (names := shipped("tasks")).get(file, Path(os.path.expanduser(file)))
         if names and re.fullmatch(r"[\w-]+", file) and not os.path.exists(path):
             raise unknown("config", file, names)

@@ -1,0 +1,36 @@
+"""The defaults that are fitted to a robot."""
+
+import mujoco
+import numpy as np
+import pytest
+
+from gaitscope.robots import load_robot
+from gaitscope.trainer import preparing
+
+
+def test_a_cap_on_damping_reaches_the_physics_and_the_stored_robot_and_is_said(train_tiny, tmp_path, capsys):
+    (tmp_path / "sticky.yaml").write_text("model: quadruped\ndamping: {'*': 0.1, '*_calf_joint': 2}\n")
+    assert train_tiny(tmp_path / "run", f"robot={tmp_path}/sticky.yaml", "max_damping=0.2", "iterations=1") == 0
+    assert "capped at 0.2" in capsys.readouterr().err
+    model = load_robot(tmp_path / "run" / "robot" / "robot.yaml").model
+    (data := mujoco.MjData(model)).qvel[6:] = 1
+    mujoco.mj_forward(model, data)
+    assert data.qfrc_passive[6:] == pytest.approx(np.tile([-0.1, -0.1, -0.2], 4))
+
+
+def test_a_teacher_that_is_worse_than_standing_still_is_dropped_unless_the_user_asks_for_it(monkeypatch, capsys):
+    assert preparing.prepare({})[0].amp.warm_start > 0
+    monkeypatch.setattr(preparing, "teacher_error", lambda _: 1.5)
+    config = preparing.prepare({})[0]
+    assert config.amp.warm_start == 0 and config.ppo.noise > 1 and "random weights" in capsys.readouterr().err
+    assert preparing.prepare({"amp": {"warm_start": 3}})[0].amp.warm_start == 3
+
+
+def test_an_axis_without_joints_is_named_and_never_commanded(tmp_path, capsys):
+    spec = load_robot("quadruped").spec.copy()
+    for part in [*spec.actuators, *spec.keys, *(joint for joint in spec.joints if "hip" in joint.name)]:
+        spec.delete(part)
+    (file := tmp_path / "planar.xml").write_text(spec.to_xml())
+    commands = preparing.prepare({"robot": str(file)})[0].task.commands
+    assert (tuple(commands.sideways), tuple(commands.yaw)) == ((0, 0), (0, 0)) and commands.forward[1] > 0
+    assert "no joints to move sideways or yaw" in capsys.readouterr().err
