@@ -129,6 +129,7 @@ def test_version_1_loads_as_the_robot_that_it_was(name, case, tmp_path):
     stored = name.endswith(".yaml")
     robot = load_robot(VERSION_1 / name if stored else tmp_path / "old.yaml")
     assert robot.foot_geoms == THEN[name]["foot_geoms"] and np.isinf(robot.motors.velocity_limit).all()
-    for key, values in summary(robot).items():  # a pose that is solved for is rounded to a microradian
-        np.testing.assert_allclose(values, THEN[name][key], rtol=0, atol=1e-13 if stored else 2e-6, err_msg=key)
+    # Where the search for a pose stops depends on the CPU: release 1's own poses differ by 1e-5 rad between two.
+    for key, values in summary(robot).items():
+        np.testing.assert_allclose(values, THEN[name][key], rtol=0, atol=1e-13 if stored else 1e-4, err_msg=key)
     assert_same(load_robot(save_robot(robot, tmp_path / "saved")), robot)
