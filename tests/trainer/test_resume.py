@@ -45,10 +45,10 @@ def after_iteration(monkeypatch, iteration, action):
 
 def test_four_iterations_equal_two_and_two(alone, tmp_path, train_tiny, run_outcome, differences):
     assert train_tiny(tmp_path, *EVENTFUL, "iterations=2") == 0
-    assert [step for step, _ in run_outcome(tmp_path)["log"]["rank/global"]] == [2]
+    assert [step for step, _ in run_outcome(tmp_path)["log"]["rank/global"]] == [0, 2]
     assert main(["train", "--resume", str(tmp_path), "iterations=4"]) == 0
     assert not differences(alone, run_outcome(tmp_path))
-    assert [step for step, _ in alone["log"]["rank/global"]] == [3, 4]
+    assert [step for step, _ in alone["log"]["rank/global"]] == [0, 3, 4]
     board = EventAccumulator(str(tmp_path)).Reload()
     assert [event.step for event in board.Scalars("train/reward")] == [1, 2, 3, 4]
 
