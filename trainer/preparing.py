@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.nested import Settings, flatten, merge, nest
 from ..core.schema import build
+from ..core.yaml_reader import read_yaml
 from ..motion import Clip
 from ..robots import Robot, load_robot
 from ..robots.damping import cap_damping
@@ -14,16 +15,17 @@ from ..tasks.task import Setup
 from ..tasks.terms.rewards import inertial_power
 from ..tasks.velocity import TaskConfig
 from ..tasks.velocity.commands import AXES
-from ..tasks.velocity.teacher import teacher_error
+from ..tasks.velocity.teacher import try_teacher
 from ..tasks.velocity.walk_test import size_scale
 from .config import Config
 from .memory import check_memory
 from .references import fit_clock, make_setup, read_clips
-from .settings import import_modules, resolve, with_values
+from .settings import import_modules, resolve, shipped, with_values
 from .stages.inheriting import inherited_defaults, with_parent
 from .store.wandb_log import check_logger
 
 _TRIAL_COMMANDS = 8
+_STUTTER = 1 / 3  # of the landings; robots that step cleanly have a fifth at most
 
 
 def prepare(
@@ -57,8 +59,13 @@ def _fit_to_robot(config: Config, robot: Robot, settings: Settings, kept: Settin
         return config
     trial = make_setup(with_values(config, {"amp.generated": _TRIAL_COMMANDS}), robot, [])
     defaults = merge(_cheaper_swings(trial), defaults)
-    told = not amp.warm_start or "amp.warm_start" in dict(flatten(merge(kept, settings)))
-    if told or (error := teacher_error(trial)) < 1:
+    if not amp.warm_start:
+        return resolve(settings, robot.is_biped, defaults)
+    error, stutter = try_teacher(trial)
+    if error < 1 or "amp.warm_start" in dict(flatten(merge(kept, settings))):
+        if stutter > _STUTTER and not robot.is_biped:
+            notes.append(f"{robot.name}'s feet graze and bounce in the generated gait, so by default that costs more.")
+            defaults = merge(_against_stutter(robot), defaults)
         return resolve(settings, robot.is_biped, defaults)
     notes.append(
         f"The generated gait or its teacher does not suit {robot.name}: it misses its commands by {error:.1f} times "
@@ -75,6 +82,12 @@ def _slowed(config: Config, robot: Robot) -> Settings:
     commands = {axis: [round(pace * end, 3) for end in getattr(task.commands, axis)] for axis in AXES[:2]}
     pushes = {"push_speed": round(pace * task.randomization.push_speed, 3)}
     return {"task": {"commands": commands, "randomization": pushes}} if pace < 1 else {}
+
+
+def _against_stutter(robot: Robot) -> Settings:
+    """Its defaults, with steps of full height even where slow motors have lowered them."""
+    lift = round(max(min(0.25 * robot.height, 0.1) / robot.step_height, 1), 2)
+    return merge(read_yaml(shipped("defaults")["stuttering"], "preset"), {"amp": {"lift": lift}})
 
 
 def _cheaper_swings(trial: Setup) -> Settings:

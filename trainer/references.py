@@ -22,6 +22,8 @@ from .config import AmpConfig, Config
 from .machine import cores_per_process
 from .settings import module_name, with_values
 
+_ON_THE_SPOT = np.array([[1e-6, 0, 0]])  # steps under a command that says stand, for the warm start to teach stops with
+
 
 def make_setup(config: Config, robot: Robot, clips: Sequence[Clip] | None = None) -> Setup:
     """Training needs the user's `clips`, if only an empty list. Without them there is no library, as for a test."""
@@ -88,6 +90,8 @@ def _library(amp: AmpConfig, task: TaskConfig, robot: Robot, clips: list[Clip]) 
         return None
     # A policy keeps to the velocities that it starts from, and the user's clips seldom show all that are commanded.
     fillers = _generated(amp, task, robot) if clips and task.clock and not task.commands.from_clips else []
+    if robot.is_biped and task.commands.standing and (fillers or not clips):
+        fillers += generate_clips(robot, _first_gait(amp, task, robot), _ON_THE_SPOT, task.physics.control_rate)
     clips = clips or _generated(amp, task, robot)
     if amp.mirror and robot.mirror is not None:
         clips, fillers = ([*group, *(clip.mirrored(robot) for clip in group)] for group in (clips, fillers))

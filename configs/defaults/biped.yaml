@@ -1,21 +1,26 @@
 # What a two-legged robot changes in the defaults of docs/config.md. It takes longer to fall and less to unbalance.
-iterations: 400
+# Stopping from full speed is its hardest move, hence the many stops and commands at the ends of the ranges.
+iterations: 1200
 checkpoint_every: 20
 ppo:
   gamma: 0.98
   noise: 0.3
 amp:
   gaits: [walk]
-  warm_start: 12
+  warm_start: 24
   critic_lead: 6
-  weight: 0.35
+  weight: 0.68
 task:
   commands:
     forward: [-0.6, 0.7]
     sideways: [-0.3, 0.3]
     yaw: [-0.6, 0.6]
+    ends: 0.3
+    standing: 0.25
+    hold: [1, 3]
   randomization:
-    push_speed: 0.2
+    push_speed: 0.4
     com_shift: 0.03
   rewards:
-    track_linear: 1.0
+    track_yaw: 1.0
+    gait_contact: -0.8

@@ -2,3 +2,5 @@
 ppo:
   gamma: 0.97
   noise: 0.8
+amp:
+  weight: 0.4

@@ -58,6 +58,25 @@ def gait_height(s: State) -> np.ndarray:
 
 
 @reward
+class stutter(Stateful):
+    """Share of feet that land after less than 0.1 s in the air."""
+
+    def __init__(self, s: State) -> None:
+        self.aloft = np.zeros(s.contact.shape, np.float32, order="F")  # s
+        self.short = np.zeros(len(s.contact), np.float32)
+
+    def reset(self, s: State, ids: np.ndarray) -> None:
+        self.aloft[ids] = 0
+
+    def update(self, s: State) -> None:
+        self.short = (s.contact & (self.aloft > 0) & (self.aloft < 0.099)).mean(axis=1, dtype=np.float32)
+        self.aloft = (self.aloft + s.dt) * ~s.contact
+
+    def __call__(self, s: State) -> np.ndarray:
+        return self.short
+
+
+@reward
 def upright(s: State) -> np.ndarray:
     """Squared sine of the trunk's tilt."""
     return _squares(s.gravity[:, :2])

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 def draw_commands(config: CommandConfig, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, 3) forward, sideways and yaw commands."""
     low, high = command_bounds(config)
-    return (low + (high - low) * rng.random((count, 3))) * (rng.random((count, 1)) >= config.standing)
+    share = ((rng.random((count, 3)) - config.ends / 2) / (1 - config.ends)).clip(0, 1)
+    return (low + (high - low) * share) * (rng.random((count, 1)) >= config.standing)
 
 
 class Velocity(Task):

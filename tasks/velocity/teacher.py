@@ -1,17 +1,22 @@
 """A model-based controller that follows reference clips. It sees the true state, and only serves to be imitated."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from ...motion import MotionLibrary
 from ...motion.ik import foot_frames
 from ...robots import Robot
 from ...robots.gains import GRAVITY
 from ..environment import Env
+from ..state import STANDING_COMMAND
 from ..task import Setup
+from ..terms.rewards import stutter
 from .task import Velocity
 
 _TRIAL_ROBOTS, _TRIAL_SECONDS = 16, 1.5
+_STOPS_A_SECOND, _CALM = 0.5, 0.04  # the speed is in units of sqrt(g height)
 _SOLE = 0.11  # how far a biped's centre of pressure may move, in leg lengths
 
 
@@ -55,13 +60,42 @@ def _torque_by_foot_shift(robot: Robot, jacobian: np.ndarray, down: np.ndarray) 
     return gain
 
 
+class _Stops:
+    """Has some walkers stop. A biped cannot freeze in mid-stride: it steps on the spot until it is calm, and then stands.
+
+    The policy's clock is off by then, and PPO does not find such steps by itself.
+    """
+
+    def __init__(self, library: MotionLibrary) -> None:
+        self.library, size = library, np.linalg.norm(library.command, axis=1)
+        self.walking, self.marching = size > STANDING_COMMAND, (size > 0) & (size < 1e-3)
+        marching, self.standing = (library.has_next[mask[library.has_next]] for mask in (self.marching, size == 0))
+        self.instead = np.arange(len(size))  # the frame on the spot at the same phase
+        if len(marching) and len(self.standing):
+            self.instead = marching[
+                np.cos(2 * np.pi * (library.phase[:, None] - library.phase[marching])).argmax(axis=1)
+            ]
+        else:
+            self.marching[:] = False
+
+    def redirect(self, frames: np.ndarray, env: Env) -> np.ndarray:
+        library, state = self.library, env.state
+        told = self.walking[frames] & (env.rng.random(len(frames)) < _STOPS_A_SECOND * env.dt)
+        speed = np.linalg.norm((state.kinematics.linear - library.kinematics.linear[frames])[:, :2], axis=1)
+        calm = self.marching[frames] & library.down[frames].all(axis=1) & state.contact.all(axis=1)
+        calm &= speed < _CALM * np.sqrt(GRAVITY * env.robot.height)
+        frames = np.where(told, self.instead[frames], frames)
+        frames[calm] = self.standing[:1]
+        return frames
+
+
 class ClipTeacher:
     """Inverse dynamics of the reference frame, plus feedback on the base's errors.
 
     Feet that are down push the base back to the reference; swinging feet reach out to where it is falling.
     """
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: Env, stops: bool = True) -> None:
         assert isinstance(env.task, Velocity) and env.setup.library
         self.env, self.task, self.library = env, env.task, (library := env.setup.library)
         self.frames, self._lost = np.zeros(env.num_envs, np.intp), np.ones(env.num_envs, bool)
@@ -82,6 +116,7 @@ class ClipTeacher:
         shift[..., 3:6] = np.cross(kinematics.foot_local[..., None, :], np.eye(3)).mT  # undoes the tilt
         self._gain = (by_wrench @ wrench + np.einsum("fjli,flie->fje", by_shift, shift)).astype(np.float32)
         self._wanted = _base_error(-kinematics.rotation[:, 2], library.qvel[:, 3:6], kinematics.linear)
+        self._stops = _Stops(library) if robot.is_biped and stops else None
 
     def prepare(self) -> None:
         """Put the robots that have lost their clip onto a new one, and give all their frame's command and phase."""
@@ -94,7 +129,8 @@ class ClipTeacher:
 
     def follow_up(self) -> None:
         env, following = self.env, self.library.next
-        self.frames = frames = following[self.frames]
+        frames = following[self.frames]
+        self.frames = frames = self._stops.redirect(frames, env) if self._stops else frames
         tilted = env.state.gravity[:, 2] > -0.85
         self._lost = tilted | self.task.failed() | env.engine.diverged | (following[frames] == frames)
 
@@ -107,15 +143,24 @@ class ClipTeacher:
         return self.env.actions.for_torque(torque, library.qpos[ahead], library.qvel[ahead]).astype(np.float32)
 
 
-def teacher_error(setup: Setup) -> float:
-    """The teacher's RMS error of planar velocity in a short trial on the clips, as a share of standing still's."""
+class TeacherTrial(NamedTuple):
+    error: float  # RMS of planar velocity, as a share of standing still's
+    stutter: float  # share of the landings that follow less than 0.1 s in the air
+
+
+def try_teacher(setup: Setup) -> TeacherTrial:
+    """How the teacher does in a short trial on the clips."""
     with Env(setup, _TRIAL_ROBOTS, setup.settings.physics) as env:
-        teacher, missed, wanted = ClipTeacher(env), 0.0, 1e-9
+        teacher, feet = ClipTeacher(env, stops=False), stutter(env.state)
+        missed, wanted, short, landings = 0.0, 1e-9, 0.0, 1e-9
         for _ in range(round(_TRIAL_SECONDS / env.dt)):
             teacher.prepare()
             env.advance(teacher.actions())
-            command = env.task.command[:, :2]
-            missed += np.square(env.state.kinematics.linear[:, :2] - command).sum()
+            command, state = env.task.command[:, :2], env.state
+            missed += np.square(state.kinematics.linear[:, :2] - command).sum()
             wanted += np.square(command).sum()
+            landings += (state.contact & (feet.aloft > 0)).mean(axis=1).sum()
+            feet.update(state)
+            short += feet(state).sum()
             teacher.follow_up()
-    return float(np.sqrt(missed / wanted)) if wanted > 1e-6 else 0.0
+    return TeacherTrial(float(np.sqrt(missed / wanted)) if wanted > 1e-6 else 0.0, float(short / landings))

@@ -17,7 +17,8 @@ from gaitscope.tasks.randomization import Variation
 from gaitscope.tasks.task import Setup
 from gaitscope.tasks.terms.rewards import REWARDS
 from gaitscope.tasks.vec_env import RslRlEnv, VelocityEnv
-from gaitscope.tasks.velocity.config import PhysicsConfig, RandomizationConfig, TaskConfig
+from gaitscope.tasks.velocity.config import CommandConfig, PhysicsConfig, RandomizationConfig, TaskConfig
+from gaitscope.tasks.velocity.task import draw_commands
 
 ONE = np.array([0])
 
@@ -279,3 +280,10 @@ def test_sensor_errors_reach_the_actor_and_the_motors_but_not_the_critic(robot, 
     assert np.abs(env.critic_observer.read(env.state)[0, env.critic_observer.columns()["joint_pos"][0]]).max() < 1e-6
     env.advance(np.zeros((1, 12), np.float32))
     np.testing.assert_allclose(env.state.torque[0], -0.06 * robot.kp, rtol=1e-4)
+
+
+def test_the_stated_share_of_commands_lies_at_the_ends():
+    config = CommandConfig(forward=(-1, 3), standing=0, ends=0.4)
+    forward = draw_commands(config, 20_000, np.random.default_rng(0))[:, 0]
+    shares = [(forward == -1).mean(), (forward == 3).mean(), ((forward > -1) & (forward < 0)).mean()]
+    assert shares == pytest.approx([0.2, 0.2, 0.6 / 4], abs=0.01)

@@ -67,9 +67,26 @@ BY_HAND = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name, term in REWARDS.items() if term.__module__.endswith("terms.rewards")])
+SHIPPED = {name for name, term in REWARDS.items() if term.__module__.endswith("terms.rewards")}
+
+
+@pytest.mark.parametrize("name", sorted(SHIPPED - {"stutter"}))
 def test_a_reward_has_its_hand_computed_value(name):
     assert REWARDS[name](STATE) == pytest.approx([BY_HAND[name]], rel=1e-5)
+
+
+def test_stutter_counts_the_landings_after_four_steps_in_the_air_and_not_after_five():
+    state = SimpleNamespace(dt=0.02, contact=np.ones((1, 2), bool))
+    term, values = REWARDS["stutter"](state), []
+    for left, right in zip("#.#....#.....#.", "#.##########...", strict=True):
+        state.contact = np.array([[left == "#", right == "#"]])
+        term.update(state)
+        values.append(term(state)[0])
+    assert values == [0, 0, 1, 0, 0, 0, 0, 0.5, 0, 0, 0, 0, 0, 0, 0]
+    term.reset(state, np.array([0]))
+    state.contact[:] = True
+    term.update(state)
+    assert term(state) == 0
 
 
 def lone_reward(robot, standing_env, **weights):

@@ -76,3 +76,19 @@ def test_ppo_learns_from_random_weights(tmp_path, monkeypatch):
             env.step(policy(env.get_observations()["actor"]))
         heights.append(env.env.state.height[0] / run.robot.height)
     assert heights[0] > 0.84 and heights[1] == pytest.approx(0.7, abs=0.07)
+
+
+def test_a_bipeds_teacher_stops_it_by_stepping_with_the_clock_off():
+    config, robot, _ = prepare({"robot": "humanoid", "amp": {"warm_start": 1, "generated": 8}, "threads": 1})
+    with Env.for_training(make_setup(config, robot, []), 32, 0) as env:
+        teacher, stopping = ClipTeacher(env), np.zeros(32, bool)
+        stepped, stood = stopping.copy(), stopping.copy()
+        for _ in range(150):
+            was_moving = env.state.moving > 0
+            teacher.prepare()
+            env.advance(teacher.actions())
+            stopping = (stopping | was_moving) & (env.state.moving == 0) & (env.state.steps > 1)
+            stepped |= stopping & (env.state.foot_height.max(axis=1) > 0.05) & ~was_moving
+            stood |= stopping & stepped & ~env.task.command.any(axis=1) & env.state.contact.all(axis=1)
+            teacher.follow_up()
+    assert stepped.sum() >= 8 and stood.sum() >= 4

@@ -20,7 +20,7 @@ def test_a_cap_on_damping_reaches_the_physics_and_the_stored_robot_and_is_said(t
 
 def test_a_teacher_that_is_worse_than_standing_still_is_dropped_unless_the_user_asks_for_it(monkeypatch, capsys):
     assert preparing.prepare({})[0].amp.warm_start > 0
-    monkeypatch.setattr(preparing, "teacher_error", lambda _: 1.5)
+    monkeypatch.setattr(preparing, "try_teacher", lambda _: (1.5, 0))
     config = preparing.prepare({})[0]
     assert config.amp.warm_start == 0 and config.ppo.noise > 1 and "random weights" in capsys.readouterr().err
     assert preparing.prepare({"amp": {"warm_start": 3}})[0].amp.warm_start == 3
@@ -34,3 +34,10 @@ def test_an_axis_without_joints_is_named_and_never_commanded(tmp_path, capsys):
     commands = preparing.prepare({"robot": str(file)})[0].task.commands
     assert (tuple(commands.sideways), tuple(commands.yaw)) == ((0, 0), (0, 0)) and commands.forward[1] > 0
     assert "no joints to move sideways or yaw" in capsys.readouterr().err
+
+
+def test_stuttering_feet_cost_more_unless_the_user_says_otherwise(monkeypatch, capsys):
+    assert "stutter" not in preparing.prepare({})[0].task.rewards
+    monkeypatch.setattr(preparing, "try_teacher", lambda _: (0.5, 0.5))
+    config = preparing.prepare({"ppo": {"noise": 0.7}})[0]
+    assert config.task.rewards["stutter"] < 0 and config.ppo.noise == 0.7 and "bounce" in capsys.readouterr().err

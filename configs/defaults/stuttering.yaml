@@ -1,0 +1,18 @@
+# What changes for a robot of four legs or more whose feet graze and bounce under the teacher, as stiff sprawling legs do.
+# The noise of the actions would hide that from the reward, and its feet need longer on the ground to share the weight.
+ppo:
+  noise: 0.25
+  entropy: 0
+  gamma: 0.985
+  lam: 0.92
+amp:
+  weight: 0.6
+task:
+  stride:
+    duty: 0.65
+  randomization:
+    push_speed: 0.4
+  rewards:
+    stutter: -4.0
+    gait_contact: -1.5
+    track_yaw: 1.5
