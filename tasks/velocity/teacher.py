@@ -61,7 +61,7 @@ def _torque_by_foot_shift(robot: Robot, jacobian: np.ndarray, down: np.ndarray) 
 
 
 class _Stops:
-    """Has some walkers stop. A biped cannot freeze in mid-stride: it steps on the spot until it is calm, and then stands.
+    """Has some walkers stop. A biped cannot freeze in mid-stride: it steps on the spot until calm, and then stands.
 
     The policy's clock is off by then, and PPO does not find such steps by itself.
     """
