@@ -121,7 +121,12 @@ class AmpConfig(Group):
     updates: int = option(2, "Discriminator steps in an iteration.", 1, 1000, idle=[NO_STYLE])
     batch: int = option(256, "Reference pairs, and as many policy pairs, in a step.", 1, 1_000_000, idle=[NO_STYLE])
     replay: int = option(
-        8192, "Policy pairs in the replay buffer; each iteration renews an eighth.", 8, 10_000_000, idle=[NO_STYLE]
+        4096,
+        "Policy pairs in the replay buffer; each iteration renews an eighth.",
+        8,
+        10_000_000,
+        idle=[NO_STYLE],
+        was=8192,
     )
     read: ReadOptions = section(ReadOptions, idle=[Idle("without amp.clips", lambda c: not c.amp.clips)])
 
@@ -165,6 +170,13 @@ class Config(Group):
     checkpoint_every: int = option(10, "Iterations between checkpoints.", 1, 10**9, resumable=True)
     keep_checkpoints: int = option(
         10, "How many are kept: the first, the newest two, and the rest spread evenly.", 3, resumable=True
+    )
+    whole_checkpoints: int | None = option(
+        2,
+        "How many of the newest can be resumed exactly; older ones keep only the networks. Null: all.",
+        2,
+        was=None,
+        resumable=True,
     )
     evaluate: bool = option(
         True, "Run the task's test, such as whether the policy walks, once the last iteration is done.", resumable=True

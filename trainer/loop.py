@@ -2,6 +2,7 @@
 
 import math
 import shlex
+import sys
 import time
 from contextlib import ExitStack, closing
 from dataclasses import asdict
@@ -19,7 +20,7 @@ from .health import HealthCheck
 from .learner import Learner
 from .progress import Display
 from .signals import noting_signals
-from .store.checkpoints import checkpoint_path, survivors, write_checkpoint
+from .store.checkpoints import checkpoint_path, slim_checkpoint, survivors, write_checkpoint
 from .store.events import EventLog
 from .store.folder import FORMAT_VERSION
 from .store.run import Run, to_json, write_text
@@ -60,6 +61,8 @@ class TrainingLoop:
 
     def _restore(self, checkpoint: dict[str, Any]) -> None:
         own, rank = checkpoint["ranks"], self.ranks.rank
+        if self.leads and not own:
+            print("That checkpoint holds only the networks, so episodes and optimisers start afresh.", file=sys.stderr)
         self.learner.load(checkpoint["learner"], own[rank] if rank < len(own) else None)
         self.learner.seconds.update(checkpoint["time"])
         if self.health and checkpoint["watch"]:
@@ -225,6 +228,9 @@ class TrainingLoop:
             write_checkpoint(checkpoint_path(self.run.checkpoint_folder, learner.iteration), state)
             for iteration in files.keys() - self.rewards.keys():
                 files[iteration].unlink(missing_ok=True)
+            older, whole = sorted(files.keys() - {learner.iteration}), self.config.whole_checkpoints
+            if whole and len(older) >= whole and older[-whole] in self.rewards:
+                slim_checkpoint(files[older[-whole]])
             self._summarize("running")
 
     def _dump(self, error: NonFiniteLoss, snapshot: dict[str, Any]) -> TrainingFailed:

@@ -132,6 +132,20 @@ def test_a_damaged_newest_checkpoint_falls_back(alone, tmp_path, train_tiny, run
     assert newest.with_suffix(".damaged").read_bytes() == data
 
 
+def test_older_checkpoints_keep_the_networks_alone_and_still_resume(tmp_path, train_tiny, capsys):
+    for name, whole in (("slim", 2), ("whole", "null")):
+        assert train_tiny(tmp_path / name, "iterations=4", "checkpoint_every=1", f"whole_checkpoints={whole}") == 0
+    slim, whole = Run.open(tmp_path / "slim"), Run.open(tmp_path / "whole")
+    for iteration, file in slim.checkpoints().items():
+        assert (file.stat().st_size < 0.5 * whole.checkpoints()[iteration].stat().st_size) == (iteration < 3)
+        ours, theirs = (run.checkpoint(iteration)["learner"]["actor_state_dict"] for run in (slim, whole))
+        assert all(ours[name].equal(theirs[name]) for name in theirs)
+    for iteration in (3, 4):
+        slim.checkpoints()[iteration].unlink()
+    assert main(["train", "--resume", str(slim.folder)]) == 0
+    assert "holds only the networks" in capsys.readouterr().err and slim.summary()["iteration"] == 4
+
+
 def test_killed_runs_resume(run_python):
     result = run_python(Path(__file__).parents[2] / "benchmarks" / "kill_resume.py", "--kills=3")
     assert result.returncode == 0 and "3 of 3" in result.stdout, result.stdout + result.stderr

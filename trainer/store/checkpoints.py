@@ -4,6 +4,7 @@ import re
 import sys
 import zipfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,16 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
             "level": old["level"],
         }
     return state
+
+
+def slim_checkpoint(file: Path) -> None:
+    """Keep the networks, and drop what only exact resuming needs, which is nineteen twentieths of the file."""
+    with suppress(Damaged):
+        state = read_checkpoint(file)
+        learner = state["learner"]
+        for adam in (learner["actor_adam"], learner["critic_adam"], (learner["amp"] or {}).get("adam", {})):
+            adam |= {"mean": torch.zeros(()), "square": torch.zeros(()), "steps": 0}
+        write_checkpoint(file, state | {"format_version": FORMAT_VERSION, "ranks": [], "watch": None, "engines": None})
 
 
 def read_newest(folder: Path) -> dict[str, Any] | None:
