@@ -83,6 +83,7 @@ class Env:
         self.state = State.blank(robot, setup.gait, num_envs, self.actions.size, self.dt)
         self.sensors = SensorErrors(robot, num_envs)
         self.gain_factor = np.ones((num_envs, len(robot.pose)))
+        self.loss_factor = np.ones((num_envs, 2))  # on the joints' damping, and on their dry friction
         self.qacc = np.zeros((num_envs, robot.model.nv), np.float32)
         self.episode_end, self.push_at = np.zeros((2, num_envs), np.int64)  # in steps of the episode
         self.age = np.zeros(())  # simulated time in episodes, s
@@ -238,6 +239,9 @@ class Env:
             qpos[:, 2] += self.ground.height(qpos[:, None, :2] + self.robot.stance[:, :2]).max(axis=1)
         if variation:
             parameters, self.gain_factor[ids] = variation.parameters(self.scene), variation.gains
+            for column, factor in enumerate((variation.damping, variation.joint_friction)):
+                if factor is not None:
+                    self.loss_factor[ids, column] = factor
             self.sensors.vary(ids, variation.encoder_offset, variation.imu_tilt, variation.gyro_bias)
             delay = parameters["delay"] / self.scene.substeps
             state.physics[ids] = np.array([variation.friction, variation.payload, delay]).T

@@ -105,7 +105,12 @@ class AmpConfig(Group):
     generated: int = option(48, "Commands for which each gait is generated.", 1, 10_000, idle=[NO_STYLE, _NO_FILLERS])
     mirror: bool = option(True, "Also use the clips' mirror images, if the robot is symmetric.", idle=[_NO_CLIPS])
     warm_start: int = option(
-        8, "Rounds of imitating a controller that follows the clips, before PPO.", 0, 200, idle=[NO_STYLE, _PARENT]
+        16,
+        "Rounds of imitating a controller that follows the clips, before PPO.",
+        0,
+        200,
+        idle=[NO_STYLE, _PARENT],
+        was=8,
     )
     critic_lead: int = option(
         1,

@@ -15,6 +15,7 @@ from ..tasks.task import Setup
 from ..tasks.terms.rewards import inertial_power
 from ..tasks.velocity import TaskConfig
 from ..tasks.velocity.commands import AXES
+from ..tasks.velocity.margins import required_push
 from ..tasks.velocity.teacher import try_teacher
 from ..tasks.velocity.walk_test import size_scale
 from .config import Config
@@ -25,6 +26,7 @@ from .stages.inheriting import inherited_defaults, with_parent
 from .store.wandb_log import check_logger
 
 _TRIAL_COMMANDS = 8
+_PUSH_SHARE = 0.85  # of the push that the road test requires; training draws each axis up to it
 _STUTTER = 1 / 3  # of the landings; robots that step cleanly have a fifth at most
 
 
@@ -53,7 +55,7 @@ def _fit_to_robot(config: Config, robot: Robot, settings: Settings, kept: Settin
     """The velocity task's config, with the defaults that suit this robot's size, joints and teacher."""
     if fixed := [axis for axis, free in zip(AXES, robot.free_axes, strict=True) if not free]:
         notes.append(f"{robot.name} has no joints to move {' or '.join(fixed)}, so by default it is not asked to.")
-    defaults = merge(_slowed(config, robot), nest((f"task.commands.{axis}", [0, 0]) for axis in fixed), kept)
+    defaults = merge(_sized(config, robot), nest((f"task.commands.{axis}", [0, 0]) for axis in fixed), kept)
     config, amp = resolve(settings, robot.is_biped, defaults), config.amp
     if not amp.weight or amp.clips:
         return config
@@ -74,14 +76,16 @@ def _fit_to_robot(config: Config, robot: Robot, settings: Settings, kept: Settin
     return resolve(settings, robot.is_biped, merge(defaults, {"amp": {"warm_start": 0}}))
 
 
-def _slowed(config: Config, robot: Robot) -> Settings:
-    """A small robot's speeds, which scale as those of the walk test do."""
+def _sized(config: Config, robot: Robot) -> Settings:
+    """A small robot's speeds scale as those of the walk test do, and a tall one's pushes as that of the road test."""
     task = config.task
     assert isinstance(task, TaskConfig)
-    pace = math.sqrt(size_scale(robot))
-    commands = {axis: [round(pace * end, 3) for end in getattr(task.commands, axis)] for axis in AXES[:2]}
-    pushes = {"push_speed": round(pace * task.randomization.push_speed, 3)}
-    return {"task": {"commands": commands, "randomization": pushes}} if pace < 1 else {}
+    pace, push = math.sqrt(size_scale(robot)), task.randomization.push_speed
+    if pace < 1:
+        commands = {axis: [round(pace * end, 3) for end in getattr(task.commands, axis)] for axis in AXES[:2]}
+        return {"task": {"commands": commands, "randomization": {"push_speed": round(pace * push, 3)}}}
+    harder = round(_PUSH_SHARE * required_push(robot), 1)
+    return {"task": {"randomization": {"push_speed": harder}}} if harder > push else {}
 
 
 def _against_stutter(robot: Robot) -> Settings:

@@ -90,7 +90,7 @@ def _library(amp: AmpConfig, task: TaskConfig, robot: Robot, clips: list[Clip]) 
         return None
     # A policy keeps to the velocities that it starts from, and the user's clips seldom show all that are commanded.
     fillers = _generated(amp, task, robot) if clips and task.clock and not task.commands.from_clips else []
-    if robot.is_biped and task.commands.standing and (fillers or not clips):
+    if task.commands.standing and (fillers or not clips):
         fillers += generate_clips(robot, _first_gait(amp, task, robot), _ON_THE_SPOT, task.physics.control_rate)
     clips = clips or _generated(amp, task, robot)
     if amp.mirror and robot.mirror is not None:

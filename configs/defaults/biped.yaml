@@ -1,5 +1,5 @@
 # What a two-legged robot changes in the defaults of docs/config.md. It takes longer to fall and less to unbalance.
-# Stopping from full speed is its hardest move, hence the many stops and commands at the ends of the ranges.
+# Stopping from full speed is its hardest move, hence the many stops.
 iterations: 1200
 checkpoint_every: 20
 ppo:
@@ -15,9 +15,7 @@ task:
     forward: [-0.6, 0.7]
     sideways: [-0.3, 0.3]
     yaw: [-0.6, 0.6]
-    ends: 0.3
     standing: 0.25
-    hold: [1, 3]
   randomization:
     push_speed: 0.4
     com_shift: 0.03

@@ -10,6 +10,10 @@ amp:
   weight: 0.4
 task:
   fall_penalty: 2
+  commands:
+    ends: 0
+    standing: 0.15
+    hold: [1, 4]
   rewards:
     gait_contact: -0.6
     gait_height: -2.0

@@ -15,6 +15,7 @@ task:
   commands:
     hold: [4, 8]
     standing: 0.05
+    ends: 0
   physics:
     collisions: ground
   randomization:

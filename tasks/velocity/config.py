@@ -32,11 +32,11 @@ class CommandConfig(Group):
     forward: Range = option((-1.1, 1.1), "Forward velocity commands, m/s.", -10, 10, idle=_FROM_CLIPS)
     sideways: Range = option((-0.6, 0.6), "Sideways velocity commands, m/s.", -10, 10, idle=_FROM_CLIPS)
     yaw: Range = option((-1.1, 1.1), "Yaw rate commands, rad/s.", -10, 10, idle=_FROM_CLIPS)
-    standing: float = option(0.15, "Share of commands that say stand still.", 0, 1, idle=_FROM_CLIPS, was=0.05)
-    hold: Range = option((1.0, 4.0), "How long a command lasts, s.", 0.1, 1e4, was=(2, 6))
+    standing: float = option(0.2, "Share of commands that say stand still.", 0, 1, idle=_FROM_CLIPS, was=0.05)
+    hold: Range = option((1.0, 3.0), "How long a command lasts, s.", 0.1, 1e4, was=(2, 6))
     from_clips: bool = option(False, "Draw commands from the reference clips' own velocities, not from the ranges.")
     ends: float = option(
-        0.0, "Share of each axis's commands that lie at an end of its range.", 0, 0.9, idle=_FROM_CLIPS
+        0.3, "Share of each axis's commands that lie at an end of its range.", 0, 0.9, idle=_FROM_CLIPS, was=0
     )
 
 

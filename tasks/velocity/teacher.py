@@ -61,7 +61,7 @@ def _torque_by_foot_shift(robot: Robot, jacobian: np.ndarray, down: np.ndarray) 
 
 
 class _Stops:
-    """Has some walkers stop. A biped cannot freeze in mid-stride: it steps on the spot until calm, and then stands.
+    """Has some walkers stop. Freezing in mid-stride topples a robot, so it steps on the spot until calm, then stands.
 
     The policy's clock is off by then, and PPO does not find such steps by itself.
     """
@@ -104,8 +104,10 @@ class ClipTeacher:
         by_wrench, by_shift = _torque_by_wrench(robot, jacobian, down), _torque_by_foot_shift(robot, jacobian, down)
         needed = kinematics.inverse_dynamics
         speed = library.qvel[:, 6:]
-        losses = robot.model.dof_damping[6:] * speed + robot.model.dof_frictionloss[6:] * np.tanh(speed)
-        self._torque = needed[:, 6:] + losses + (by_wrench @ needed[:, :6, None])[..., 0]
+        self._losses = np.stack(
+            [robot.model.dof_damping[6:] * speed, robot.model.dof_frictionloss[6:] * np.tanh(speed)], 1
+        )
+        self._torque = needed[:, 6:] + (by_wrench @ needed[:, :6, None])[..., 0]
 
         weight, beat = robot.mass * GRAVITY, np.sqrt(robot.height / GRAVITY)  # the units of force and time
         gains, wrench = _BALANCING if robot.is_biped else _STABLE, np.zeros((6, 9))
@@ -116,7 +118,7 @@ class ClipTeacher:
         shift[..., 3:6] = np.cross(kinematics.foot_local[..., None, :], np.eye(3)).mT  # undoes the tilt
         self._gain = (by_wrench @ wrench + np.einsum("fjli,flie->fje", by_shift, shift)).astype(np.float32)
         self._wanted = _base_error(-kinematics.rotation[:, 2], library.qvel[:, 3:6], kinematics.linear)
-        self._stops = _Stops(library) if robot.is_biped and stops else None
+        self._stops = _Stops(library) if stops else None
 
     def prepare(self) -> None:
         """Put the robots that have lost their clip onto a new one, and give all their frame's command and phase."""
@@ -139,7 +141,9 @@ class ClipTeacher:
         state, library, frames, limit = self.env.state, self.library, self.frames, self.env.robot.torque_limit
         error = _base_error(state.gravity, state.qvel[:, 3:6], state.kinematics.linear) - self._wanted[frames]
         ahead = library.next[frames]  # an action is held until the next frame, and arrives late
-        torque = np.clip(self._torque[ahead] + np.einsum("nje,ne->nj", self._gain[ahead], error), -2 * limit, 2 * limit)
+        # It knows each robot's own losses, so that its student learns to tell them from the joints' last frames.
+        torque = self._torque[ahead] + np.einsum("nlj,nl->nj", self._losses[ahead], self.env.loss_factor)
+        torque = np.clip(torque + np.einsum("nje,ne->nj", self._gain[ahead], error), -2 * limit, 2 * limit)
         return self.env.actions.for_torque(torque, library.qpos[ahead], library.qvel[ahead]).astype(np.float32)
 
 
