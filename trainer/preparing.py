@@ -22,7 +22,7 @@ from .config import Config
 from .memory import check_memory
 from .references import fit_clock, make_setup, read_clips
 from .settings import import_modules, resolve, shipped, with_values
-from .stages.inheriting import inherited_defaults, with_parent
+from .stages.inheriting import check_joints, inherited_defaults, with_parent
 from .store.wandb_log import check_logger
 
 _TRIAL_COMMANDS = 8
@@ -39,6 +39,7 @@ def prepare(
     kept = merge(inherited_defaults(settings), kept or {})
     stated = build(Config, settings)
     robot = robot or load_robot(stated.robot)
+    check_joints(settings, robot)
     robot = robot if stated.max_damping is None else cap_damping(robot, stated.max_damping)
     config, notes = resolve(settings, robot.is_biped, kept), robot.warnings
     if isinstance(config.task, TaskConfig):

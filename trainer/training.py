@@ -60,7 +60,7 @@ def train_run(
                 check_unused(Path(os.path.expanduser(stated)))
             config, robot, clips = prepare(settings, quiet=ranks.rank > 0, robot=robot)
             find_device(config.device)
-            run = Run.stage(Path(scratch), settle_automatic(config), robot, clips, read_parent(config, robot))
+            run = Run.stage(Path(scratch), settle_automatic(config), robot, clips, read_parent(config))
             learner = _open_learner(run, ranks, stack, fresh=True)
         config, name = run.config, run.robot.name
         _check_agreement(config, ranks)

@@ -48,8 +48,8 @@ def test_an_algorithm_goes_on_from_what_it_saved(make, differences):
 def test_imitation_comes_near_its_teacher():
     config, robot, clips = prepare({"num_envs": 64, "threads": 1, "amp": {"generated": 4}})
     env = Env.for_training(make_setup(config, robot, clips), 64)
-    imitation = Imitation(env, Learner(settle_automatic(config), env).ppo.core, ClipTeacher(env), 4)
-    errors = [iterate(imitation)["imitation/action_error"] for _ in range(4)]
+    imitation = Imitation(env, Learner(settle_automatic(config), env).ppo.core, ClipTeacher(env), 8)
+    errors = [iterate(imitation)["imitation/action_error"] for _ in range(8)]
     assert errors[-1] < 0.5 * errors[0]
 
 

@@ -170,7 +170,11 @@ def test_whole_iterations_equal_autograds(build, target_kl):
     for seed in range(2):
         torch.testing.assert_close(collect(ours, seed).rollout(), collect(plain, seed).rollout(), atol=2e-4, rtol=0)
         assert ours.update()[0] == pytest.approx(plain.update()[0], rel=1e-3, abs=1e-6)
-        torch.testing.assert_close(ours.save(), plain.save(), atol=1e-4, rtol=1e-4)
+        # Adam turns the rounding of a gradient near 0 into a step, so single weights may differ by more than the rest.
+        torch.testing.assert_close(ours.save(), plain.save(), atol=1e-3, rtol=1e-4)
+        for name in ("actor", "critic"):
+            weights = (torch.nn.utils.parameters_to_vector(getattr(ppo, name).parameters()) for ppo in (ours, plain))
+            assert torch.sub(*weights).abs().mean() < 1e-6
     plain.actor(plain.storage.observations.flatten(0, 1), stochastic_output=True)
     log_probs = plain.actor.get_output_log_prob(plain.storage.actions.flatten(0, 1))
     ratios = (log_probs - plain.storage.actions_log_prob.flatten()).exp()

@@ -14,8 +14,8 @@ from gaitscope.tasks.velocity.walk_test import judge, walk
 QUICK = ["num_envs=256", "threads=1", "evaluate=false", "diagnostics.enabled=false"]
 
 
-def child(folder, *words):
-    assert main(["train", *QUICK, "iterations=1", f"run_dir={folder}", *words]) == 0
+def child(folder, *words, iterations=1):
+    assert main(["train", *QUICK, f"iterations={iterations}", f"run_dir={folder}", *words]) == 0
     return gaitscope.load_run(folder)
 
 
@@ -42,7 +42,7 @@ def test_five_iterations_do_not_spoil_the_policy_and_the_run_outlives_its_parent
 ):
     parent = shutil.copytree(walking_run.folder, tmp_path / "parent")
     words = [f"init_from={parent}", "task.commands.forward=[-1,1.5]"]
-    whole, cut = child(tmp_path / "whole", *words, "iterations=5"), child(tmp_path / "cut", *words)
+    whole, cut = child(tmp_path / "whole", *words, iterations=5), child(tmp_path / "cut", *words)
     assert error(whole) < 1.4 * error(walking_run)
     assert json.loads((cut.folder / "run.json").read_text())["parent"] == {"run": str(parent), "iteration": 1}
     shutil.rmtree(parent)

@@ -2,7 +2,6 @@
 
 from ...core.errors import InputError
 from ...core.nested import as_settings
-from ...robots import Robot
 from ...tasks.engines.still import StillEngine
 from ...tasks.environment import Env
 from ..config import Config
@@ -15,13 +14,11 @@ from .inheriting import parent_of
 _SAME = {"task.action": lambda c: c.task.action, "task.physics.control_rate": lambda c: c.task.physics.control_rate}
 
 
-def read_parent(config: Config, robot: Robot) -> Parent | None:
+def read_parent(config: Config) -> Parent | None:
     """That of a new run, whose modules have been run. One whose actions mean something else is refused."""
     if not (found := parent_of(as_settings(config))):
         return None
     run = Run.open(found[0])
-    if run.robot.joint_names != robot.joint_names:
-        raise InputError(f"{robot.name} has other joints than the robot of {run.folder}; leave 'robot' out.")
     for key, read in _SAME.items():
         if read(config) != read(run.config):
             raise InputError(f"'{key}' must be that of {run.folder}, {read(run.config)}; leave it out.")
