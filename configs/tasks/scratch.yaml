@@ -1,5 +1,6 @@
-# Learn from random weights, with no gait clock and no warm start: the clips shape the gait through AMP alone.
-# Standing still is a strong local optimum then, hence the larger noise, short episodes and dearer tracking.
+# Learn from random weights, with no gait clock and no warm start: only AMP says which foot moves when.
+# Standing still is a strong local optimum then, hence the larger noise and short episodes. A quick shuffle is the
+# next one, hence the pay for time in the air.
 iterations: 300
 ppo:
   noise: 1.2
@@ -18,3 +19,4 @@ task:
     track_linear: 1.2
     track_yaw: 0.4
     action_rate: -0.005
+    air_time: 3.0

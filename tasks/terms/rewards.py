@@ -77,6 +77,26 @@ class stutter(Stateful):
 
 
 @reward
+class air_time(Stateful):
+    """Mean time that the feet have been in the air, in half strides of the robot.
+
+    A foot that has been up for longer counts 0, and so do all under a command to stand.
+    """
+
+    def __init__(self, s: State) -> None:
+        self.aloft = np.zeros(s.contact.shape, np.float32, order="F")
+
+    def reset(self, s: State, ids: np.ndarray) -> None:
+        self.aloft[ids] = 0
+
+    def update(self, s: State) -> None:
+        self.aloft = (self.aloft + np.float32(2 * s.dt * s.robot.stride_frequency)) * ~s.contact
+
+    def __call__(self, s: State) -> np.ndarray:
+        return (self.aloft * (self.aloft < 1)).mean(axis=1) * s.moving
+
+
+@reward
 def upright(s: State) -> np.ndarray:
     """Squared sine of the trunk's tilt."""
     return _squares(s.gravity[:, :2])

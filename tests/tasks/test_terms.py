@@ -70,7 +70,7 @@ BY_HAND = {
 SHIPPED = {name for name, term in REWARDS.items() if term.__module__.endswith("terms.rewards")}
 
 
-@pytest.mark.parametrize("name", sorted(SHIPPED - {"stutter"}))
+@pytest.mark.parametrize("name", sorted(SHIPPED - {"stutter", "air_time"}))
 def test_a_reward_has_its_hand_computed_value(name):
     assert REWARDS[name](STATE) == pytest.approx([BY_HAND[name]], rel=1e-5)
 
@@ -87,6 +87,19 @@ def test_stutter_counts_the_landings_after_four_steps_in_the_air_and_not_after_f
     state.contact[:] = True
     term.update(state)
     assert term(state) == 0
+
+
+def test_air_time_grows_for_half_a_stride_and_pays_nothing_to_who_should_stand():
+    robot, moving = SimpleNamespace(stride_frequency=1.5), np.float32([1, 0])
+    state = SimpleNamespace(dt=0.1, robot=robot, moving=moving, contact=np.ones((2, 2), bool))
+    term, values = REWARDS["air_time"](state), []
+    for left in ".....#.":
+        state.contact = np.array([[left == "#", True]] * 2)
+        term.update(state)
+        values.append(term(state))
+    assert pytest.approx(np.array([[0.15, 0.3, 0.45, 0, 0, 0, 0.15], [0] * 7])) == np.array(values).T
+    term.reset(state, np.array([0]))
+    assert term(state)[0] == 0
 
 
 def lone_reward(robot, standing_env, **weights):
