@@ -30,7 +30,7 @@ def find_legs(model: mujoco.MjModel, name: str, limbs: list[Limb], named: bool, 
     rest = posed(model, model.qpos0[7:])
     hips = {limb.body: rest.xanchor[limb.joints[0] + 1].copy() for limb in limbs}
     data = mujoco.MjData(model)
-    depth = {limb.body: _reach(model, data, limb, limb.tip) for limb in limbs}
+    depth = {limb.body: _reach(model, data, limb, limb.tip, limb.joints) for limb in limbs}
     deepest = max(depth.values(), default=0.0) + rest.subtree_com[1, 2]
     limbs = [limb for limb in limbs if named or depth[limb.body] + rest.subtree_com[1, 2] > 0.7 * deepest]
     across = [hips[limb.body][1] for limb in limbs] or [0.0]
@@ -48,7 +48,9 @@ def find_legs(model: mujoco.MjModel, name: str, limbs: list[Limb], named: bool, 
         tip, hip, reach = limb.tip, hips[limb.body], depth[limb.body]
         ankle = _ankle(model, rest, limb, reach, v1) if len(left) == 1 else None
         if ankle is not None:  # a foot is no part of the leg's length: it stays flat rather than pointing down
-            tip, reach = ankle, _reach(model, data, limb, ankle)
+            # Nor is the width of the hip, which rolling the leg under the body would turn into depth.
+            upright = [joint for joint in limb.joints if v1 or abs(rest.xaxis[joint + 1, 0]) < 0.9]
+            tip, reach = ankle, _reach(model, data, limb, ankle, upright)
         if not reach + hip[2] > 1e-3:
             raise InputError(f"{name} is no legged robot: its limbs do not reach below their hips.")
         shape = {"tip": tip, "length": float(reach + hip[2]), "hip": hip, "flat": ankle is not None}
@@ -92,12 +94,12 @@ def _ankle(model: mujoco.MjModel, rest: mujoco.MjData, limb: Limb, depth: float,
     return model.jnt_pos[joint].copy() if np.linalg.norm(limb.tip - model.jnt_pos[joint]) < longest else None
 
 
-def _reach(model: mujoco.MjModel, data: mujoco.MjData, limb: Limb, tip: np.ndarray) -> float:
-    """How far under the base a point of the limb's last body gets, by coordinate descent on a grid of angles."""
+def _reach(model: mujoco.MjModel, data: mujoco.MjData, limb: Limb, tip: np.ndarray, joints: list[int]) -> float:
+    """How far under the base `joints` get a point of the limb's last body, by coordinate descent on a grid."""
     low, high = search_ranges(model).T
     data, depth = posed(model, np.clip(model.qpos0[7:], low, high), data), -np.inf
     angles, position, up = data.qpos[7:], data.xpos[limb.body], data.xmat[limb.body, 6:]
-    for joint in 2 * limb.joints:
+    for joint in 2 * joints:
         best = angles[joint]
         for angle in [best, *np.linspace(low[joint], high[joint], 17)]:
             angles[joint] = angle

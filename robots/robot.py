@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from ..dynamics import Model
-from .anatomy import Leg, joint_names, joint_ranges, posed
+from .anatomy import Leg, extent, joint_names, joint_ranges, posed
 from .base import FILE_FRAME, UPRIGHT
 from .contacts import site_name
 from .motors import Motors, Sensors
@@ -98,6 +98,16 @@ class Robot:
     @property
     def foot_sites(self) -> list[str]:
         return [site_name(leg) for leg in self.legs]
+
+    @cached_property
+    def foot_room(self) -> np.ndarray:
+        """(pairs,) the sideways gap between the shapes of a left foot and its right one when standing, m."""
+        model, data, inward = self.model, posed(self.model, self.pose), np.array([[0, -1.0, 0], [0, 1.0, 0]])
+        edges = [
+            max(extent(model, data, model.geom(geom).id, inward[foot % 2]) for geom in geoms)
+            for foot, geoms in enumerate(self.foot_geoms)
+        ]
+        return np.maximum(-np.reshape(edges, (-1, 2)).sum(axis=1), 0)
 
     @property
     def standing_qpos(self) -> np.ndarray:

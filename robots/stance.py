@@ -6,10 +6,16 @@ import mujoco
 import numpy as np
 
 from .anatomy import Leg, find_mirror, foot_shapes, joint_ranges, lowest_point, posed, search_ranges, tip_position
+from .stride import SMALL
 
 # For two legs and for more, as shares of their full depth: the height to aim for, and the range in which a keyframe
 # leaves room to step.
 _CROUCH = {2: (0.94, 0.8, 0.97), 4: (0.72, 0.55, 0.88)}
+_SMALL_BIPED = (0.86, 0.8, 0.97)  # its knees are slow, and a bent knee lifts the foot faster
+
+
+def _crouches(legs: list[Leg], v1: bool) -> tuple[float, float, float]:
+    return _SMALL_BIPED if len(legs) == 2 and legs[0].length < SMALL and not v1 else _CROUCH[min(len(legs), 4)]
 
 
 def sole_height(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg) -> float:
@@ -22,13 +28,13 @@ def _crouch(data: mujoco.MjData, leg: Leg) -> float:
     return float(data.xanchor[leg.joints[0] + 1, 2] - tip_position(data, leg)[2]) / leg.length
 
 
-def stands(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray) -> bool:
+def stands(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, v1: bool = False) -> bool:
     """Whether the pose is within limits, on level feet and bent legs, with its weight between the feet."""
     data, length = posed(model, angles), legs[0].length
     low, high = joint_ranges(model).T
     soles = np.array([sole_height(model, data, leg) for leg in legs])
     tips = np.array([tip_position(data, leg)[:2] for leg in legs])
-    _, lowest, highest = _CROUCH[min(len(legs), 4)]
+    _, lowest, highest = _crouches(legs, v1)
     return bool(
         ((angles >= low - 1e-3) & (angles <= high + 1e-3)).all()
         and np.ptp(soles) < 0.03 * length
@@ -42,7 +48,7 @@ def standing_pose(
 ) -> np.ndarray:
     """(J,) joint angles to stand in. `keyframes` are the file's, (J,) each. Under `v1`, no leg sprawls."""
     for name, angles in keyframes.items():
-        if stands(model, legs, angles):
+        if stands(model, legs, angles, v1):
             notes.append(f"The standing pose is the keyframe '{name}'.")
             return angles
     reason = "No keyframe stands on bent legs" if keyframes else "The file has no keyframe"
@@ -54,7 +60,7 @@ def standing_pose(
         toes = np.isin(model.jnt_bodyid[1:], leg.toes)
         angles[toes] = np.clip(model.qpos0[7:], low, high)[toes]
     rest = posed(model, model.qpos0[7:])
-    floor = max(rest.xanchor[leg.joints[0] + 1, 2] - _CROUCH[min(len(legs), 4)][0] * leg.length for leg in legs)
+    floor = max(rest.xanchor[leg.joints[0] + 1, 2] - _crouches(legs, v1)[0] * leg.length for leg in legs)
     angles = _bend_legs(model, legs, angles, np.full(len(legs), floor), v1)
     data = posed(model, angles)
     soles = np.array([sole_height(model, data, leg) for leg in legs])

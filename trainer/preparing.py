@@ -28,6 +28,7 @@ from .store.wandb_log import check_logger
 _TRIAL_COMMANDS = 8
 _PUSH_SHARE = 0.85  # of the push that the road test requires; training draws each axis up to it
 _STUTTER = 1 / 3  # of the landings; robots that step cleanly have a fifth at most
+_SMALL_BIPED, _QUICK_STRIDE = 0.3, 0.76  # its standing height, m; a share of the robot's own stride
 
 
 def prepare(
@@ -60,6 +61,9 @@ def _fit_to_robot(config: Config, robot: Robot, settings: Settings, kept: Settin
     config, amp = resolve(settings, robot.is_biped, defaults), config.amp
     if not amp.weight or amp.clips:
         return config
+    if robot.is_biped and robot.height < _SMALL_BIPED:
+        defaults = merge(defaults, _quicker("small_biped", robot), kept)
+        config = resolve(settings, robot.is_biped, defaults)
     trial = make_setup(with_values(config, {"amp.generated": _TRIAL_COMMANDS}), robot, [])
     defaults = merge(_cheaper_swings(trial), defaults)
     if not amp.warm_start:
@@ -92,7 +96,13 @@ def _sized(config: Config, robot: Robot) -> Settings:
 def _against_stutter(robot: Robot) -> Settings:
     """Its defaults, with steps of full height even where slow motors have lowered them."""
     lift = round(max(min(0.25 * robot.height, 0.1) / robot.step_height, 1), 2)
-    return merge(read_yaml(shipped("defaults")["stuttering"], "preset"), {"amp": {"lift": lift}})
+    return merge(_quicker("stuttering", robot), {"amp": {"lift": lift}})
+
+
+def _quicker(defaults: str, robot: Robot) -> Settings:
+    """That file of `configs/defaults`, with a shorter stride than the robot's own."""
+    stride = {"period": round(_QUICK_STRIDE / robot.stride_frequency, 3)}
+    return merge(read_yaml(shipped("defaults")[defaults], "preset"), {"task": {"stride": stride}})
 
 
 def _cheaper_swings(trial: Setup) -> Settings:

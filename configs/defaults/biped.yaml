@@ -9,7 +9,7 @@ amp:
   gaits: [walk]
   warm_start: 24
   critic_lead: 6
-  weight: 0.68
+  weight: 0.72
 task:
   commands:
     forward: [-0.6, 0.7]
@@ -20,5 +20,7 @@ task:
     push_speed: 0.4
     com_shift: 0.03
   rewards:
-    track_yaw: 1.0
+    track_linear: 2.5
+    track_yaw: 1.2
     gait_contact: -0.8
+    narrow_stance: -8.0

@@ -15,4 +15,5 @@ task:
   rewards:
     stutter: -4.0
     gait_contact: -1.5
+    track_linear: 2.5
     track_yaw: 1.5

@@ -122,6 +122,19 @@ def foot_slip(s: State) -> np.ndarray:
 
 
 @reward
+class narrow_stance(Stateful):
+    """How far left and right feet have closed in beyond half the room between them, in stance widths."""
+
+    def __init__(self, s: State) -> None:
+        self.width = (s.robot.stance[::2, 1] - s.robot.stance[1::2, 1]).astype(np.float32)
+        self.least = self.width - s.robot.foot_room.astype(np.float32) / 2
+
+    def __call__(self, s: State) -> np.ndarray:
+        across = s.kinematics.foot_local[..., 1]
+        return (np.maximum(self.least - (across[:, ::2] - across[:, 1::2]), 0) / self.width).mean(axis=1)
+
+
+@reward
 def posture(s: State) -> np.ndarray:
     """Mean squared distance from the standing pose, in four action scales."""
     return _squares(s.joint_offset * (0.25 / s.robot.action_scale).astype(np.float32)) / len(s.robot.pose)

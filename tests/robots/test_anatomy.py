@@ -123,6 +123,16 @@ def test_a_biped_stands_forward_on_bent_knees_and_its_own_shapes(name, case):
     assert len(robot.warnings) == (name == "neck_loop")
 
 
+def test_legs_set_wide_of_their_roll_joints_are_no_longer_for_it_and_still_bend(edited):
+    moves = [
+        (f'"{side}_shin" pos="0 0 -0.3"', f'"{side}_shin" pos="0 {y} -0.3"')
+        for side, y in (("left", 0.2), ("right", -0.2))
+    ]
+    robot = edited("biped.xml", *moves)
+    assert robot.legs[0].length == pytest.approx(0.6)
+    assert robot.pose[robot.legs[0].joints[3]] == pytest.approx(KNEE, abs=1e-3)
+
+
 def test_a_foot_may_branch_into_toes_and_a_heel(edited):
     heel = """<body pos="-0.055 0 -0.035"><joint axis="0 1 0" range="-0.3 0.3"/>
       <geom type="box" size="0.01 0.03 0.012" pos="-0.015 0 0" mass="0.05"/></body>"""

@@ -1,5 +1,7 @@
 """The defaults that are fitted to a robot."""
 
+from pathlib import Path
+
 import mujoco
 import numpy as np
 import pytest
@@ -41,3 +43,12 @@ def test_stuttering_feet_cost_more_unless_the_user_says_otherwise(monkeypatch, c
     monkeypatch.setattr(preparing, "try_teacher", lambda _: (0.5, 0.5))
     config = preparing.prepare({"ppo": {"noise": 0.7}})[0]
     assert config.task.rewards["stutter"] < 0 and config.ppo.noise == 0.7 and "bounce" in capsys.readouterr().err
+
+
+def test_a_small_biped_steps_quicker_unless_the_user_says_otherwise(monkeypatch):
+    monkeypatch.setattr(preparing, "try_teacher", lambda _: (0.5, 0))
+    settings = {"robot": str(Path(__file__).parents[1] / "robots" / "cases" / "servo_biped.xml")}
+    config, robot, _ = preparing.prepare(settings)
+    assert config.task.stride.period < 0.8 / robot.stride_frequency and config.task.rewards["gait_height"] < -5
+    assert preparing.prepare(settings | {"task": {"stride": {"period": 0.5}}})[0].task.stride.period == 0.5
+    assert preparing.prepare({"robot": "humanoid"})[0].task.stride.period is None
