@@ -5,6 +5,7 @@ import sys
 from types import SimpleNamespace
 from typing import Any
 
+from ..core.errors import InputError
 from ..core.nested import Settings, flatten, merge, nest
 from ..core.schema import build
 from ..core.yaml_reader import read_yaml
@@ -22,7 +23,7 @@ from .config import Config
 from .memory import check_memory
 from .references import fit_clock, make_setup, read_clips
 from .settings import import_modules, resolve, shipped, with_values
-from .stages.inheriting import check_joints, inherited_defaults, with_parent
+from .stages.inheriting import inherited_defaults, parent_of, with_parent
 from .store.wandb_log import check_logger
 
 _TRIAL_COMMANDS = 8
@@ -40,7 +41,7 @@ def prepare(
     kept = merge(inherited_defaults(settings), kept or {})
     stated = build(Config, settings)
     robot = robot or load_robot(stated.robot)
-    check_joints(settings, robot)
+    _check_joints(settings, robot)
     robot = robot if stated.max_damping is None else cap_damping(robot, stated.max_damping)
     config, notes = resolve(settings, robot.is_biped, kept), robot.warnings
     if isinstance(config.task, TaskConfig):
@@ -51,6 +52,13 @@ def prepare(
     for line in () if quiet else filter(None, [*notes, note]):
         print(line, file=sys.stderr)
     return config, robot, clips
+
+
+def _check_joints(settings: Settings, robot: Robot) -> None:
+    """Refuse a robot that the parent's policy cannot drive."""
+    found = parent_of(settings)
+    if found and load_robot(found[0] / "robot" / "robot.yaml").joint_names != robot.joint_names:
+        raise InputError(f"{robot.name} has other joints than the robot of {found[0]}; leave 'robot' out.")
 
 
 def _fit_to_robot(config: Config, robot: Robot, settings: Settings, kept: Settings, notes: list[str]) -> Config:

@@ -23,4 +23,4 @@ task:
     track_linear: 2.5
     track_yaw: 1.2
     gait_contact: -0.8
-    narrow_stance: -8.0
+    closing_feet: -8.0

@@ -122,7 +122,7 @@ def foot_slip(s: State) -> np.ndarray:
 
 
 @reward
-class narrow_stance(Stateful):
+class closing_feet(Stateful):
     """How far left and right feet have closed in beyond half the room between them, in stance widths."""
 
     def __init__(self, s: State) -> None:

@@ -71,7 +71,7 @@ BY_HAND = {
 SHIPPED = {name for name, term in REWARDS.items() if term.__module__.endswith("terms.rewards")}
 
 
-@pytest.mark.parametrize("name", sorted(SHIPPED - {"stutter", "air_time", "narrow_stance"}))
+@pytest.mark.parametrize("name", sorted(SHIPPED - {"stutter", "air_time", "closing_feet"}))
 def test_a_reward_has_its_hand_computed_value(name):
     assert REWARDS[name](STATE) == pytest.approx([BY_HAND[name]], rel=1e-5)
 
@@ -103,12 +103,12 @@ def test_air_time_grows_for_half_a_stride_and_pays_nothing_to_who_should_stand()
     assert term(state)[0] == 0
 
 
-def test_a_narrow_stance_costs_once_half_the_room_between_the_feet_is_gone():
+def test_a_closing_feet_costs_once_half_the_room_between_the_feet_is_gone():
     robot = gaitscope.load_robot(Path(__file__).parents[1] / "robots" / "cases" / "biped.xml")
     # Its soles are 0.07 m wide and 0.18 m apart, which leaves 0.11 m between them.
     feet = np.float32([[[0, 0.02 + gap, -0.6], [0.3, 0.02, -0.6]] for gap in (0.3, 0.125, 0.08, -0.01)])
     state = SimpleNamespace(robot=robot, kinematics=SimpleNamespace(foot_local=feet))
-    assert REWARDS["narrow_stance"](state)(state) == pytest.approx([0, 0, 0.25, 0.75], abs=1e-5)
+    assert REWARDS["closing_feet"](state)(state) == pytest.approx([0, 0, 0.25, 0.75], abs=1e-5)
 
 
 def lone_reward(robot, standing_env, **weights):

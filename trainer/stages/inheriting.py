@@ -6,7 +6,6 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.nested import Settings, as_settings, flatten, merge, nest
 from ...core.schema import build
-from ...robots import Robot, load_robot
 from ..config import Config
 from ..settings import require_trust
 from ..store.folder import stored_config
@@ -42,14 +41,6 @@ def with_parent(settings: Settings, trust: bool = False) -> Settings:
     modules = [str(folder / "modules" / Path(name).name) if name.endswith(".py") else name for name in missing]
     inherited = {"robot": str(folder / "robot" / "robot.yaml"), "task": {"name": parent.task.name}}
     return merge(inherited, settings, {"modules": [*modules, *own]})
-
-
-def check_joints(settings: Settings, robot: Robot) -> None:
-    """Refuse a robot that the parent's policy cannot drive."""
-    if (found := parent_of(settings)) and load_robot(
-        found[0] / "robot" / "robot.yaml"
-    ).joint_names != robot.joint_names:
-        raise InputError(f"{robot.name} has other joints than the robot of {found[0]}; leave 'robot' out.")
 
 
 def inherited_defaults(settings: Settings) -> Settings:
