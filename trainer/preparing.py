@@ -24,6 +24,7 @@ from .memory import check_memory
 from .references import fit_clock, make_setup, read_clips
 from .settings import import_modules, resolve, shipped, with_values
 from .stages.inheriting import inherited_defaults, parent_of, with_parent
+from .store.run import Run
 from .store.wandb_log import check_logger
 
 _TRIAL_COMMANDS = 8
@@ -57,7 +58,7 @@ def prepare(
 def _check_joints(settings: Settings, robot: Robot) -> None:
     """Refuse a robot that the parent's policy cannot drive."""
     found = parent_of(settings)
-    if found and load_robot(found[0] / "robot" / "robot.yaml").joint_names != robot.joint_names:
+    if found and Run.open(found[0]).robot.joint_names != robot.joint_names:
         raise InputError(f"{robot.name} has other joints than the robot of {found[0]}; leave 'robot' out.")
 
 
