@@ -103,7 +103,7 @@ def test_air_time_grows_for_half_a_stride_and_pays_nothing_to_who_should_stand()
     assert term(state)[0] == 0
 
 
-def test_a_closing_feet_costs_once_half_the_room_between_the_feet_is_gone():
+def test_closing_feet_cost_once_half_the_room_between_them_is_gone():
     robot = gaitscope.load_robot(Path(__file__).parents[1] / "robots" / "cases" / "biped.xml")
     # Its soles are 0.07 m wide and 0.18 m apart, which leaves 0.11 m between them.
     feet = np.float32([[[0, 0.02 + gap, -0.6], [0.3, 0.02, -0.6]] for gap in (0.3, 0.125, 0.08, -0.01)])
@@ -143,9 +143,9 @@ def mlp(inputs, outputs):
 
 
 def test_a_users_term_replaces_a_built_in_one_in_its_own_runs_alone(tmp_path, train_tiny):
-    (tmp_path / "mine.py").write_text(OVERRIDES)
+    (tmp_path / "replacing_terms.py").write_text(OVERRIDES)
     with pytest.warns(UserWarning, match="built in, so yours acts only in runs that name its file"):
-        assert train_tiny(tmp_path / "own", f"modules={tmp_path}/mine.py", "network.mirror=false") == 0
+        assert train_tiny(tmp_path / "own", f"modules={tmp_path}/replacing_terms.py", "network.mirror=false") == 0
     assert train_tiny(tmp_path / "other") == 0
     own, other = (read_scalars(tmp_path / name)["reward/torque"][1] for name in ("own", "other"))
     assert own == pytest.approx(-0.2 * 5) and -0.2 < other < 0
