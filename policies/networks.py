@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 Builder = TypeVar("Builder", bound=Callable[..., nn.Module])
 NETWORKS: dict[str, Callable[..., nn.Module]] = {}
+_BY_MODULE: dict[tuple[str, str], Callable[..., nn.Module]] = {}
 
 
 def network(builder: Builder) -> Builder:
@@ -19,15 +20,22 @@ def network(builder: Builder) -> Builder:
     The name is in lower case. Diagnostics take the input of its last `nn.Linear` as its features.
     """
     name = builder.__name__.lower()
+    _BY_MODULE[builder.__module__, name] = builder
     if name in NETWORKS and NETWORKS[name].__module__ == __name__:
         warnings.warn(
             f"the network '{name}' is built in, so yours acts only in runs that name its file in `modules`; "
             "give it another name to use it anywhere.",
             stacklevel=2,
         )
-        name = f"{builder.__module__}.{name}"
-    NETWORKS[name] = builder
+    else:
+        NETWORKS[name] = builder
     return builder
+
+
+def find_network(name: str, modules: Sequence[str]) -> Callable[..., nn.Module]:
+    """The network as a run with these Python modules has it."""
+    own = [_BY_MODULE[module, name] for module in modules if (module, name) in _BY_MODULE]
+    return own[-1] if own else NETWORKS[name]
 
 
 def _linear(inputs: int, outputs: int, initialize: Callable[[Tensor], Tensor]) -> nn.Linear:

@@ -87,7 +87,7 @@ class Env:
         self.qacc = np.zeros((num_envs, robot.model.nv), np.float32)
         self.episode_end, self.push_at = np.zeros((2, num_envs), np.int64)  # in steps of the episode
         self.age = np.zeros(())  # simulated time in episodes, s
-        self.state.task = self.task = task_class(settings.name)(self)
+        self.state.task = self.task = task_class(settings.name, setup.modules)(self)
         if settings.action != "position" and self.task.actions_from != "pose":
             raise InputError(f"the task '{settings.name}' needs task.action=position; leave that key out.")
         self._stateful: dict[str, Stateful] = {}

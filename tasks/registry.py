@@ -3,6 +3,7 @@
 import importlib
 import keyword
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, make_dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,6 +22,7 @@ _BUILT_IN = {
     "getup": ("GetupConfig", "Getup"),
 }
 _REGISTERED: dict[str, type["Task"]] = {}
+_BY_MODULE: dict[tuple[str, str], type["Task"]] = {}
 T = TypeVar("T", bound=type["Task"])
 
 
@@ -30,7 +32,7 @@ def task(cls: T) -> T:
     if name in _BUILT_IN:
         raise InputError(f"the task '{name}' is built in; give the class {cls.__name__} another name.")
     cls.Settings = dataclass(cls.Settings) if "__dataclass_fields__" not in vars(cls.Settings) else cls.Settings
-    _REGISTERED[name] = cls
+    _REGISTERED[name] = _BY_MODULE[cls.__module__, name] = cls
     return cls
 
 
@@ -43,8 +45,11 @@ def check_task(name: str) -> None:
         raise unknown("value of 'task.name':", name, [*_BUILT_IN, *_REGISTERED])
 
 
-def task_class(name: str) -> type["Task"]:
+def task_class(name: str, modules: Sequence[str] = ()) -> type["Task"]:
+    """The task as a run with these Python modules has it."""
     check_task(name)
+    if own := [_BY_MODULE[module, name] for module in modules if (module, name) in _BY_MODULE]:
+        return own[-1]
     return _built_in(name, 1) if name in _BUILT_IN else _REGISTERED[name]
 
 

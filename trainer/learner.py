@@ -38,8 +38,8 @@ class Learner:
         device, amp, library = find_device(config.device), config.amp, env.setup.library
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
-            self.actor = build_actor(config, self.layout).to(device)
-            self.critic = build_critic(config, self.layout).to(device)
+            self.actor = build_actor(config, self.layout, env.setup.modules).to(device)
+            self.critic = build_critic(config, self.layout, env.setup.modules).to(device)
             fused, self.style = _fuses(self.actor, self.critic, config.ppo, device), None
             if library and amp.weight:
                 discriminator = Amp(torch.from_numpy(library.pairs()), amp, device, fused, env.setup.threads or 1)

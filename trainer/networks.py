@@ -8,9 +8,9 @@ from torch import nn
 
 from ..core.errors import InputError, unknown
 from ..policies import NETWORKS, PolicyModel, Reflection
+from ..policies.networks import find_network
 from ..tasks.layout import Layout
 from .config import Config, NetworkConfig
-from .settings import module_name
 
 _SHAPE_KEYS = ("hidden", "width", "blocks", "layer_norm", "residual")
 
@@ -18,8 +18,7 @@ _SHAPE_KEYS = ("hidden", "width", "blocks", "layer_norm", "residual")
 def _network(config: NetworkConfig, modules: Sequence[str], inputs: int, outputs: int, head_gain: float) -> nn.Module:
     if config.kind not in NETWORKS:
         raise unknown("value of 'network.kind':", config.kind, NETWORKS)
-    own = [name for module in modules if (name := f"{module_name(module)}.{config.kind}") in NETWORKS]
-    builder = NETWORKS[own[-1] if own else config.kind]
+    builder = find_network(config.kind, modules)
     accepted, default = list(inspect.signature(builder).parameters)[2:], NetworkConfig()
     for key in _SHAPE_KEYS:
         if key not in accepted and getattr(config, key) != getattr(default, key):
@@ -30,17 +29,18 @@ def _network(config: NetworkConfig, modules: Sequence[str], inputs: int, outputs
     return builder(inputs, outputs, **{name: value for name, value in offered.items() if name in accepted})
 
 
-def build_actor(config: Config, layout: Layout) -> PolicyModel:
+def build_actor(config: Config, layout: Layout, modules: Sequence[str] = ()) -> PolicyModel:
+    """`modules` are those of the run's `Setup`."""
     network, mirror = config.network, None
     if network.mirror and (inputs := layout.actor.reflection()) and (outputs := layout.action.reflection()):
         mirror = Reflection(*inputs), Reflection(*outputs)
-    sizes, build = (layout.actor.size, layout.action.size), partial(_network, network, config.modules, head_gain=0.01)
+    sizes, build = (layout.actor.size, layout.action.size), partial(_network, network, modules, head_gain=0.01)
     return PolicyModel("actor", *sizes, build, network.normalize, config.ppo.noise, mirror)
 
 
-def build_critic(config: Config, layout: Layout) -> PolicyModel:
+def build_critic(config: Config, layout: Layout, modules: Sequence[str] = ()) -> PolicyModel:
     network, mirror = config.network, None
     if network.mirror_critic and (inputs := layout.critic.reflection()):
         mirror = Reflection(*inputs), Reflection([0], [1])
-    build = partial(_network, network, config.modules, head_gain=0.1)
+    build = partial(_network, network, modules, head_gain=0.1)
     return PolicyModel("critic", layout.critic.size, 1, build, network.normalize, None, mirror)

@@ -50,15 +50,15 @@ class Registry(dict[str, T], Generic[T]):
     """Terms by name. A user's term never takes a built-in one's place outside the runs that name its module."""
 
     def __init__(self, what: str) -> None:
-        self._what, self._built_in, self._overrides = what, set[str](), dict[tuple[str, str], T]()
+        self._what, self._built_in, self._by_module = what, set[str](), dict[tuple[str, str], T]()
 
     def add(self, source: Any, entry: T) -> None:
         """`source` is the decorated function or class."""
         name, module = source.__name__, source.__module__
+        self._by_module[module, name] = entry
         if module.startswith("gaitscope."):
             self._built_in.add(name)
         elif name in self._built_in:
-            self._overrides[module, name] = entry
             warnings.warn(
                 f"the {self._what} '{name}' is built in, so yours acts only in runs that name its file in `modules`; "
                 "give it another name to use it anywhere.",
@@ -69,5 +69,5 @@ class Registry(dict[str, T], Generic[T]):
 
     def find(self, name: str, modules: Sequence[str]) -> T:
         """The term as a run with these Python modules has it."""
-        own = [self._overrides[module, name] for module in modules if (module, name) in self._overrides]
+        own = [self._by_module[module, name] for module in modules if (module, name) in self._by_module]
         return own[-1] if own else self[name]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import gaitscope
+from gaitscope.tasks.environment import Env
 from gaitscope.tasks.terms.observations import OBSERVATIONS
 from gaitscope.tasks.terms.rewards import REWARDS
 from gaitscope.tasks.velocity import TaskConfig
@@ -143,14 +144,38 @@ def mlp(inputs, outputs):
 
 
 def test_a_users_term_replaces_a_built_in_one_in_its_own_runs_alone(tmp_path, train_tiny):
-    (tmp_path / "replacing_terms.py").write_text(OVERRIDES)
+    (tmp_path / "mine.py").write_text(OVERRIDES)
     with pytest.warns(UserWarning, match="built in, so yours acts only in runs that name its file"):
-        assert train_tiny(tmp_path / "own", f"modules={tmp_path}/replacing_terms.py", "network.mirror=false") == 0
+        assert train_tiny(tmp_path / "own", f"modules={tmp_path}/mine.py", "network.mirror=false") == 0
     assert train_tiny(tmp_path / "other") == 0
     own, other = (read_scalars(tmp_path / name)["reward/torque"][1] for name in ("own", "other"))
     assert own == pytest.approx(-0.2 * 5) and -0.2 < other < 0
     counts = [gaitscope.Run.open(tmp_path / name).summary()["parameters"]["actor"] for name in ("own", "other")]
     assert counts[0] == (5 + 1 + 3 * 39) * 12 + 24 and counts[1] > 10_000
+
+
+def test_two_open_runs_keep_their_own_versions_of_one_file(tmp_path, train_tiny):
+    source = """
+import numpy as np, torch, gaitscope
+
+@gaitscope.reward
+def wage(s):
+    return np.full(len(s.qpos), {0}.0)
+
+@gaitscope.network
+def hidden_layer(inputs, outputs):
+    return torch.nn.Sequential(torch.nn.Linear(inputs, {0}), torch.nn.Linear({0}, outputs))
+"""
+    words = f"modules={tmp_path}/mine.py", "task.rewards.wage=1", "network.kind=hidden_layer"
+    for version in (3, 7):
+        (tmp_path / "mine.py").write_text(source.format(version))
+        assert train_tiny(tmp_path / str(version), *words) == 0
+    (tmp_path / "mine.py").unlink()
+    runs = {version: gaitscope.load_run(tmp_path / str(version), trust=True) for version in (3, 7)}
+    for version, run in runs.items():
+        assert (version, run.layout.actor.size) in [tuple(weight.shape) for weight in run.actor().parameters()]
+        with Env.for_testing(run.setup(), 1) as env:
+            assert env.rewards.readers["wage"](env.state)[0] == version
 
 
 def test_a_bare_observation_decorator_registers(monkeypatch, standing_env):

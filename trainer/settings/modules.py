@@ -1,5 +1,6 @@
 """The user's Python modules, which register terms, networks and tasks."""
 
+import hashlib
 import importlib
 import importlib.util
 import sys
@@ -21,8 +22,10 @@ def module_file(name: str) -> Path | None:
 
 
 def module_name(name: str) -> str:
-    """The `__name__` under which an entry of `modules` runs."""
-    return f"gaitscope_user_{Path(name).stem}" if name.endswith(".py") else name
+    """The `__name__` under which an entry of `modules` runs. Files of one name but other contents are kept apart."""
+    if (file := module_file(name)) is None:
+        return name
+    return f"gaitscope_user_{file.stem}_{hashlib.sha256(file.read_bytes()).hexdigest()[:12]}"
 
 
 def import_modules(modules: Sequence[str]) -> None:

@@ -26,7 +26,7 @@ class ParentTeacher:
                 f"the teacher's observation '{lacking[0]}' differs in this run's task; keep its clock and terrain."
             )
         with torch.random.fork_rng(devices=[]):
-            actor = build_actor(parent.config, parent.layout)
+            actor = build_actor(parent.config, parent.layout, env.setup.modules)
         actor.load_state_dict(parent.learner["actor_state_dict"])
         self._policy, self.obs = TorchPolicy(actor.eval()), np.zeros((env.num_envs, self.observer.size), np.float32)
         self._ended = np.ones(env.num_envs, bool)

@@ -31,7 +31,7 @@ from ..evaluation.selection import best_iteration
 from ..machine import describe_machine
 from ..networks import build_actor
 from ..references import follows_clip, make_setup
-from ..settings import import_modules, module_file, require_trust, to_yaml
+from ..settings import import_modules, module_file, module_name, require_trust, to_yaml
 from .checkpoints import list_checkpoints, read_checkpoint, read_newest
 from .folder import FORMAT_VERSION, INPUTS, PARENT, read_json, stored_config, undone_on_failure
 from .parent import Parent
@@ -122,12 +122,13 @@ class Run:
     def trust_modules(self, trust: bool) -> None:
         """Run the user's modules that the run names, from its own copies; refused without `trust`."""
         require_trust(self.config.modules, trust, f"run {self.folder}")
-        stored = self.folder / "modules"
-        import_modules(
-            [str(stored / Path(name).name) if name.endswith(".py") else name for name in self.config.modules]
-        )
+        import_modules(self._stored_modules())
         if self.config.modules:  # a task of the user's has settings that were unknown until now
             self.config = stored_config(self.folder)
+
+    def _stored_modules(self) -> list[str]:
+        stored = self.folder / "modules"
+        return [str(stored / Path(name).name) if name.endswith(".py") else name for name in self.config.modules]
 
     @cached_property
     def robot(self) -> Robot:
@@ -170,7 +171,8 @@ class Run:
         """What the run's environments are made from. Clips that only give a style are read for `training` alone."""
         task = self.config.task
         with_clips = training or not isinstance(task, TaskConfig) or task.commands.from_clips
-        setup = make_setup(self.config, self.robot, self.clips() if with_clips else None)
+        config = replace(self.config, modules=self._stored_modules())
+        setup = make_setup(config, self.robot, self.clips() if with_clips else None)
         return (
             replace(setup, plan=_plan(self.folder / "clips/0000.npz", setup.clip)) if training and setup.clip else setup
         )
@@ -189,14 +191,15 @@ class Run:
     def actor(self, checkpoint: dict[str, Any] | None = None) -> PolicyModel:
         """The network of a checkpoint, by default the newest. `actor.mean(obs)` gives its actions."""
         with torch.random.fork_rng(devices=[]):
-            actor = build_actor(self.config, self.layout)
+            actor = build_actor(self.config, self.layout, [*map(module_name, self._stored_modules())])
         with self.fitting():
             actor.load_state_dict((checkpoint or self.checkpoint())["learner"]["actor_state_dict"])
         return actor.eval()
 
     def test(self, checkpoint: dict[str, Any], seed: int = 0) -> dict[str, Any]:
         """The result of the task's own test, with the checkpoint's `iteration`. Its verdict is stored."""
-        result = task_class(self.config.task.name).test(TorchPolicy(self.actor(checkpoint)), self.setup(), seed)
+        setup = self.setup()
+        result = task_class(self.config.task.name, setup.modules).test(TorchPolicy(self.actor(checkpoint)), setup, seed)
         Verdicts(self.folder, seed).add(checkpoint, result)
         return result | {"iteration": checkpoint["learner"]["iteration"]}
 

@@ -117,9 +117,10 @@ def _lasting(config: Config) -> dict[str, Any]:
 
 def _try_building(config: Config, robot: Robot, clips: list[Clip]) -> None:
     """Some mistakes, such as a misspelt reward, show only in the building, and should not wait for the arm's turn."""
-    layout = Env.layout_of(make_setup(with_values(config, {"amp.generated": 1}), robot, clips))
-    build_actor(config, layout)
-    build_critic(config, layout)
+    setup = make_setup(with_values(config, {"amp.generated": 1}), robot, clips)
+    layout = Env.layout_of(setup)
+    build_actor(config, layout, setup.modules)
+    build_critic(config, layout, setup.modules)
 
 
 def _find(name: str) -> Path:
