@@ -78,7 +78,9 @@ def _context(width: int, height: int) -> Any:
 
 def camera_distance(robot: "Robot") -> float:
     """From where the whole robot fills most of a picture, m."""
-    return max(robot.height * (3.0 if robot.is_biped else 4.0), 4.0 * float(abs(robot.stance).max()))
+    _place(robot.model, data := mujoco.MjData(robot.model), robot.standing_qpos)
+    above_base = float((data.geom_xpos[:, 2] + robot.model.geom_rbound).max()) - robot.height
+    return max(robot.height * (3.0 if robot.is_biped else 4.0), 4.0 * float(abs(robot.stance).max()), 2.5 * above_base)
 
 
 def render_frames(
