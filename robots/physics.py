@@ -23,5 +23,5 @@ class PhysicsConfig(Group):
         was="mujoco",
     )
     foot_friction: Literal["full", "sliding"] = option(
-        "full", "Under PGS: keep the feet's torsional and rolling friction, if the file has any.", was="sliding"
+        "full", "Under PGS: keep the file's impratio, and its feet's torsional and rolling friction.", was="sliding"
     )

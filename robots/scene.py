@@ -71,6 +71,8 @@ def build_scene(
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     if physics.solver == "pgs":
         _use_quick_solver(spec, [geom for geom in shapes if geom.name not in feet or physics.foot_friction != "full"])
+        if physics.foot_friction == "full":
+            _keep_grip(spec, option.impratio, [geom for geom in shapes if geom.name in feet])
         _drop_idle_tendons(spec, robot.model)
     spec.bodies[1].simple = False  # or MuJoCo refuses to move the base's centre of mass
     if visuals:
@@ -101,6 +103,16 @@ def _use_quick_solver(spec: mujoco.MjSpec, only_sliding: list[mujoco.MjsGeom]) -
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND  # one robot is one island
     for geom in only_sliding:
         geom.condim = min(geom.condim, 3)
+
+
+def _keep_grip(spec: mujoco.MjSpec, impratio: float, feet: list[mujoco.MjsGeom]) -> None:
+    """Under a high impratio feet neither creep nor twist, so a push trips the robot, and turning takes more effort.
+
+    Pyramids resist a twist less than the file's cones do. With this factor the Go1 turns about as fast under both.
+    """
+    spec.option.impratio = impratio
+    for geom in feet:
+        geom.friction[1] *= impratio**0.25
 
 
 def _drop_idle_tendons(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:

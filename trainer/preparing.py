@@ -31,6 +31,7 @@ _TRIAL_COMMANDS = 8
 _PUSH_SHARE = 0.85  # of the push that the road test requires; training draws each axis up to it
 _STUTTER = 1 / 3  # of the landings; robots that step cleanly have a fifth at most
 _SMALL_BIPED, _QUICK_STRIDE = 0.3, 0.76  # its standing height, m; a share of the robot's own stride
+_BRISK_STRIDE, _BRISK_DUTY = 0.83, 0.52  # of a quadruped's trot: the same share; how long its feet are down
 
 
 def prepare(
@@ -82,6 +83,8 @@ def _fit_to_robot(config: Config, robot: Robot, settings: Settings, kept: Settin
         if stutter > _STUTTER and not robot.is_biped:
             notes.append(f"{robot.name}'s feet graze and bounce in the generated gait, so by default that costs more.")
             defaults = merge(_against_stutter(robot), defaults)
+        elif len(robot.legs) == 4 and size_scale(robot) == 1 and not config.task.terrain.kinds:
+            defaults = merge(defaults, _for_the_road(config, robot), kept)
         return resolve(settings, robot.is_biped, defaults)
     notes.append(
         f"The generated gait or its teacher does not suit {robot.name}: it misses its commands by {error:.1f} times "
@@ -106,6 +109,14 @@ def _against_stutter(robot: Robot) -> Settings:
     """Its defaults, with steps of full height even where slow motors have lowered them."""
     lift = round(max(min(0.25 * robot.height, 0.1) / robot.step_height, 1), 2)
     return merge(_quicker("stuttering", robot), {"amp": {"lift": lift}})
+
+
+def _for_the_road(config: Config, robot: Robot) -> Settings:
+    defaults = read_yaml(shipped("defaults")["quadruped"], "preset")
+    pushes = defaults["task"]["randomization"]
+    pushes["push_speed"] = max(pushes["push_speed"], round(required_push(robot), 1))
+    trot = {"period": round(_BRISK_STRIDE / robot.stride_frequency, 3), "duty": _BRISK_DUTY}
+    return merge(defaults, {"task": {"stride": trot}} if config.amp.gaits[0] == "trot" else {})
 
 
 def _quicker(defaults: str, robot: Robot) -> Settings:

@@ -141,6 +141,12 @@ def posture(s: State) -> np.ndarray:
 
 
 @reward
+def standing_pose(s: State) -> np.ndarray:
+    """Mean distance of the joints from the standing pose under a command to stand, rad."""
+    return np.abs(s.joint_offset).mean(axis=1) * (1 - s.moving)
+
+
+@reward
 def joint_limits(s: State) -> np.ndarray:
     """Squared depth of the joints in the last 0.1 rad of their ranges."""
     low, high = s.robot.joint_range.T.astype(np.float32)

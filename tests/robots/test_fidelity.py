@@ -6,7 +6,7 @@ import pytest
 
 from gaitscope.robots import load_robot
 from gaitscope.robots.physics import PhysicsConfig
-from gaitscope.robots.scene import build_scene
+from gaitscope.robots.scene import build_scene, careful_physics
 from gaitscope.trainer.evaluation.robot_check import stand_test
 
 JOINTS = [f"{leg}_{part}_joint" for leg in ("FL", "FR", "RL", "RR") for part in ("hip", "thigh", "calf")]
@@ -126,6 +126,24 @@ def test_the_floor_takes_nothing_from_the_robots_defaults(edited):
         edited("default_condim.xml", ('condim="1"', odd), ('size="0.022"', plain)),
     ):
         assert foot_contact(build_scene(robot, PhysicsConfig()), robot) == [3, 1, 0.02, 1, 0]
+
+
+def creep(robot, physics):
+    """How far a foot slides in its third second on a slope of 6 degrees."""
+    model = build_scene(robot, physics)
+    model.opt.gravity[1], data, places = 1.0, forward(model, robot.standing_qpos), []
+    while data.time < 3:
+        data.qfrc_applied[6:] = 2 * robot.kp * (robot.pose - data.qpos[7:]) - robot.kd * data.qvel[6:]
+        mujoco.mj_step(model, data)
+        places += [data.geom("FL_foot").xpos[1]] * (data.time > 2)
+    return abs(places[-1] - places[0])
+
+
+def test_feet_that_grip_under_the_files_impratio_do_so_in_training(edited):
+    robot = edited("quadruped", ("<option ", '<option cone="elliptic" impratio="100" '))
+    in_file, training = creep(robot, careful_physics(50)), creep(robot, PhysicsConfig(substeps=10))
+    released = creep(robot, PhysicsConfig(substeps=10, foot_friction="sliding"))
+    assert abs(training - in_file) < 0.2 * (released - in_file)
 
 
 def test_a_pair_with_the_floor_decides_the_contact_as_in_the_file(edited, tmp_path):

@@ -52,3 +52,11 @@ def test_a_small_biped_steps_quicker_unless_the_user_says_otherwise(monkeypatch)
     assert config.task.stride.period < 0.8 / robot.stride_frequency and config.task.rewards["gait_height"] < -5
     assert preparing.prepare(settings | {"task": {"stride": {"period": 0.5}}})[0].task.stride.period == 0.5
     assert preparing.prepare({"robot": "humanoid"})[0].task.stride.period is None
+
+
+def test_a_warm_started_quadruped_on_a_floor_trots_quicker_unless_the_user_says_otherwise():
+    config, robot, _ = preparing.prepare({"task": {"rewards": {"track_yaw": 0.25}}})
+    assert config.task.stride.period < 0.9 / robot.stride_frequency and config.task.randomization.push_speed > 2
+    assert config.task.rewards["track_yaw"] == 0.25
+    for settings in ({"amp": {"warm_start": 0}}, {"task": {"terrain": {"kinds": ["rough"]}}}):
+        assert preparing.prepare(settings)[0].task.stride.period is None
