@@ -30,9 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         nargs=3,
         metavar=("FORWARD", "SIDEWAYS", "YAW"),
-        help="m/s, m/s and rad/s (default: stand in the viewer; a tour of four commands in a video)",
+        help="m/s, m/s and rad/s (default: stand in the viewer; a tour of five commands in a video)",
     )
     parser.add_argument("--seconds", type=float, help=f"default: until the window closes; {_FILM_SECONDS:g} in a video")
+    parser.add_argument("--push", type=float, metavar="SPEED", help="in a video, push by this many m/s every 3 s")
     parser.add_argument("--size", metavar="WxH", help="of a video (default 640x400)")
     parser.add_argument("--ground", metavar="KIND", help="the kind of the run's terrain to start on (default: first)")
     parser.add_argument("--level", type=int, help="its difficulty, from 0 (default: the middle level)")
@@ -53,6 +54,10 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--command takes three numbers from -10 to 10, not {args.command}.")
     if args.size and args.video is None:
         raise InputError("--size belongs to a video; add --video FILE.")
+    if args.push is not None and args.video is None:
+        raise InputError("--push belongs to a video; add --video FILE.")
+    if args.push is not None and not 0 <= args.push <= 10:
+        raise InputError(f"--push must be from 0 to 10 m/s, not {args.push:g}.")
     if (args.host is not None or args.port is not None) and not args.web:
         raise InputError("--host and --port belong to a page; add --web.")
     if args.port is not None and not 0 <= args.port < 2**16:
@@ -84,7 +89,7 @@ def run(args: argparse.Namespace) -> None:
         return
     file = output_file(args.video, "--video", VIDEOS)
     find_backend()
-    poses = np.array(list(playback.record(args.seconds or _FILM_SECONDS, _FPS, args.command)))
+    poses = np.array(list(playback.record(args.seconds or _FILM_SECONDS, _FPS, args.command, args.push or 0)))
     ghost = np.array(playback.ghosts) if playback.ghosts else None
     write_video(render_frames(playback.model, poses, size, camera_distance(stored.robot), ghost=ghost), file, _FPS)
     print(f"Wrote {file}: {len(poses) / _FPS:g} s. Falls: {playback.falls}.")

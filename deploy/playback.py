@@ -16,8 +16,9 @@ from ..tasks.terrain import Terrain
 from ..tasks.velocity import TaskConfig
 from ..tasks.velocity.task import command_bounds
 
-# Shares of the command ranges: forward, a turn, sideways, backward.
-_TOUR = np.array([[0.7, 0, 0], [0.5, 0, 0.7], [0, 0.7, 0], [-0.5, 0, 0]])
+# Shares of the command ranges: forward, a turn, sideways, backward, a stop.
+_TOUR = np.array([[0.7, 0, 0], [0.5, 0, 0.7], [0, 0.7, 0], [-0.5, 0, 0], [0, 0, 0]])
+_PUSH_EVERY = 3.0  # s
 _ONE = np.arange(1)
 
 
@@ -68,16 +69,18 @@ class Playback:
         elif not self.steered:
             task.update()
 
-    def record(self, seconds: float, fps: float, command: list[float] | None) -> Iterator[np.ndarray]:
-        """A qpos for each frame of a film, under one command or else a tour of four."""
+    def record(self, seconds: float, fps: float, command: list[float] | None, push: float = 0) -> Iterator[np.ndarray]:
+        """A qpos for each frame of a film, under one command or else a tour, and pushes of `push` m/s."""
         frames, steps = max(1, round(seconds * fps)), 0
         tour = np.clip(_TOUR * np.where(_TOUR > 0, self.high, -self.low), self.low, self.high)
-        self.ghosts = []
+        self.ghosts, period = [], round(_PUSH_EVERY / self.env.dt)
         for frame in range(frames):
             self.command[:] = command or tour[len(tour) * frame // frames]
             while steps < round(frame / fps / self.env.dt):
                 self.step()
                 steps += 1
+                if push and steps % period == period // 3:
+                    self.push(push, (steps // period + 1) * np.pi / 2)
             if (ghost := self.env.task.ghost()) is not None:
                 self.ghosts.append(ghost[0])
             yield self.qpos.copy()

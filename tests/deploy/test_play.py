@@ -25,6 +25,12 @@ def test_keys_steer_the_robot(walking_run):
     assert not playback.command.any() and playback.qpos[0] == 0
 
 
+def test_a_film_has_its_first_push_to_the_left_after_a_second(walking_run):
+    playback = Playback(lambda obs: np.zeros((1, 12), np.float32), walking_run.setup())
+    speed = np.diff([qpos[1] for qpos in playback.record(1.1, 50, [0, 0, 0], push=1.0)]) * 50
+    assert np.abs(speed[:50]).max() < 0.01 and 0.7 < speed[50] <= 1
+
+
 def test_play_stands_on_the_runs_terrain_and_restarts_after_a_fall(walking_run):
     task = walking_run.config.task
     config = replace(
@@ -60,6 +66,7 @@ def test_a_video_needs_no_display(walking_run, suffix, tmp_path, monkeypatch):
     [
         (["play", "--video", "a.avi"], "must end in .mp4"),
         (["play", "--video", "a.mp4", "--seconds", "nan"], "--seconds"),
+        (["play", "--push", "1"], "add --video"),
         (["play", "--level", "1"], "flat floor"),
         (["play"], "use --video"),
     ],

@@ -1,0 +1,93 @@
+"""The road test of the default run, on every robot of docs/evaluating.md. Needs Menagerie.
+
+    python benchmarks/road.py runs/road                       # trains what is missing, then prints the table
+    python benchmarks/road.py runs/road --robots go1 --seeds 0
+
+A run that was cut off resumes. Each finished one adds a row to FOLDER/road.csv, and the table is made from that file.
+"""
+
+import argparse
+import csv
+import itertools
+import json
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+QUADRUPEDS = {
+    "quadruped": "quadruped",
+    "go1": "unitree_go1",
+    "go2": "unitree_go2",
+    "go2_soft": str(Path(__file__).with_name("go2_soft.yaml")),
+    "spot": "boston_dynamics_spot",
+}
+BIPEDS = {"humanoid": "humanoid", "g1": "unitree_g1"}
+ROBOTS = QUADRUPEDS | BIPEDS
+
+
+def train(folder: Path, robot: str, policy: str, seed: int) -> dict[str, Any]:
+    run = folder / f"{robot}_{policy}_{seed}"
+    words = [f"robot={ROBOTS[robot]}", f"policy={policy}", f"seed={seed}", f"run_dir={run}"]
+    words = ["--resume", str(run)] if run.exists() else words
+    subprocess.run([sys.executable, "-m", "gaitscope.trainer", "train", *words], check=True)
+    summary = json.loads((run / "summary.json").read_text())
+    result = summary["evaluation"]
+    road = result["road"]
+    return {
+        "robot": robot,
+        "policy": policy,
+        "seed": seed,
+        "roadworthy": int(result["roadworthy"]),
+        "steady": round(max((row["error_over_bound"] for row in road.get("steady", [])), default=float("nan")), 2),
+        **{key: round(result[f"{key}_margin"] or 0, 2) for key in ("push", "latency", "transfer")},
+        "style": round(summary["latest"]["amp/style_share"], 2),
+        "seconds": round(summary["seconds"] - summary["time"]["evaluation"]),
+        "missed": road["skipped"] or " ".join(f"{miss['plant']}:{miss['condition']}" for miss in road["failures"]),
+    }
+
+
+def read(file: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(file.read_text().splitlines())) if file.exists() else []
+
+
+def append(file: Path, row: dict[str, Any]) -> None:
+    with file.open("a", newline="") as stream:
+        writer = csv.DictWriter(stream, list(row), lineterminator="\n")
+        if not stream.tell():
+            writer.writeheader()
+        writer.writerow(row)
+
+
+def print_table(rows: list[dict[str, str]]) -> None:
+    print("| robot | policy | roadworthy | steady | push, m/s | latency, s | transfer | style | training, s | missed |")
+    print("|" + " --- |" * 10)
+    for robot, policy in itertools.product(ROBOTS, ("mlp", "simba")):
+        if own := [row for row in rows if (row["robot"], row["policy"]) == (robot, policy)]:
+            cells = [robot, policy, f"{sum(int(row['roadworthy']) for row in own)} of {len(own)}"]
+            for key in ("steady", "push", "latency", "transfer", "style"):
+                ends = sorted({function(float(row[key]) for row in own) for function in (min, max)})
+                cells.append(" to ".join(f"{end:g}" for end in ends))
+            cells.append(f"{statistics.median(float(row['seconds']) for row in own):.0f}")
+            cells.append("; ".join(f"seed {row['seed']}: {row['missed']}" for row in own if row["missed"]))
+            print(f"| {' | '.join(cells)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--robots", nargs="*", choices=ROBOTS, default=list(ROBOTS))
+    parser.add_argument("--policies", nargs="+", default=["mlp", "simba"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(3), help="a biped gets seed 0 of the MLP alone")
+    args = parser.parse_args()
+    file = args.folder / "road.csv"
+    for seed, robot, policy in itertools.product(args.seeds, args.robots, args.policies):
+        done = any((row["robot"], row["policy"], row["seed"]) == (robot, policy, str(seed)) for row in read(file))
+        if not done and (robot in QUADRUPEDS or (policy, seed) == ("mlp", 0)):
+            append(file, train(args.folder, robot, policy, seed))
+    print_table(read(file))
+
+
+if __name__ == "__main__":
+    main()
