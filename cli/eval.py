@@ -41,11 +41,13 @@ def run(args: argparse.Namespace) -> None:
     from ..policies import TorchPolicy
     from ..tasks.registry import task_class
     from ..tasks.velocity.walk_test import walk
+    from ..tasks.velocity.config import TaskConfig
     from ..trainer.evaluation.sweep import describe_sweeps, plot_sweeps, read_sweeps, sweep
     from ..trainer.evaluation.terrain import describe_terrain, terrain_test
     from ..trainer.store.run import to_json
 
-    if (name := stored.config.task.name) != "velocity" and (args.sweep is not None or args.terrain or args.footfall):
+    name, steered = stored.config.task.name, isinstance(stored.config.task, TaskConfig)
+    if not steered and (args.sweep is not None or args.terrain or args.footfall):
         raise InputError(f"--sweep, --terrain and --footfall need velocity commands, which the task '{name}' lacks.")
     sweeps = {} if args.sweep is None else read_sweeps(args.sweep)
     plot = output_file(args.plot or stored.folder / "sweep.png", "--plot", PICTURES) if sweeps else None

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import torch
 
+from ..tasks.velocity.config import TaskConfig
 from ..policies import PolicyModel, to_onnx
 from ..tasks.environment import Env
 from ..trainer.store.run import Run
@@ -40,7 +41,7 @@ class Export:
     def warning(self) -> str | None:
         """What to say about a velocity policy that is not known to be roadworthy."""
         verdict, name = self.description["road_test"], f"iteration {self.description['iteration']}"
-        if self.description["task"] != "velocity" or (verdict and verdict["roadworthy"]):
+        if not isinstance(self.run.config.task, TaskConfig) or (verdict and verdict["roadworthy"]):
             return None
         if verdict:
             return "\n  - ".join([f"{name} is not roadworthy; do not try it on a robot:", *verdict["failures"]])

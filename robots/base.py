@@ -5,6 +5,7 @@ from typing import Literal
 import mujoco
 import numpy as np
 
+from ..core.errors import InputError
 from .anatomy import Leg, posed
 from .notes import Caution
 
@@ -66,6 +67,17 @@ def give_base_its_mass(spec: mujoco.MjSpec, model: mujoco.MjModel) -> mujoco.MjM
         body.ipos = (data.xipos[giver] - data.xpos[taker]) @ frame
         mujoco.mju_mat2Quat(body.iquat, (frame.T @ data.ximat[giver].reshape(3, 3)).ravel())
     return spec.compile()
+
+
+def set_mass(spec: mujoco.MjSpec, model: mujoco.MjModel, mass: float | None) -> None:
+    """Bring the whole robot to `mass`, by a point mass at the base's centre of mass."""
+    if mass is None:
+        return
+    if mass <= (others := model.body_mass[2:].sum()):
+        raise InputError(f"'mass' is {mass:g} kg, but the links beside the base weigh {others:.3g} kg; raise it.")
+    state_inertias(spec, model)
+    spec.compiler.settotalmass = -1
+    spec.body(model.body(1).name).mass = mass - others
 
 
 def state_inertias(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:

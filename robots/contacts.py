@@ -95,3 +95,9 @@ def exclude_overlaps(spec: mujoco.MjSpec, pose: np.ndarray, notes: list[str]) ->
         spec.add_exclude(bodyname1=first, bodyname2=second)
     notes.append(f"Bodies that overlap when standing do not collide: {listing([' with '.join(p) for p in pairs])}.")
     return spec.compile()
+
+
+def stiffen(spec: mujoco.MjSpec, geoms: list[str]) -> None:
+    """Give these geoms MuJoCo's default impedance, under which they sink by about a millimetre."""
+    for name in geoms:
+        spec.geom(name).solimp = mujoco.MjSpec().default.geom.solimp

@@ -15,8 +15,8 @@ from ..core.text import printable
 from ..dynamics import Model
 from .actuators import Drives, read_drives, read_drives_v1
 from .anatomy import Leg, find_mirror, joint_names, posed
-from .base import UPRIGHT, centre_base, give_base_its_mass, turn_base
-from .contacts import check_on_its_feet, exclude_overlaps, fit_foot, site_name
+from .base import UPRIGHT, centre_base, give_base_its_mass, set_mass, turn_base
+from .contacts import check_on_its_feet, exclude_overlaps, fit_foot, site_name, stiffen
 from .control import apply_passive_keys, choose_control, choose_motors, choose_sensors
 from .couplings import blame_couplings, refuse_coupled_legs
 from .fidelity import compare_with_file, note_doubts
@@ -79,6 +79,10 @@ def _assemble(stated: RobotFile, notes: list[str]) -> Robot:
     feet = [geom for geoms in foot_geoms for geom in geoms]
     compare_with_file(original, model, drives, feet, notes)
 
+    if stated.mass or stated.stiff_feet:
+        set_mass(spec, model, stated.mass)
+        stiffen(spec, feet if stated.stiff_feet else [])
+        model = spec.compile()
     apply_passive_keys(spec, model, stated, notes)
     frequency, _ = _stride(_height(model, data, legs, name), legs, stated, np.inf)
     control = choose_control(spec, model, legs, pose, drives, 0 if v1 else frequency, stated, notes)

@@ -37,6 +37,8 @@ class RobotFile:
     feet: list[str] = option([], "The last body of each leg, toes apart.")
     stride_frequency: float | None = option(None, "Strides per second of the generated gaits, Hz.", 0.1, 100)
     step_height: float | None = option(None, "How high they lift a foot, m.", 1e-5, 10)
+    mass: float | None = option(None, "The whole robot's mass, kg. The base takes the difference.", 1e-3, 1e6)
+    stiff_feet: bool = option(False, "Give the feet MuJoCo's default `solimp` in place of the model's.")
     pose: dict[str, float] = option({}, "Standing angle, rad.", -100, 100)
     kp: dict[str, float] = option({}, "Stiffness of the PD control, N m/rad.", 1e-6, 1e7)
     kd: dict[str, float] = option({}, "Damping of the PD control, N m s/rad.", 0, 1e6)

@@ -1,6 +1,7 @@
 """The observation vector: terms, scaled and with noise, over some steps of history."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +28,12 @@ class Observer:
         if strangers := [name for name in names if name not in OBSERVATIONS]:
             raise unknown("observation", strangers[0], OBSERVATIONS)
         terms = {name: OBSERVATIONS.find(name, modules) for name in names}
+        known = {"gyro": errors.gyro, "gravity": errors.gravity, "joint_pos": errors.joint_pos} if errors else {}
+        self._errors: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+            name: error for name, error in known.items() if terms.get(name) is OBSERVATIONS[name]
+        }
+        if not state.task.scales_observations:
+            terms = {name: replace(term, scale=1.0) for name, term in terms.items()}
         readers = {name: instantiate(term.read, state) for name, term in terms.items()}
         values = {name: read(state) for name, read in readers.items()}
         for name, value in values.items():
@@ -39,10 +46,6 @@ class Observer:
         self.readers = {name: readers[name] for name in present}
         self.sizes = {name: values[name].shape[1] for name in present}
         self.history = history
-        known = {"gyro": errors.gyro, "gravity": errors.gravity, "joint_pos": errors.joint_pos} if errors else {}
-        self._errors: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-            name: error for name, error in known.items() if terms.get(name) is OBSERVATIONS[name]
-        }
         repeats = list(self.sizes.values())
         self._scale = np.repeat([term.scale for term in self.terms.values()], repeats).astype(np.float32)
         self._noise = np.repeat([2 * noise * t.noise * t.scale for t in self.terms.values()], repeats).astype(

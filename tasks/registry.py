@@ -20,6 +20,7 @@ _BUILT_IN = {
     "velocity": ("TaskConfig", "Velocity"),
     "tracking": ("TrackingConfig", "Tracking"),
     "getup": ("GetupConfig", "Getup"),
+    "paper": ("PaperConfig", "Paper"),
 }
 _REGISTERED: dict[str, type["Task"]] = {}
 _BY_MODULE: dict[tuple[str, str], type["Task"]] = {}

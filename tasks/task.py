@@ -49,6 +49,7 @@ class Task:
     command_size: ClassVar[int] = 0
     command_signs: ClassVar[tuple[float, ...] | None] = None  # what a left-right mirror does to each entry
     reward_floor: ClassVar[float | None] = 0.0  # with it, ending an episode early never pays
+    scales_observations: ClassVar[bool] = True  # by each term's `scale`; otherwise they are in SI units
     actions_from: ClassVar[Literal["pose", "joints", "reference"]] = "pose"  # for an export, what `action_origin` is
 
     def __init__(self, env: "Env") -> None:

@@ -46,7 +46,7 @@ def prepare(
     _check_joints(settings, robot)
     robot = robot if stated.max_damping is None else cap_damping(robot, stated.max_damping)
     config, notes = resolve(settings, robot.is_biped, kept), robot.warnings
-    if isinstance(config.task, TaskConfig):
+    if isinstance(config.task, TaskConfig) and config.task.name != "paper":
         config = _fit_to_robot(config, robot, settings, kept, notes)
     config, clips, note = fit_clock(config, robot, read_clips(config, robot, quiet))
     check_memory(config, robot, clips)

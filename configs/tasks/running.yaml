@@ -3,8 +3,6 @@
 max_damping: 0.2
 iterations: 1200
 checkpoint_every: 50
-amp:
-  weight: 0.45
 task:
   name: velocity
   commands:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...tasks.velocity.config import TaskConfig
 from ...core.text import gap_text, number, printable, table
 from ...diagnostics import rsl_rl_probe
 from ...policies import TorchPolicy
@@ -52,7 +53,7 @@ def examine(run: Run, checkpoint: dict[str, Any], seed: int, finalist: bool = Tr
 def diagnose_run(run: Run, which: str | None, seed: int) -> dict[str, Any]:
     """All checkpoints in order, or only `which`. Each meets the same commands."""
     one = [run.checkpoint(which)] if which is not None or not run.checkpoints() else None
-    if run.config.task.name != "velocity":
+    if not isinstance(run.config.task, TaskConfig):
         rule, rows = OTHER_RULE, by_success([tested(run, state, seed) for state in one or readable_checkpoints(run)])
         good = not rows[0]["failures"]
     else:

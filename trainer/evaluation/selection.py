@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from ...tasks.velocity.config import TaskConfig
 from ...core.errors import InputError
 from ...core.streams import unfiltered
 from ...policies import TorchPolicy
@@ -63,7 +64,7 @@ def finalists(trials: list[Result]) -> set[int]:
 
 def best_iteration(run: "Run", seed: int = 0) -> int:
     """By `RULE`, or by `OTHER_RULE` for a task other than the velocity's."""
-    if run.config.task.name != "velocity":
+    if not isinstance(run.config.task, TaskConfig):
         return by_success([tested(run, state, seed) for state in readable_checkpoints(run)])[0]["iteration"]
     trials = short_trials(run, seed)
     if len(chosen := finalists(trials)) < 2:

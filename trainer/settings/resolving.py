@@ -38,6 +38,8 @@ def resolve(settings: Settings, biped: bool = False, kept: Settings | None = Non
     applies = {"no_warm_start": cold, "biped": biped, "biped_no_warm_start": biped and cold}
     if not isinstance(stated.task, TaskConfig):
         applies = {"other_tasks": True, stated.task.name: stated.task.name in ("tracking", "getup")}
+    elif stated.task.name == "paper":
+        applies = {"paper": True}
     files = [*(CONFIGS / "defaults" / f"{name}.yaml" for name in applies if applies[name]), policies[stated.policy]]
     defaults = as_settings(build(Config, {"task": {"name": stated.task.name}}))
     base = merge(defaults, *(read_yaml(file, "preset") for file in files), kept or {})

@@ -1,0 +1,2 @@
+from .config import PaperConfig as PaperConfig
+from .task import Paper as Paper
