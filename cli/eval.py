@@ -40,8 +40,8 @@ def run(args: argparse.Namespace) -> None:
     from ..deploy.footfall import write_footfall
     from ..policies import TorchPolicy
     from ..tasks.registry import task_class
-    from ..tasks.velocity.walk_test import walk
     from ..tasks.velocity.config import TaskConfig
+    from ..tasks.velocity.walk_test import walk
     from ..trainer.evaluation.sweep import describe_sweeps, plot_sweeps, read_sweeps, sweep
     from ..trainer.evaluation.terrain import describe_terrain, terrain_test
     from ..trainer.store.run import to_json

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import torch
 
-from ..tasks.velocity.config import TaskConfig
 from ..policies import PolicyModel, to_onnx
 from ..tasks.environment import Env
+from ..tasks.velocity.config import TaskConfig
 from ..trainer.store.run import Run
 from ..trainer.store.verdicts import Verdicts
 from .metadata import describe_policy, mjlab_properties

@@ -79,7 +79,7 @@ def _assemble(stated: RobotFile, notes: list[str]) -> Robot:
     feet = [geom for geoms in foot_geoms for geom in geoms]
     compare_with_file(original, model, drives, feet, notes)
 
-    if stated.mass or stated.stiff_feet:
+    if edits := {key: value for key in ("mass", "stiff_feet") if (value := getattr(stated, key))}:
         set_mass(spec, model, stated.mass)
         stiffen(spec, feet if stated.stiff_feet else [])
         model = spec.compile()
@@ -99,7 +99,7 @@ def _assemble(stated: RobotFile, notes: list[str]) -> Robot:
     found = {"height": height, "stance": stance, "mirror": mirror, "notes": notes, "axes": axes, "motors": motors}
     speed = top_speed(model, legs, control["torque_limit"], motors)
     found |= {"sensors": choose_sensors(stated, joints), "stride": _stride(height, legs, stated, speed)}
-    robot = Robot(name, spec, model, Model.from_mujoco(model), legs, foot_geoms, pose, **control, **found)
+    robot = Robot(name, spec, model, Model.from_mujoco(model), legs, foot_geoms, pose, **control, **found, edits=edits)
     motions = ("walk forward", "walk sideways", "turn")
     if fixed := [motion for motion, free in zip(motions, robot.free_axes, strict=True) if not free]:
         notes.append(Caution(f"Its legs have no joints with which to {' or '.join(fixed)}."))

@@ -41,6 +41,7 @@ class Robot:
     motors: Motors = cast(Motors, None)  # these two are ideal ones unless given
     sensors: Sensors = cast(Sensors, None)
     stride: tuple[float, float] | None = None  # `stride_frequency` and `step_height`, unless its size decides
+    edits: dict[str, float | bool] = field(default_factory=dict)  # YAML keys that `spec` already has applied
 
     def __post_init__(self) -> None:
         motors = self.motors or Motors.ideal(self.torque_limit)

@@ -39,7 +39,7 @@ def robot_yaml(robot: Robot, model: str) -> str:
     content: dict[str, Any] = {"format_version": FORMAT_VERSION, "name": robot.name, "model": model}
     content["forward"], content["up"] = robot.axes
     content["feet"] = [robot.model.body(leg.body).name for leg in robot.legs]
-    content |= {"stride_frequency": robot.stride_frequency, "step_height": robot.step_height}
+    content |= {"stride_frequency": robot.stride_frequency, "step_height": robot.step_height} | robot.edits
     limited = np.isfinite(robot.motors.velocity_limit)
     for key, values in joint_values(robot).items():
         rows = list(zip(robot.joint_names, np.where(np.isinf(values), 0.0, values + 0.0).tolist(), strict=True))
@@ -64,7 +64,9 @@ def save_robot(robot: Robot, folder: Path) -> Path:
     with replacing(folder / "model.mjz") as temporary:
         _encode(robot.spec, temporary)
     with replacing(folder / "robot.yaml") as temporary:
-        temporary.write_text(robot_yaml(replace(robot, axes=UPRIGHT), "model.mjz") + _legs_yaml(robot), "utf-8")
+        temporary.write_text(
+            robot_yaml(replace(robot, axes=UPRIGHT, edits={}), "model.mjz") + _legs_yaml(robot), "utf-8"
+        )
     return folder / "robot.yaml"
 
 

@@ -1,4 +1,4 @@
-"""The paper's reward terms, in SI units. Norms are not squared. Feet go front left, front right, hind left, hind right."""
+"""The paper's reward terms, in SI units. Norms are not squared. Feet go from front to rear, left before right."""
 
 import numpy as np
 from numpy.linalg import vector_norm

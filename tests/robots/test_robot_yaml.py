@@ -28,6 +28,8 @@ encoder_step: 0.0015
 imu_tilt: [0.01, -0.02]
 gyro_bias: [0, 0.003, 0]
 step_height: 0.06
+mass: 20
+stiff_feet: true
 """
 
 
@@ -120,6 +122,13 @@ def test_a_saved_robot_and_a_written_yaml_give_the_robot_back(name, yaml, edited
     assert_same(load_robot(save_robot(robot, tmp_path / "saved")), robot)
     write_robot_yaml(robot, tmp_path / "written.yaml", str(case(name)))
     assert_same(load_robot(tmp_path / "written.yaml"), robot)
+
+
+def test_a_stated_mass_goes_to_the_base(edited):
+    plain, heavy = edited("quadruped", yaml=""), edited("quadruped", yaml="mass: 20")
+    assert heavy.mass == pytest.approx(20) and heavy.model.body_mass[2:] == pytest.approx(plain.model.body_mass[2:])
+    with pytest.raises(InputError, match="the links beside the base weigh"):
+        edited("quadruped", yaml="mass: 1")
 
 
 @pytest.mark.parametrize("name", THEN)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...tasks.velocity.config import TaskConfig
 from ...core.text import gap_text, number, printable, table
 from ...diagnostics import rsl_rl_probe
 from ...policies import TorchPolicy
 from ...tasks.jitter import NO_JITTER
 from ...tasks.state import STANDING_COMMAND
+from ...tasks.velocity.config import TaskConfig
 from ...tasks.velocity.road_test import after_walk_test, not_tested
 from ...tasks.velocity.walk_test import evaluate, settle_steps
 from ..evaluation.selection import (

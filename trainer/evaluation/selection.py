@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ...tasks.velocity.config import TaskConfig
 from ...core.errors import InputError
 from ...core.streams import unfiltered
 from ...policies import TorchPolicy
+from ...tasks.velocity.config import TaskConfig
 from ...tasks.velocity.walk_test import judge, takes_steps, walk
 from ..store.checkpoints import Damaged, read_checkpoint
 from ..store.verdicts import Result, Verdicts
