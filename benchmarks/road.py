@@ -7,14 +7,12 @@ A run that was cut off resumes. Each finished one adds a row to FOLDER/road.csv,
 """
 
 import argparse
-import csv
 import itertools
-import json
 import statistics
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
+
+from results import append, read, trained
 
 QUADRUPEDS = {
     "quadruped": "quadruped",
@@ -28,11 +26,7 @@ ROBOTS = QUADRUPEDS | BIPEDS
 
 
 def train(folder: Path, robot: str, policy: str, seed: int) -> dict[str, Any]:
-    run = folder / f"{robot}_{policy}_{seed}"
-    words = [f"robot={ROBOTS[robot]}", f"policy={policy}", f"seed={seed}", f"run_dir={run}"]
-    words = ["--resume", str(run)] if run.exists() else words
-    subprocess.run([sys.executable, "-m", "gaitscope.trainer", "train", *words], check=True)
-    summary = json.loads((run / "summary.json").read_text())
+    summary = trained(folder / f"{robot}_{policy}_{seed}", {"robot": ROBOTS[robot], "policy": policy, "seed": seed})
     result = summary["evaluation"]
     road = result["road"]
     return {
@@ -46,18 +40,6 @@ def train(folder: Path, robot: str, policy: str, seed: int) -> dict[str, Any]:
         "seconds": round(summary["seconds"] - summary["time"]["evaluation"]),
         "missed": road["skipped"] or " ".join(f"{miss['plant']}:{miss['condition']}" for miss in road["failures"]),
     }
-
-
-def read(file: Path) -> list[dict[str, str]]:
-    return list(csv.DictReader(file.read_text().splitlines())) if file.exists() else []
-
-
-def append(file: Path, row: dict[str, Any]) -> None:
-    with file.open("a", newline="") as stream:
-        writer = csv.DictWriter(stream, list(row), lineterminator="\n")
-        if not stream.tell():
-            writer.writeheader()
-        writer.writerow(row)
 
 
 def print_table(rows: list[dict[str, str]]) -> None:

@@ -10,7 +10,9 @@ from ..core.errors import InputError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "gaitscope compare [STUDY] [key=value ...] [--jobs N] [--ray [ADDRESS]] [--trust]"
     parser.epilog = "keys: seeds (a count, or a list), run_dir (the study's folder), and those of train, for every arm"
-    parser.add_argument("settings", nargs="*", help="a YAML file or a shipped study (default mlp_vs_simba), then keys")
+    parser.add_argument(
+        "settings", nargs="*", help="a YAML or a shipped study (default from_random_weights), then keys"
+    )
     parser.add_argument("--jobs", type=int, metavar="N", help="how many train at once (default: one for each core)")
     parser.add_argument(
         "--ray",

@@ -1,4 +1,4 @@
-# The default study of `gaitscope compare`: the two shipped policies, with every other setting at its default.
+# The two shipped policies, with every other setting at its default: both start by imitation.
 seeds: 3
 arms:
   mlp: {policy: mlp}

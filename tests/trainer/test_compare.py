@@ -39,10 +39,10 @@ def study(tmp_path, monkeypatch):
 def test_default_study_is_mlp_against_simba_seed_by_seed():
     jobs = list_jobs(read_study(None, ["seeds=[4,7]", "ppo.epochs=7"]))
     assert [job.folder.as_posix() for job in jobs] == [
-        f"runs/mlp_vs_simba/{arm}/seed_{seed}" for seed in (4, 7) for arm in ("mlp", "simba")
+        f"runs/from_random_weights/{arm}/seed_{seed}" for seed in (4, 7) for arm in ("mlp", "simba")
     ]
     assert [(job.config.network.kind, job.config.seed) for job in jobs[1:3]] == [("simba", 4), ("mlp", 7)]
-    assert {job.config.ppo.epochs for job in jobs} == {7}
+    assert {(job.config.ppo.epochs, job.config.amp.warm_start) for job in jobs} == {(7, 0)}
 
 
 def test_budgets_count_steps_not_iterations(study):

@@ -27,7 +27,7 @@ from ..stages.inheriting import with_parent
 from ..store.folder import is_run, stored_config
 from .inputs import PATH_KEYS, load_robot_as_of, robot_version
 
-DEFAULT_STUDY = "mlp_vs_simba"
+DEFAULT_STUDY = "from_random_weights"
 MAX_SEEDS = 1000
 _SECTIONS = ("seeds", "settings", "arms", "grid")
 # Where, for how long and with what bookkeeping a run trains. Runs that differ only in these are seeds of one arm.

@@ -1,0 +1,28 @@
+"""What the benchmarks of many runs share: training that resumes, and a CSV with a row for each finished run."""
+
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def trained(run: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """The summary of `run`, once it has been trained to its end."""
+    words = [f"{key}={value}" for key, value in (settings | {"run_dir": run}).items()]
+    words = ["--resume", str(run)] if run.exists() else words
+    subprocess.run([sys.executable, "-m", "gaitscope.trainer", "train", *words], check=True)
+    return json.loads((run / "summary.json").read_text())
+
+
+def read(file: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(file.read_text().splitlines())) if file.exists() else []
+
+
+def append(file: Path, row: dict[str, Any]) -> None:
+    with file.open("a", newline="") as stream:
+        writer = csv.DictWriter(stream, list(row), lineterminator="\n")
+        if not stream.tell():
+            writer.writeheader()
+        writer.writerow(row)
