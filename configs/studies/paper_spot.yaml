@@ -1,0 +1,11 @@
+# The task, the networks and the scale of *Mind the Phase* (Tommaselli et al. 2026): 197 million steps a run.
+# The recipe is in ../defaults/paper.yaml, and docs/study.md lists what differs from the paper.
+seeds: 5
+settings:
+  robot: ../robots/paper_spot.yaml
+  task: {name: paper}
+arms:
+  mlp: {policy: mlp, network: {hidden: [512, 256, 128], normalize: false}}
+  mlp_normalised: {policy: mlp, network: {hidden: [512, 256, 128]}}
+  simba: {policy: simba, network: {width: 128, blocks: 2}}
+  simba_doubled_epochs: {policy: simba, network: {width: 128, blocks: 2}, ppo: {epochs: 10}}
