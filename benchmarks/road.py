@@ -29,12 +29,13 @@ def train(folder: Path, robot: str, policy: str, seed: int) -> dict[str, Any]:
     summary = trained(folder / f"{robot}_{policy}_{seed}", {"robot": ROBOTS[robot], "policy": policy, "seed": seed})
     result = summary["evaluation"]
     road = result["road"]
+    errors = [error for row in road.get("steady", []) for error in row["error_over_bound"]]
     return {
         "robot": robot,
         "policy": policy,
         "seed": seed,
         "roadworthy": int(result["roadworthy"]),
-        "steady": round(max((row["error_over_bound"] for row in road.get("steady", [])), default=float("nan")), 2),
+        "steady": round(max(errors, default=float("nan")), 2),
         **{key: round(result[f"{key}_margin"] or 0, 2) for key in ("push", "latency", "transfer")},
         "style": round(summary["latest"]["amp/style_share"], 2),
         "seconds": round(summary["seconds"] - summary["time"]["evaluation"]),
