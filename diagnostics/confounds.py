@@ -15,7 +15,8 @@ def gap_confounds(scalars: Mapping[str, float]) -> list[str]:
     if math.isnan(scalars["rank/gap"]):
         return []
     messages = []
-    if (standing := scalars["rank/stance_standing_share"]) > 0.5:
+    # In a task without a command to move, there is no other gap to point to.
+    if (standing := scalars["rank/stance_standing_share"]) > 0.5 and scalars["rank_moving/share"] > 0:
         messages.append(
             f"Stance is mostly standing still: {standing:.0%} of its states are of robots that are told to stand, or "
             "have fallen. The gap then compares standing with moving, so read the gap of moving robots."

@@ -191,7 +191,8 @@ class RankTracker:
             result.add_messages(family, [text.replace("The gap", subject) for text in messages if text not in said])
             said.update(messages)
             for phase in ("swing", "stance"):
-                if (group := prefix + phase) not in groups.rows and (not prefix or phase in groups.rows):
+                telling = not prefix or (phase in groups.rows and counts["moving"] > 0)
+                if (group := prefix + phase) not in groups.rows and telling:
                     result.add_messages(
                         family, [starved_message(group.replace("/", " "), counts[group], self._min_states)]
                     )

@@ -1,5 +1,5 @@
 # What getting up changes in other_tasks.yaml.
-iterations: 600
+iterations: 1000
 checkpoint_every: 50
 ppo:
   lam: 0.9

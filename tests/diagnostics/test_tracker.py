@@ -99,6 +99,12 @@ def test_a_gap_made_by_standing_robots_vanishes_among_moving_ones(switch, feet_d
     assert scalars["rank_moving/share"] == 0.25
 
 
+def test_a_task_without_commands_hears_nothing_of_moving_robots(switch, feet_down):
+    obs, moving = torch.rand(24, 128, 8), torch.zeros(24, 128, dtype=torch.bool)
+    found = measured(switch(5, 2), (obs, feet_down(torch.where(obs[..., 0] > 0.5, 1, 4)), moving))
+    assert found.scalars["rank/gap"] == pytest.approx(0, abs=0.1) and not any("moving" in m for m in found.messages)
+
+
 def test_clean_trot_cancels_per_foot_but_not_per_leg():
     obs = torch.randn(24, 64, 9)
     first = obs[..., -1] > 0
