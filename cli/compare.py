@@ -10,9 +10,7 @@ from ..core.errors import InputError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "gaitscope compare [STUDY] [key=value ...] [--jobs N] [--ray [ADDRESS]] [--trust]"
     parser.epilog = "keys: seeds (a count, or a list), run_dir (the study's folder), and those of train, for every arm"
-    parser.add_argument(
-        "settings", nargs="*", help="a YAML or shipped study (default from_random_weights), then keys"
-    )
+    parser.add_argument("settings", nargs="*", help="a YAML or shipped study (default from_random_weights), then keys")
     parser.add_argument("--jobs", type=int, metavar="N", help="how many train at once (default: one for each core)")
     parser.add_argument(
         "--ray",

@@ -85,6 +85,8 @@ def _fit_to_robot(config: Config, robot: Robot, settings: Settings, kept: Settin
             defaults = merge(_against_stutter(robot), defaults)
         elif len(robot.legs) == 4 and size_scale(robot) == 1 and not config.task.terrain.kinds:
             defaults = merge(defaults, _for_the_road(config, robot), kept)
+        elif robot.is_biped and robot.height >= _SMALL_BIPED and not config.task.terrain.kinds:
+            defaults = merge(defaults, read_yaml(shipped("defaults")["tall_biped"], "preset"), kept)
         return resolve(settings, robot.is_biped, defaults)
     notes.append(
         f"The generated gait or its teacher does not suit {robot.name}: it misses its commands by {error:.1f} times "

@@ -1,6 +1,6 @@
 # What a two-legged robot changes in the defaults of docs/config.md. It takes longer to fall and less to unbalance.
 # Stopping from full speed is its hardest move, hence the many stops.
-iterations: 1800
+iterations: 1200
 checkpoint_every: 20
 ppo:
   gamma: 0.98
@@ -9,7 +9,7 @@ amp:
   gaits: [walk]
   warm_start: 24
   critic_lead: 6
-  weight: 0.74
+  weight: 0.72
 task:
   commands:
     forward: [-0.6, 0.7]
@@ -19,11 +19,8 @@ task:
   randomization:
     push_speed: 0.4
     com_shift: 0.03
-    payload: [-0.03, 0.14]
-    encoder_offset: 0.05
-    imu_tilt: 3
   rewards:
     track_linear: 2.5
-    track_yaw: 1.5
+    track_yaw: 1.2
     gait_contact: -0.8
     closing_feet: -8.0

@@ -11,3 +11,11 @@ task:
   stride:
     period: 0.32
     duty: 0.45
+  # At a walker's prices for effort and for crouching, 2.5 m/s pays best.
+  rewards:
+    track_linear: 4.0
+    action_rate: -0.008
+    base_height: -0.5
+    torque: -0.05
+  randomization:
+    push_speed: 1.2

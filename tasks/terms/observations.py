@@ -123,6 +123,23 @@ def foot_height(s: State) -> np.ndarray:
     return s.foot_height
 
 
+@observation(mirror=signs(-1))
+class mean_yaw_error(Stateful):
+    """The yaw rate less the commanded one, in rad/s, through a low-pass filter with a time constant of 0.3 s."""
+
+    def __init__(self, s: State) -> None:
+        self.error = np.zeros(len(s.qvel), np.float32)
+
+    def reset(self, s: State, ids: np.ndarray) -> None:
+        self.error[ids] = 0
+
+    def update(self, s: State) -> None:
+        self.error += (s.qvel[:, 5] - s.command[:, 2] - self.error) * min(s.dt / 0.3, 1)
+
+    def __call__(self, s: State) -> np.ndarray:
+        return self.error[:, None]
+
+
 @observation(mirror=signs(1, 1, 1))
 def physics(s: State) -> np.ndarray:
     return s.physics

@@ -11,6 +11,7 @@ from ...motion.gaits import foot_lift
 from ...robots.gains import GRAVITY
 from ..state import State
 from .base import Reader, Registry, Stateful
+from .observations import mean_yaw_error
 
 T = TypeVar("T", bound=Reader | type[Stateful])
 REWARDS = Registry[Reader | type[Stateful]]("reward")
@@ -42,6 +43,14 @@ def track_linear(s: State) -> np.ndarray:
 def track_yaw(s: State) -> np.ndarray:
     """Closeness of the yaw rate to the command, in (0, 1]."""
     return _closeness((s.qvel[:, 5] - s.command[:, 2]) ** 2, 0.7)
+
+
+@reward
+class steady_yaw(mean_yaw_error):
+    """Closeness of the mean yaw rate to the command, in (0, 1]. In `track_yaw`, each step's twist hides a slow turn."""
+
+    def __call__(self, s: State) -> np.ndarray:
+        return _closeness(self.error**2, 0.3)
 
 
 @reward

@@ -74,7 +74,7 @@ BY_HAND = {
 SHIPPED = {name for name, term in REWARDS.items() if term.__module__.endswith("terms.rewards")}
 
 
-@pytest.mark.parametrize("name", sorted(SHIPPED - {"stutter", "air_time", "closing_feet"}))
+@pytest.mark.parametrize("name", sorted(SHIPPED - {"stutter", "air_time", "closing_feet", "steady_yaw"}))
 def test_a_reward_has_its_hand_computed_value(name):
     assert REWARDS[name](STATE) == pytest.approx([BY_HAND[name]], rel=1e-5)
 
@@ -104,6 +104,18 @@ def test_air_time_grows_for_half_a_stride_and_pays_nothing_to_who_should_stand()
     assert pytest.approx(np.array([[0.15, 0.3, 0.45, 0, 0, 0, 0.15], [0] * 7])) == np.array(values).T
     term.reset(state, np.array([0]))
     assert term(state)[0] == 0
+
+
+def test_steady_yaw_overlooks_a_twist_and_sees_a_slow_turn():
+    state = SimpleNamespace(dt=0.02, qvel=np.zeros((2, 6), np.float32), command=np.float32([[0, 0, 0.5]] * 2))
+    term = REWARDS["steady_yaw"](state)
+    for step in range(300):
+        state.qvel[:, 5] = 0.5 + 0.3 * (-1) ** step, 0.8
+        term.update(state)
+    twisting, turning = term(state)
+    assert twisting > 0.99 and turning == pytest.approx((math.exp(-1) + math.exp(-6)) / 2, rel=1e-4)
+    term.reset(state, np.array([1]))
+    assert term(state)[1] == 1
 
 
 def test_closing_feet_cost_once_half_the_room_between_them_is_gone():
