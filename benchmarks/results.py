@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 
-def trained(run: Path, settings: dict[str, Any]) -> dict[str, Any]:
+def trained(run: Path, settings: dict[str, Any], *configs: str) -> dict[str, Any]:
     """The summary of `run`, once it has been trained to its end."""
     words = [f"{key}={value}" for key, value in (settings | {"run_dir": run}).items()]
-    words = ["--resume", str(run)] if run.exists() else words
-    subprocess.run([sys.executable, "-m", "gaitscope.trainer", "train", *words], check=True)
-    return json.loads((run / "summary.json").read_text())
+    words = ["--resume", str(run)] if run.exists() else [*configs, *words]
+    file = run / "summary.json"
+    if not file.exists() or json.loads(file.read_text())["status"] not in ("finished", "time limit"):
+        subprocess.run([sys.executable, "-m", "gaitscope.trainer", "train", *words], check=True)
+    return json.loads(file.read_text())
 
 
 def read(file: Path) -> list[dict[str, str]]:

@@ -2,7 +2,7 @@
 # test's, since an encoder's offset is enough to make it veer, or topple when it stands.
 iterations: 1600
 amp:
-  weight: 0.8
+  weight: 0.84
 task:
   critic_obs: [command, clock, gyro, gravity, joint_pos, joint_vel, last_action, base_velocity, base_height,
     foot_contact, foot_height, physics, height_scan, mean_yaw_error]

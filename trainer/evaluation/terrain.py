@@ -22,8 +22,8 @@ _WIDTH, _RESOLUTION = 4.0, 0.02
 class Obstacle(HeightField):
     """Level, up, a landing, down, level, along +x from the origin. Robots stand on boxes, so risers are upright."""
 
-    def __init__(self, kind: str) -> None:
-        self.kind, self.side = kind, STAIRS * RUN if kind == "slope" else (STAIRS - 1) * RUN
+    def __init__(self, kind: str, rise: float = RISE) -> None:
+        self.kind, self.rise, self.side = kind, rise, STAIRS * RUN if kind == "slope" else (STAIRS - 1) * RUN
         self.middle = _START + self.side + _LANDING / 2
         self.finish = 2 * self.middle - _START + _PAST
         x = np.arange(-400, 401) * _RESOLUTION
@@ -31,7 +31,7 @@ class Obstacle(HeightField):
         if kind == "slope":
             profile = np.clip(inward, 0, self.side) * np.tan(SLOPE)
         else:
-            profile = np.clip(np.ceil(inward / RUN - 1e-9), 0, STAIRS) * RISE
+            profile = np.clip(np.ceil(inward / RUN - 1e-9), 0, STAIRS) * rise
         super().__init__(np.tile(profile, (round(_WIDTH / _RESOLUTION) + 1, 1)), _RESOLUTION)
 
     def add_to(self, spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
@@ -39,7 +39,7 @@ class Obstacle(HeightField):
         solids = [world.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 0.1])]
         if self.kind == "stairs":
             for step in range(STAIRS):
-                length, top = _LANDING / 2 + (STAIRS - 1 - step) * RUN, (step + 1) * RISE
+                length, top = _LANDING / 2 + (STAIRS - 1 - step) * RUN, (step + 1) * self.rise
                 solids.append(world.add_geom(type=box, pos=[self.middle, 0, top - 0.5], size=[length, half, 0.5]))
             return solids
         top = self.side * np.tan(SLOPE)
@@ -52,12 +52,14 @@ class Obstacle(HeightField):
         return solids
 
 
-def cross(policy: Policy, setup: Setup, kind: str, tries: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def cross(
+    policy: Policy, setup: Setup, kind: str, tries: int, seed: int, rise: float = RISE
+) -> tuple[np.ndarray, np.ndarray]:
     """Each try's time to the far side (inf for a fall or a time-out), and the first try's (T, nq) poses.
 
     Tries differ in starting place, heading and clock phase. They are steered along the middle, as with a joystick.
     """
-    obstacle, rng = Obstacle(kind), np.random.default_rng(seed)
+    obstacle, rng = Obstacle(kind, rise), np.random.default_rng(seed)
     qpos = np.tile(setup.robot.standing_qpos, (tries, 1))
     qpos[:, :2], qpos[:, 3:7] = rng.uniform(-0.2, 0.2, (tries, 2)), yaw_quat(rng.uniform(-0.2, 0.2, tries))
     times, failed, poses = np.full(tries, np.inf), np.zeros(tries, bool), []

@@ -1,0 +1,45 @@
+"""On 12 cm stairs: a teacher with the true state and a height scan, its student with the robot's own sensors, and PPO
+on that student for as long as the two took together.
+
+    python benchmarks/distillation.py runs/stairs [--seed N]
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from results import trained
+
+import gaitscope
+from gaitscope.trainer.evaluation.terrain import cross
+
+RISE, TRIES = 0.12, 100
+STAIRS = {"task.terrain.kinds": "[stairs]", "task.terrain.stair_height": RISE, "evaluate": "false"}
+OWN = "command,clock,gyro,gravity,joint_pos,joint_vel,last_action"
+TRUE = "base_velocity,base_height,foot_contact,foot_height,physics,height_scan"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    folders = {name: args.folder / f"{name}_{args.seed}" for name in ("teacher", "student", "ppo")}
+    blind, seconds = STAIRS | {"seed": args.seed, "task.actor_obs": f"[{OWN}]"}, {}
+    teacher = blind | {"task.actor_obs": f"[{OWN},{TRUE}]", "iterations": 400}
+    seconds["teacher"] = trained(folders["teacher"], teacher, "rough")["seconds"]
+    student = blind | {"distill_from": folders["teacher"], "iterations": 150}
+    seconds["student"] = seconds["teacher"] + trained(folders["student"], student)["seconds"]
+    alone = blind | {"iterations": 100_000, "max_seconds": round(seconds["student"])}
+    seconds["ppo"] = trained(folders["ppo"], alone, "rough")["seconds"]
+    print("| policy | training in all, s | up and down | median time, s |\n| --- | --- | --- | --- |")
+    for name, folder in folders.items():
+        run = gaitscope.load_run(folder)
+        times = cross(run.policy(), run.setup(), "stairs", TRIES, 0, RISE)[0]
+        done = times[np.isfinite(times)]
+        median = f"{np.median(done):.1f}" if len(done) else ""
+        print(f"| {name} | {seconds[name]:.0f} | {len(done) / TRIES:.0%} | {median} |")
+
+
+if __name__ == "__main__":
+    main()
