@@ -1,7 +1,7 @@
 # Run at up to 3 m/s, in a trot with a flight phase. At that speed, the passive damping of Menagerie's Unitree files
 # alone would take all of the motors' torque.
 max_damping: 0.2
-iterations: 1200
+iterations: 700
 checkpoint_every: 50
 task:
   name: velocity
