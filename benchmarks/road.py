@@ -8,6 +8,7 @@ A run that was cut off resumes. Each finished one adds a row to FOLDER/road.csv,
 
 import argparse
 import itertools
+import os
 import statistics
 from pathlib import Path
 from typing import Any
@@ -39,12 +40,13 @@ def train(folder: Path, robot: str, policy: str, seed: int) -> dict[str, Any]:
         **{key: round(result[f"{key}_margin"] or 0, 2) for key in ("push", "latency", "transfer")},
         "style": round(summary["latest"]["amp/style_share"], 2),
         "seconds": round(summary["seconds"] - summary["time"]["evaluation"]),
+        "cores": len(os.sched_getaffinity(0)),
         "missed": road["skipped"] or " ".join(f"{miss['plant']}:{miss['condition']}" for miss in road["failures"]),
     }
 
 
 def print_table(rows: list[dict[str, str]]) -> None:
-    print("| robot | policy | roadworthy | steady | push, m/s | latency, s | transfer | style | training, s | missed |")
+    print("| robot | policy | roadworthy | steady | push, m/s | latency, s | transfer | style | core-s | missed |")
     print("|" + " --- |" * 10)
     for robot, policy in itertools.product(ROBOTS, ("mlp", "simba")):
         if own := [row for row in rows if (row["robot"], row["policy"]) == (robot, policy)]:
@@ -52,7 +54,7 @@ def print_table(rows: list[dict[str, str]]) -> None:
             for key in ("steady", "push", "latency", "transfer", "style"):
                 ends = sorted({function(float(row[key]) for row in own) for function in (min, max)})
                 cells.append(" to ".join(f"{end:g}" for end in ends))
-            cells.append(f"{statistics.median(float(row['seconds']) for row in own):.0f}")
+            cells.append(f"{statistics.median(float(row['seconds']) * int(row['cores']) for row in own):.0f}")
             cells.append("; ".join(f"seed {row['seed']}: {row['missed']}" for row in own if row["missed"]))
             print(f"| {' | '.join(cells)} |")
 

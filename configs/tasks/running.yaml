@@ -3,19 +3,23 @@
 max_damping: 0.2
 iterations: 700
 checkpoint_every: 50
+amp:
+  weight: 0.77
 task:
   name: velocity
   commands:
-    forward: [-1.1, 3.2]
+    forward: [-1.1, 3.4]
     hold: [1.5, 4]
   stride:
-    period: 0.32
+    period: 0.28
     duty: 0.45
   # At a walker's prices for effort and for crouching, 2.5 m/s pays best.
   rewards:
-    track_linear: 4.0
+    track_linear: 5.0
+    track_yaw: 1.5
     action_rate: -0.008
     base_height: -0.5
     torque: -0.05
+    inertial_power: -0.01
   randomization:
     push_speed: 1.2
