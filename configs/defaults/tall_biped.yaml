@@ -13,3 +13,4 @@ task:
   rewards:
     track_yaw: 0.7
     steady_yaw: 1.2
+    standing_balance: -8.0

@@ -5,6 +5,7 @@ Lengths and torques are in the robot's own units (its height, its gains), so one
 
 from typing import TypeVar
 
+import mujoco
 import numpy as np
 
 from ...motion.gaits import foot_lift
@@ -153,6 +154,27 @@ def posture(s: State) -> np.ndarray:
 def standing_pose(s: State) -> np.ndarray:
     """Mean distance of the joints from the standing pose under a command to stand, rad."""
     return np.abs(s.joint_offset).mean(axis=1) * (1 - s.moving)
+
+
+@reward
+class standing_balance(Stateful):
+    """Distance of the capture point from the middle of the feet under a command to stand, in heights up to a quarter.
+
+    The capture point is where a foot would bring the robot to rest. Its centre of mass is taken as fixed to the base.
+    """
+
+    def __init__(self, s: State) -> None:
+        model, data = s.robot.model, mujoco.MjData(s.robot.model)
+        data.qpos[:] = s.robot.standing_qpos
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_comPos(model, data)
+        self.centre = (data.subtree_com[0] - data.qpos[:3]).astype(np.float32)
+        self.seconds = float(np.sqrt(s.robot.height / GRAVITY))
+
+    def __call__(self, s: State) -> np.ndarray:
+        capture = s.qpos[:, :2] + s.kinematics.rotation[:, :2] @ self.centre + self.seconds * s.qvel[:, :2]
+        distance = np.sqrt(_squares(capture - s.kinematics.foot_pos[..., :2].mean(axis=1)))
+        return np.minimum(distance / s.robot.height, 0.25) * (1 - s.moving)
 
 
 @reward

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from types import SimpleNamespace
 
+import mujoco
 import numpy as np
 import pytest
 
@@ -74,7 +75,10 @@ BY_HAND = {
 SHIPPED = {name for name, term in REWARDS.items() if term.__module__.endswith("terms.rewards")}
 
 
-@pytest.mark.parametrize("name", sorted(SHIPPED - {"stutter", "air_time", "closing_feet", "steady_yaw"}))
+TESTED_ALONE = {"stutter", "air_time", "closing_feet", "steady_yaw", "standing_balance"}
+
+
+@pytest.mark.parametrize("name", sorted(SHIPPED - TESTED_ALONE))
 def test_a_reward_has_its_hand_computed_value(name):
     assert REWARDS[name](STATE) == pytest.approx([BY_HAND[name]], rel=1e-5)
 
@@ -124,6 +128,29 @@ def test_closing_feet_cost_once_half_the_room_between_them_is_gone():
     feet = np.float32([[[0, 0.02 + gap, -0.6], [0.3, 0.02, -0.6]] for gap in (0.3, 0.125, 0.08, -0.01)])
     state = SimpleNamespace(robot=robot, kinematics=SimpleNamespace(foot_local=feet))
     assert REWARDS["closing_feet"](state)(state) == pytest.approx([0, 0, 0.25, 0.75], abs=1e-5)
+
+
+def test_standing_balance_is_zero_where_the_robot_would_come_to_rest_between_its_feet():
+    robot = gaitscope.load_robot(Path(__file__).parents[1] / "robots" / "cases" / "biped.xml")
+    data = mujoco.MjData(robot.model)
+    data.qpos[:] = robot.standing_qpos
+    data.qpos[:2], data.qpos[3:7] = (3, -2), (0.5**0.5, 0, 0, 0.5**0.5)
+    mujoco.mj_forward(robot.model, data)
+    centre = np.average(data.xipos, axis=0, weights=robot.model.body_mass)
+    # The feet's middle is 6 cm beside the centre of mass: it moves toward them, rests, moves away, runs, and may walk.
+    speed = 0.06 * math.sqrt(9.81 / robot.height)
+    state = SimpleNamespace(
+        robot=robot,
+        qpos=np.tile(data.qpos, (5, 1)),
+        qvel=np.array([[share * speed, 0] for share in (1, 0, -1, 50, 0)]),
+        moving=np.float32([0, 0, 0, 0, 1]),
+        kinematics=SimpleNamespace(
+            rotation=np.tile(data.xmat[robot.model.body(robot.base).id].reshape(3, 3), (5, 1, 1)),
+            foot_pos=np.tile(centre + np.array([[0.16, 0.1, 0], [-0.04, -0.1, 0]]), (5, 1, 1)),
+        ),
+    )
+    expected = [0, 0.06 / robot.height, 0.12 / robot.height, 0.25, 0]
+    assert REWARDS["standing_balance"](state)(state) == pytest.approx(expected, abs=1e-5)
 
 
 def lone_reward(robot, standing_env, **weights):
