@@ -1,6 +1,6 @@
 # What changes for a biped of 0.3 m or more that has a warm start and a flat floor. Its sensors err by more than the road
 # test's, since an encoder's offset is enough to make it veer, or topple when it stands.
-iterations: 1600
+iterations: 2000
 amp:
   weight: 0.84
 task:

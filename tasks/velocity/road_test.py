@@ -20,8 +20,8 @@ _ADVICE = {
     "push": "raise task.randomization.push_speed, shorten task.randomization.push_every, and train for longer",
 }
 _PLANT_ADVICE = {
-    "loose": "start task.randomization.damping and joint_friction at 0, and let task.randomization.delay pass 0.03",
-    "laden": "widen task.randomization.payload, friction, encoder_offset and imu_tilt",
+    "loose": "train for longer, with task.randomization.damping and joint_friction from 0, and delay past 0.03",
+    "laden": "train for longer, or widen task.randomization.payload, friction, encoder_offset and imu_tilt",
 }
 
 
