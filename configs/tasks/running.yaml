@@ -1,7 +1,7 @@
 # Run at up to 3 m/s, in a trot with a flight phase. At that speed, the passive damping of Menagerie's Unitree files
 # alone would take all of the motors' torque.
 max_damping: 0.2
-iterations: 1100
+iterations: 700
 checkpoint_every: 50
 amp:
   weight: 0.77
@@ -17,7 +17,7 @@ task:
   rewards:
     track_linear: 5.0
     track_yaw: 1.5
-    gait_contact: -1.6
+    stutter: -3.0
     action_rate: -0.008
     base_height: -0.5
     torque: -0.05
