@@ -14,7 +14,8 @@ import gaitscope
 from gaitscope.trainer.evaluation.terrain import cross
 
 RISE, TRIES = 0.12, 100
-STAIRS = {"task.terrain.kinds": "[stairs]", "task.terrain.stair_height": RISE, "evaluate": "false"}
+# Few robots reach the curriculum's top, so it lies above the test's rise.
+STAIRS = {"task.terrain.kinds": "[stairs]", "task.terrain.stair_height": 0.16, "amp.lift": 2.5, "evaluate": "false"}
 OWN = "command,clock,gyro,gravity,joint_pos,joint_vel,last_action"
 TRUE = "base_velocity,base_height,foot_contact,foot_height,physics,height_scan"
 
@@ -26,7 +27,7 @@ def main() -> None:
     args = parser.parse_args()
     folders = {name: args.folder / f"{name}_{args.seed}" for name in ("teacher", "student", "ppo")}
     blind, seconds = STAIRS | {"seed": args.seed, "task.actor_obs": f"[{OWN}]"}, {}
-    teacher = blind | {"task.actor_obs": f"[{OWN},{TRUE}]", "iterations": 400}
+    teacher = blind | {"task.actor_obs": f"[{OWN},{TRUE}]", "iterations": 600}
     seconds["teacher"] = trained(folders["teacher"], teacher, "rough")["seconds"]
     student = blind | {"distill_from": folders["teacher"], "iterations": 150}
     seconds["student"] = seconds["teacher"] + trained(folders["student"], student)["seconds"]

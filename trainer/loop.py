@@ -57,7 +57,8 @@ class TrainingLoop:
             with run.fitting():
                 self._restore(checkpoint)
         learner.seconds["startup"] += time.monotonic() - started
-        self.display = Display(learner.iteration, self.config.iterations, quiet=not self.leads)
+        deadline = started + (self.config.max_seconds or math.inf)
+        self.display = Display(learner.iteration, self.config.iterations, not self.leads, deadline)
 
     def _restore(self, checkpoint: dict[str, Any]) -> None:
         own, rank = checkpoint["ranks"], self.ranks.rank

@@ -3,8 +3,9 @@
 import math
 import time
 from contextlib import suppress
+from datetime import timedelta
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from ..core.console import TextConsole
 from ..core.text import number
@@ -15,19 +16,15 @@ _LINE_EVERY = 5.0  # s
 
 
 class Display:
-    """Losing the terminal or the log file never stops a run."""
+    """Losing the terminal or the log file never stops a run. `deadline` is a `time.monotonic` value."""
 
-    def __init__(self, first: int, total: int, quiet: bool = False) -> None:
+    def __init__(self, first: int, total: int, quiet: bool = False, deadline: float = math.inf) -> None:
         self._console = TextConsole(soft_wrap=True, quiet=quiet)
-        columns = (
-            BarColumn(20),
-            MofNCompleteColumn(),
-            TimeRemainingColumn(),
-            TextColumn("left  {task.description}", markup=False),
-        )
+        columns = BarColumn(20), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
         self._bar = Progress(*columns, console=self._console, auto_refresh=False, disable=not self._console.is_terminal)
         self._task = self._bar.add_task("", total=total, completed=first)
         self._total, self._shown, self._latest = total, time.monotonic(), {}
+        self._deadline = deadline
 
     def say(self, message: str) -> None:
         with suppress(OSError, UnicodeError):
@@ -38,14 +35,14 @@ class Display:
             self.say(NO_JITTER)
         self._latest |= {name: scalars[tag] for tag, name in _SHOWN.items() if tag in scalars}
         text = "  ".join(f"{name} {number(value, '.3g')}" for name, value in self._latest.items())
-        self._bar.update(self._task, completed=iteration, description=text)
+        self._bar.update(self._task, completed=iteration)
+        left = round(max(0, min(self._bar.tasks[0].time_remaining or 0, self._deadline - time.monotonic())))
+        self._bar.update(self._task, description=f"{timedelta(seconds=left)} left  {text}")
         if time.monotonic() - self._shown < (_LINE_EVERY if self._bar.disable else 0.25) and iteration < self._total:
             return
         self._shown = time.monotonic()
         if self._bar.disable:
-            self.say(
-                f"iteration {iteration}/{self._total}  {self._bar.tasks[0].time_remaining or 0:.0f} s left  {text}"
-            )
+            self.say(f"iteration {iteration}/{self._total}  {left} s left  {text}")
         else:
             with suppress(OSError):
                 self._bar.start()
