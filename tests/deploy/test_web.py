@@ -74,7 +74,7 @@ def page(walking_run):
             yield Page(viewer, connection)
 
 
-def test_a_page_steers_and_shows_velocity_and_feet(page):
+def test_a_page_steers_and_shows_velocity_and_feet(page, walking_run):
     playback, charts = page.viewer.playback, page.viewer.charts
     page.set("Forward, m/s", 0.6)
     page.wait(151)
@@ -83,7 +83,8 @@ def test_a_page_steers_and_shows_velocity_and_feet(page):
     commanded, achieved = map(float, re.findall(r">([+-]\d\.\d\d)<", charts.table.content)[:2])
     assert commanded == 0.6 and achieved == pytest.approx(playback.qpos[0] - start, abs=0.02) and achieved > 0.4
     due, down = ([path.count("M") for path in re.findall(r'd="([^"]*)"', charts.feet.content)][i::2] for i in (0, 1))
-    np.testing.assert_allclose([due, down], np.full((2, 4), 4 * playback.robot.stride_frequency), atol=2)
+    strides = 4 / walking_run.config.task.stride.period
+    np.testing.assert_allclose([due, down], np.full((2, 4), strides), atol=2)
 
     page.set("Yaw, rad/s", 1e9)
     page.set("Pause", True)

@@ -63,7 +63,8 @@ def test_a_mistake_gets_status_2_and_one_line_and_leaves_nothing(words, message,
     monkeypatch.setattr(memory, "_machine_limit", lambda: 8 * 2**30)
     assert main(words) == 2
     output = capsys.readouterr()
-    assert message in output.err and output.err.count("\n") == 1 and not output.out
+    lines = [line for line in output.err.splitlines() if not line.startswith("Compiling the")]  # with a cold cache
+    assert len(lines) == 1 and message in lines[0] and not output.out
     assert not list(tmp_path.iterdir())
 
 

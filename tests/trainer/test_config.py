@@ -170,7 +170,7 @@ def test_resuming_judges_only_what_changes(read):
     assert (config.diagnostics.enabled, config.ppo.steps) == (False, 7)
 
 
-@pytest.mark.parametrize("name", [name for name in shipped("tasks") if name not in ("getup", "tracking")])
+@pytest.mark.parametrize("name", [name for name in shipped("tasks") if name not in ("getup", "paper", "tracking")])
 def test_a_shipped_velocity_config_goes_with_any_switch(name):
     assert resolve(read_settings(name)) != resolve({})
     assert resolve(read_settings(name, ["amp.weight=0"])).amp.weight == 0
