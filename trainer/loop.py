@@ -57,8 +57,8 @@ class TrainingLoop:
             with run.fitting():
                 self._restore(checkpoint)
         learner.seconds["startup"] += time.monotonic() - started
-        deadline = started + (self.config.max_seconds or math.inf)
-        self.display = Display(learner.iteration, self.config.iterations, not self.leads, deadline)
+        self._deadline = math.inf if self.config.max_seconds is None else started + self.config.max_seconds
+        self.display = Display(learner.iteration, self.config.iterations, not self.leads, self._deadline)
 
     def _restore(self, checkpoint: dict[str, Any]) -> None:
         own, rank = checkpoint["ranks"], self.ranks.rank
@@ -138,8 +138,7 @@ class TrainingLoop:
     def _reason_to_stop(self) -> str | None:
         if self.learner.iteration >= self.config.iterations:
             return "finished"
-        limit = self.config.max_seconds
-        late = limit is not None and time.monotonic() - self.started >= limit
+        late = time.monotonic() >= self._deadline
         reasons = self.ranks.gather("interrupted" if self.signals else "time limit" if late else None)
         return next(filter(None, reasons), None)
 

@@ -34,16 +34,16 @@ class Display:
         if "jitter" not in self._latest and math.isnan(scalars.get("jitter/joint_hann", 0)):
             self.say(NO_JITTER)
         self._latest |= {name: scalars[tag] for tag, name in _SHOWN.items() if tag in scalars}
-        text = "  ".join(f"{name} {number(value, '.3g')}" for name, value in self._latest.items())
         self._bar.update(self._task, completed=iteration)
-        left = round(max(0, min(self._bar.tasks[0].time_remaining or 0, self._deadline - time.monotonic())))
-        self._bar.update(self._task, description=f"{timedelta(seconds=left)} left  {text}")
         if time.monotonic() - self._shown < (_LINE_EVERY if self._bar.disable else 0.25) and iteration < self._total:
             return
         self._shown = time.monotonic()
+        text = "  ".join(f"{name} {number(value, '.3g')}" for name, value in self._latest.items())
+        left = round(max(0, min(self._bar.tasks[0].time_remaining or 0, self._deadline - self._shown)))
         if self._bar.disable:
             self.say(f"iteration {iteration}/{self._total}  {left} s left  {text}")
         else:
+            self._bar.update(self._task, description=f"{timedelta(seconds=left)} left  {text}")
             with suppress(OSError):
                 self._bar.start()
                 self._bar.refresh()

@@ -5,10 +5,10 @@ Lengths and torques are in the robot's own units (its height, its gains), so one
 
 from typing import TypeVar
 
-import mujoco
 import numpy as np
 
 from ...motion.gaits import foot_lift
+from ...robots.anatomy import posed
 from ...robots.gains import GRAVITY
 from ..state import State
 from .base import Reader, Registry, Stateful
@@ -164,11 +164,7 @@ class standing_balance(Stateful):
     """
 
     def __init__(self, s: State) -> None:
-        model, data = s.robot.model, mujoco.MjData(s.robot.model)
-        data.qpos[:] = s.robot.standing_qpos
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_comPos(model, data)
-        self.centre = (data.subtree_com[0] - data.qpos[:3]).astype(np.float32)
+        self.centre = posed(s.robot.model, s.robot.pose).subtree_com[0].astype(np.float32)
         self.seconds = float(np.sqrt(s.robot.height / GRAVITY))
 
     def __call__(self, s: State) -> np.ndarray:

@@ -58,13 +58,13 @@ def test_help_and_cheap_refusals_import_nothing_heavy(run_python, tmp_path):
     ],
     ids=lambda value: " ".join(value)[:40] if isinstance(value, list) else "",
 )
+@pytest.mark.usefixtures("walking_run")  # which has compiled the engine, and said so
 def test_a_mistake_gets_status_2_and_one_line_and_leaves_nothing(words, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(memory, "_machine_limit", lambda: 8 * 2**30)
     assert main(words) == 2
     output = capsys.readouterr()
-    lines = [line for line in output.err.splitlines() if not line.startswith("Compiling the")]  # with a cold cache
-    assert len(lines) == 1 and message in lines[0] and not output.out
+    assert message in output.err and output.err.count("\n") == 1 and not output.out
     assert not list(tmp_path.iterdir())
 
 
