@@ -92,7 +92,7 @@ def _assemble(stated: RobotFile, notes: list[str]) -> Robot:
     data = posed(model, pose)
     height = _height(model, data, legs, name)
     note_doubts(model, data, feet, notes)
-    stance = np.array([data.site(site_name(leg)).xpos + np.array([0, 0, height]) for leg in legs])
+    stance = np.array([data.site(site_name(leg)).xpos - [0, 0, sole_height(model, data, leg)] for leg in legs])
     mirror = find_mirror(model, pose, 0.04 * legs[0].length)
     if mirror is None:
         notes.append("The standing robot is not its own mirror image, so mirror symmetry is off.")

@@ -34,7 +34,7 @@ class Robot:
     torque_limit: np.ndarray
     action_scale: np.ndarray
     height: float  # of the base when standing, m
-    stance: np.ndarray  # (feet, 3) foot sites when standing, from the ground under the base
+    stance: np.ndarray  # (feet, 3) foot sites when standing: x and y from the base, z from the foot's own sole
     mirror: tuple[np.ndarray, np.ndarray] | None  # see `find_mirror`; None for a lopsided robot
     notes: list[str] = field(default_factory=list)  # what was inferred or changed, in words
     axes: tuple[str, str] = UPRIGHT  # forward and up in the file that was loaded; in `model` they are +x and +z

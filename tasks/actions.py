@@ -7,6 +7,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..dynamics import fuse
 from ..robots import Robot
+from ..robots.anatomy import posed
 from ..robots.gains import GRAVITY
 from .terms.observations import Mirror
 
@@ -62,7 +63,8 @@ class FootImpedance:
         lever = robot.legs[0].length / 2
         self.scale = lever * robot.action_scale[self._joints].mean()  # m per unit of action
         self.stiffness, self.damping = (gain[self._joints].mean() / lever**2 for gain in (robot.kp, robot.kd))
-        self._rest = (robot.stance - [0, 0, robot.height]).ravel()
+        standing = posed(robot.model, robot.pose)
+        self._rest = np.concatenate([standing.site(site).xpos for site in robot.foot_sites])
         self._held = np.ones(len(robot.pose))
         self._held[self._joints] = 0
         outputs = ["frame_pos", "frame_rot", "jacobian", "rnea"]

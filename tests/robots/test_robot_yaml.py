@@ -9,6 +9,7 @@ import pytest
 
 from gaitscope.core.errors import InputError
 from gaitscope.robots import Robot, load_robot, save_robot, write_robot_yaml
+from gaitscope.robots.anatomy import posed
 
 VERSION_1 = Path(__file__).parent / "version_1"
 THEN = json.loads((VERSION_1 / "as_loaded_then.json").read_text())  # by gaitscope 0.1.0
@@ -142,3 +143,12 @@ def test_version_1_loads_as_the_robot_that_it_was(name, case, tmp_path):
     for key, values in summary(robot).items():
         np.testing.assert_allclose(values, THEN[name][key], rtol=0, atol=1e-13 if stored else 1e-4, err_msg=key)
     assert_same(load_robot(save_robot(robot, tmp_path / "saved")), robot)
+
+
+def test_a_foot_that_the_pose_leaves_in_the_air_keeps_its_own_radius(tmp_path):
+    """Foot heights are measured from `stance`, so this robot's hind feet would read too low by their gap."""
+    (file := tmp_path / "tilted.yaml").write_text('model: quadruped\npose: {"R?_calf_joint": -1.9}')
+    robot = load_robot(file)
+    data = posed(robot.model, robot.pose)
+    assert np.ptp([data.site(site).xpos[2] for site in robot.foot_sites]) > 0.01
+    assert robot.stance[:, 2] == pytest.approx([robot.model.geom(geoms[0]).size[0] for geoms in robot.foot_geoms])
