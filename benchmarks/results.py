@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import Any
 
 
+def run_gaitscope(*words: str) -> None:
+    subprocess.run([sys.executable, "-m", "gaitscope.trainer", *words], check=True)
+
+
 def trained(run: Path, settings: dict[str, Any], *configs: str) -> dict[str, Any]:
     """The summary of `run`, once it has been trained to its end."""
     words = [f"{key}={value}" for key, value in (settings | {"run_dir": run}).items()]
     words = ["--resume", str(run)] if run.exists() else [*configs, *words]
     file = run / "summary.json"
     if not file.exists() or json.loads(file.read_text())["status"] not in ("finished", "time limit"):
-        subprocess.run([sys.executable, "-m", "gaitscope.trainer", "train", *words], check=True)
+        run_gaitscope("train", *words)
     return json.loads(file.read_text())
 
 

@@ -1,0 +1,100 @@
+"""The table of docs/study.md: the study `paper_spot_small`, and each SimBa run taken further with doubled epochs.
+
+    python benchmarks/paper.py runs/paper                     # trains what is missing, then prints the table
+    python benchmarks/paper.py runs/paper --arms mlp --seeds 0
+
+A run that was cut off resumes. Each finished one adds a row to FOLDER/paper.csv, and the table is made from that file.
+"""
+
+import argparse
+import itertools
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from results import append, read, run_gaitscope, trained
+
+from gaitscope.core.nested import as_settings
+from gaitscope.diagnostics.rounding import to_uncertainty
+from gaitscope.diagnostics.stats import estimate
+from gaitscope.policies import TorchPolicy
+from gaitscope.tasks.velocity.commands import steady_commands, trained_bounds
+from gaitscope.tasks.velocity.margins import transfer_margin
+from gaitscope.tasks.velocity.walk_test import segment_jitter_test
+from gaitscope.trainer.store.events import read_scalars
+from gaitscope.trainer.store.run import Run
+from gaitscope.trainer.study.plan import read_study
+
+ARMS = ("mlp", "mlp_normalised", "simba", "simba_doubled_epochs")
+FURTHER = 0.2  # of a run's length
+MEASUREMENTS = 4  # the last of each curve, which are averaged
+WALKING = np.array([[-1, -0.5, -1], [1, 0.5, 1]])  # the walk test's ranges
+FAMILIES = ("", "_moving", "_sensors", "_raw", "_per_std", "_no_normalizer", "_per_state")
+CURVES = (
+    *("train/reward", "train/tracking_error", "rank/swing", "rank/stance"),
+    *(f"rank{family}/gap" for family in FAMILIES),
+    *("rank/stance_standing_share", "features/actor_rank"),
+)
+
+
+def train(folder: Path, arm: str, seed: int) -> Run:
+    run = folder / arm / f"seed_{seed}"
+    if arm == "simba_doubled_epochs":
+        parent = train(folder, "simba", seed)
+        if not run.exists():
+            shutil.copytree(parent.folder, run)
+        iterations = round(parent.config.iterations * (1 + FURTHER))
+        run_gaitscope("train", "--resume", str(run), f"iterations={iterations}", "ppo.epochs=10")
+    else:
+        run.parent.mkdir(parents=True, exist_ok=True)
+        file = run.with_suffix(".yaml")
+        file.write_text(json.dumps(as_settings(read_study("paper_spot_small").arms[arm])))
+        trained(run, {"seed": seed}, str(file))
+    return Run.open(run)
+
+
+def measure(run: Run) -> dict[str, Any]:
+    """Jitter and margins are measured even if the policy fails the walk test."""
+    policy, setup, curves = TorchPolicy(run.actor()), run.setup(), read_scalars(run.folder)
+    result = json.loads((run.folder / "summary.json").read_text())["evaluation"]
+    found = {key: result[key] for key in ("walks", "velocity_rmse", "yaw_rate_rmse", "fall_rate")}
+    found |= {"swing_height": min(result["swing_height"]), "first_gap": curves["rank/gap"][min(curves["rank/gap"])]}
+    found |= {tag: np.nanmean([curves[tag][at] for at in sorted(curves[tag])[-MEASUREMENTS:]]) for tag in CURVES}
+    found |= {tag: value for tag, value in segment_jitter_test(policy, setup).items() if not tag.endswith("_std")}
+    found["jitter/joint_hann"] = result["smoothness"]["jitter/joint_hann"]
+    for key, bounds in (("transfer_margin", trained_bounds(setup)), ("walking_transfer_margin", WALKING)):
+        found[key] = transfer_margin(policy, setup, steady_commands(bounds))
+    return {key: f"{value:.4g}" for key, value in found.items()}
+
+
+def with_interval(values: list[float]) -> str:
+    found = estimate(values)
+    half = found.high - found.mean
+    return f"{to_uncertainty(found.mean, half)} ± {to_uncertainty(half, half)}"
+
+
+def print_table(rows: list[dict[str, str]]) -> None:
+    arms = {arm: own for arm in ARMS if (own := [row for row in rows if row["arm"] == arm])}
+    print(f"| figure | {' | '.join(f'{arm}, {len(own)} seeds' for arm, own in arms.items())} |")
+    print("|" + " --- |" * (1 + len(arms)))
+    for key in list(rows[0])[2:]:
+        print(f"| {key} | {' | '.join(with_interval([float(row[key]) for row in own]) for own in arms.values())} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    args = parser.parse_args()
+    file = args.folder / "paper.csv"
+    for seed, arm in itertools.product(args.seeds, args.arms):
+        if not any((row["arm"], row["seed"]) == (arm, str(seed)) for row in read(file)):
+            append(file, {"arm": arm, "seed": seed} | measure(train(args.folder, arm, seed)))
+    print_table(read(file))
+
+
+if __name__ == "__main__":
+    main()
