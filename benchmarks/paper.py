@@ -1,4 +1,4 @@
-"""The table of docs/study.md: the study `paper_spot_small`, and each SimBa run taken further with doubled epochs.
+"""The table of docs/study.md: the study `paper_spot_small`, and each SimBa run taken further with 5 and 10 epochs.
 
     python benchmarks/paper.py runs/paper                     # trains what is missing, then prints the table
     python benchmarks/paper.py runs/paper --arms mlp --seeds 0
@@ -27,9 +27,10 @@ from gaitscope.trainer.store.events import read_scalars
 from gaitscope.trainer.store.run import Run
 from gaitscope.trainer.study.plan import read_study
 
-ARMS = ("mlp", "mlp_normalised", "simba", "simba_doubled_epochs")
+FURTHER_EPOCHS = {"simba_further": 5, "simba_doubled_epochs": 10}
+ARMS = ("mlp", "mlp_normalised", "simba", *FURTHER_EPOCHS)
 FURTHER = 0.2  # of a run's length
-MEASUREMENTS = 4  # the last of each curve, which are averaged
+MEASUREMENTS = 10  # the last of each curve, which are averaged
 WALKING = np.array([[-1, -0.5, -1], [1, 0.5, 1]])  # the walk test's ranges
 FAMILIES = ("", "_moving", "_sensors", "_raw", "_per_std", "_no_normalizer", "_per_state")
 CURVES = (
@@ -41,12 +42,12 @@ CURVES = (
 
 def train(folder: Path, arm: str, seed: int) -> Run:
     run = folder / arm / f"seed_{seed}"
-    if arm == "simba_doubled_epochs":
+    if arm in FURTHER_EPOCHS:
         parent = train(folder, "simba", seed)
         if not run.exists():
             shutil.copytree(parent.folder, run)
         iterations = round(parent.config.iterations * (1 + FURTHER))
-        run_gaitscope("train", "--resume", str(run), f"iterations={iterations}", "ppo.epochs=10")
+        run_gaitscope("train", "--resume", str(run), f"iterations={iterations}", f"ppo.epochs={FURTHER_EPOCHS[arm]}")
     else:
         run.parent.mkdir(parents=True, exist_ok=True)
         file = run.with_suffix(".yaml")
