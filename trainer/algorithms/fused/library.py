@@ -23,6 +23,7 @@ Goal = IntEnum("Goal", "INFER SQUARED_ERROR SMOOTH_L1 SURROGATE", start=0)
 LOSS_SLOT, DIVERGENCE_SLOT, LOG_STD_SLOT = 1, 2, 3
 
 BLEND = np.dtype([("i", "i4"), ("j", "i4"), ("a", "f4"), ("b", "f4")])
+BLEND_LINE = np.dtype([("place", "i4"), ("i", "i4"), ("stride", "i4"), ("a", "f4")])
 FOLD = np.dtype([("i", "i4"), ("j", "i4"), ("sign", "f4")])
 
 
@@ -90,7 +91,9 @@ def load(bfloat16: bool, vector_bytes: int, flags: tuple[str, ...]) -> ctypes.CD
     options = [f"-DVECTOR_BYTES={vector_bytes}", f"-DBFLOAT16={bfloat16:d}", "-O3", "-fno-math-errno", *flags]
     library = compile_library(f"fused|{hashlib.sha256(text.encode()).hexdigest()}", lambda: text, options)
     library.run_chunks.argtypes = library.add_chunks.argtypes = [c_void_p, c_longlong, c_longlong]
-    library.blend.argtypes = library.pack_matrices.argtypes = [c_void_p, c_longlong, c_void_p, c_void_p]
+    library.blend.argtypes = [c_void_p, c_void_p, c_longlong, c_void_p, c_void_p]
+    if bfloat16:
+        library.pair_halves.argtypes = [c_void_p, c_longlong, c_void_p]
     library.changed.argtypes = [c_void_p, c_void_p, c_longlong]
     library.adam.argtypes = [c_longlong, *[c_void_p] * 4, *[c_float] * 3]
     library.add_moments.argtypes = [c_void_p, c_longlong, c_longlong, c_void_p, c_void_p]

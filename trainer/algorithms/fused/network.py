@@ -15,7 +15,7 @@ from ...config import PPOConfig
 from ..optim import FlatAdam, average_across_ranks
 from . import library
 from .library import DIVERGENCE_SLOT, LOSS_SLOT, Goal, Job, Network, Objective, Record
-from .packing import Layout, round_up
+from .packing import Blender, Layout, round_up
 from .plan import Plan
 
 _TILE_ROWS = 128  # at most csrc/network.cc's kMostSamples
@@ -81,6 +81,10 @@ class FusedNetwork:
         self._mean, self._scale = np.zeros(self.inputs, np.float32), np.ones(self.inputs, np.float32)
         # These are tensors because torch aligns them to cache lines.
         self._matrices, self._vectors = torch.zeros(len(plan.matrices) >> bfloat16), torch.zeros(len(plan.vectors))
+        self._halves = torch.zeros(len(plan.matrices)) if bfloat16 else None
+        self._pack_matrices, self._pack_vectors, self._unpack_gradient = (
+            Blender(self._library, table) for table in (plan.matrices, plan.vectors, plan.gradient)
+        )
         self._chunks, self._packed = torch.zeros(0, plan.slots), torch.zeros_like(self._weights)
         self.gradient = torch.zeros_like(self._weights)  # of the last loss, in the order of `adam.weights`
         sizes = plan.rows, plan.row_size, _TILE_ROWS // plan.rows, plan.forward, len(plan.steps), plan.slots
@@ -182,9 +186,7 @@ class FusedNetwork:
         run_on_threads(
             self._library.add_chunks, ctypes.addressof(job), self._plan.slots, _SLOTS_AT_A_TIME, self.threads
         )
-        self._library.blend(
-            self._plan.gradient.ctypes.data, len(self.gradient), job.gradients, self.gradient.data_ptr()
-        )
+        self._unpack_gradient(self._chunks, self.gradient)
         return self._chunks[0, : DIVERGENCE_SLOT + 1].tolist()
 
     def _run(self, obs: Tensor, job: Job) -> None:
@@ -199,7 +201,9 @@ class FusedNetwork:
             mean, deviation = self._statistics
             self._mean.reshape(-1, mean.size)[:] = mean
             self._scale.reshape(-1, mean.size)[:] = 1 / (deviation + self._normalizer.eps)
-        plan, weights, matrices, vectors = self._plan, self._weights.data_ptr(), self._matrices, self._vectors
-        if self._library.changed(weights, self._packed.data_ptr(), len(self._packed)):
-            self._library.pack_matrices(plan.matrices.ctypes.data, len(matrices), weights, matrices.data_ptr())
-            self._library.blend(plan.vectors.ctypes.data, len(vectors), weights, vectors.data_ptr())
+        if not self._library.changed(self._weights.data_ptr(), self._packed.data_ptr(), len(self._packed)):
+            return
+        self._pack_vectors(self._weights, self._vectors)
+        self._pack_matrices(self._weights, self._matrices if self._halves is None else self._halves)
+        if self._halves is not None:
+            self._library.pair_halves(self._halves.data_ptr(), len(self._matrices), self._matrices.data_ptr())

@@ -4,6 +4,7 @@ An entry, of type BLEND, stands for a x[i] + b x[j]. Arrays of entries are trans
 the weights themselves, once, so that packing after each step of the optimiser is a single loop.
 """
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ import numpy as np
 from torch import Tensor
 
 from ....policies import Reflection
-from .library import BLEND, FOLD
+from .library import BLEND, BLEND_LINE, FOLD
 
 LINE = 16  # floats in a cache line
 
@@ -99,3 +100,25 @@ class Table:
         for slot, factor, chosen in (("i", "a", first), ("j", "b", np.setdiff1d(terms, first, assume_unique=True))):
             table[slot][parameters[chosen]], table[factor][parameters[chosen]] = chosen % len(own), factors[chosen]
         return table
+
+
+class Blender:
+    """Applies a table of entries, a cache line at a time.
+
+    Most lines read evenly spaced values, and need no entries: a wide network's would not fit the cache. Lines go in
+    the order of what they read, so that a transposition reads each line of its source once.
+    """
+
+    def __init__(self, library: ctypes.CDLL, table: np.ndarray) -> None:
+        self._library, self._table = library, table
+        rows = padded(table, round_up(len(table), LINE)).reshape(-1, LINE)
+        strides, lines = np.diff(rows["i"]), np.zeros(len(rows), BLEND_LINE)
+        lines["place"], lines["i"], lines["a"] = LINE * np.arange(len(rows)), rows["i"][:, 0], rows["a"][:, 0]
+        regular = (strides == strides[:, :1]).all(1) & ((rows["a"] == rows["a"][:, :1]) & (rows["b"] == 0)).all(1)
+        regular &= (strides[:, 0] >= 0) & (lines["place"] + LINE <= len(table))
+        lines["stride"] = np.where(regular, strides[:, 0], -1)
+        self._lines = lines[np.argsort(lines["i"], kind="stable")]
+
+    def __call__(self, source: Tensor, target: Tensor) -> None:
+        tables = self._table.ctypes.data, self._lines.ctypes.data
+        self._library.blend(*tables, len(self._table), source.data_ptr(), target.data_ptr())

@@ -19,6 +19,12 @@ struct Blend {
   float a, b;
 };
 
+// A cache line of blends, from `place` on. They are a x[i], a x[i + stride], ... or, if `stride` is -1, irregular.
+struct Line {
+  int place, i, stride;
+  float a;
+};
+
 // x[i] + sign x[j]: a coordinate of the even or the odd part of a vector under a reflection.
 struct Fold {
   int i, j;
@@ -95,10 +101,10 @@ static void Normalize(const Network& net, const float* __restrict raw, float* __
 
 // This thread's working memory, aligned to cache lines. It may hold anything.
 static float* Scratch(Index floats) {
-  struct alignas(64) Line {
+  struct alignas(64) Aligned {
     float values[16];
   };
-  thread_local std::vector<Line> lines;
+  thread_local std::vector<Aligned> lines;
   lines.resize(std::max<size_t>(lines.size(), floats / 16 + 1));
   return lines.data()->values;
 }
@@ -177,23 +183,28 @@ EXPORT int add_chunks(const Job* job, Index begin, Index end) {
   return 0;
 }
 
-EXPORT void blend(const Blend* table, Index count, const float* __restrict from, float* __restrict to) {
-  for (Index k = 0; k < count; ++k) to[k] = table[k].a * from[table[k].i] + table[k].b * from[table[k].j];
+EXPORT void blend(const Blend* table, const Line* lines, Index count, const float* __restrict from,
+                  float* __restrict to) {
+  for (Index n = 0; n * 16 < count; ++n) {
+    const auto [place, i, stride, a] = lines[n];
+    if (stride == 1) {
+      for (Index k = 0; k < 16; ++k) to[place + k] = a * from[i + k];
+    } else if (stride >= 0) {
+      for (Index k = 0; k < 16; ++k) to[place + k] = a * from[i + k * stride];
+    } else {
+      for (Index k = place; k < std::min<Index>(place + 16, count); ++k) {
+        to[k] = table[k].a * from[table[k].i] + table[k].b * from[table[k].j];
+      }
+    }
+  }
 }
 
-// `count` operands, a multiple of the lanes. For bfloat16 the table lists all lower halves, then all upper ones.
-EXPORT void pack_matrices(const Blend* table, Index count, const float* from, Operand* to) {
 #if BFLOAT16
-  for (Index k = 0; k < count; k += kLanes) {
-    float low[kLanes], high[kLanes];
-    blend(table + k, kLanes, from, low);
-    blend(table + count + k, kLanes, from, high);
-    Store(to + k, Pair(Load(low), Load(high)));
-  }
-#else
-  blend(table, count, from, to);
-#endif
+// `count` operands, a multiple of the lanes, from all their lower halves and then all upper ones.
+EXPORT void pair_halves(const float* halves, Index count, Operand* to) {
+  for (Index k = 0; k < count; k += kLanes) Store(to + k, Pair(Load(halves + k), Load(halves + count + k)));
 }
+#endif
 
 // Makes `copy` equal to `values`, and says whether it had to.
 EXPORT int changed(const float* values, float* copy, Index count) {
