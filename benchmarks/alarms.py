@@ -18,7 +18,7 @@ from gaitscope.trainer.training import resume, train
 
 SMALL = ["num_envs=64", "threads=1", "evaluate=false", "diagnostics.pictures_every=0", "checkpoint_every=1000"]
 LAST, LATER, CHUNK = 280, 80, 40
-SYMPTOMS = ("rank/global", "rank/gap", "features/actor_rank", "jitter/joint")
+SYMPTOMS = ("rank/global", "rank/gap", "features/actor_rank", "jitter/joint_hann")
 # For each alarm: settings from the start, and settings from iteration LATER on.
 FAULTS = {
     "rank_collapse": ([], ["ppo.lipschitz=3"]),
@@ -69,7 +69,7 @@ def main() -> None:
     for file in files:
         counts.update(list(fired := replayed(file.parent)))
         print(f"{file.parent}: {fired or 'nothing fired'}")
-    for alarm in FAULTS:
+    for alarm in FAULTS | counts:
         print(f"{alarm}: {counts[alarm]} of {len(files)} runs")
 
 

@@ -17,6 +17,7 @@ from alarms import replayed
 from results import append, read, trained
 from scipy.stats import rankdata
 
+from gaitscope.diagnostics.stats import estimate
 from gaitscope.trainer.store.events import read_scalars
 
 ITERATIONS, REPEATS, RESAMPLES = 200, 2, 4000
@@ -68,6 +69,9 @@ def print_table(rows: list[dict[str, str]], outcome: str) -> None:
     print("|" + " --- |" * (1 + len(groups)))
     for predictor in (*CURVES, "jitter"):
         print(f"| {predictor} | {' | '.join(with_interval(own, predictor, outcome) for own in groups.values())} |")
+    for (name, own), normalize in itertools.product(groups.items(), GRID["network.normalize"]):
+        found = estimate([float(row[outcome]) for row in own if row["network.normalize"] == normalize])
+        print(f"{name}, normalize={normalize}: {outcome} margin {found.mean:.2f} ± {found.high - found.mean:.2f}")
 
 
 def main() -> None:

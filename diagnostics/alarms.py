@@ -62,7 +62,7 @@ class AlarmThresholds:
     jitter_floor: float = 0.04
     """About three times what leakage alone gives a smooth gait, so that it also serves where jitter is untapered."""
     jitter_loud: float = 0.1
-    """The floor while the reward climbs. A gait that is forming stays below it; a policy paid for shaking does not."""
+    """The floor while the reward climbs, since a gait that is forming may shake."""
     motion_floor: float = 0.03
     """RMS joint motion in rad. Below it the robot stands, and jitter is a ratio of two noises."""
     starved_patience: int = 5
@@ -74,6 +74,8 @@ class AlarmThresholds:
     """A style reward that gains this much between the halves of the window is still being learned."""
     sensor_share: float = 0.1
     """Of the policy's sensitivity. With less on its sensors, it all but plays a gait back without looking."""
+    jitter_surge: float = 10.0
+    """Of the lowest jitter. Past it a smooth gait has been lost, so `jitter_floor` holds even if the reward climbs."""
 
 
 class HealthAlarms:
@@ -211,12 +213,11 @@ class HealthAlarms:
         jitter, lowest = now[tag], self._references.get(share_key, math.inf)
         # The share also rises when the stride merely shrinks, so the shaking itself must have grown.
         louder = now.get("jitter/power", math.inf) > limits.jitter_ratio * self._references.get(power_key, 0.0)
-        floor = limits.jitter_floor if settled else limits.jitter_loud
+        floor = limits.jitter_floor if settled or jitter > limits.jitter_surge * lowest else limits.jitter_loud
         if louder and jitter > max(floor, limits.jitter_ratio * lowest):
             return (
                 f"Joint jitter rose from {lowest:.1%} to {jitter:.1%} of the joints' power, and may shake a real "
-                "robot. Try a stronger action-rate reward, the Lipschitz penalty, or an earlier checkpoint. "
-                + _UNPROVEN
+                "robot. Try a stronger action-rate reward, the Lipschitz penalty, or an earlier checkpoint."
             )
         return ""
 

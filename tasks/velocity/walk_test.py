@@ -124,7 +124,8 @@ def judge(run: Trajectory, robot: Robot) -> dict[str, Any]:
         checks.append(
             (seconds >= least_swing - 1e-9, f"foot {foot} swings for {seconds:.2f} s, under {least_swing:.2g}")
         )
-        checks.append((peak >= clearance, f"foot {foot} clears {100 * peak:.1f} cm, under {100 * clearance:.2g}"))
+        centimetres = np.floor(1000 * peak + 1e-3) / 10  # a narrow miss must not round up to the limit
+        checks.append((peak >= clearance, f"foot {foot} clears {centimetres:.1f} cm, under {100 * clearance:.2g}"))
     failures = [message for passed, message in checks if not passed]
     return {"walks": not failures, **result, "failures": failures}
 

@@ -53,7 +53,7 @@ def run(change, during, iterations=range(300), alarms=None):
 def test_each_fault_raises_its_alarm_once(name, change):
     (alarm,) = run(change, range(100, 300)).fired
     assert alarm.name == name and 100 < alarm.iteration <= 145 and " Try " in alarm.message.replace("Check", "Try")
-    assert ("unproven" in alarm.message) == (name in ("rising_jitter", "rank_inflation"))
+    assert ("unproven" in alarm.message) == (name == "rank_inflation")
 
 
 @pytest.mark.parametrize(("plain", "tapered", "fired"), [(0.2, 0.001, []), (0.02, 0.06, ["rising_jitter"])])
@@ -99,13 +99,15 @@ def test_a_slow_learner_is_left_alone_until_its_reward_levels_off():
     assert alarms.fired[0].iteration > 200
 
 
-@pytest.mark.parametrize(("jitter", "fired"), [(0.07, []), (0.2, ["rising_jitter"])])
-def test_only_loud_jitter_is_told_while_the_reward_climbs(jitter, fired):
+@pytest.mark.parametrize(
+    ("before", "jitter", "fires"), [(0.01, 0.07, False), (0.01, 0.2, True), (0.003, 0.05, True), (0.001, 0.03, False)]
+)
+def test_only_loud_or_surging_jitter_is_told_while_the_reward_climbs(before, jitter, fires):
     alarms = HealthAlarms()
     for iteration in range(200):
-        shaking = {"jitter/joint": jitter, "jitter/power": 0.01} if iteration > 100 else {}
+        shaking = {"jitter/joint": jitter, "jitter/power": 0.01} if iteration > 100 else {"jitter/joint": before}
         alarms.update(iteration, HEALTHY | shaking | {"train/reward": iteration})
-    assert [alarm.name for alarm in alarms.fired] == fired
+    assert [alarm.name for alarm in alarms.fired] == ["rising_jitter"] * fires
 
 
 def test_collapse_before_the_warm_up_ends_is_caught():

@@ -45,6 +45,15 @@ def test_the_road_test_outranks_tracking():
     assert [row["iteration"] for row in selection.in_order(rows)] == [4, 1, 3, 2, 0, 5]
 
 
+def test_the_measured_margin_outranks_jitter_among_those_that_track_alike():
+    figures = [(0.100, 3, 0.001), (0.105, 4, 0.009), (0.105, 4, 0.005), (0.2, 8, 0.001)]
+    rows = [
+        result(iteration, rmse, 0) | {"transfer_margin": margin, "smoothness": {"jitter/joint_hann": jitter}}
+        for iteration, (rmse, margin, jitter) in enumerate(figures)
+    ]
+    assert [row["iteration"] for row in selection.in_order(rows)] == [2, 1, 0, 3]
+
+
 def test_best_road_tests_only_the_finalists_and_only_once(run, monkeypatch):
     short = [result(0, 0.3), result(1, 0.05), result(2, 0.2), result(3, 0.2), result(4, 0.01, steps=False)]
     monkeypatch.setattr(selection, "short_trials", lambda *_: short)

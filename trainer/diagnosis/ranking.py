@@ -68,14 +68,17 @@ def diagnose_run(run: Run, which: str | None, seed: int) -> dict[str, Any]:
 
 def _walking_cells(row: Result) -> dict[str, str]:
     scalars = row["diagnostics"]
+    legs = [value for tag, value in scalars.items() if tag.startswith("rank_leg/") and tag.endswith("_gap")]
     return {
         "roadworthy": {True: "yes", False: "no", None: "-"}[row["roadworthy"]],
         "push m/s": number(row["push_margin"], ".2f"),
+        "transfer": number(row.get("transfer_margin"), ".2f"),
         "walks": "yes" if row["walks"] else "no",
         "RMSE m/s": number(row["velocity_rmse"], ".3f"),
         "falls": number(row["fall_rate"], ".0%"),
         "jitter": number(tapered_jitter(row), ".2g"),
         "gap (95% interval)": gap_text(scalars, "rank/"),
+        "legs' gap": number(sum(legs) / len(legs) if legs else None, "+.2f"),
         "feature rank": number(scalars.get("features/actor_rank"), ".1f"),
         "dormant": number(scalars.get("features/actor_dormant"), ".0%"),
     }

@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 TRACKING_TIE = 0.1
 RULE = (
     "Roadworthy checkpoints come first, then the other road-tested ones by how few conditions they miss, then those "
-    f"that walk. Among equals, those within {TRACKING_TIE:.0%} of the lowest velocity RMSE are ordered by tapered "
-    "jitter, and the others follow by RMSE. Those that do not walk come last, by falls and then RMSE. Only the newest "
-    "two that take steps and the one that tracks best in a short trial are road-tested."
+    f"that walk. Among equals, those within {TRACKING_TIE:.0%} of the lowest velocity RMSE are ordered by "
+    "transfer margin and then by tapered jitter, and the others follow by RMSE. Those that do not walk come last, by "
+    "falls and then RMSE. Only the newest two that take steps and the one that tracks best in a short trial are "
+    "road-tested."
 )
 OTHER_RULE = "Checkpoints are ordered by their success rate in the task's test. Of equals, the later comes first."
 _SHORT_ROBOTS, _SHORT_SECONDS = 16, 4.0
@@ -95,7 +96,8 @@ def in_order(rows: list[Result]) -> list[Result]:
         if not row["walks"]:
             return tier, 2, *_by_falls(row)
         best = min(other["velocity_rmse"] for other in rows if other["walks"] and _tier(other) == tier)
-        order = (0, jitter, rmse) if rmse <= (1 + TRACKING_TIE) * best else (1, rmse, jitter)
+        margin = row.get("transfer_margin") or 0
+        order = (0, -margin, jitter, rmse) if rmse <= (1 + TRACKING_TIE) * best else (1, rmse, jitter)
         return tier, *order, -row["iteration"]
 
     return sorted(rows, key=key)
