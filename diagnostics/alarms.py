@@ -75,7 +75,9 @@ class AlarmThresholds:
     sensor_share: float = 0.1
     """Of the policy's sensitivity. With less on its sensors, it all but plays a gait back without looking."""
     jitter_surge: float = 10.0
-    """Of the lowest jitter. Past it a smooth gait has been lost, so `jitter_floor` holds even if the reward climbs."""
+    """Of the lowest jitter. Past it a smooth gait has been lost, whether or not the reward climbs."""
+    jitter_surge_share: float = 0.5
+    """Of `jitter_floor`: the floor after such a surge. It is three times the tapered jitter of a rough healthy run."""
 
 
 class HealthAlarms:
@@ -213,7 +215,9 @@ class HealthAlarms:
         jitter, lowest = now[tag], self._references.get(share_key, math.inf)
         # The share also rises when the stride merely shrinks, so the shaking itself must have grown.
         louder = now.get("jitter/power", math.inf) > limits.jitter_ratio * self._references.get(power_key, 0.0)
-        floor = limits.jitter_floor if settled or jitter > limits.jitter_surge * lowest else limits.jitter_loud
+        floor = limits.jitter_floor if settled else limits.jitter_loud
+        if jitter > limits.jitter_surge * lowest:
+            floor = limits.jitter_surge_share * limits.jitter_floor
         if louder and jitter > max(floor, limits.jitter_ratio * lowest):
             return (
                 f"Joint jitter rose from {lowest:.1%} to {jitter:.1%} of the joints' power, and may shake a real "

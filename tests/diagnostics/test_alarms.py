@@ -100,7 +100,7 @@ def test_a_slow_learner_is_left_alone_until_its_reward_levels_off():
 
 
 @pytest.mark.parametrize(
-    ("before", "jitter", "fires"), [(0.01, 0.07, False), (0.01, 0.2, True), (0.003, 0.05, True), (0.001, 0.03, False)]
+    ("before", "jitter", "fires"), [(0.01, 0.07, False), (0.01, 0.2, True), (0.002, 0.03, True), (0.001, 0.015, False)]
 )
 def test_only_loud_or_surging_jitter_is_told_while_the_reward_climbs(before, jitter, fires):
     alarms = HealthAlarms()

@@ -78,7 +78,7 @@ def _walking_cells(row: Result) -> dict[str, str]:
         "falls": number(row["fall_rate"], ".0%"),
         "jitter": number(tapered_jitter(row), ".2g"),
         "gap (95% interval)": gap_text(scalars, "rank/"),
-        "legs' gap": number(sum(legs) / len(legs) if legs else None, "+.2f"),
+        "legs' gap": number(np.array(legs or math.nan, float).mean(), "+.2f"),
         "feature rank": number(scalars.get("features/actor_rank"), ".1f"),
         "dormant": number(scalars.get("features/actor_dormant"), ".0%"),
     }
