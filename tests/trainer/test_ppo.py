@@ -55,6 +55,16 @@ def test_a_real_rollout_stores_the_observations_that_its_actions_came_from():
     torch.testing.assert_close(storage.actions_log_prob.flatten(), expected, atol=1e-3, rtol=0)
 
 
+def test_the_episode_length_is_that_of_the_episodes_that_ended():
+    config, robot, clips = prepare({"ppo": {"steps": 4}, "amp": {"weight": 0}, "threads": 1})
+    env = Env.for_training(make_setup(config, robot, clips), 4)
+    ppo = Learner(config, env).ppo
+    env.episode_end[:] = [5, 8, 100, 100]
+    assert "train/episode_seconds" not in ppo.collect()
+    ppo.update()
+    assert ppo.collect()["train/episode_seconds"] == pytest.approx(6.5 * 0.02)
+
+
 @pytest.mark.parametrize(("build", "target_kl"), [(MLP, None), (SimBa, None), (MLP, 0.002)])
 def test_the_update_equals_stock_rsl_rls(build, target_kl):
     config = PPOConfig(steps=8, epochs=3, minibatches=2, target_kl=target_kl, entropy=0.01, learning_rate=3e-3)

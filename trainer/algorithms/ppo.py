@@ -60,13 +60,14 @@ class PPO:
     def collect(self) -> dict[str, float]:
         """Roll out, and turn the rewards into advantages."""
         env, core = self.env, self.core
-        started, physics, stepping, falls, ends = time.perf_counter(), env.physics_seconds, 0.0, 0, 0
+        started, physics, stepping, falls, lengths = time.perf_counter(), env.physics_seconds, 0.0, 0, []
         with torch.no_grad():
             core.begin(seeded(*self.seed, _ROLLOUT, self.iteration))
             obs = self._observations()
             for index in range(self.config.steps):
                 for hook in self.before_step:
                     hook(index)
+                steps = env.state.steps + 1
                 actions, before = core.act(obs).cpu().numpy(), time.perf_counter()
                 step = env.step(actions)
                 stepping += time.perf_counter() - before
@@ -78,7 +79,8 @@ class PPO:
                 tensors = {name: torch.from_numpy(value) for name, value in extras.items() if value is not None}
                 obs, done = self._observations(), step.done
                 core.process_env_step(obs, torch.from_numpy(step.reward), torch.from_numpy(done), tensors)
-                falls, ends = falls + np.count_nonzero(step.failed), ends + np.count_nonzero(done)
+                falls += np.count_nonzero(step.failed)
+                lengths += steps[done].tolist()
                 if self.source:
                     self.source.record(index, step)
             scalars = self._mix_rewards()
@@ -90,8 +92,8 @@ class PPO:
         simulated, (terms, floored) = core.diverged.numel() * env.dt, env.rewards.take_means()
         scalars |= {"train/falls_per_minute": float(60 * falls / simulated), "train/floored": floored}
         scalars |= {"train/diverged": float(core.diverged.sum()), **env.task.scalars()}
-        if ends:
-            scalars["train/episode_seconds"] = float(simulated / ends)
+        if lengths:
+            scalars["train/episode_seconds"] = float(np.mean(lengths) * env.dt)
         if env.curriculum:
             scalars["train/terrain_level"] = float(env.curriculum.level.mean())
         return scalars | {f"reward/{name}": mean for name, mean in terms.items()}
