@@ -21,7 +21,7 @@ LAST, LATER, CHUNK = 280, 80, 40
 SYMPTOMS = ("rank/global", "rank/gap", "features/actor_rank", "jitter/joint_hann")
 # For each alarm: settings from the start, and settings from iteration LATER on.
 FAULTS = {
-    "rank_collapse": ([], ["ppo.learning_rate=0.1", "ppo.target_kl=null"]),
+    "rank_collapse": (["ppo.learning_rate=0.1", "ppo.target_kl=null"], []),
     "rank_inflation": (["policy=simba"], ["ppo.epochs=16"]),
     "dormant_units": (["ppo.learning_rate=0.1", "ppo.target_kl=null"], []),
     "rising_jitter": ([], ["task.rewards.action_rate=10"]),

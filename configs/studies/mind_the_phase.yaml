@@ -1,5 +1,5 @@
 # The networks and the scale of *Mind the Phase* (Tommaselli et al. 2026), on our own task: 197 million steps a run.
-# docs/study.md lists what differs from the paper, and the smaller version that has been run.
+# paper_spot.yaml has the paper's own task.
 seeds: 5
 settings:
   robot: boston_dynamics_spot
