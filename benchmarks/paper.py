@@ -17,12 +17,12 @@ import numpy as np
 from results import append, read, run_gaitscope, trained
 
 from gaitscope.core.nested import as_settings
-from gaitscope.diagnostics.rounding import to_uncertainty
 from gaitscope.diagnostics.stats import estimate
+from gaitscope.diagnostics.tables import interval_text
 from gaitscope.policies import TorchPolicy
 from gaitscope.tasks.velocity.commands import steady_commands, trained_bounds
 from gaitscope.tasks.velocity.margins import transfer_margin
-from gaitscope.tasks.velocity.walk_test import segment_jitter_test
+from gaitscope.tasks.velocity.walk_test import largest_command, segment_jitter_test
 from gaitscope.trainer.store.events import read_scalars
 from gaitscope.trainer.store.run import Run
 from gaitscope.trainer.study.plan import read_study
@@ -31,7 +31,6 @@ FURTHER_EPOCHS = {"simba_further": 5, "simba_doubled_epochs": 10}
 ARMS = ("mlp", "mlp_normalised", "simba", *FURTHER_EPOCHS)
 FURTHER = 0.2  # of a run's length
 MEASUREMENTS = 10  # the last of each curve, which are averaged
-WALKING = np.array([[-1, -0.5, -1], [1, 0.5, 1]])  # the walk test's ranges
 FAMILIES = ("", "_moving", "_sensors", "_raw", "_per_std", "_no_normalizer", "_per_state")
 CURVES = (
     *("train/reward", "train/tracking_error", "rank/swing", "rank/stance"),
@@ -59,21 +58,16 @@ def train(folder: Path, arm: str, seed: int) -> Run:
 def measure(run: Run) -> dict[str, Any]:
     """Jitter and margins are measured even if the policy fails the walk test."""
     policy, setup, curves = TorchPolicy(run.actor()), run.setup(), read_scalars(run.folder)
-    result = json.loads((run.folder / "summary.json").read_text())["evaluation"]
+    result = run.summary()["evaluation"]
     found = {key: result[key] for key in ("walks", "velocity_rmse", "yaw_rate_rmse", "fall_rate")}
     found |= {"swing_height": min(result["swing_height"]), "first_gap": curves["rank/gap"][min(curves["rank/gap"])]}
     found |= {tag: np.nanmean([curves[tag][at] for at in sorted(curves[tag])[-MEASUREMENTS:]]) for tag in CURVES}
     found |= {tag: value for tag, value in segment_jitter_test(policy, setup).items() if not tag.endswith("_std")}
     found["jitter/joint_hann"] = result["smoothness"]["jitter/joint_hann"]
-    for key, bounds in (("transfer_margin", trained_bounds(setup)), ("walking_transfer_margin", WALKING)):
+    walking = np.outer([-1, 1], largest_command(setup.robot))
+    for key, bounds in (("transfer_margin", trained_bounds(setup)), ("walking_transfer_margin", walking)):
         found[key] = transfer_margin(policy, setup, steady_commands(bounds))
     return {key: f"{value:.4g}" for key, value in found.items()}
-
-
-def with_interval(values: list[float]) -> str:
-    found = estimate(values)
-    half = found.high - found.mean
-    return f"{to_uncertainty(found.mean, half)} ± {to_uncertainty(half, half)}"
 
 
 def print_table(rows: list[dict[str, str]]) -> None:
@@ -81,7 +75,8 @@ def print_table(rows: list[dict[str, str]]) -> None:
     print(f"| figure | {' | '.join(f'{arm}, {len(own)} seeds' for arm, own in arms.items())} |")
     print("|" + " --- |" * (1 + len(arms)))
     for key in list(rows[0])[2:]:
-        print(f"| {key} | {' | '.join(with_interval([float(row[key]) for row in own]) for own in arms.values())} |")
+        cells = (interval_text(estimate([float(row[key]) for row in own])) for own in arms.values())
+        print(f"| {key} | {' | '.join(cells)} |")
 
 
 def main() -> None:

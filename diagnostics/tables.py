@@ -67,7 +67,7 @@ def summary_table(runs: Sequence[RunRecord], comparison: Comparison) -> Table:
     for network in dict.fromkeys(network for run in runs for network in run.parameters):
         table.append([f"Parameters, {network}", *(_parameters(runs, arm, network) for arm in arms)])
     for name in dict.fromkeys([*headlines(comparison), *names]):
-        show = _tally if name in ("walks", "roadworthy") else _interval
+        show = _tally if name in ("walks", "roadworthy") else interval_text
         table.append([LABELS.get(name, name), *(show(figures[name]) for figures in arms.values())])
     return _upright(table)
 
@@ -75,7 +75,12 @@ def summary_table(runs: Sequence[RunRecord], comparison: Comparison) -> Table:
 def contrast_table(comparison: Comparison) -> Table:
     """A row for each test between two arms."""
     rows = [
-        [f"{c.arm} − {c.baseline}", LABELS[c.figure], _interval(c.difference), *map(number, (c.p_value, c.p_adjusted))]
+        [
+            f"{c.arm} − {c.baseline}",
+            LABELS[c.figure],
+            interval_text(c.difference),
+            *map(number, (c.p_value, c.p_adjusted)),
+        ]
         for c in comparison.contrasts
     ]
     return [["Arms", "Figure", "Difference", "p", "p, corrected"], *rows]
@@ -135,7 +140,8 @@ def _parameters(runs: Sequence[RunRecord], arm: str, network: str) -> str:
     return " or ".join(f"{count:,}" for count in counts) or "–"
 
 
-def _interval(value: Estimate) -> str:
+def interval_text(value: Estimate) -> str:
+    """Such as `3.6 ± 0.4`, or the mean alone where there is no interval."""
     half = value.high - value.mean
     return to_uncertainty(value.mean, half) + (f" ± {to_uncertainty(half, half)}" if math.isfinite(half) else "")
 

@@ -36,14 +36,15 @@ def max_rmse(robot: Robot) -> float:
     return (0.2 if robot.is_biped else 0.25) * math.sqrt(size_scale(robot))
 
 
-def _largest_command(robot: Robot) -> np.ndarray:
+def largest_command(robot: Robot) -> np.ndarray:
+    """(3,) the test's commands lie between this and its negative."""
     pace = math.sqrt(size_scale(robot))
     return np.array([pace, 0.5 * pace, 1.0]) * robot.free_axes * (0.5 if robot.is_biped else 1)
 
 
 def walk_commands(robot: Robot, count: int, seed: int) -> np.ndarray:
     """(count, 3) one command for each robot."""
-    return np.random.default_rng(seed).uniform(-1, 1, (count, 3)) * _largest_command(robot)
+    return np.random.default_rng(seed).uniform(-1, 1, (count, 3)) * largest_command(robot)
 
 
 def walk(
@@ -148,7 +149,7 @@ def foot_phases(contact: np.ndarray) -> list[float]:
 
 def untrained_axes(setup: Setup) -> list[str]:
     """Those on which the test's commands reach outside the run's ranges."""
-    (low, high), largest = trained_bounds(setup), _largest_command(setup.robot)
+    (low, high), largest = trained_bounds(setup), largest_command(setup.robot)
     return [AXES[axis] for axis in np.flatnonzero((low > -largest) | (high < largest))]
 
 
