@@ -17,8 +17,8 @@ import numpy as np
 from results import append, read, run_gaitscope, trained
 
 from gaitscope.core.nested import as_settings
+from gaitscope.diagnostics.report.tables import interval_text
 from gaitscope.diagnostics.stats import estimate
-from gaitscope.diagnostics.tables import interval_text
 from gaitscope.policies import TorchPolicy
 from gaitscope.tasks.velocity.commands import steady_commands, trained_bounds
 from gaitscope.tasks.velocity.margins import transfer_margin

@@ -9,12 +9,10 @@ from .measurement import Measurement
 from .monitor import Monitor
 from .plots import pictures
 from .probe import Probe
-from .record import RunRecord
-from .report import write_report
+from .report import RunRecord, compare_runs, write_report
 from .runners import rsl_rl_probe
 from .spectra import effective_rank
 from .tracker import NON_SENSORS, RankTracker, Watcher
-from .verdict import compare_runs
 
 __all__ = [
     "NON_SENSORS",

@@ -9,8 +9,8 @@ from pathlib import Path
 
 installed, *versions = (Path(word).resolve() for word in sys.argv[1:])
 (package,) = distributions(path=[str(installed)])
-assert {re.split(r"\W", line)[0] for line in package.requires} == {"matplotlib", "numpy", "scipy", "torch"}
-assert {file.parent.as_posix() for file in package.files if file.suffix == ".py"} == {"gaitscope/diagnostics"}
+assert {re.split(r"\W", line)[0] for line in package.requires} == {"jinja2", "matplotlib", "numpy", "scipy", "torch"}
+assert all(file.is_relative_to("gaitscope/diagnostics") for file in package.files if file.suffix == ".py")
 sys.modules.update(dict.fromkeys(["mujoco", "omegaconf", "rsl_rl"]))  # Importing any of them now fails.
 
 

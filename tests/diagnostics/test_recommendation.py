@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from gaitscope.diagnostics import RunRecord, write_report
-from gaitscope.diagnostics.recommendation import recommend
+from gaitscope.diagnostics.report.recommendation import recommend
 
 
 def arm(name, **figures):

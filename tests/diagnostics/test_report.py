@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from gaitscope.diagnostics import RunRecord, compare_runs, write_report
-from gaitscope.diagnostics.rounding import to_uncertainty
+from gaitscope.diagnostics.report.rounding import to_uncertainty
 from gaitscope.diagnostics.stats import correlation, holm
 
 

@@ -14,7 +14,7 @@ from ...core.errors import InputError, unknown
 from ...core.nested import Settings, as_settings, flatten, merge, nest
 from ...core.schema import build
 from ...core.yaml_reader import read_yaml
-from ...diagnostics.verdict import MAX_ARMS
+from ...diagnostics.report.comparison import MAX_ARMS
 from ...motion import Clip
 from ...robots import Robot
 from ...tasks.environment import Env

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .jitter import PLAIN_TAG, TAPERED_TAG
-from .stats import estimate
+from ..jitter import PLAIN_TAG, TAPERED_TAG
+from ..stats import estimate
 
 _FROM_CURVES = (
     *("rank/gap", "rank/swing", "rank/stance", "rank_moving/gap", "rank_per_std/gap", PLAIN_TAG, TAPERED_TAG),

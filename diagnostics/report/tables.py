@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from ..stats import Estimate
+from .comparison import FEW_ARMS, Comparison
 from .record import RunRecord
 from .rounding import number, to_uncertainty
-from .stats import Estimate
-from .verdict import FEW_ARMS, Comparison
 
 Table = list[list[str]]
 """The header, then the rows."""

@@ -7,9 +7,9 @@ from statistics import NormalDist
 
 import numpy as np
 
+from ..stats import difference
 from .record import RunRecord
 from .rounding import to_uncertainty
-from .stats import difference
 
 _LEVEL, _POWER, _MANY_SEEDS = 0.05, 0.8, 100
 

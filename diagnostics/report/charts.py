@@ -7,12 +7,12 @@ from html import escape
 
 import numpy as np
 
-from .chart import COLORS, Chart, chart_style, short_label
-from .jitter import PLAIN_TAG, TAPERED_TAG
+from ..chart import COLORS, Chart, chart_style, short_label
+from ..jitter import PLAIN_TAG, TAPERED_TAG
+from ..stats import estimate
+from .comparison import FEW_ARMS, Comparison
 from .record import RunRecord
-from .stats import estimate
 from .tables import LABELS, headlines
-from .verdict import FEW_ARMS, Comparison
 
 _CURVES = (
     *("train/tracking_error", "train/reward", "train/episode_seconds", TAPERED_TAG, PLAIN_TAG),

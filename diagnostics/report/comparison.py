@@ -7,11 +7,11 @@ from itertools import combinations
 
 import numpy as np
 
-from .jitter import PLAIN_TAG, TAPERED_TAG
+from ..jitter import PLAIN_TAG, TAPERED_TAG
+from ..stats import Estimate, correlation, difference, estimate, holm
 from .recommendation import Recommendation, recommend
 from .record import RunRecord
 from .rounding import to_uncertainty
-from .stats import Estimate, correlation, difference, estimate, holm
 
 MAX_ARMS = 64
 FEW_ARMS = 8

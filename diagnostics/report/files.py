@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from .charts import report_charts
+from .comparison import Comparison, compare_runs
 from .page import render_page
 from .record import RunRecord
-from .report_charts import report_charts
 from .tables import latex, summary_table
-from .verdict import Comparison, compare_runs
 
 _FORMAT, _VERSION = "gaitscope-report", 1
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from html import escape
 
+from .charts import ReportChart, arm_colors
+from .comparison import FEW_ARMS, Comparison
 from .record import RunRecord
-from .report_charts import ReportChart, arm_colors
 from .tables import Table, contrast_table, run_table, settings_tables, summary_table
-from .verdict import FEW_ARMS, Comparison
 
 _STYLE = """
 body{font:15px/1.5 system-ui,sans-serif;color:#222;background:#fff;max-width:1100px;margin:2em auto;padding:0 1em;
