@@ -17,13 +17,12 @@ from .engines.still import StillEngine
 from .layout import Layout
 from .observer import Observer
 from .randomization import Variation
-from .registry import task_class
 from .reward_sum import RewardSum
 from .sensing import Sensing
 from .sensors import SensorErrors
 from .settings import Range
+from .setup import Setup
 from .state import State
-from .task import Setup
 from .terms.base import Stateful, arrays_of, restore_arrays
 from .terrain import Curriculum, HeightField, Terrain
 
@@ -87,7 +86,7 @@ class Env:
         self.qacc = np.zeros((num_envs, robot.model.nv), np.float32)
         self.episode_end, self.push_at = np.zeros((2, num_envs), np.int64)  # in steps of the episode
         self.age = np.zeros(())  # simulated time in episodes, s
-        self.state.task = self.task = task_class(settings.name, setup.modules)(self)
+        self.state.task = self.task = setup.task(self)
         if settings.action != "position" and self.task.actions_from != "pose":
             raise InputError(f"the task '{settings.name}' needs task.action=position; leave that key out.")
         self._stateful: dict[str, Stateful] = {}
@@ -127,7 +126,7 @@ class Env:
         return cls(setup, 1, setup.settings.physics, engine=StillEngine).layout()  # pyright: ignore[reportArgumentType]
 
     def layout(self) -> Layout:
-        return Layout.of(self.observer, self.critic_observer, self.actions, self.task)
+        return Layout.of(self.robot, self.observer, self.critic_observer, self.actions, self.task.command_signs)
 
     def add_observer(self, use: str, names: Sequence[str], history: int) -> Observer:
         """One more view of the robots, without noise, such as a teacher's."""

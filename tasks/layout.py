@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.errors import InputError
+from ..robots import Robot
 from .actions import ActionMode
 from .observer import Observer
-from .task import Task
 from .terms.observations import Mirror, Mirrors
+
+Signs = tuple[float, ...] | None
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,9 @@ class Layout:
     leg_actions: list[list[int]]  # per leg, its entries of the action
 
     @staticmethod
-    def of(actor: Observer, critic: Observer, actions: ActionMode, task: Task) -> "Layout":
-        robot, signs, mirrors = task.robot, task.command_signs, None
+    def of(robot: Robot, actor: Observer, critic: Observer, actions: ActionMode, signs: Signs) -> "Layout":
+        """`signs` are the task's `command_signs`."""
+        mirrors = None
         if robot.mirror is not None:
             feet = np.arange(len(robot.legs)) ^ 1, np.ones(len(robot.legs))
             command = None if signs is None else (np.arange(len(signs)), np.array(signs))

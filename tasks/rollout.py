@@ -1,18 +1,16 @@
 """Running a deterministic policy in an environment, without rewards or resets."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from .environment import Env
+from .environment import Env
 
 Policy = Callable[[np.ndarray], np.ndarray]  # (N, D) raw observations -> (N, A) actions
 
 
-def drive(policy: Policy, env: "Env", steps: int) -> Iterator[int]:
+def drive(policy: Policy, env: Env, steps: int) -> Iterator[int]:
     """Observe, act, and yield the count of steps so far. Between steps the caller may command, push or reset."""
     for step in range(1, steps + 1):
         env.advance(policy(env.observe()))
@@ -35,10 +33,15 @@ class Trajectory:
     fallen: np.ndarray  # by then
     fast_joint_pos: np.ndarray | None = None  # (T substeps, N, J), from an environment that records
 
+    def after(self, steps: int) -> "Trajectory":
+        """Without its first `steps`, and without the substeps."""
+        arrays = {name: values[steps:] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        return replace(self, **arrays | {"fast_joint_pos": None})
+
 
 def record(
     policy: Policy,
-    env: "Env",
+    env: Env,
     steps: int,
     before_step: Callable[[int], None],
     fell: Callable[[], np.ndarray] | None = None,
@@ -69,7 +72,7 @@ def record(
 
 def follow(
     policy: Policy,
-    env: "Env",
+    env: Env,
     commands: np.ndarray,
     before_step: Callable[[int], None] | None = None,
     fell: Callable[[], np.ndarray] | None = None,

@@ -1,36 +1,38 @@
 """What a task is: all that makes one thing to learn differ from another."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+import inspect
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from ..core.errors import InputError
+from ..core.text import number
 from ..motion import Clip, Gait, MotionLibrary
 from ..robots import Robot
+from .clips import clip_files, clips_memory, read_clip, style_library
+from .environment import Env
 from .rollout import Policy, Trajectory, drive, record
 from .settings import TaskSettings
+from .setup import Setup
+from .teacher import WarmStart
 
-if TYPE_CHECKING:
-    from ..motion.trajopt import Plan
-    from .environment import Env
+Result = dict[str, Any]  # of a test: plain values for JSON
 
+TEST_DEFINITION = 2  # raise it when a built-in test changes, so that stored verdicts expire
 TEST_ROBOTS = 64
+_EXAMINED_SECONDS = 4.0
 _FALLEN_TILT = 0.5  # cosine of 60 degrees
 _LOW_TRUNK = 0.5  # share of the standing height; with feet-only collisions nothing else stops a sinking trunk
 
 
-@dataclass(frozen=True)
-class Setup:
-    """All that environments are made from. Training, evaluation and `play` share one, so they cannot disagree."""
+class CommandRanges(NamedTuple):
+    """The forward, sideways and yaw commands that a policy was trained on, in m/s and rad/s."""
 
-    robot: Robot
-    settings: Any  # the task's `Settings`
-    gait: Gait | None = None  # of the gait clock, if there is one
-    library: MotionLibrary | None = None  # reference clips, for starts and for AMP
-    modules: tuple[str, ...] = ()  # the user's Python modules, by `__name__`
-    threads: int = 0  # for the physics; 0 takes all cores
-    clip: Clip | None = None  # the one that the tracking task follows
-    plan: "Plan | None" = None  # of that clip, for its warm start
+    low: np.ndarray  # (3,)
+    high: np.ndarray  # (3,)
+    stands: bool  # whether it was also told to stand still, which may lie outside the ranges
 
 
 def success_failures(rate: float) -> list[str]:
@@ -39,23 +41,34 @@ def success_failures(rate: float) -> list[str]:
 
 
 class Task:
-    """Subclass it, and override what differs. Every array among its attributes is saved with a checkpoint.
+    """All that is particular to one thing to learn. Subclass it, and override what differs.
 
-    An `Env` makes its task, and calls it in this order: `start` and `begin` for the robots that need an episode, and
-    then in every control step `sense`, `failed`, `finished` and `update`.
+    An instance runs the episodes of one `Env`, which calls `start` and `begin` for the robots that need an episode, and
+    then in every control step `sense`, `failed`, `finished` and `update`. Every array among its attributes is saved
+    with a checkpoint. The class methods give its clips, teacher and test; their `config` is all of a run's settings.
     """
 
     Settings: ClassVar[type[TaskSettings]] = TaskSettings
+    recipe: ClassVar[str | Mapping[str, Any]] = "basic"  # a shipped recipe's name, or settings as in a config file
     command_size: ClassVar[int] = 0
     command_signs: ClassVar[tuple[float, ...] | None] = None  # what a left-right mirror does to each entry
     reward_floor: ClassVar[float | None] = 0.0  # with it, ending an episode early never pays
     scales_observations: ClassVar[bool] = True  # by each term's `scale`; otherwise they are in SI units
     actions_from: ClassVar[Literal["pose", "joints", "reference"]] = "pose"  # for an export, what `action_origin` is
+    ends_by_itself: ClassVar[bool] = False  # whether `play` waits for `finished`, however long an episode takes
+    pass_text: ClassVar[str] = "does its task"  # these two follow "The policy"
+    fail_text: ClassVar[str] = "fails its task"
+    ranking_rule: ClassVar[str] = (
+        "Checkpoints that pass the task's test come first, and then they are ordered by their success rate. Of equals, "
+        "the later comes first."
+    )
 
-    def __init__(self, env: "Env") -> None:
+    def __init__(self, env: Env) -> None:
         self.env, self.robot, self.settings, self.state, self.rng = env, env.robot, env.settings, env.state, env.rng
         self.command = np.zeros((env.num_envs, self.command_size), np.float32, order="F")
         self._standing = self.robot.standing_qpos[None]
+
+    # Episodes
 
     def start(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (n, nq) and (n, nv) states in which episodes start, by default standing. Heights are over the ground."""
@@ -114,14 +127,88 @@ class Task:
         env.start(np.arange(env.num_envs))
         return record(policy, env, round(seconds / env.dt), lambda _: self.update(), self.failed)
 
+    # Settings, clips and the teacher
+
     @classmethod
-    def test(cls, policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
+    def choose_recipe(cls, robot: Robot, trial: Any) -> str | Mapping[str, Any]:
+        """The recipe for this robot."""
+        return cls.recipe
+
+    @classmethod
+    def check_settings(cls, config: Any) -> None:
+        """Raise an `InputError` for settings that do not go together."""
+
+    @classmethod
+    def clip_paths(cls, config: Any) -> list[str]:
+        """The files, folders or patterns of the user's clips. A run stores its own copies of them."""
+        return list(config.amp.clips)
+
+    @classmethod
+    def read_clips(cls, config: Any, robot: Robot) -> list[Clip]:
+        files = [file for path in cls.clip_paths(config) for file in clip_files(path)]
+        return [read_clip(file, robot, config.amp.read) for file in files]
+
+    @classmethod
+    def fit_to_clips(cls, config: Any, robot: Robot, clips: list[Clip]) -> tuple[dict[str, Any], list[Clip]]:
+        """The settings that follow from the clips, by dotted key, and the clips as the run is to store them."""
+        return {}, clips
+
+    @classmethod
+    def clip_extras(cls, config: Any, clip: Clip) -> dict[str, np.ndarray] | None:
+        """Arrays to store in the run's copy of this clip."""
+
+    @classmethod
+    def tests_need_clips(cls, config: Any) -> bool:
+        """Whether tests, `play` and exports need the clips too, and not training alone."""
+        return True
+
+    @classmethod
+    def make_gait(cls, config: Any, robot: Robot) -> Gait | None:
+        """The gait of the clock, for the observation `clock` and the rewards `gait_contact` and `gait_height`."""
+
+    @classmethod
+    def make_library(cls, config: Any, robot: Robot, clips: Sequence[Clip]) -> MotionLibrary | None:
+        """The motions whose style AMP rewards: by default the user's clips, if `amp.weight` is above 0."""
+        if config.amp.weight and not clips:
+            raise InputError(f"the task '{config.task.name}' has no clips of its own; give amp.clips, or amp.weight=0.")
+        return style_library(config, robot, clips) if config.amp.weight else None
+
+    @classmethod
+    def library_memory(cls, config: Any, robot: Robot, clips: Sequence[Clip]) -> dict[str, float]:
+        """Bytes that `make_library` takes, by the keys that decide them."""
+        return clips_memory(config, robot, clips) if config.amp.weight else {}
+
+    @classmethod
+    def finish_setup(cls, setup: Setup, config: Any, clips: Sequence[Clip], files: Sequence[Path]) -> Setup:
+        """The setup with whatever else the task needs. For training, `files` are the run's copies of the clips."""
+        return setup
+
+    @classmethod
+    def warm_start(cls, config: Any, setup: Setup) -> WarmStart | None:
+        """The teacher that a new run's actor imitates before PPO, if there is one."""
+
+    # What an export says
+
+    @classmethod
+    def command_ranges(cls, setup: Setup) -> CommandRanges | None:
+        """The trained ranges, if `command` is a velocity that a user may steer. Sweeps and terrain tests need one."""
+
+    def command_meaning(self) -> str | None:
+        """What the entries of `command` are, for whoever has to compute them on a robot."""
+        return inspect.getdoc(self)
+
+    def export_metadata(self) -> dict[str, Any]:
+        """Plain values for JSON, which are added to an export's metadata."""
+        return {}
+
+    # The test, and choosing a checkpoint
+
+    @classmethod
+    def test(cls, policy: Policy, setup: Setup, seed: int = 0) -> Result:
         """The task's own test, under careful physics. `failures` lists what is wrong, in words; none is a pass.
 
         By default 64 robots try one episode each, and 90% must have `succeeded`.
         """
-        from .environment import Env
-
         with Env.for_testing(setup, TEST_ROBOTS, seed=seed) as env:
             env.start(np.arange(TEST_ROBOTS))
             running, success, failure = np.ones(TEST_ROBOTS, bool), *np.zeros((2, TEST_ROBOTS), bool)
@@ -137,8 +224,52 @@ class Task:
         return {"success_rate": rate, "fall_rate": float(failure.mean()), "failures": success_failures(rate)}
 
     @classmethod
-    def describe(cls, result: dict[str, Any]) -> str:
+    def list_failures(cls, result: Result) -> list[str]:
+        """Every reason, in words, for which a result of `test` is no pass. The policy passes if there is none."""
+        return list(result["failures"])
+
+    @classmethod
+    def main_figures(cls, result: Result) -> Result:
+        """What a run stores of a result: enough for `list_failures`, `rank`, `table_cells` and reports."""
+        return {key: value for key, value in result.items() if key == "failures" or not isinstance(value, list | dict)}
+
+    @classmethod
+    def describe(cls, result: Result) -> str:
         """The result of `test`, for a terminal."""
-        verdict = "The policy fails its task:" if result["failures"] else "The policy does its task."
-        figures = f"  success {result['success_rate']:.0%}, failed episodes {result['fall_rate']:.0%}"
-        return "\n".join([verdict, *(f"  - {failure}" for failure in result["failures"]), figures])
+        failures = cls.list_failures(result)
+        lines = [f"The policy {cls.fail_text}:" if failures else f"The policy {cls.pass_text}."]
+        lines += [f"  - {failure}" for failure in failures]
+        if "success_rate" in result:
+            falls = number(result.get("fall_rate"), ".0%")
+            lines.append(f"  success {result['success_rate']:.0%}, failed episodes {falls}")
+        return "\n".join(lines)
+
+    @classmethod
+    def short_trial(cls, policy: Policy, setup: Setup, seed: int = 0) -> Result:
+        """A few cheap figures of a checkpoint, for `finalists`."""
+        return {}
+
+    @classmethod
+    def finalists(cls, trials: list[Result]) -> set[int]:
+        """The iterations that are worth a `test`, at least one. `trials` have their `iteration`, oldest first."""
+        return {trial["iteration"] for trial in trials}
+
+    @classmethod
+    def rank(cls, results: list[Result]) -> list[Result]:
+        """Results that have their `iteration`, best first, by `ranking_rule`."""
+
+        def key(row: Result) -> tuple[Any, ...]:
+            return bool(row["failures"]), -(row.get("success_rate") or 0), len(row["failures"]), -row["iteration"]
+
+        return sorted(results, key=key)
+
+    @classmethod
+    def examine(cls, policy: Policy, setup: Setup, seed: int = 0) -> tuple[Result, Trajectory]:
+        """What `rank` needs of a checkpoint that is no finalist, and typical motion on which to measure its health."""
+        with Env.for_testing(setup, TEST_ROBOTS) as env:
+            return {}, env.task.probe(policy, min(setup.settings.episode_seconds, _EXAMINED_SECONDS))
+
+    @classmethod
+    def table_cells(cls, result: Result) -> dict[str, str]:
+        """A result's cells in a table of checkpoints, by heading."""
+        return {"passes": "no" if result["failures"] else "yes", "success": number(result.get("success_rate"), ".0%")}

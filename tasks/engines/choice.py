@@ -1,6 +1,6 @@
 """Which engine training gets."""
 
-import sys
+import logging
 
 from ...core.errors import InputError
 from ...dynamics import CompilerError, Unsupported
@@ -10,6 +10,8 @@ from .base import Engine, Scene
 from .compiled import CompiledEngine
 from .mixed import MixedEngine
 from .pool import PoolEngine
+
+log = logging.getLogger(__name__)
 
 
 def training_engine(settings: TaskSettings, threads: int, scene: Scene, num_envs: int) -> Engine:
@@ -27,5 +29,5 @@ def training_engine(settings: TaskSettings, threads: int, scene: Scene, num_envs
         reason = " ".join(str(error).split()).rstrip(".")
     if physics.engine == "compiled":
         raise InputError(f"the compiled engine cannot run this ({reason}); use task.physics.engine=auto.")
-    print(f"Training on the MuJoCo pool, which is slower than the compiled engine: {reason}.", file=sys.stderr)
+    log.info("Training on the MuJoCo pool, which is slower than the compiled engine: %s.", reason)
     return PoolEngine(scene, num_envs, threads)

@@ -1,6 +1,5 @@
 """The compiled engine: one robot to a SIMD lane."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,6 @@ class CompiledEngine:
             max_delay=scene.max_delay,
             torque_curve=scene.robot.motors.torque_curve,
             threads=threads,
-            notify=lambda line: print(line, file=sys.stderr),
         )
         self.qpos, self.qvel, self.torque, self.contact_force = sim.qpos, sim.qvel, sim.torque, sim.contact_force
         self.diverged = sim.diverged

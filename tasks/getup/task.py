@@ -2,19 +2,17 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...core.errors import InputError
+from ..environment import Env
 from ..rollout import Policy
 from ..state import State
 from ..task import Setup, Task
 from ..terms.rewards import reward
 from .config import GetupConfig
-
-if TYPE_CHECKING:
-    from ..environment import Env
 
 DROP_HEIGHT = 0.5  # m
 TIME_LIMIT, STAY_SECONDS = 5.0, 1.0
@@ -25,9 +23,10 @@ class Getup(Task):
     """An episode is over once the robot has stood for a second. None fails."""
 
     Settings = GetupConfig
+    recipe = "getup"
     actions_from = "joints"
 
-    def __init__(self, env: "Env") -> None:
+    def __init__(self, env: Env) -> None:
         super().__init__(env)
         if self.robot.is_biped:
             raise InputError(

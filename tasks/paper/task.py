@@ -1,17 +1,13 @@
 """The velocity task with the paper's starts, ends and raw observations."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ...core.errors import InputError
 from ...dynamics import fuse
+from ..environment import Env
 from ..velocity.task import Velocity
 from . import terms  # noqa: F401
 from .config import PaperConfig
-
-if TYPE_CHECKING:
-    from ..environment import Env
 
 _START_VELOCITY = np.array([1.5, 1.0, 0.5, 0.7, 0.7, 1.0])  # of the base, either way: m/s, then rad/s
 _START_ANGLE, _START_JOINT_SPEED = 0.2, 2.5
@@ -20,10 +16,11 @@ _KNEE_RADIUS = 0.07  # of the standing height
 
 class Paper(Velocity):
     Settings = PaperConfig
+    recipe = "paper"
     reward_floor = None
     scales_observations = False
 
-    def __init__(self, env: "Env") -> None:
+    def __init__(self, env: Env) -> None:
         super().__init__(env)
         robot = self.robot
         if len(robot.legs) != 4:

@@ -1,19 +1,25 @@
 """The tracking task: move as a clip does, frame by frame."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ...core.errors import InputError
+from ...motion import Clip
+from ...motion.trajopt import load_plan
+from ...robots import Robot
+from ..clips import read_clip
+from ..environment import Env
 from ..rollout import Policy, Trajectory, record
 from ..task import Setup, Task
+from ..teacher import WarmStart
 from . import terms  # noqa: F401  which registers them
 from .config import TrackingConfig
 from .reference import Reference
 from .success import describe_tracking, tracking_test
-
-if TYPE_CHECKING:
-    from ..environment import Env
 
 MAX_HEIGHT_ERROR, MAX_TILT_ERROR = 0.25, 0.8  # m; of the vertical part of gravity
 SPEED_SCALE = 0.1  # of the joint velocities in the command
@@ -26,9 +32,12 @@ class Tracking(Task):
     """The reference's next frame: its joint angles less default_pose, rad, then 0.1 times its joint velocities."""
 
     Settings = TrackingConfig
+    recipe = "tracking"
     actions_from = "reference"
+    ends_by_itself = True
+    pass_text, fail_text = "follows its clip", "does not follow its clip"
 
-    def __init__(self, env: "Env") -> None:
+    def __init__(self, env: Env) -> None:
         super().__init__(env)
         if env.ground or env.setup.clip is None:
             raise InputError("the tracking task needs task.clip, and a flat floor; leave task.terrain out.")
@@ -121,6 +130,44 @@ class Tracking(Task):
         env.reset(ids, *self.start_at(ids, ids * self.reference.last // (2 * len(ids))))
         self.begin(ids)
         return record(policy, env, round(seconds / env.dt), lambda _: None, self.failed)
+
+    @classmethod
+    def check_settings(cls, config: Any) -> None:
+        if not config.task.clip:
+            raise InputError("the tracking task needs a clip; add task.clip=FILE.")
+        if config.amp.clips:
+            raise InputError("'amp.clips' has no effect on the tracking task, whose clip is task.clip; leave it out.")
+
+    @classmethod
+    def clip_paths(cls, config: Any) -> list[str]:
+        return [config.task.clip]
+
+    @classmethod
+    def read_clips(cls, config: Any, robot: Robot) -> list[Clip]:
+        task, rate = config.task, config.task.physics.control_rate
+        if (clip := read_clip(task.clip, robot, task.read)).duration * rate < 3:
+            raise InputError(f"{task.clip} is too short to track: it needs 4 frames at {rate:g} Hz.")
+        return [clip]
+
+    @classmethod
+    def clip_extras(cls, config: Any, clip: Clip) -> dict[str, np.ndarray] | None:
+        plan = load_plan(config.task.clip, clip)
+        return plan and plan.extras()
+
+    @classmethod
+    def finish_setup(cls, setup: Setup, config: Any, clips: Sequence[Clip], files: Sequence[Path]) -> Setup:
+        return replace(setup, clip=clips[0] if clips else None, plan=load_plan(files[0], clips[0]) if files else None)
+
+    @classmethod
+    def warm_start(cls, config: Any, setup: Setup) -> WarmStart | None:
+        from .teacher import PlanTeacher
+
+        return WarmStart(PlanTeacher, config.task.warm_start) if setup.plan and config.task.warm_start else None
+
+    def export_metadata(self) -> dict[str, Any]:
+        """A row for each control step. `qpos` and `qvel` are MuJoCo's, for the base frame of `base.rotation`."""
+        tables = self.tables | {"qpos": self.reference.qpos, "qvel": self.reference.qvel}
+        return {"reference": {name: values.astype(float).round(6).tolist() for name, values in tables.items()}}
 
     @classmethod
     def test(cls, policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:

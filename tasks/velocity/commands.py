@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..task import Setup
+from ..setup import Setup
+from ..state import STANDING_COMMAND
 from .config import CommandConfig
 
 AXES = ("forward", "sideways", "yaw")
@@ -15,12 +16,27 @@ def command_bounds(config: CommandConfig) -> np.ndarray:
     return np.array([config.forward, config.sideways, config.yaw]).T
 
 
+def draw_commands(config: CommandConfig, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, 3) forward, sideways and yaw commands."""
+    low, high = command_bounds(config)
+    share = ((rng.random((count, 3)) - config.ends / 2) / (1 - config.ends)).clip(0, 1)
+    return (low + (high - low) * share) * (rng.random((count, 1)) >= config.standing)
+
+
 def trained_bounds(setup: Setup) -> np.ndarray:
     """(2, 3) the run's own ranges, which may be its clips'. They are 0 on an axis that the robot cannot move along."""
     bounds = command_bounds(setup.settings.commands)
     if setup.settings.commands.from_clips and setup.library:
         bounds = np.array([setup.library.command.min(axis=0), setup.library.command.max(axis=0)], float).round(3)
     return np.where(setup.robot.free_axes, bounds, 0.0)
+
+
+def trained_to_stand(setup: Setup) -> bool:
+    """Whether training ever commanded standing still."""
+    if setup.settings.commands.from_clips and setup.library:
+        return bool((np.linalg.norm(setup.library.command, axis=1) <= STANDING_COMMAND).any())
+    nearest = np.zeros(3).clip(*trained_bounds(setup))
+    return setup.settings.commands.standing > 0 or bool(np.linalg.norm(nearest) <= STANDING_COMMAND)
 
 
 def range_ends(bounds: np.ndarray) -> np.ndarray:

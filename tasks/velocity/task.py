@@ -1,33 +1,36 @@
 """The velocity task: hold a commanded forward, sideways and yaw velocity, in time with a gait clock if there is one."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ...core.errors import InputError
+from ...motion import Clip, Gait, MotionLibrary
+from ...robots import Robot
+from ..clips import clips_memory
+from ..environment import Env
 from ..rollout import Policy, Trajectory, follow, held
-from ..task import Setup, Task
-from . import walk_test
-from .commands import command_bounds
-from .config import CommandConfig, TaskConfig
+from ..task import CommandRanges, Result, Setup, Task
+from ..teacher import WarmStart
+from . import ranking, references, walk_test
+from .commands import command_bounds, draw_commands, trained_bounds, trained_to_stand
+from .config import TaskConfig
 from .road_report import describe_road
 from .road_test import after_walk_test
-
-if TYPE_CHECKING:
-    from ..environment import Env
-
-
-def draw_commands(config: CommandConfig, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(count, 3) forward, sideways and yaw commands."""
-    low, high = command_bounds(config)
-    share = ((rng.random((count, 3)) - config.ends / 2) / (1 - config.ends)).clip(0, 1)
-    return (low + (high - low) * share) * (rng.random((count, 1)) >= config.standing)
+from .teacher import ClipTeacher
 
 
 class Velocity(Task):
     Settings = TaskConfig
     command_size, command_signs = 3, (1, -1, -1)
+    recipe = "velocity"
+    pass_text, fail_text = "is roadworthy", "is not roadworthy"
+    ranking_rule = ranking.RULE
 
-    def __init__(self, env: "Env") -> None:
+    def __init__(self, env: Env) -> None:
         super().__init__(env)
         gait, self.library = env.setup.gait, env.setup.library
         self.start_phase = np.zeros(env.num_envs)
@@ -96,10 +99,104 @@ class Velocity(Task):
         commands = np.resize([[0.5, 0, 0], [-0.5, 0, 0]], self.command.shape)
         return follow(policy, env, held(commands, seconds, env.dt), fell=self.failed)
 
+    # Settings, clips and the teacher
+
     @classmethod
-    def test(cls, policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
+    def check_settings(cls, config: Any) -> None:
+        if not config.amp.gaits:
+            raise InputError("'amp.gaits' is empty; name a gait, or set amp.weight=0 to train without clips.")
+        if config.task.commands.from_clips and not (config.amp.clips or config.amp.weight):
+            raise InputError("'task.commands.from_clips' needs clips; set amp.clips.")
+
+    @classmethod
+    def fit_to_clips(cls, config: Any, robot: Robot, clips: list[Clip]) -> tuple[dict[str, Any], list[Clip]]:
+        return references.fit_clock(config, robot, clips)
+
+    @classmethod
+    def tests_need_clips(cls, config: Any) -> bool:
+        return config.task.commands.from_clips
+
+    @classmethod
+    def make_gait(cls, config: Any, robot: Robot) -> Gait | None:
+        clocked = not config.amp.clips if config.task.clock is None else config.task.clock
+        return references.clock_gait(config, robot) if clocked else None
+
+    @classmethod
+    def make_library(cls, config: Any, robot: Robot, clips: Sequence[Clip]) -> MotionLibrary | None:
+        return references.velocity_library(config, robot, clips) if _uses_clips(config) else None
+
+    @classmethod
+    def library_memory(cls, config: Any, robot: Robot, clips: Sequence[Clip]) -> dict[str, float]:
+        if not _uses_clips(config):
+            return {}
+        return clips_memory(config, robot, clips) | references.generator_memory(config, robot, clips)
+
+    @classmethod
+    def finish_setup(cls, setup: Setup, config: Any, clips: Sequence[Clip], files: Sequence[Path]) -> Setup:
+        """Clips that only give commands are not started from."""
+        return setup if config.amp.weight else replace(setup, settings=replace(setup.settings, reference_starts=0.0))
+
+    @classmethod
+    def warm_start(cls, config: Any, setup: Setup) -> WarmStart | None:
+        amp = config.amp
+        return WarmStart(ClipTeacher, amp.warm_start, amp.critic_lead) if amp.weight and amp.warm_start else None
+
+    # What an export says
+
+    @classmethod
+    def command_ranges(cls, setup: Setup) -> CommandRanges:
+        low, high = trained_bounds(setup)
+        return CommandRanges(low, high, trained_to_stand(setup))
+
+    def command_meaning(self) -> str:
+        return "Forward and sideways velocity in m/s, and yaw rate in rad/s, wanted in the base frame."
+
+    # The test, and choosing a checkpoint
+
+    @classmethod
+    def test(cls, policy: Policy, setup: Setup, seed: int = 0) -> Result:
         return after_walk_test(walk_test.evaluate(policy, setup, seed)[0], policy, setup, seed)
 
     @classmethod
-    def describe(cls, result: dict[str, Any]) -> str:
+    def list_failures(cls, result: Result) -> list[str]:
+        failures = list(result["failures"])
+        if road := result.get("road"):
+            failures += [f"{failure['plant']}: {failure['message']}" for failure in road["failures"]]
+        if road and road["skipped"] and not failures:
+            failures.append(f"the road test was skipped, as {road['skipped']}")
+        return failures
+
+    @classmethod
+    def main_figures(cls, result: Result) -> Result:
+        road = {key: result["road"][key] for key in ("skipped", "failures")}
+        smoothness = {"jitter/joint_hann": result["smoothness"]["jitter/joint_hann"]}
+        return super().main_figures(result) | {"road": road, "smoothness": smoothness}
+
+    @classmethod
+    def describe(cls, result: Result) -> str:
         return f"{walk_test.describe(result)}\n{describe_road(result)}"
+
+    @classmethod
+    def short_trial(cls, policy: Policy, setup: Setup, seed: int = 0) -> Result:
+        return ranking.short_trial(policy, setup, seed)
+
+    @classmethod
+    def finalists(cls, trials: list[Result]) -> set[int]:
+        return ranking.finalists(trials)
+
+    @classmethod
+    def rank(cls, results: list[Result]) -> list[Result]:
+        return ranking.in_order(results)
+
+    @classmethod
+    def examine(cls, policy: Policy, setup: Setup, seed: int = 0) -> tuple[Result, Trajectory]:
+        result, run = walk_test.evaluate(policy, setup, seed)
+        return result, run.after(walk_test.settle_steps(setup.robot, run.dt))
+
+    @classmethod
+    def table_cells(cls, result: Result) -> dict[str, str]:
+        return ranking.table_cells(result)
+
+
+def _uses_clips(config: Any) -> bool:
+    return bool(config.amp.weight) or config.task.commands.from_clips

@@ -13,7 +13,6 @@ from ..environment import Env
 from ..state import STANDING_COMMAND
 from ..task import Setup
 from ..terms.rewards import stutter
-from .task import Velocity
 
 _TRIAL_ROBOTS, _TRIAL_SECONDS = 16, 1.5
 _STOPS_A_SECOND, _CALM = 0.5, 0.04  # the speed is in units of sqrt(g height)
@@ -96,7 +95,7 @@ class ClipTeacher:
     """
 
     def __init__(self, env: Env, stops: bool = True) -> None:
-        assert isinstance(env.task, Velocity) and env.setup.library
+        assert env.setup.library
         self.env, self.task, self.library = env, env.task, (library := env.setup.library)
         self.frames, self._lost = np.zeros(env.num_envs, np.intp), np.ones(env.num_envs, bool)
         robot, kinematics, down = env.robot, library.kinematics, library.down

@@ -1,0 +1,31 @@
+"""What environments are made from."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ..motion import Clip, Gait, MotionLibrary
+from ..robots import Robot
+
+if TYPE_CHECKING:
+    from ..motion.trajopt import Plan
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A robot, a task and its reference motions. Training, evaluation and `play` share one, so they cannot disagree."""
+
+    robot: Robot
+    settings: Any  # the task's `Settings`
+    gait: Gait | None = None  # of the gait clock, if there is one
+    library: MotionLibrary | None = None  # reference clips, for starts and for AMP
+    modules: tuple[str, ...] = ()  # the user's Python modules, by `__name__`
+    threads: int = 0  # for the physics; 0 takes all cores
+    clip: Clip | None = None  # the one that a tracking task follows
+    plan: "Plan | None" = None  # of that clip, for its warm start
+    task: Any = field(default=None, kw_only=True)  # the subclass of `Task`
+
+    def __post_init__(self) -> None:
+        if self.task is None:
+            from .registry import task_class
+
+            object.__setattr__(self, "task", task_class(self.settings.name, self.modules))
