@@ -19,7 +19,7 @@ COMMANDS = {
     "export": "write a run's policy as self-describing ONNX",
     "compare": "train arms x seeds under equal budgets",
     "report": "write an HTML page that compares runs",
-    "diagnose": "measure rank and jitter of a run or of a policy trained elsewhere",
+    "diagnose": "measure a run, a policy trained elsewhere, or a real robot's log",
     "robot": "check what gaitscope makes of a robot",
     "motion": "inspect, convert, generate, refine and audit motion clips",
 }

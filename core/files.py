@@ -2,20 +2,17 @@
 
 import errno
 import io
-import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from .errors import InputError
 
 PICTURES, VIDEOS = (".png", ".jpg", ".jpeg"), (".mp4", ".gif")
-# By preference, among readings that start as text does. charset_normalizer's own ranking, which misreads a short
-# "a: 5°" in UTF-8, only decides between the byte orders of UTF-16.
-_ENCODINGS = {"utf_8": 0, "cp1252": 1, "utf_16": 2, "utf_16_le": 2, "utf_16_be": 2}
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # the disk, a quota, a limit on a file's size
 PARTIAL = ".partial-"  # before the name of a file that is being written
 
@@ -36,15 +33,12 @@ def existing_file(path: str | Path, what: str, max_bytes: int) -> Path:
 
 def read_text(file: Path) -> str:
     """The text of a file as editors save it: UTF-8 or UTF-16, with or without a mark, or Windows-1252."""
-    # With no threshold, every encoding that decodes the bytes is offered: valid UTF-8 is never ruled out.
-    matches = charset_normalizer.from_bytes(
-        file.read_bytes(), threshold=math.inf, cp_isolation=list(_ENCODINGS), preemptive_behaviour=False
-    )
-    if not matches:
-        raise InputError(f"{file} is not a text file; save it as UTF-8.")
-    readings = (reading for match in matches for reading in (match, *match.submatch))
-    best = min(readings, key=lambda reading: ("\0" in str(reading)[:2], _ENCODINGS[reading.encoding]))
-    return str(best).replace("\r\n", "\n").replace("\r", "\n")
+    data = file.read_bytes()
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding or "utf-8").read()
+    except UnicodeError:
+        raise InputError(f"{file} is not a text file; save it as UTF-8.") from None
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 
 from .errors import InputError, shown, unknown
 from .options import Idle, option, section
+from .words import Word
 
 __all__ = ["Key", "all_keys", "build", "option", "section"]
 
@@ -79,6 +80,8 @@ def build(cls: type[T], values: Any, prefix: str = "", known: tuple[str, ...] = 
 
 
 def _convert(value: Any, hint: Any, key: str, limits: Any) -> Any:
+    if isinstance(value, Word):
+        value = value.read_as(hint, key)
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, types.UnionType):
         nothing = value is None or (value in ("None", "none") and arguments[0] is not str)

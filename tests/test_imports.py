@@ -1,4 +1,4 @@
-"""Which of our folders may import which, as docs/architecture.md states it."""
+"""Which of our folders may import which, as docs/internals.md states it."""
 
 import ast
 from importlib.util import resolve_name
@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LIBRARIES = ["sim", "dynamics", "policies", "diagnostics"]
-LAYERS = ["core", "robots", "motion", "tasks", "trainer", "deploy", "api", "cli"]  # each may import those before it
+LIBRARIES = ["native", "sim", "dynamics", "policies", "diagnostics"]
+# Each may import the libraries, and the layers before it.
+LAYERS = ["core", "robots", "motion", "tasks", "trainer", "deploy", "hardware", "api", "cli"]
 MAY_IMPORT = {name: set() for name in LIBRARIES} | {name: {*LIBRARIES, *LAYERS[:i]} for i, name in enumerate(LAYERS)}
+MAY_IMPORT["dynamics"] = {"native"}
 EXCEPTIONS = {ROOT / "trainer" / "__main__.py"}  # `torchrun -m gaitscope.trainer` starts the command line
 
 

@@ -10,7 +10,7 @@ from gaitscope.core.files import read_text
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 TEXTS = [
     "",
-    "x\n",
+    "a: 1\n",
     "seed: 1\n",
     "a: 5°\n",
     "# 90°\n",
