@@ -10,7 +10,8 @@ from ..tasks.environment import Env
 from ..tasks.velocity.config import TaskConfig
 from ..trainer.store.run import Run
 from ..trainer.store.verdicts import Verdicts
-from .metadata import describe_policy, mjlab_properties
+from .metadata import describe_policy
+from .mjlab import mjlab_properties
 from .unitree import Bundle, make_bundle
 
 

@@ -54,7 +54,7 @@ def make_bundle(policy: PolicyModel, robot: Robot, description: dict[str, Any], 
     # The runner's vector is term after term, each with its oldest frame first. These are our columns in that order.
     columns = [start + entry for term in terms for start in term["offsets"][::-1] for entry in range(term["size"])]
     adapter = _Adapter(policy, columns, terms, description)
-    model = trace(adapter, obs[:, columns], "actions", batched=False)
+    model = trace(adapter, obs[:, columns], batched=False)
     return Bundle(known.name, _settings(known, terms, description), model, _notes(description))
 
 

@@ -15,13 +15,13 @@ Array = TypeVar("Array", np.ndarray, torch.Tensor)
 
 
 class Policy(ABC):
-    """Call it on (..., observation_size) raw observations, NumPy or torch; the mean actions are of the same kind."""
+    """A function from (..., observation_size) raw observations, NumPy or torch, to mean actions of the same kind."""
 
     observation_size: int
 
     @abstractmethod
     def act(self, obs: np.ndarray) -> np.ndarray:
-        """(B, D) float32 to (B, A)."""
+        """The (B, A) actions at (B, D) float32 observations."""
 
     def __call__(self, obs: Array) -> Array:
         values = np.asarray(obs.detach().cpu().float() if isinstance(obs, torch.Tensor) else obs, np.float32)
@@ -52,7 +52,7 @@ class TorchPolicy(Policy):
 
 
 class OnnxPolicy(Policy):
-    """An export. `description` is its metadata."""
+    """An exported policy, run by ONNX Runtime. `description` is its metadata."""
 
     def __init__(self, file: str | Path) -> None:
         try:

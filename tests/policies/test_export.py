@@ -23,22 +23,45 @@ def test_the_export_is_the_policy_on_raw_observations(build, mirror):
     session = onnxruntime.InferenceSession(to_onnx(policy, raw(4), {"robot": 'a "quoted" é'}))
     assert [(port.name, port.shape) for port in (*session.get_inputs(), *session.get_outputs())] == [
         ("obs", ["batch", 6]),
+        ("actions", ["batch", 3]),
         ("action", ["batch", 3]),
     ]
     assert json.loads(session.get_modelmeta().custom_metadata_map["gaitscope"]) == {"robot": 'a "quoted" é'}
     assert policy.training
     for count in (1, 2, 33):
         obs = raw(count)
-        action = session.run(None, {"obs": obs.numpy()})[0]
+        action, twin = session.run(None, {"obs": obs.numpy()})
+        assert (action == twin).all()
         with torch.no_grad():
             np.testing.assert_allclose(action, policy.mean(obs), atol=1e-5)
             assert np.abs(action - policy.mlp(obs).numpy()).max() > 0.05  # the statistics matter
 
 
-def test_a_network_that_tracing_would_change_is_refused():
-    class Branching(torch.nn.Linear):
-        def forward(self, x):
-            return super().forward(x) + (1 if len(x) > 2 else 0)
+class Branching(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + (1 if len(x) > 2 else 0)
 
-    with pytest.raises(ExportError, match="does not act as the policy"):
-        to_onnx(PolicyModel("actor", 6, 3, Branching), raw(4), {})
+
+class MixingRows(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x - x.mean(0))
+
+
+class Remembering(torch.nn.Linear):
+    """It forgets whenever the size of the batch changes, so its first call is always that of the trace."""
+
+    last = torch.zeros(0)
+
+    def forward(self, x):
+        action = super().forward(x) + (0.1 * self.last if len(self.last) == len(x) else 0)
+        self.last = action.detach()
+        return action
+
+
+@pytest.mark.parametrize(
+    ("network", "message"), [(Branching, "does not act as"), (MixingRows, "does not act as"), (Remembering, "hidden")]
+)
+def test_a_network_that_tracing_would_change_is_refused(network, message):
+    torch.manual_seed(0)
+    with pytest.raises(ExportError, match=message):
+        to_onnx(PolicyModel("actor", 6, 3, network), raw(4), {})
