@@ -1,16 +1,19 @@
 """Walk a robot's own model file with an exported policy, without gaitscope.
 
     gaitscope export RUN
-    python examples/deploy_onnx.py RUN/policy.onnx ROBOT.xml --command 0.5 0 0
+    python examples/deploy_onnx.py RUN/policy.onnx ROBOT.xml --command 0.5 0 0 --log walk.csv
 
-`Controller` is the part to take to a real robot. The rest stands in for one, with MuJoCo.
+`Controller` and `Log` are the parts to take to a real robot. The rest stands in for one, with MuJoCo.
 """
 
 import argparse
+import contextlib
+import csv
 import json
 import math
 import re
 import sys
+from typing import TextIO
 
 import mujoco
 import numpy as np
@@ -32,11 +35,20 @@ class Controller:
         self.obs = np.zeros(meta["observation_size"], np.float32)
         self.action, self.steps = np.zeros(len(self.pose)), 0
         self.origin = self.pose  # the joint targets of a zero action
+        self.values: dict[str, np.ndarray] = {}  # the last step's observations by name, before scaling
+        self.output = self.action  # the network's, before clipping
         self.start_phase = 0.0  # of the gait clock, in strides; training starts anywhere
         if sample := meta.get("sample"):  # the first thing to check in a port
             action = self.session.run(["action"], {"obs": np.array([sample["obs"]], np.float32)})[0][0]
             if not np.allclose(action, sample["action"], rtol=1e-3, atol=1e-3):
                 sys.exit(f"{file} does not give the action of its own sample; export it again.")
+
+    def limit_command(self, command: np.ndarray) -> np.ndarray:
+        """The nearest command within the ranges of training. One that says to stand still stays as it is."""
+        ranges = self.meta["command_ranges"]
+        if not ranges or np.linalg.norm(command) <= self.meta["standing_threshold"]:
+            return command
+        return np.clip(command, *np.transpose([ranges[axis] for axis in ("forward", "sideways", "yaw")]))
 
     def act(
         self,
@@ -50,7 +62,7 @@ class Controller:
 
         `more` holds any other observations, by name.
         """
-        meta, more = self.meta, more or {}
+        meta, more, command = self.meta, more or {}, self.limit_command(command)
         if meta.get("actions_from") == "joints":
             self.origin = q.copy()
         elif meta.get("actions_from") == "reference":
@@ -68,13 +80,41 @@ class Controller:
             columns = np.add.outer(term["offsets"], np.arange(term["size"]))  # a row per frame, newest first
             self.obs[columns[1:]] = self.obs[columns[:-1]]
             self.obs[columns[0] if self.steps else columns] = term["scale"] * (values | more)[term["name"]]
-        action = self.session.run(["action"], {"obs": self.obs[None]})[0][0]
-        self.action, self.steps = np.clip(action, -meta["action_clip"], meta["action_clip"]), self.steps + 1
+        self.values, self.output = values, self.session.run(["action"], {"obs": self.obs[None]})[0][0]
+        self.action, self.steps = np.clip(self.output, -meta["action_clip"], meta["action_clip"]), self.steps + 1
+
+    def targets(self) -> np.ndarray:
+        """The joint angles to send to motors that run their own PD control."""
+        return self.origin + self.scale * self.action
 
     def torque(self, q: np.ndarray, qdot: np.ndarray) -> np.ndarray:
         """At the motors' own rate, 200 Hz or more."""
-        targets = self.origin + self.scale * self.action
-        return np.clip(self.kp * (targets - q) - self.kd * qdot, -self.limit, self.limit)
+        return np.clip(self.kp * (self.targets() - q) - self.kd * qdot, -self.limit, self.limit)
+
+
+class Log:
+    """A CSV file with a row for each control step, which `gaitscope diagnose RUN FILE` reads."""
+
+    def __init__(self, stream: TextIO, controller: Controller) -> None:
+        self.writer, self.controller, self.rows = csv.writer(stream), controller, 0
+
+    def write(self, time: float, q: np.ndarray, qdot: np.ndarray, contacts: list[bool] | None = None) -> None:
+        """Call it after each `act`, with the robot's own time in s, and which feet are down if it can tell."""
+        controller, row = self.controller, {"time": time}
+        for kind, values in {"pos": q, "vel": qdot, "target": controller.targets()}.items():
+            row |= {f"{name}_{kind}": value for name, value in zip(controller.meta["joint_names"], values, strict=True)}
+        for kind in ("gyro", "gravity"):
+            row |= {
+                f"{kind}_{axis}": value for axis, value in zip("xyz", controller.values.get(kind, ()), strict=False)
+            }
+        vectors = {"command": controller.values["command"], "obs": controller.obs, "action": controller.output}
+        row |= {f"{kind}_{index}": value for kind, values in vectors.items() for index, value in enumerate(values)}
+        if contacts is not None:
+            row |= {f"{foot['name']}_contact": on for foot, on in zip(controller.meta["feet"], contacts, strict=True)}
+        if not self.rows:
+            self.writer.writerow(row)
+        self.writer.writerow(repr(float(value)) for value in row.values())
+        self.rows += 1
 
 
 def find(spec: mujoco.MjSpec, kind: str, name: str) -> "mujoco.MjsBody | mujoco.MjsJoint":
@@ -88,7 +128,10 @@ def find(spec: mujoco.MjSpec, kind: str, name: str) -> "mujoco.MjsBody | mujoco.
 
 
 def load_world(file: str, meta: dict) -> tuple[mujoco.MjModel, int, list[int]]:
-    """The robot floating over a floor, with the ids of its free joint and of the policy's joints."""
+    """The robot floating over a floor, with the ids of its free joint and of the policy's joints.
+
+    The sensor `ground_0` is the force between the world and the first foot, and so on.
+    """
     spec = mujoco.MjSpec.from_file(file)
     base, joints = find(spec, "body", meta["base"]["body"]), [find(spec, "joint", name) for name in meta["joint_names"]]
     if not base.joints:
@@ -101,13 +144,19 @@ def load_world(file: str, meta: dict) -> tuple[mujoco.MjModel, int, list[int]]:
             geom.conaffinity = 0  # a URDF does not say which of its links overlap, so they meet only the floor
     if not spec.worldbody.geoms:
         spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 0.1], conaffinity=2**31 - 1)
+    for index, foot in enumerate(meta["feet"]):
+        body = find(spec, "body", foot["body"])
+        body.name, kinds = foot["body"], mujoco.mjtObj
+        ends = {"objtype": kinds.mjOBJ_XBODY, "objname": body.name, "reftype": kinds.mjOBJ_BODY, "refname": "world"}
+        net_force = [1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3, 1]
+        spec.add_sensor(name=f"ground_{index}", type=mujoco.mjtSensor.mjSENS_CONTACT, intprm=net_force, **ends)
     spec.option.timestep = 1 / meta["control_rate"] / math.ceil(500 / meta["control_rate"])
     # Torques go straight to the joints, so it does not matter which actuators the file has, or in what order.
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ACTUATION
     return spec.compile(), base.joints[0].id, [joint.id for joint in joints]
 
 
-def walk(controller: Controller, file: str, command: np.ndarray, seconds: float) -> dict:
+def walk(controller: Controller, file: str, command: np.ndarray, seconds: float, log: Log | None = None) -> dict:
     """Simulate, and return whether the robot fell and its mean velocity after the first second."""
     meta, to_base = controller.meta, controller.to_base
     model, free, joints = load_world(file, meta)
@@ -122,6 +171,9 @@ def walk(controller: Controller, file: str, command: np.ndarray, seconds: float)
         velocities.append([*(to_base @ vectors["base_velocity"])[:2], (to_base @ vectors["gyro"])[2]])
         fell |= bool((to_base @ vectors["gravity"])[2] > -0.5 or base_pose[2] < 0.4 * meta["base"]["height"])
         controller.act(command, vectors, data.qpos[q], data.qvel[v])
+        if log:
+            down = [abs(data.sensor(f"ground_{foot}").data[2]) > 1 for foot in range(len(meta["feet"]))]
+            log.write(data.time, data.qpos[q], data.qvel[v], down)
         for _ in range(round(1 / meta["control_rate"] / model.opt.timestep)):
             data.qfrc_applied[v] = controller.torque(data.qpos[q], data.qvel[v])
             mujoco.mj_step(model, data)
@@ -135,10 +187,19 @@ def main() -> int:
     parser.add_argument("robot", help="the robot's MJCF or URDF file")
     parser.add_argument("--command", type=float, nargs=3, default=[0.5, 0, 0], metavar=("FORWARD", "SIDEWAYS", "YAW"))
     parser.add_argument("--seconds", type=float, default=10.0, help="2 or more (default 10)")
+    parser.add_argument("--log", metavar="FILE", help="write a .csv for `gaitscope diagnose RUN FILE`")
     args = parser.parse_args()
     if not 2 <= args.seconds < math.inf:
         parser.error("--seconds must be 2 or more")
-    result = walk(Controller(args.policy), args.robot, np.array(args.command), args.seconds)
+    if args.log and not args.log.lower().endswith(".csv"):
+        parser.error("--log must end in .csv")
+    controller = Controller(args.policy)
+    if (verdict := controller.meta.get("verdict", {}).get("result", "not tested")) != "passed":
+        print(f"The verdict on this policy is: {verdict}.", file=sys.stderr)
+    if (command := controller.limit_command(np.array(args.command))).tolist() != args.command:
+        print(f"The command becomes {command.tolist()}, the nearest that the policy was trained on.", file=sys.stderr)
+    with open(args.log, "w", newline="", encoding="utf-8") if args.log else contextlib.nullcontext() as stream:
+        result = walk(controller, args.robot, command, args.seconds, stream and Log(stream, controller))
     print(json.dumps(result))
     return int(result["fell"])
 

@@ -72,14 +72,24 @@ def test_the_metadata_rebuilds_the_observations_and_torques(walking_run, exporte
     np.testing.assert_allclose(controller.torque(q - 9, np.zeros(12)), [23.7, 23.7, 45.43] * 4)
 
 
-def test_the_example_walks_the_original_file_without_gaitscope(exported, tmp_path):
+def test_the_example_walks_the_original_file_without_gaitscope_and_logs_it(walking_run, exported, tmp_path):
     nodes = list(ast.walk(ast.parse((EXAMPLES / "deploy_onnx.py").read_text())))
     imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     assert imported - sys.stdlib_module_names == {"mujoco", "numpy", "onnxruntime"}
     words = [EXAMPLES / "deploy_onnx.py", exported, BUILT_IN["quadruped"], "--command", "0.6", "0", "-0.5"]
-    done = subprocess.run([sys.executable, *words, "--seconds=4"], capture_output=True, cwd=tmp_path, check=True)
+    words += ["--seconds=4", "--log=walk.csv"]
+    done = subprocess.run([sys.executable, *words], capture_output=True, cwd=tmp_path, check=True)
     assert_follows(json.loads(done.stdout))
+
+    log, robot = np.genfromtxt(tmp_path / "walk.csv", delimiter=",", names=True), walking_run.robot
+    obs, actions = (np.array([log[n] for n in log.dtype.names if n.startswith(kind)]).T for kind in ("obs_", "action_"))
+    np.testing.assert_allclose(log["time"], np.arange(200) / 50, atol=1e-9)
+    np.testing.assert_allclose(walking_run.policy()(obs), actions, atol=1e-4)
+    np.testing.assert_allclose(log["FL_calf_joint_target"], robot.pose[2] + 0.25 * actions[:, 2], atol=1e-6)
+    assert (log["command_2"] == -0.5).all() and np.abs(log["gravity_z"] + 1).max() < 0.05
+    feet = {name: log[f"{name}_contact"][50:] for name in robot.foot_names}  # it trots
+    assert (feet["FL"] == feet["RR"]).mean() > 0.7 and (feet["FL"] != feet["FR"]).mean() > 0.6
 
 
 def unnamed_and_y_up(folder):
@@ -165,9 +175,13 @@ def test_mjlabs_keys_list_the_input_in_its_order(walking_run, exported):
             obs = env.observe()
             frames.insert(0, {name: read(env.state)[0].copy() for name, read in env.observer.readers.items()})
             env.advance(walking_run.policy()(obs))
-    names = [name.partition("_lag") for name in keys["observation_names"]]
+    ours = {"base_ang_vel": "gyro", "projected_gravity": "gravity", "actions": "last_action"}
+    ours |= {name: name for name in ("command", "clock", "joint_pos", "joint_vel")}
+    names = [(ours[name], lag) for name, _, lag in (text.partition("_lag") for text in keys["observation_names"])]
+    assert keys["observation_terms_clip"] == ["-inf;inf"] * len(names)
+    assert keys["observation_terms_flatten_history_dim"] == ["1"] * len(names)
     scales = map(float, keys["observation_terms_scale"])
-    blocks = [scale * frames[int(lag or 0)][name] for (name, _, lag), scale in zip(names, scales, strict=True)]
+    blocks = [scale * frames[int(lag or 0)][name] for (name, lag), scale in zip(names, scales, strict=True)]
     np.testing.assert_allclose(np.concatenate(blocks), obs[0], atol=1e-6)
 
 
