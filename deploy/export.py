@@ -9,7 +9,6 @@ from ..policies import PolicyModel, to_onnx
 from ..tasks.environment import Env
 from ..tasks.velocity.config import TaskConfig
 from ..trainer.store.run import Run
-from ..trainer.store.verdicts import Verdicts
 from .metadata import describe_policy
 from .mjlab import mjlab_properties
 from .unitree import Bundle, make_bundle
@@ -35,7 +34,7 @@ class Export:
     def of(cls, run: Run, checkpoint: dict[str, Any]) -> Self:
         with Env.for_testing(run.setup(), 1) as env:
             description, standing = describe_policy(env, checkpoint["learner"]["iteration"]), env.observe()
-        description["road_test"] = _road_verdict(Verdicts(run.folder).find(checkpoint))
+        description["road_test"] = _road_verdict((verdict := run.verdict(checkpoint)) and verdict.figures)
         noise = torch.randn(16, env.observer.size, generator=torch.Generator().manual_seed(0))
         return cls(run, run.actor(checkpoint), description, torch.from_numpy(standing) + 0.2 * noise)
 

@@ -19,12 +19,11 @@ from .engine_check import EngineCheck
 from .health import HealthCheck
 from .learner import Learner
 from .progress import Display
+from .run import Run
 from .signals import noting_signals
 from .store.checkpoints import checkpoint_path, slim_checkpoint, survivors, write_checkpoint
 from .store.events import EventLog
-from .store.folder import FORMAT_VERSION
-from .store.run import Run, to_json, write_text
-from .store.verdicts import Verdicts
+from .store.folder import FORMAT_VERSION, to_json, write_text
 from .store.wandb_log import WandbLog
 
 _FIRST_PICTURES = 5  # the measurement that has them at the latest; drawing takes as long as five iterations
@@ -218,6 +217,8 @@ class TrainingLoop:
             rewards[learner.iteration] = self.latest.get("train/reward", -math.inf)
             self.rewards = {i: rewards[i] for i in survivors(rewards, self.config.keep_checkpoints)}
             state = {
+                "run": self.run.id,
+                "identity": asdict(self.run.identity),
                 "learner": learner.ppo.state_dict(),
                 "ranks": own,
                 "watch": self.health and self.health.state_dict(),
@@ -264,7 +265,7 @@ class TrainingLoop:
         elif status == "finished" and self.config.evaluate:
             with learner.seconds.timing("evaluation"):
                 evaluation = learner.env.task.test(learner.policy, learner.env.setup)
-            Verdicts(self.run.folder).add({"learner": learner.ppo.state_dict()}, evaluation)
+            self.run.record({"learner": learner.ppo.state_dict()}, evaluation)
             self.display.say(learner.env.task.describe(evaluation))
         summary = self._summarize(status, evaluation)
         shares = sorted(learner.seconds.items(), key=lambda item: -item[1])

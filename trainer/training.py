@@ -4,6 +4,7 @@ import os
 import shlex
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NoReturn
@@ -24,11 +25,11 @@ from .machine import find_device, fit_to_machine, settle_automatic, torch_thread
 from .memory import check_memory
 from .preparing import prepare
 from .ranks import Ranks
+from .run import Run
 from .settings import resolve_resumed, with_values
 from .stages.parents import read_parent
 from .store.checkpoints import read_checkpoint, read_newest
 from .store.folder import check_unused, locked, new_folder
-from .store.run import Run
 from .store.wandb_log import check_logger
 
 _PER_MACHINE = (
@@ -49,18 +50,49 @@ def train_run(
     settings: Settings | None = None, started: float | None = None, robot: Robot | None = None
 ) -> tuple[Path, dict[str, Any]]:
     """The same, and it tells the run's folder too. `robot` is the one that the settings name, if already loaded."""
-    started, settings = started or time.monotonic(), merge(settings or {})
+    settings = merge(settings or {})
+
+    def stage(scratch: Path, rank: int) -> Run:
+        config, loaded, clips = prepare(settings, quiet=rank > 0, robot=robot)
+        return Run.stage(scratch, _settled(config), loaded, clips, read_parent(config))
+
+    return _train_new(stage, build(Config, settings).run_dir, started)
+
+
+def train_like(source: Run, changes: Settings, started: float | None = None) -> dict[str, Any]:
+    """Train a new run on the robot, clips, modules and parent that `source` has stored, and return its summary.
+
+    Its config is that of `source`, whose modules have been trusted, with these `changes`. `source` may be a staged run.
+    """
+    config = with_values(source.config, {"run_dir": None} | dict(flatten(merge(changes))))
+
+    def stage(scratch: Path, _: int) -> Run:
+        check_memory(config, source.robot, source.clips())
+        check_logger(config)
+        return source.restage(scratch, _settled(config))
+
+    return _train_new(stage, config.run_dir, started)[1]
+
+
+def _settled(config: Config) -> Config:
+    find_device(config.device)
+    return settle_automatic(config)
+
+
+def _train_new(
+    stage: Callable[[Path, int], Run], run_dir: str | None, started: float | None
+) -> tuple[Path, dict[str, Any]]:
+    """`stage` puts the run's inputs into a scratch folder, on the rank with this number."""
+    started = started or time.monotonic()
     with ExitStack() as stack:
         ranks = stack.enter_context(closing(Ranks.join()))
         # It lasts as long as training: MuJoCo reads the staged robot's meshes whenever it builds a scene.
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="gaitscope-"))
         # Whatever can be refused is refused here, before the run's folder exists.
         with ranks.together():
-            if ranks.rank == 0 and (stated := build(Config, settings).run_dir):
-                check_unused(Path(os.path.expanduser(stated)))
-            config, robot, clips = prepare(settings, quiet=ranks.rank > 0, robot=robot)
-            find_device(config.device)
-            run = Run.stage(Path(scratch), settle_automatic(config), robot, clips, read_parent(config))
+            if ranks.rank == 0 and run_dir:
+                check_unused(Path(os.path.expanduser(run_dir)))
+            run = stage(Path(scratch), ranks.rank)
             learner = _open_learner(run, ranks, stack, fresh=True)
         config, name = run.config, run.robot.name
         _check_agreement(config, ranks)
@@ -71,13 +103,15 @@ def train_run(
                 check_unused(folder)  # before the lock's file is put into it
                 stack.enter_context(locked(folder))
                 check_unused(folder)
-                run.copy_into(folder, config, learner.layout)
-        loop = TrainingLoop(Run(folder := Path(ranks.share(config.run_dir)), config), learner, None, started)
+                run = run.copy_into(folder, config, learner.layout)
+        folder = Path(os.path.expanduser(ranks.share(config.run_dir)))
+        loop = TrainingLoop(run if ranks.rank == 0 else Run(folder, config), learner, None, started)
         loop.display.say(
             f"Training {name} with {config.network.kind} ({learner.actor.parameter_count():,} parameters). "
             f"To watch: tensorboard --logdir {shlex.quote(str(folder))}"
         )
-        return folder, loop.train()
+        summary = loop.train()
+        return loop.run.folder, summary
 
 
 def _open_learner(run: Run, ranks: Ranks, stack: ExitStack, fresh: bool = False) -> Learner:

@@ -27,7 +27,6 @@ MOVED = {
     "trainer.cli": "cli.main",
     "trainer.events": "trainer.store.events",
     "trainer.ppo": "trainer.algorithms.ppo_update",
-    "trainer.run": "trainer.store.run",
 }
 
 

@@ -9,8 +9,8 @@ from rsl_rl.models import MLPModel
 from tensordict import TensorDict
 
 from gaitscope.cli.main import main
+from gaitscope.tasks.velocity.ranking import in_order
 from gaitscope.trainer.diagnosis.ranking import describe_run
-from gaitscope.trainer.evaluation.selection import in_order
 from gaitscope.trainer.training import train
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")

@@ -12,23 +12,13 @@ from ...diagnostics import rsl_rl_probe
 from ...policies import TorchPolicy
 from ...tasks.jitter import NO_JITTER
 from ...tasks.state import STANDING_COMMAND
+from ...tasks.task import Result
 from ...tasks.velocity.config import TaskConfig
+from ...tasks.velocity.ranking import tapered_jitter
 from ...tasks.velocity.road_test import after_walk_test, not_tested
 from ...tasks.velocity.walk_test import evaluate, settle_steps
-from ..evaluation.selection import (
-    OTHER_RULE,
-    RULE,
-    by_success,
-    finalists,
-    in_order,
-    readable_checkpoints,
-    short_trials,
-    tapered_jitter,
-    tested,
-)
 from ..health import make_tracker
 from ..store.run import Run
-from ..store.verdicts import Result, Verdicts
 
 _ROAD_KEYS = ("roadworthy", "push_margin", "latency_margin", "transfer_margin", "road")
 
@@ -38,7 +28,9 @@ def examine(run: Run, checkpoint: dict[str, Any], seed: int, finalist: bool = Tr
     actor, setup = run.actor(checkpoint), run.setup()
     result, walk = evaluate(policy := TorchPolicy(actor), setup, seed)
     if finalist:
-        road = Verdicts(run.folder, seed).find_or_test(checkpoint, lambda: after_walk_test(result, policy, setup, seed))
+        road = (
+            run.verdict(checkpoint, seed) or run.record(checkpoint, after_walk_test(result, policy, setup, seed), seed)
+        ).figures
     else:
         road = not_tested("it is no finalist") | {"roadworthy": None}
     settled = slice(settle_steps(run.robot, walk.dt), None)
@@ -54,13 +46,16 @@ def diagnose_run(run: Run, which: str | None, seed: int) -> dict[str, Any]:
     """All checkpoints in order, or only `which`. Each meets the same commands."""
     one = [run.checkpoint(which)] if which is not None or not run.checkpoints() else None
     if not isinstance(run.config.task, TaskConfig):
-        rule, rows = OTHER_RULE, by_success([tested(run, state, seed) for state in one or readable_checkpoints(run)])
+        rule, rows = (
+            run.task.ranking_rule,
+            run.task.rank([run.tested(state, seed).figures for state in one or run.readable_checkpoints()]),
+        )
         good = not rows[0]["failures"]
     else:
-        chosen = set() if one else finalists(short_trials(run, seed))
-        states = one or readable_checkpoints(run, warn=False)
+        chosen = set() if one else run.finalists(seed)
+        states = one or run.readable_checkpoints(warn=False)
         rows = [examine(run, state, seed, bool(one) or state["learner"]["iteration"] in chosen) for state in states]
-        rule, rows = f"{RULE} Ranks are shown and decide nothing.", in_order(rows)
+        rule, rows = f"{run.task.ranking_rule} Ranks are shown and decide nothing.", run.task.rank(rows)
         good = rows[0]["walks"] or rows[0]["roadworthy"]
     recommended = rows[0]["iteration"] if good else None
     return {"run": str(run.folder), "seed": seed, "rule": rule, "recommended": recommended, "checkpoints": rows}

@@ -5,9 +5,9 @@ from ...core.nested import as_settings
 from ...tasks.engines.still import StillEngine
 from ...tasks.environment import Env
 from ..config import Config
+from ..run import Run
 from ..settings import with_values
 from ..store.parent import Parent
-from ..store.run import Run
 from .carrying import columns_of
 from .inheriting import parent_of
 

@@ -1,7 +1,8 @@
 """Checkpoint files: written whole or not at all, checked when read, and pruned by one rule."""
 
+import io
+import logging
 import re
-import sys
 import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,8 +13,12 @@ import torch
 
 from ...core.errors import InputError
 from ...core.files import buffered, check_version
+from .folder import files_in
+from .migrations.checkpoints import migrate
 
-FORMAT_VERSION = 2
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 3
 _FOLDER = 0x10  # a zip entry's attribute, with which torch's reader would silently skip its data
 
 
@@ -22,8 +27,8 @@ class Damaged(InputError):
 
 
 def list_checkpoints(folder: Path) -> dict[int, Path]:
-    """By iteration, oldest first."""
-    names = ((re.fullmatch(r"iteration_(\d+)\.pt", file.name), file) for file in folder.glob("iteration_*.pt"))
+    """The checkpoints' files by iteration, oldest first."""
+    names = ((re.fullmatch(r"iteration_(\d+)\.pt", file.name), file) for file in files_in(folder))
     return dict(sorted((int(match[1]), file) for match, file in names if match))
 
 
@@ -38,16 +43,17 @@ def write_checkpoint(file: Path, state: dict[str, Any]) -> None:
 
 
 def read_checkpoint(file: Path) -> dict[str, Any]:
-    """Runs no code from the file."""
+    """Runs no code from the file. Only its bytes can make it `Damaged`: a disk that fails raises an OSError."""
+    data = file.read_bytes()
     try:
-        with zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
             # torch never compresses, so nothing can unpack to more than the file's size. It ignores the checksums.
             if any(entry.compress_type or entry.external_attr & _FOLDER for entry in archive.infolist()):
                 raise zipfile.BadZipFile
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile
-        state = torch.load(file, map_location="cpu", weights_only=True)
-    except (PermissionError, MemoryError):  # no fault of the file
+        state = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+    except MemoryError:  # no fault of the file
         raise
     except Exception:  # a changed byte can make the zip and pickle readers raise nearly anything
         raise Damaged(f"checkpoint {file} is damaged, or holds more than tensors and plain values.") from None
@@ -56,28 +62,9 @@ def read_checkpoint(file: Path) -> dict[str, Any]:
     if "learner" not in state:
         raise Damaged(f"{file} is not a gaitscope checkpoint.")
     try:
-        return _from_version_1(state) if version == 1 else state
+        return migrate(state) | {"format_version": FORMAT_VERSION}
     except (LookupError, TypeError):
         raise Damaged(f"{file} is not a gaitscope checkpoint.") from None
-
-
-def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Only the environments' arrays were sorted otherwise."""
-    for rank in [state["own"]] if "own" in state else state.get("ranks", []):
-        old = rank["env"]
-        robots, timers = old["fleet"]["own"], {name.lstrip("_"): value for name, value in old["own"].items()}
-        task = {"command": robots["command"], "start_phase": robots["start_phase"]}
-        rank["env"] = {
-            "engine": {"pool": old["fleet"]["pool"]},
-            "task": task | {"command_end": timers.pop("command_end")},
-            "env": timers | {"obs": robots["obs"], "gain_factor": robots["gain_factor"]},
-            "state": old["fleet"]["seen"] | {"steps": robots["steps"]},
-            "sensors": {},
-            "terms": {},
-            "rng": old["rng"],
-            "level": old["level"],
-        }
-    return state
 
 
 def slim_checkpoint(file: Path) -> None:
@@ -87,7 +74,7 @@ def slim_checkpoint(file: Path) -> None:
         learner = state["learner"]
         for adam in (learner["actor_adam"], learner["critic_adam"], (learner["amp"] or {}).get("adam", {})):
             adam |= {"mean": torch.zeros(()), "square": torch.zeros(()), "steps": 0}
-        write_checkpoint(file, state | {"format_version": FORMAT_VERSION, "ranks": [], "watch": None, "engines": None})
+        write_checkpoint(file, state | {"ranks": [], "watch": None, "engines": None})
 
 
 def read_newest(folder: Path) -> dict[str, Any] | None:
@@ -99,7 +86,7 @@ def read_newest(folder: Path) -> dict[str, Any] | None:
         except Damaged as error:
             if file == files[0]:
                 raise InputError(f"no checkpoint in {folder} can be read; restore one from a backup.") from None
-            print(f"warning: {error} Falling back to the one before.", file=sys.stderr)
+            log.warning(f"{error} Falling back to the one before.")
     return None
 
 

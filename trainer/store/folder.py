@@ -1,6 +1,7 @@
 """A run's folder as a place: whether it holds a run, may take one, or is in use. Nothing here needs torch."""
 
 import json
+import math
 import os
 import re
 import shlex
@@ -12,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
-from ...core.files import DISK_FULL, PARTIAL, check_version, existing_file
+from ...core.files import DISK_FULL, PARTIAL, check_version, existing_file, replacing
 from ...core.yaml_reader import read_yaml
 from ..config import Config
 from ..settings import restore
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PARENT = "parent.pt"
 INPUTS = ("robot", "clips", "modules", PARENT, "layout.json", "run.json")  # written before config.yaml
 _LOCK = ".lock"
@@ -34,6 +35,34 @@ def read_json(file: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{file} is damaged; restore it from a backup.")
     return content
+
+
+def to_json(content: Any) -> str:
+    """Strict JSON: NaN and infinities become null."""
+
+    def plain(value: Any) -> Any:
+        value = value.tolist() if hasattr(value, "tolist") else value  # a user's test may give NumPy's numbers
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(plain(content), indent=2)
+
+
+def write_text(file: Path, text: str) -> None:
+    with replacing(file) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def files_in(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
+    """The visible files with these suffixes, by name. `glob` would take a read error for an empty folder."""
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [folder / name for name in sorted(names) if name.endswith(suffixes) and not name.startswith(".")]
 
 
 def is_run(folder: Path) -> bool:

@@ -12,8 +12,8 @@ import numpy as np
 from ...core.errors import InputError, first_line
 from ...core.nested import as_settings
 from ..config import Config
-from .folder import read_json
-from .run import Run, to_json, write_text
+from .folder import read_json, to_json, write_text
+from .stored_run import StoredRun
 
 _PATIENCE = 30.0  # s: for logging in, for starting, and for the last upload
 
@@ -36,7 +36,7 @@ def _import_wandb() -> ModuleType:
 class WandbLog:
     """Where it goes is up to W&B's own environment variables, such as WANDB_PROJECT and WANDB_MODE."""
 
-    def __init__(self, run: Run, say: Callable[[str], None]) -> None:
+    def __init__(self, run: StoredRun, say: Callable[[str], None]) -> None:
         self._wandb, self._say, self._failed = _import_wandb(), say, False
         self._remote: Any = None
         self._first_step = 0

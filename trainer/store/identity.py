@@ -1,0 +1,75 @@
+"""What a run is made of, by content: a moved or copied file is the same, and an edited one is not."""
+
+import hashlib
+import io
+import json
+import zipfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...core.nested import as_settings, flatten
+from ...core.yaml_reader import read_yaml
+from ..config import Config
+
+# They tell where an input was found or where the run lies. The inputs themselves are known by their digests.
+_PATH_KEYS = (
+    *("run_dir", "robot", "modules", "init_from", "distill_from"),
+    *("amp.clips", "amp.read.source", "task.clip", "task.read.source"),
+)
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Digests of a run's inputs, and its settings by dotted key, without those that are paths."""
+
+    robot: str
+    clips: str
+    modules: str
+    parent: str  # of the parent's weights; empty without one
+    settings: dict[str, Any]
+
+    def for_tests(self) -> "Identity":
+        """The part on which a test of given weights depends. Resuming a run changes none of it."""
+        tested = {
+            key: value
+            for key, value in self.settings.items()
+            if key.startswith(("task.", "network.", "amp.")) and not key.startswith("task.rewards")
+        }
+        return replace(self, parent="", settings=tested)
+
+    def differences(self, other: "Identity") -> list[str]:
+        """The inputs and then the settings that differ. A setting that only one knows is newer than the other."""
+        inputs = [name for name in ("robot", "clips", "modules", "parent") if vars(self)[name] != vars(other)[name]]
+        return inputs + [key for key, value in self.settings.items() if other.settings.get(key, value) != value]
+
+
+def settings_without_paths(config: Config) -> dict[str, Any]:
+    return {key: value for key, value in flatten(as_settings(config)) if key not in _PATH_KEYS}
+
+
+def digest(content: Any) -> str:
+    """The digest of plain values."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def digest_files(files: list[Path]) -> str:
+    """The digest of files' names and contents."""
+    return digest([(file.name, _content(file)) for file in files])
+
+
+def _content(file: Path) -> Any:
+    if file.suffix == ".yaml":  # a robot stays the same under another name, and with comments
+        return repr({key: value for key, value in read_yaml(file, "robot file").items() if key != "name"})
+    data = file.read_bytes()
+    try:  # an archive's own bytes hold the time at which it was written
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return sorted((entry.filename, entry.file_size, entry.CRC) for entry in archive.infolist())
+    except zipfile.BadZipFile:
+        return hashlib.sha256(data).hexdigest()
+
+
+def digest_weights(learner: dict[str, Any]) -> str:
+    """The digest of the actor in a checkpoint's `learner`, with its normaliser."""
+    weights = (tensor.cpu().numpy().tobytes() for tensor in learner["actor_state_dict"].values())
+    return hashlib.sha256(b"".join(weights)).hexdigest()[:32]
