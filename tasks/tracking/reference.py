@@ -47,6 +47,10 @@ class Errors:
     linear: np.ndarray  # (N,) mean squared difference of their velocities
     angular: np.ndarray  # (N,)
 
+    def body_distance(self) -> np.ndarray:
+        """(N,) the bodies' mean distance from the reference's, m."""
+        return np.linalg.norm(self.position, axis=0).mean(axis=0)
+
 
 class Reference:
     """A clip at the control rate. Arrays are float32 with a row per frame."""

@@ -1,14 +1,43 @@
-"""Does a policy follow its clip? docs/tasks.md has the definition."""
+"""The tracking task's test: does a policy do what its clip does? docs/motions.md has the definition."""
 
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.spatial.transform import Rotation
 
 from ...core.text import number
-from ...motion.trajopt.states import turn_between
+from ...motion.trajopt.states import turn_between, up_in_body
 from ..environment import Env
 from ..rollout import Policy, drive
 from ..task import TEST_ROBOTS, Setup, success_failures
+from .reference import Reference
+
+_SHARE = 0.7  # of the clip's route and rotation, at least; of the error of holding its mean pose, at most
+_SMALL_ERROR = 0.07  # standing heights; an error of the bodies under this passes on any clip
+_LARGE_ROTATION = 45.0  # degrees
+_SMOOTHING = 1.0  # s, of a route, so that swaying on the spot is not travelling
+
+
+def route_length(qpos: np.ndarray, dt: float) -> np.ndarray:
+    """(...) the length of the trunk's smoothed route over the ground, m, from (T, ..., 7) poses."""
+    route = uniform_filter1d(qpos[..., :2], max(round(_SMOOTHING / dt), 1), axis=0, mode="nearest")
+    return np.linalg.norm(np.diff(route, axis=0), axis=-1).sum(axis=0)
+
+
+def net_rotation(qpos: np.ndarray) -> np.ndarray:
+    """(..., 3) the trunk's net roll, pitch and yaw in degrees, from (T, ..., 7) poses. A backflip has -360 of pitch."""
+    return np.degrees(turn_between(qpos[:-1, ..., 3:7], qpos[1:, ..., 3:7]).sum(axis=0))
+
+
+def holding_error(reference: Reference) -> float:
+    """The bodies' mean error, m, of a robot that holds the clip's mean height, tilt and joint angles."""
+    pose, frames = reference.qpos.mean(axis=0), np.arange(1, reference.last + 1)
+    up = up_in_body(reference.qpos[:, 3:7]).mean(axis=0)
+    pose[3:7] = Rotation.align_vectors([0, 0, 1], up)[0].as_quat(scalar_first=True)
+    held = np.tile(pose, (len(frames), 1))
+    errors = reference.compare(frames, held, np.zeros_like(reference.qvel[frames]), held[:, :2])
+    return float(errors.body_distance().mean())
 
 
 def tracking_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
@@ -17,33 +46,70 @@ def tracking_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]
     with Env.for_testing(setup, TEST_ROBOTS, seed=seed, randomize=True, max_delay=delay) as env:
         task: Any = env.task
         env.start(np.arange(TEST_ROBOTS))
-        reference, failed_at, sums = task.reference, np.zeros(TEST_ROBOTS, int), np.zeros(3)
-        turned, before = np.zeros((TEST_ROBOTS, 3)), env.state.qpos[:, 3:7].astype(float)
-        for step in drive(policy, env, reference.last):
+        failed_at, poses, errors = np.zeros(TEST_ROBOTS, int), [env.state.qpos[:, :7].astype(float)], []
+        for step in drive(policy, env, task.reference.last):
             failed_at[(failed_at == 0) & (task.failed() | env.engine.diverged)] = step
-            if not (running := failed_at == 0).any():
+            poses.append(env.state.qpos[:, :7].astype(float))
+            errors.append([task.errors.body_distance(), np.linalg.norm(task.errors.trunk, axis=0)])
+            if failed_at.all():
                 break
-            drift = np.linalg.norm(task.errors.trunk, axis=0)
-            sums += [task.body_errors()[running].sum(), drift[running].sum(), running.sum()]
-            turned += turn_between(before, before := env.state.qpos[:, 3:7].astype(float))
-            if len(down := np.flatnonzero(~running & task.fallen())):
+            if len(down := np.flatnonzero((failed_at > 0) & task.fallen())):
                 env.stand(down)  # a robot on the ground is slow to simulate
-    success, seconds = failed_at == 0, np.floor((failed_at - 1) * env.dt + 1e-9).astype(int)
-    body_error, trunk_error = sums[:2] / sums[2] if sums[2] else (np.nan, np.nan)
-    wanted = turn_between(*(reference.qpos[rows, 3:7].astype(float) for rows in (np.s_[:-1], np.s_[1:]))).sum(axis=0)
-    failures = zip(*np.unique(seconds[~success], return_counts=True), strict=True)
+        return judge(task.reference, setup.robot.height, env.dt, np.array(poses), np.array(errors), failed_at)
+
+
+def judge(
+    reference: Reference, height: float, dt: float, poses: np.ndarray, errors: np.ndarray, failed_at: np.ndarray
+) -> dict[str, Any]:
+    """The test's result, from what N robots did in T steps.
+
+    `poses` is (T + 1, N, 7), `errors` is (T, 2, N) of the bodies and of the trunk, and `failed_at` has the step at
+    which each robot failed, or 0.
+    """
+    finished, clip = failed_at == 0, reference.qpos[:, :7].astype(float)
+    body_errors, routes = errors[:, 0, finished].mean(axis=0), route_length(poses, dt)[finished]
+    clip_route, clip_rotation, rotations = route_length(clip, dt), net_rotation(clip), net_rotation(poses[:, finished])
+    angle = np.linalg.norm(clip_rotation)
+    turned = rotations @ clip_rotation / max(angle, 1e-9)
+    limit = max(_SHARE * holding_error(reference), _SMALL_ERROR * height)
+    checks = [  # of the robots that finished: who misses it, their figures, and the reason in words
+        (body_errors >= limit, 100 * body_errors, f"have their bodies {{:.1f}} cm off, over {100 * limit:.1f} cm"),
+        (
+            (clip_route > height) & (routes < _SHARE * clip_route),
+            routes,
+            f"travel {{:.2f}} m, under {_SHARE:.0%} of the clip's {clip_route:.2f} m",
+        ),
+        (
+            (angle > _LARGE_ROTATION) & (turned < _SHARE * angle),
+            turned,
+            f"turn {{:.0f}}°, under {_SHARE:.0%} of the clip's {angle:.0f}°",
+        ),
+    ]
+    rate = float((~np.any([missed for missed, _, _ in checks], axis=0)).sum() / len(finished))
+    if failures := success_failures(rate):
+        if not finished.all():
+            failures.append(f"{1 - finished.mean():.0%} fall or lose the clip before its end")
+        failures += [
+            f"{missed.sum() / len(finished):.0%} {reason.format(figures[missed].mean())}"
+            for missed, figures, reason in checks
+            if missed.any()
+        ]
+    counted = errors.swapaxes(0, 1)[:, finished | (np.arange(1, len(errors) + 1)[:, None] < failed_at)]
+    body_error, trunk_error = counted.mean(axis=1) if counted.size else (np.nan, np.nan)
+    seconds = np.unique(np.floor((failed_at[~finished] - 1) * dt + 1e-9), return_counts=True)
     return {
-        "success_rate": float(success.mean()),
-        "fall_rate": float(1 - success.mean()),
+        "success_rate": rate,
+        "fall_rate": float(1 - finished.mean()),
         "body_error": float(body_error),
+        "body_error_limit": float(limit),
         "trunk_error": float(trunk_error),
-        "clip_seconds": reference.last * env.dt,
-        "failed_at": [{"second": int(second), "robots": int(count)} for second, count in failures],
-        "clip_rotation": np.degrees(wanted).tolist(),
-        "rotation_range": np.degrees(np.quantile(turned[success], [0, 1], axis=0)).T.tolist()
-        if success.any()
-        else None,
-        "failures": success_failures(float(success.mean())),
+        "clip_seconds": reference.last * dt,
+        "failed_at": [{"second": int(second), "robots": int(count)} for second, count in zip(*seconds, strict=True)],
+        "clip_route": float(clip_route),
+        "route_range": [float(routes.min()), float(routes.max())] if finished.any() else None,
+        "clip_rotation": clip_rotation.tolist(),
+        "rotation_range": np.quantile(rotations, [0, 1], axis=0).T.tolist() if finished.any() else None,
+        "failures": failures,
     }
 
 
@@ -59,8 +125,11 @@ def describe_tracking(result: dict[str, Any]) -> str:
     if worst := sorted(result["failed_at"], key=lambda row: -row["robots"])[:5]:
         places = (f"{row['robots']} from {row['second']} to {row['second'] + 1} s" for row in worst)
         lines.append(f"  robots that fail: {', '.join(places)}")
-    axis = int(np.abs(result["clip_rotation"]).argmax())
-    if result["rotation_range"] and abs(wanted := result["clip_rotation"][axis]) > 90:
-        low, high = result["rotation_range"][axis]
+    if result["route_range"]:
+        low, high = result["route_range"]
+        lines.append(f"  route {low:.2f} to {high:.2f} m, and {result['clip_route']:.2f} m in the clip")
+    if result["rotation_range"] and np.linalg.norm(result["clip_rotation"]) > _LARGE_ROTATION:
+        axis = int(np.abs(result["clip_rotation"]).argmax())
+        (low, high), wanted = result["rotation_range"][axis], result["clip_rotation"][axis]
         lines.append(f"  net {('roll', 'pitch', 'yaw')[axis]} {low:.0f}° to {high:.0f}°, and {wanted:.0f}° in the clip")
     return "\n".join(lines)

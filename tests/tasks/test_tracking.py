@@ -1,6 +1,7 @@
 """The tracking task against MuJoCo's kinematics and SciPy's rotations."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import mujoco
@@ -10,10 +11,11 @@ from scipy.spatial.transform import Rotation
 
 import gaitscope
 from gaitscope.cli.main import main
-from gaitscope.motion import load_clip, save_clip
+from gaitscope.motion import generate_clips, load_clip, save_clip
 from gaitscope.motion.trajopt import Search, refine
 from gaitscope.tasks.terms.rewards import REWARDS
-from gaitscope.tasks.tracking.reference import tracked_frames
+from gaitscope.tasks.tracking.reference import Reference, tracked_frames
+from gaitscope.tasks.tracking.success import holding_error, judge, tracking_test
 from gaitscope.trainer.store.events import read_scalars
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -77,7 +79,7 @@ def test_each_reward_is_what_mujocos_kinematics_give(env):
         }
         for name, (square, sigma) in squares.items():
             assert REWARDS[name](env.state)[row] == pytest.approx(np.exp(-square / sigma**2), abs=1e-3), name
-        assert env.task.body_errors()[row] == pytest.approx(np.linalg.norm(p - moved, axis=1).mean(), abs=1e-4)
+        assert env.task.errors.body_distance()[row] == pytest.approx(np.linalg.norm(p - moved, axis=1).mean(), abs=1e-4)
 
 
 def test_an_episode_fails_by_height_and_tilt_and_not_by_place(env):
@@ -106,6 +108,73 @@ def test_a_humanoids_hands_and_feet_are_its_ends():
     assert ends == 5 and (places[1:3, 2] < 0.06).all() and (np.abs(places[3:5, 1]) > 0.1).all() and len(names) > 8
 
 
+def trot(robot, forward, yaw):
+    return generate_clips(robot, "trot", np.array([[forward, 0, yaw]]), seconds=3)[0]
+
+
+def verdict(robot, clip, qpos, failed_at=0):
+    """The test's result for a robot that moved as `qpos` does."""
+    reference, frames = Reference(robot, clip, 50), np.arange(1, clip.frames)
+    errors = reference.compare(frames, qpos[1:].astype(np.float32), reference.qvel[1:], np.zeros((len(frames), 2)))
+    errors = np.c_[errors.body_distance(), np.linalg.norm(errors.trunk, axis=0)][..., None]
+    return judge(reference, robot.height, 0.02, qpos[:, None, :7], errors, np.array([failed_at]))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "done", "reason"),
+    [
+        ((0.5, 0), (0.5, 0), None),
+        ((0.5, 0), (0.36, 0), None),
+        ((0.5, 0), (0.34, 0), "travel 0.9"),
+        ((0.5, 0), (1e-6, 0), "travel 0.0"),  # it trots on the spot, and its bodies are near enough
+        ((0.5, 0), (0, 0), "travel 0.00 m"),
+        ((0.08, 0), (1e-6, 0), None),  # the clip's route is shorter than the robot is high
+        ((0.3, 0.5), (0.3, 0.36), None),
+        ((0.3, 0.5), (0.3, 0.34), "turn 58°, under 70% of the clip's 86°"),
+        ((0.3, 0.5), (0.3, -0.5), "turn -86°"),
+        ((0.3, 0.25), (0.3, 0), None),  # the clip turns by 43°
+    ],
+)
+def test_success_needs_the_clips_route_and_rotation(wanted, done, reason):
+    robot = gaitscope.load_robot("quadruped")
+    result = verdict(robot, trot(robot, *wanted), trot(robot, *done).qpos)
+    assert result["success_rate"] == (reason is None) and result["fall_rate"] == 0
+    assert reason in " ".join(result["failures"]) if reason else not result["failures"]
+
+
+def test_swaying_is_not_travelling_and_a_fall_is_no_success():
+    robot = gaitscope.load_robot("quadruped")
+    clip = trot(robot, 0.3, 0)
+    swaying = clip.qpos.copy()
+    swaying[:, 0] = 0.06 * np.sin(4 * np.pi * np.arange(clip.frames) / 50)  # 1.4 m to and fro, against 0.9
+    assert "travel" in verdict(robot, clip, swaying)["failures"][1]
+    fallen = verdict(robot, clip, clip.qpos, failed_at=60)
+    assert fallen["success_rate"] == 0 and fallen["failed_at"] == [{"second": 1, "robots": 1}]
+    json.dumps(fallen, allow_nan=False)
+
+
+def test_the_bodies_must_be_nearer_than_those_of_a_robot_that_holds_the_mean_pose():
+    robot = gaitscope.load_robot("quadruped")
+    clip = trot(robot, 0, 0)
+    bob = np.outer(0.1 * np.sin(2 * np.pi * np.arange(clip.frames) / 50), np.eye(robot.model.nq)[2])
+    bobbing = replace(clip, qpos=clip.qpos + bob)
+    assert holding_error(Reference(robot, bobbing, 50)) == pytest.approx(0.1 * 2 / np.pi, rel=0.01)
+    rates = [verdict(robot, bobbing, clip.qpos + share * bob)["success_rate"] for share in (0, 0.28, 0.32)]
+    assert rates == [0, 0, 1]
+    assert [verdict(robot, clip, clip.qpos + share * bob)["success_rate"] for share in (0.34, 0.36)] == [1, 0]
+
+
+def test_a_robot_that_stands_through_a_trot_does_not_follow_it(env):
+    robot, frames = env.robot, iter(range(1, 1000))
+
+    def stand(obs):
+        return np.tile((robot.pose - env.task.tables["targets"][next(frames)]) / robot.action_scale, (len(obs), 1))
+
+    result = tracking_test(stand, env.setup)
+    assert result["fall_rate"] == 0 and result["success_rate"] == 0
+    assert any(failure.startswith("100% travel") for failure in result["failures"])
+
+
 def test_tracking_resumes_exactly_and_its_export_plays_in_plain_mujoco(
     trot_clip, tmp_path, run_outcome, differences, run_python, capsys
 ):
@@ -118,8 +187,8 @@ def test_tracking_resumes_exactly_and_its_export_plays_in_plain_mujoco(
     assert not differences(run_outcome(tmp_path / "a"), run_outcome(tmp_path / "b"))
     capsys.readouterr()
     assert main(["eval", f"{tmp_path}/b", "--json"]) == 0
-    result = json.loads(capsys.readouterr().out)  # a quadruped gets by on the clip's joint angles
-    assert result["success_rate"] > 0.9 and 0.005 < result["body_error"] < 0.1
+    result = json.loads(capsys.readouterr().out)  # a quadruped stays up on the clip's joint angles, and no more
+    assert result["fall_rate"] < 0.1 and result["success_rate"] < 0.1 and 0.005 < result["body_error"] < 0.1
     assert result["clip_rotation"][2] == pytest.approx(np.degrees(0.75), abs=0.1)
 
     assert main(["export", f"{tmp_path}/b"]) == 0
