@@ -1,4 +1,4 @@
-"""The table of docs/study.md: the study `paper_spot_small`, and each SimBa run taken further with 5 and 10 epochs.
+"""The table of docs/results.md: the study `paper_spot_small`, and each SimBa run taken further with 5 and 10 epochs.
 
     python benchmarks/paper.py runs/paper                     # trains what is missing, then prints the table
     python benchmarks/paper.py runs/paper --arms mlp --seeds 0
@@ -17,7 +17,7 @@ import numpy as np
 from results import append, read, run_gaitscope, trained
 
 from gaitscope.core.nested import as_settings
-from gaitscope.diagnostics.report.tables import interval_text
+from gaitscope.diagnostics.report.wording import interval_text
 from gaitscope.diagnostics.stats import estimate
 from gaitscope.policies import TorchPolicy
 from gaitscope.tasks.velocity.commands import steady_commands, trained_bounds

@@ -1,6 +1,5 @@
 """A matplotlib figure in the project's style. Matplotlib is imported on first use, and pyplot never."""
 
-import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,10 +23,9 @@ _STYLE: dict[str, Any] = {
     "xtick.bottom": False,
     "ytick.left": False,
     "svg.fonttype": "none",
-    "svg.hashsalt": "gaitscope",  # With the empty metadata below, equal data give equal files.
+    "svg.hashsalt": "gaitscope",  # With empty metadata, equal data give equal files.
     "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
 }
-_METADATA = {"svg": dict.fromkeys(("Creator", "Date", "Format", "Type")), "pdf": {"CreationDate": None}}
 _DPI, _WIDTH, _HEIGHT = 100, 520, 320
 _LETTER, _ROW, _LONGEST_LABEL = 7.2, 24, 30  # Pixels, pixels, characters.
 
@@ -66,10 +64,10 @@ class Chart:
             self.axes.set_yticks(range(len(labels)), labels)
             self.axes.set_ylim(len(labels) - 0.5, -0.5)
 
-    def legend(self, *entries: Any, columns: int = 4) -> None:
-        """Above the axes: of the labelled marks, or of `entries`, which are handles and labels."""
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
-        self.axes.legend(*entries, ncols=columns, frameon=False, handlelength=1.2, columnspacing=1.2, **place)
+    def legend(self, columns: int = 4) -> None:
+        """Of the labelled marks, above the axes. It is on the right, since the y axis's multiplier is on the left."""
+        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+        self.axes.legend(ncols=columns, frameon=False, handlelength=1.2, columnspacing=1.2, **place)
 
     @chart_style()
     def pixels(self) -> np.ndarray:
@@ -80,14 +78,8 @@ class Chart:
         canvas.draw()
         return np.asarray(canvas.buffer_rgba())[..., :3].copy()
 
-    @chart_style()
-    def file(self, kind: str) -> bytes:
-        """The content of an "svg" or a "pdf" file."""
-        self.figure.savefig(content := io.BytesIO(), format=kind, metadata=_METADATA[kind])
-        return content.getvalue()
-
 
 def short_label(name: str, length: int = _LONGEST_LABEL) -> str:
-    """On one line, and without its middle if it is too long: the arms of a grid differ at either end."""
+    """On one line, and without its middle if it is too long."""
     name = "".join(letter if letter.isprintable() else " " for letter in name)
     return name if len(name) <= length else f"{name[: length // 2]}…{name[1 - length // 2 :]}"

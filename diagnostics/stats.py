@@ -26,11 +26,17 @@ def t_quantile(freedom: float) -> float:
     return float(stdtrit(freedom, 0.975))
 
 
+def varies(values: Sequence[float]) -> bool:
+    """Whether the values differ by more than rounding."""
+    return len(values) > 1 and not math.isclose(min(values), max(values))
+
+
 def estimate(values: Sequence[float]) -> Estimate:
     """The mean of the finite values."""
     finite = _finite(values)
     count, mean = len(finite), float(np.mean(finite)) if finite else math.nan
-    half = t_quantile(count - 1) * float(np.std(finite, ddof=1)) / math.sqrt(count) if count > 1 else math.nan
+    spread = float(np.std(finite, ddof=1)) if varies(finite) else 0.0
+    half = t_quantile(count - 1) * spread / math.sqrt(count) if count > 1 else math.nan
     return Estimate(mean, mean - half, mean + half, count)
 
 
@@ -38,7 +44,7 @@ def difference(first: Sequence[float], second: Sequence[float]) -> tuple[Estimat
     """Second minus first with Welch's interval, and the two-sided p-value; NaN where a side has under two seeds."""
     sides = _finite(second), _finite(first)
     mean, seeds = estimate(second).mean - estimate(first).mean, min(map(len, sides))
-    if seeds < 2 or not any(map(np.ptp, sides)):  # Seeds that all gave one number are no measure of their spread.
+    if seeds < 2 or not any(map(varies, sides)):  # Seeds that all gave one number are no measure of their spread.
         return Estimate(mean, math.nan, math.nan, seeds), math.nan
     from scipy.stats import ttest_ind
 

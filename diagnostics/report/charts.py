@@ -1,18 +1,21 @@
 """The report's charts: each seed's final figures, and the training curves."""
 
+import io
 import math
 import re
+import textwrap
 from collections.abc import Sequence
 from html import escape
 
 import numpy as np
 
-from ..chart import COLORS, Chart, chart_style, short_label
+from ..chart import COLORS, chart_style
 from ..jitter import PLAIN_TAG, TAPERED_TAG
 from ..stats import estimate
-from .comparison import FEW_ARMS, Comparison
-from .record import RunRecord
-from .tables import LABELS, headlines
+from .comparison import FEW_ARMS, Comparison, gap_and_jitter
+from .figures import FIGURES
+from .record import RunRecord, by_arm, measured
+from .tables import main_figures
 
 _CURVES = (
     *("train/tracking_error", "train/reward", "train/episode_seconds", TAPERED_TAG, PLAIN_TAG),
@@ -20,42 +23,58 @@ _CURVES = (
     *("features/actor_rank", "features/actor_dormant", "amp/style_reward"),
 )
 _CURVE_POINTS = 120
+_WIDTH, _HEIGHT, _LINE, _LETTERS = 4.2, 2.8, 0.16, 52  # inches of a chart and of a line of text; letters in a line
+_METADATA = {"svg": dict.fromkeys(("Creator", "Date", "Format", "Type")), "pdf": {"CreationDate": None}}
 
 
-class ReportChart(Chart):
+class ReportChart:
     """A chart with a `name` for its file, whose dots tell their run under the pointer."""
 
-    def __init__(self, name: str, title: str, x_label: str, rows: Sequence[str] = ()) -> None:
-        super().__init__(title, x_label, rows)
-        self.name = name.replace("/", "_")
+    def __init__(self, name: str, title: str, x_label: str, height: float = _HEIGHT) -> None:
+        from matplotlib.figure import Figure
+
+        self.name, self.title = name.replace("/", "_"), title
+        self.figure = Figure((_WIDTH, height), layout="constrained")
+        self.figure.suptitle(title, x=0.01, ha="left", size=10, weight="bold")
+        self.axes = self.figure.add_subplot(xlabel=_wrapped(x_label))
+        self.axes.locator_params(nbins=5)
         self._hints: list[str] = []
         self._files: dict[str, bytes] = {}
 
-    def dot(self, x: float, y: float, color: str, hint: str) -> None:
-        """Mark one run, if it has both figures."""
-        if math.isfinite(x + y):
-            self.axes.plot(x, y, "o", color=color, markersize=5, gid=f"hint{len(self._hints)}")
-            self._hints.append(hint)
+    def dot(self, x: float, y: float, color: str, run: RunRecord, hint: str = "") -> None:
+        """Mark one run: with a cross if it failed its test, and with a ring if it was not tested."""
+        marker, face = {"passed": ("o", color), "failed": ("x", color), "not tested": ("o", "none")}[run.verdict()]
+        self.axes.plot(x, y, marker, color=color, markerfacecolor=face, markersize=5, gid=f"hint{len(self._hints)}")
+        self._hints.append(f"{run.name} ({run.verdict()}){hint}")
 
     def name_arms(self, colors: dict[str, str]) -> None:
-        """A legend, so that the file stands alone. Many arms do not fit, and rely on the page's."""
+        """A legend under the axes, so that the file stands alone. Many arms do not fit, and rely on the page's."""
         from matplotlib.patches import Patch
 
         if len(colors) <= FEW_ARMS:
-            columns = min(len(colors), 4)
-            labels = [short_label(arm, 52 // columns) for arm in colors]
-            # The space keeps matplotlib from hiding a name that starts with an underscore.
-            self.legend([Patch(color=color) for color in colors.values()], [f" {x}" for x in labels], columns=columns)
-            box = self.axes.get_position()
-            self.axes.set_position((box.x0, box.y0, box.width, box.height - 0.06 * (len(colors) > columns)))
+            labels = [_wrapped(arm) for arm in colors]
+            columns = max(1, _LETTERS // (6 + max(map(len, labels))))
+            lines = math.ceil(sum(label.count("\n") + 1.2 for label in labels) / columns)
+            self.figure.set_figheight(_HEIGHT + _LINE * lines)
+            legend = self.figure.legend(
+                [Patch(color=color) for color in colors.values()],
+                [" " + label for label in labels],  # or matplotlib would hide a name that starts with an underscore
+                loc="outside lower left",
+                ncols=columns,
+                handlelength=1,
+            )
+            legend.set_frame_on(False)
 
+    @chart_style()
     def file(self, kind: str) -> bytes:
+        """The content of an "svg" or a "pdf" file."""
         if kind not in self._files:
-            self._files[kind] = super().file(kind)
+            self.figure.savefig(content := io.BytesIO(), format=kind, metadata=_METADATA[kind])
+            self._files[kind] = content.getvalue()
         return self._files[kind]
 
     def element(self) -> str:
-        """The SVG, to put inline in a page."""
+        """The SVG, to put inline in a page. Matplotlib has escaped its text."""
 
         def group(match: re.Match) -> str:  # Ids go, since every chart has the same ones.
             return "<g>" if match[1] is None else f"<g><title>{escape(self._hints[int(match[1])])}</title>"
@@ -65,8 +84,12 @@ class ReportChart(Chart):
         return f'<svg {box} role="img" aria-label="{escape(self.title)}">{content}'
 
 
+def _wrapped(text: str, letters: int = _LETTERS) -> str:
+    """On as many lines as it needs. Names are never cut, since any part may be the one that tells two apart."""
+    return textwrap.fill("".join(c if c.isprintable() else " " for c in text), letters, break_on_hyphens=False)
+
+
 def arm_colors(arms: Sequence[str]) -> dict[str, str]:
-    """A colour for each arm."""
     if len(arms) <= len(COLORS):
         return dict(zip(arms, COLORS, strict=False))
     from matplotlib import colormaps, colors
@@ -77,42 +100,42 @@ def arm_colors(arms: Sequence[str]) -> dict[str, str]:
 @chart_style()
 def report_charts(runs: Sequence[RunRecord], comparison: Comparison) -> tuple[list[ReportChart], list[ReportChart]]:
     """Charts of the final figures, and of training. One that has nothing to show is left out."""
-    colors, figures = arm_colors(list(comparison.arms)), [run.figures() for run in runs]
-    names = [*headlines(comparison), *{"features/actor_rank"}.intersection(next(iter(comparison.arms.values())))]
-    finals = [_final(name, runs, figures, comparison, colors) for name in names]
-    scatter = _scatter(runs, figures, comparison.headlines[2], colors)
+    colors = arm_colors(list(comparison.arms))
+    names = [*main_figures(runs, comparison), "features/actor_rank"]
+    finals = [_final(name, runs, colors) for name in names if measured(runs, name)]
+    scatter = _scatter(runs, comparison.headlines[2], colors)
     tapered = all(TAPERED_TAG in run.curves for run in runs if PLAIN_TAG in run.curves)
     curves = [_curve(tag, runs, colors) for tag in _CURVES if tag != (PLAIN_TAG if tapered else TAPERED_TAG)]
     return [*finals, *filter(None, [scatter])], list(filter(None, curves))
 
 
-def _final(
-    name: str,
-    runs: Sequence[RunRecord],
-    figures: list[dict[str, float]],
-    comparison: Comparison,
-    colors: dict[str, str],
-) -> ReportChart:
-    chart = ReportChart(f"final_{name}", LABELS[name], "", list(colors))
-    for row, (arm, color) in enumerate(colors.items()):
-        if (mean := comparison.arms[arm][name]).seeds > 1:
-            chart.axes.fill_between((mean.low, mean.high), row - 0.2, row + 0.2, color=color, alpha=0.2, lw=0)
-            chart.axes.plot((mean.mean,) * 2, (row - 0.25, row + 0.25), color=color)
-        own = [(run, found.get(name, math.nan)) for run, found in zip(runs, figures, strict=True) if run.arm == arm]
-        for slot, (run, value) in enumerate(own):
-            chart.dot(value, row + 0.36 * ((slot + 0.5) / len(own) - 0.5), color, f"{run.name}: {value:.3g}")
+def _final(name: str, runs: Sequence[RunRecord], colors: dict[str, str]) -> ReportChart:
+    """A strip of dots for each arm, under its name. The y axis counts lines of text, downwards."""
+    chart, y = ReportChart(f"final_{name}", FIGURES[name].name, FIGURES[name].scale), 0.0
+    axes = chart.axes
+    for arm, own in by_arm(runs).items():
+        mean, color = estimate(measured(own, name)), colors[arm]
+        label = _wrapped(arm + ("" if mean.seeds == len(own) else f" ({mean.seeds} of {len(own)} measured)"))
+        axes.text(0.01, y + 0.2, label, va="top", transform=axes.get_yaxis_transform(), in_layout=False)
+        y += label.count("\n") + 2.7
+        if mean.seeds > 1:
+            axes.fill_between((mean.low, mean.high), y - 1.3, y - 0.3, color=color, alpha=0.2, lw=0)
+            axes.plot((mean.mean,) * 2, (y - 1.4, y - 0.2), color=color)
+        for slot, run in enumerate(own):
+            for value in measured([run], name):
+                chart.dot(value, y - 1.2 + 0.8 * (slot + 0.5) / len(own), color, run, f": {value:.3g}")
+    axes.set(ylim=(y + 0.2, 0), yticks=[])
+    chart.figure.set_figheight(0.95 + _LINE * y)
     return chart
 
 
-def _scatter(
-    runs: Sequence[RunRecord], figures: list[dict[str, float]], jitter: str, colors: dict[str, str]
-) -> ReportChart | None:
-    points = [(row.get("rank/gap", math.nan), row.get(jitter, math.nan)) for row in figures]
-    if not np.isfinite(points).all(1).any():
+def _scatter(runs: Sequence[RunRecord], jitter: str, colors: dict[str, str]) -> ReportChart | None:
+    if not (points := [(point, run) for run in runs if (point := gap_and_jitter(run, jitter))]):
         return None
-    chart = ReportChart("jitter_against_gap", "Jitter against gap", "swing-stance gap")
-    for run, point in zip(runs, points, strict=True):
-        chart.dot(*point, colors[run.arm], run.name)
+    chart = ReportChart("jitter_against_gap", "Jitter against gap", FIGURES["rank/gap"].label)
+    chart.axes.set_ylabel(_wrapped(FIGURES[jitter].scale, 30))
+    for point, run in points:
+        chart.dot(*point, colors[run.arm], run)
     chart.name_arms(colors)
     return chart
 
@@ -123,11 +146,11 @@ def _curve(tag: str, runs: Sequence[RunRecord], colors: dict[str, str]) -> Repor
     curves = [(run.arm, *_thinned(*run.curves[tag])) for run in runs if tag in run.curves and len(run.curves[tag][0])]
     if not any(np.isfinite(values).any() for _, _, values in curves):
         return None
-    chart, bands = ReportChart(f"curve_{tag}", LABELS[tag], "environment steps"), []
+    chart, bands = ReportChart(f"curve_{tag}", FIGURES[tag].name, "environment steps"), []
     for arm, color in colors.items():
         if not (own := [(steps, values) for name, steps, values in curves if name == arm]):
             continue
-        grid = max((steps for steps, _ in own), key=lambda steps: steps[-1])
+        grid = np.unique(np.concatenate([steps for steps, _ in own]))
         seeds = np.array([np.interp(grid, steps, values, math.nan, math.nan) for steps, values in own])
         means = [estimate(column) for column in seeds.T.tolist()]
         if len(own) > 1 and len(colors) <= FEW_ARMS:
@@ -138,11 +161,12 @@ def _curve(tag: str, runs: Sequence[RunRecord], colors: dict[str, str]) -> Repor
         known = np.pad(np.isfinite(line), 1)
         alone = np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:]).tolist()  # A line cannot show these.
         chart.axes.plot(grid, line, color=color, marker="." if alone else "", markevery=alone)
-    chart.axes.set_xlim(0, max(steps[-1] for _, steps, _ in curves) or 1.0)
+    chart.axes.set_xlim(0, 1.03 * max(steps[-1] for _, steps, _ in curves) or 1.0)
     chart.axes.set_ylim(chart.axes.get_ylim())  # Before the bands, which from two seeds would dwarf the curves.
     for grid, low, high, color in bands:
         chart.axes.fill_between(grid, low, high, color=color, alpha=0.13, lw=0)
     chart.axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    chart.axes.set_ylabel(_wrapped(FIGURES[tag].scale, 30))
     chart.name_arms(colors)
     return chart
 

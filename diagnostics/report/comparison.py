@@ -1,4 +1,4 @@
-"""Compares the arms of a study, and says in words what the seeds can and cannot show."""
+"""The comparison of a study's arms, with what the seeds can and cannot show in words."""
 
 import math
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ import numpy as np
 from ..jitter import PLAIN_TAG, TAPERED_TAG
 from ..stats import Estimate, correlation, difference, estimate, holm
 from .recommendation import Recommendation, recommend
-from .record import RunRecord
-from .rounding import to_uncertainty
+from .record import RunRecord, by_arm, measured
+from .wording import listed, to_uncertainty
 
 MAX_ARMS = 64
 FEW_ARMS = 8
@@ -54,25 +54,20 @@ def compare_runs(runs: Sequence[RunRecord]) -> Comparison:
     Jitter is the tapered figure, unless some run has only the plain one.
     """
     _check(runs)
-    rows: dict[str, list[dict[str, float]]] = {}
-    for run in runs:
-        rows.setdefault(run.arm, []).append(run.figures())
-    names = list(dict.fromkeys(name for figures in rows.values() for row in figures for name in row))
-    values = {arm: {name: [row.get(name, math.nan) for row in rows[arm]] for name in names} for arm in rows}
-    arms = {arm: {name: estimate(values[arm][name]) for name in names} for arm in rows}
-    tapered = TAPERED_TAG in names and all(
-        TAPERED_TAG in row for own in rows.values() for row in own if PLAIN_TAG in row
-    )
+    seeds, names = by_arm(runs), list(dict.fromkeys(name for run in runs for name in run.figures))
+    values = {arm: {name: measured(own, name) for name in names} for arm, own in seeds.items()}
+    arms = {arm: {name: estimate(values[arm][name]) for name in names} for arm in seeds}
+    tapered = TAPERED_TAG in names and all(TAPERED_TAG in run.figures for run in runs if PLAIN_TAG in run.figures)
     headlines = ("velocity_rmse", "rank/gap", TAPERED_TAG if tapered else PLAIN_TAG)
-    judged = [name for name in headlines if name in names]
-    matches = list(combinations(rows, 2))[: None if len(rows) <= FEW_ARMS else len(rows) - 1]
+    judged = [name for name in headlines if measured(runs, name)]
+    matches = list(combinations(arms, 2))[: None if len(arms) <= FEW_ARMS else len(arms) - 1]
     pairs = [(name, first, second) for first, second in matches for name in judged]
     tests = [difference(values[first][name], values[second][name]) for name, first, second in pairs]
     adjusted = holm([p for _, p in tests])
     contrasts = [Contrast(*pair, *test, p) for pair, test, p in zip(pairs, tests, adjusted, strict=True)]
     main = {arm: {name: figures[name] for name in judged} for arm, figures in arms.items()}
-    caveats = _unequal_conditions(runs) + _weak_evidence(runs, main)
-    relation = _relation(rows, headlines[2])
+    caveats = _untested(runs) + _unequal_conditions(runs) + _weak_evidence(seeds, judged)
+    relation = _relation(seeds, headlines[2])
     return Comparison(_verdict(main, contrasts), caveats, arms, contrasts, relation, headlines, recommend(runs))
 
 
@@ -99,7 +94,7 @@ def _verdict(arms: dict[str, dict[str, Estimate]], contrasts: list[Contrast]) ->
         ((arm, figures),) = arms.items()
         means = {name: to_uncertainty(v.mean, v.high - v.mean) for name, v in figures.items() if v.seeds}
         found = [f"a {_WORDS[name]} of {mean}" for name, mean in means.items()]
-        return [f"There is one arm, {arm}, so nothing is compared.", *([f"It has {_listed(found)}."] if found else [])]
+        return [f"There is one arm, {arm}, so nothing is compared.", *([f"It has {listed(found)}."] if found else [])]
     tested = [contrast for contrast in contrasts if math.isfinite(contrast.p_value)]
     if not tested:
         return ["The seeds cannot tell the arms apart: that takes at least two per arm, each with final figures."]
@@ -116,14 +111,22 @@ def _verdict(arms: dict[str, dict[str, Estimate]], contrasts: list[Contrast]) ->
             f"{contrast.baseline}: {to_uncertainty(ours, uncertainty)} against {to_uncertainty(theirs, uncertainty)}."
         )
 
-    rest = _listed([label for label in labels(tested) if label not in labels(clear)], "or")
+    rest = listed([label for label in labels(tested) if label not in labels(clear)], "or")
     if clear:
-        lines = [f"The arms differ in {_listed(labels(clear))}.", *map(sentence, clear)]
+        lines = [f"The arms differ in {listed(labels(clear))}.", *map(sentence, clear)]
         lines += [f"The seeds cannot tell the arms apart in {rest}."] if rest else []
     else:
         lines = [f"The seeds cannot tell the arms apart in {rest}.", "That does not show them to be equal."]
     hints = [contrast for contrast in tested if contrast.p_value < 0.05 <= contrast.p_adjusted]
     return lines + [f"Perhaps chance, among {len(tested)} comparisons: {sentence(c)}" for c in hints]
+
+
+def _untested(runs: Sequence[RunRecord]) -> list[str]:
+    return [
+        f"{run.name} is not tested" + (f"; to test it: {run.test_command}" if run.test_command else ".")
+        for run in runs
+        if run.faults() is None and (run.test_command or measured(runs, "passed"))
+    ]
 
 
 def _unequal_conditions(runs: Sequence[RunRecord]) -> list[str]:
@@ -133,33 +136,39 @@ def _unequal_conditions(runs: Sequence[RunRecord]) -> list[str]:
         caveats.append(f"Budgets are unequal: runs lasted from {min(budgets):,.0f} to {max(budgets):,.0f} steps.")
     if len(rates := sorted({float(f"{run.control_hz:.4g}") for run in runs if run.control_hz})) > 1:
         caveats.append(
-            f"The runs mix control rates of {_listed([f'{rate:g}' for rate in rates])} Hz. Jitter sees only up to half "
+            f"The runs mix control rates of {listed([f'{rate:g}' for rate in rates])} Hz. Jitter sees only up to half "
             "the rate, and a step is not the same time, so jitter, rewards and budgets do not compare between them."
         )
     if len(robots := list(dict.fromkeys(run.robot for run in runs if run.robot))) > 1:
-        caveats.append(f"The runs are of different robots: {_listed(robots)}.")
+        caveats.append(f"The runs are of different robots: {listed(robots)}.")
     return caveats
 
 
-def _weak_evidence(runs: Sequence[RunRecord], arms: dict[str, dict[str, Estimate]]) -> list[str]:
+def _weak_evidence(arms: dict[str, list[RunRecord]], judged: list[str]) -> list[str]:
     caveats = []
     if len(arms) > FEW_ARMS:
         caveats.append(f"With over {FEW_ARMS} arms, each is compared with the first, {next(iter(arms))}, alone.")
-    for arm, figures in arms.items():
-        own = [run for run in runs if run.arm == arm]
-        if len(own) < 3:
-            caveats.append(f"{arm} has only {'one seed' if len(own) == 1 else 'two seeds'}.")
-        if failed := sum(run.figures().get("walks") == 0 for run in own):
-            caveats.append(f"{arm} does not walk in {failed} of {len(own)} seeds, which count in its figures.")
-        for name, value in figures.items():
-            if missing := len(own) - value.seeds:
-                caveats.append(f"{arm} has no {_WORDS[name]} in {missing} of {len(own)} seeds.")
+    for count, words in ((1, "one seed"), (2, "two seeds")):
+        if few := [arm for arm, own in arms.items() if len(own) == count]:
+            who = "Each arm" if len(few) == len(arms) > 1 else listed(few)
+            caveats.append(f"{who} {'have' if 1 < len(few) < len(arms) else 'has'} only {words}.")
+    for arm, own in arms.items():
+        if failed := measured(own, "walks").count(0):
+            caveats.append(f"{arm} does not walk in {failed} of {len(own)} seeds.")
+        for name in judged:
+            if missing := len(own) - len(measured(own, name)):
+                caveats.append(f"The {_WORDS[name]} of {arm} was not measured in {missing} of {len(own)} seeds.")
     return caveats
 
 
-def _relation(rows: dict[str, list[dict[str, float]]], jitter: str) -> str:
-    pairs = [[(row.get("rank/gap", math.nan), row.get(jitter, math.nan)) for row in r] for r in rows.values()]
-    groups = [[pair for pair in group if math.isfinite(sum(pair))] for group in pairs]
+def gap_and_jitter(run: RunRecord, jitter: str) -> tuple[float, float] | None:
+    """None unless the run has both."""
+    pair = run.figures.get("rank/gap", math.nan), run.figures.get(jitter, math.nan)
+    return pair if math.isfinite(sum(pair)) else None
+
+
+def _relation(arms: dict[str, list[RunRecord]], jitter: str) -> str:
+    groups = [[pair for run in own if (pair := gap_and_jitter(run, jitter))] for own in arms.values()]
     everything = [pair for group in groups for pair in group]
 
     def describe(where: str, r: float, p: float) -> str:
@@ -170,11 +179,7 @@ def _relation(rows: dict[str, list[dict[str, float]]], jitter: str) -> str:
     if math.isnan(overall[0]):
         return "Relating gap to jitter takes at least four runs that have both, with some spread."
     text = describe(f"Over all {len(everything)} runs", *overall)
-    if len(rows) > 1:
+    if len(arms) > 1:
         text += " Any other difference between the arms can cause a trend there."
         text += "" if math.isnan(within[0]) else " " + describe("Among seeds of the same arm", *within)
     return text
-
-
-def _listed(items: Sequence[str], word: str = "and") -> str:
-    return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)

@@ -1,4 +1,4 @@
-"""Writes the report: a page to read, with its data, its charts and its table beside it."""
+"""A report's files: a page to read, with its data, its charts and its table beside it."""
 
 import csv
 import io
@@ -6,7 +6,7 @@ import json
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +48,14 @@ def write_report(
 
     finals, curves = report_charts(runs, comparison)
     figures = {f"{chart.name}.{figure_format}": chart.file(figure_format) for chart in (*finals, *curves)}
-    figures["table.tex"] = latex(summary_table(runs, comparison)).encode()
+    figures["table.tex"] = latex(summary_table(runs)).encode()
     replaced = [file for file in folder.glob("*") if file.name in (earlier or ())]
     _refuse([folder / name for name in figures if folder / name not in replaced])
-    records = [{**vars(run), "steps": run.steps(), "final": run.figures()} for run in runs]
+    records = [
+        {field.name: getattr(run, field.name) for field in fields(run)}
+        | {"steps": run.steps(), "final": run.figures, "verdict": run.verdict(), "failures": run.faults()}
+        for run in runs
+    ]
     document = {"format": _FORMAT, "version": _VERSION, "title": title, **asdict(comparison), "runs": records}
     contents = {  # The JSON goes first, since it tells the next report which files it may replace.
         data: json.dumps(_plain(document | {"figures": list(figures)}), allow_nan=False, default=str).encode(),
@@ -114,9 +118,10 @@ def _plain(value: Any) -> Any:
 def _csv(runs: Sequence[RunRecord]) -> str:
     """One row per run."""
     rows = [
-        run.figures()
+        run.figures
         | {f"parameters/{network}": count for network, count in run.parameters.items()}
         | {"run": run.name, "arm": run.arm, "seed": run.seed, "steps": round(run.steps())}
+        | {"checkpoint": run.iteration, "verdict": run.verdict(), "failures": "; ".join(run.faults() or ())}
         for run in runs
     ]
     columns = list(dict.fromkeys(["run", "arm", "seed", "steps", *(column for row in rows for column in row)]))

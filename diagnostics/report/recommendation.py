@@ -4,45 +4,26 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
-from ..stats import difference
-from .record import RunRecord
-from .rounding import to_uncertainty
+from ..stats import difference, varies
+from .figures import FIGURES
+from .record import RunRecord, by_arm, measured
+from .wording import listed, to_uncertainty
 
+CRITERIA = ("passed", "success_rate", "transfer_margin", "push_margin", "latency_margin", "velocity_rmse", "body_error")
+"""The figures that decide, the weightiest first."""
 _LEVEL, _POWER, _MANY_SEEDS = 0.05, 0.8, 100
-
-
-@dataclass(frozen=True)
-class _Criterion:
-    figure: str
-    words: str
-    sign: int = 1  # 1 if more is better
-    passed: bool = False  # whether each run has 0 or 1
-
-    def of(self, runs: Sequence[RunRecord]) -> list[float]:
-        """Signed so that more is better. A policy that was too poor to be tested for a margin has none."""
-        values = [run.figures().get(self.figure, math.nan) for run in runs]
-        return [0.0 if math.isnan(value) and "margin" in self.figure else self.sign * value for value in values]
-
-
-_CRITERIA = (
-    _Criterion("roadworthy", "share of roadworthy seeds", passed=True),
-    _Criterion("success_rate", "success rate"),
-    _Criterion("transfer_margin", "transfer margin, a simulated proxy"),
-    _Criterion("push_margin", "push margin (m/s)"),
-    _Criterion("latency_margin", "latency margin (s)"),
-    _Criterion("velocity_rmse", "tracking error (m/s)", -1),
-    _Criterion("body_error", "bodies' error (m)", -1),
-)
+Runs = Sequence[RunRecord]
 
 
 @dataclass(frozen=True)
 class Recommendation:
     """What to deploy."""
 
-    text: str = "Nothing was tested, so no arm can be recommended."
+    text: str = "No run has been tested, so none can be recommended."
     arm: str | None = None
     """None unless the seeds single one out."""
     candidates: tuple[str, ...] = ()
@@ -54,69 +35,84 @@ class Recommendation:
     """For each arm, to tell the best two candidates apart if they differ as much as they seem to."""
 
 
-def recommend(runs: Sequence[RunRecord]) -> Recommendation:
-    """Criterion by criterion, an arm drops out if it is clearly worse than the best that is left."""
-    criteria = [c for c in _CRITERIA if any(c.figure in run.final for run in runs) and np.isfinite(c.of(runs)).all()]
-    if not criteria:
-        return Recommendation("Not every run has been tested, so no arm can be recommended.")
-    arms = {arm: [run for run in runs if run.arm == arm] for arm in dict.fromkeys(run.arm for run in runs)}
+def recommend(runs: Runs) -> Recommendation:
+    """Criterion by criterion, an arm drops out if it is clearly worse than the best that is left.
+
+    Only tested runs count, and an arm without any is never ruled out.
+    """
+    if not (tested := [run for run in runs if run.faults() is not None]):
+        return Recommendation()
+    arms, criteria = by_arm(tested), [name for name in CRITERIA if measured(tested, name)]
+    untested = [arm for arm in by_arm(runs) if arm not in arms]
     level, reasons = _LEVEL / (len(criteria) * max(len(arms) - 1, 1)), []
     for criterion in criteria:
-        values = {arm: criterion.of(own) for arm, own in arms.items()}
-        best = max(values, key=lambda arm: float(np.mean(values[arm])))
-        for arm in [arm for arm in arms if arm != best and _p(criterion, values[arm], values[best]) < level]:
-            spread = difference(values[arm], values[best])[0]
-            ours, theirs = (
-                to_uncertainty(abs(float(np.mean(values[a]))), spread.high - spread.mean) for a in (best, arm)
-            )
-            reasons.append(f"{best} beats {arm} on the {criterion.words}: {ours} against {theirs}.")
-            del arms[arm]
-    left = sorted(arms, key=lambda arm: [-np.mean(c.of(arms[arm])) for c in criteria])
-    run = max((run for arm in left for run in arms[arm]), key=lambda run: [c.of([run]) for c in criteria])
+        best = max(arms, key=lambda arm: _score(arms[arm], criterion))
+        for arm in [arm for arm in arms if arm != best and _beats(arms[best], arms[arm], criterion, level)]:
+            reasons.append(_reason(arms[best], arms.pop(arm), criterion))
+    left = sorted(arms, key=lambda arm: [-_score(arms[arm], criterion) for criterion in criteria])
+    run = max((run for arm in left for run in arms[arm]), key=lambda run: [_score([run], c) for c in criteria])
     needed = _seeds_needed(criteria, arms[left[0]], arms[left[1]], level) if len(left) > 1 else None
-    if fault := _fault(run):
-        text = f"Deploy none yet: the best run, {run.name}, {fault}."
-        return Recommendation(" ".join([text, *reasons]), None, tuple(left), seeds_needed=needed)
+    candidates = (*left, *untested)
+    if faults := run.faults():
+        more = f", and in {len(faults) - 1} more ways" if len(faults) > 2 else ""
+        why = (faults[0] if more else "; ".join(faults)).rstrip(".")
+        text = f"No tested run passes, so deploy none yet. The best, {run.name}, fails its test: {why}{more}."
+        return Recommendation(" ".join([text, *reasons]), None, candidates, seeds_needed=needed)
     which = f"{run.name}{'' if run.iteration is None else f', checkpoint {run.iteration}'}"
-    if len(left) == 1:
-        lines = [f"Deploy {left[0]}: {which}.", *(reasons or ["It is the only arm."])]
+    if len(candidates) == 1:
+        text = " ".join([f"Deploy {run.arm}: {which}.", *(reasons or ["It is the only arm."])])
+        return Recommendation(text, run.arm, candidates, run.name, run.iteration)
+    if untested:
+        lines = [f"No arm can be recommended yet, since no run of {listed(untested, 'or')} has been tested."]
     else:
         more = f"About {needed} seeds of each might." if needed else f"Even {_MANY_SEEDS} seeds of each might not."
-        more = more if min(len(arms[arm]) for arm in left[:2]) > 1 else "That takes two seeds of each at the least."
-        lines = [f"The seeds cannot tell which of {', '.join(left)} to deploy.", more, *reasons]
-        lines.append(f"The best single run is {which}.")
-    return Recommendation(
-        " ".join(lines), left[0] if len(left) == 1 else None, tuple(left), run.name, run.iteration, needed
-    )
+        enough = min(len(arms[arm]) for arm in left[:2]) > 1
+        lines = [f"The seeds cannot tell which of {listed(left)} to deploy."]
+        lines.append(more if enough else "That takes at least two tested seeds of each.")
+    text = " ".join([*lines, *reasons, f"The best run that passes its test is {which}."])
+    return Recommendation(text, None, candidates, run.name, run.iteration, needed)
 
 
-def _fault(run: RunRecord) -> str | None:
-    figures = run.figures()
-    if "roadworthy" in figures:
-        return None if figures["roadworthy"] == 1 else "is not roadworthy"
-    if "success_rate" in figures:
-        return None if figures["success_rate"] >= 0.9 else "succeeds in under 90% of its tries"
-    return "has had no road test"
+def _score(runs: Runs, criterion: str) -> float:
+    """The mean, signed so that more is better. It only orders: without the figure, the runs come last."""
+    values = measured(runs, criterion)
+    return (FIGURES[criterion].better or 1) * float(np.mean(values)) if values else -math.inf
 
 
-def _p(criterion: _Criterion, first: list[float], second: list[float]) -> float:
-    if criterion.passed:
+def _beats(winner: Runs, loser: Runs, criterion: str, level: float) -> bool:
+    ours, theirs = measured(winner, criterion), measured(loser, criterion)
+    # A policy that does not walk has no margins. Its arm must not gain by that, nor win if none of its runs passes.
+    if not theirs or len(ours) / len(winner) < len(theirs) / len(loser):
+        return False
+    if any(measured(loser, "passed")) and not any(measured(winner, "passed")):
+        return False
+    if criterion == "passed":
         from scipy.stats import fisher_exact
 
-        return float(fisher_exact([[side.count(1), side.count(0)] for side in (first, second)]).pvalue)  # pyright: ignore[reportAttributeAccessIssue]
-    if np.ptp(first) or np.ptp(second):
-        return difference(first, second)[1]
+        test: Any = fisher_exact([[side.count(1), side.count(0)] for side in (ours, theirs)])
+        return test.pvalue < level
+    if varies(ours) or varies(theirs):
+        return difference(ours, theirs)[1] < level
     # Margins come in steps, so all of an arm's seeds may agree. This is the chance of so clean a split.
-    return 1.0 if first[0] == second[0] else 2 / math.comb(len(first) + len(second), len(first))
+    return varies([ours[0], theirs[0]]) and 2 / math.comb(len(ours) + len(theirs), len(ours)) < level
 
 
-def _seeds_needed(criteria: list[_Criterion], a: list[RunRecord], b: list[RunRecord], level: float) -> int | None:
+def _reason(winner: Runs, loser: Runs, criterion: str) -> str:
+    ours, theirs = sides = measured(winner, criterion), measured(loser, criterion)
+    if criterion == "passed":
+        what, values = "seeds that pass their test", [f"{side.count(1)} of {len(side)}" for side in sides]
+    else:
+        figure, spread = FIGURES[criterion], difference(theirs, ours)[0]
+        what = f"the {figure.name.lower()} ({figure.unit})"
+        values = [to_uncertainty(float(np.mean(side)), spread.high - spread.mean) for side in sides]
+    return f"{winner[0].arm} beats {loser[0].arm} on {what}: {' against '.join(values)}."
+
+
+def _seeds_needed(criteria: list[str], a: Runs, b: Runs, level: float) -> int | None:
     """By the normal approximation to a two-sample test, with Guenther's correction, on the clearest criterion."""
-    if min(len(a), len(b)) < 2:
-        return None
     critical, power, counts = NormalDist().inv_cdf(1 - level / 2), NormalDist().inv_cdf(_POWER), []
-    for first, second in ((c.of(a), c.of(b)) for c in criteria):
-        if gap := np.mean(first) - np.mean(second):
+    for first, second in ((measured(a, criterion), measured(b, criterion)) for criterion in criteria):
+        if min(len(first), len(second)) > 1 and varies(means := [float(np.mean(first)), float(np.mean(second))]):
             variance = np.var(first, ddof=1) + np.var(second, ddof=1)
-            counts.append(math.ceil(variance * ((critical + power) / gap) ** 2 + critical**2 / 4))
+            counts.append(math.ceil(variance * ((critical + power) / np.ptp(means)) ** 2 + critical**2 / 4))
     return max(min(counts), min(len(a), len(b)) + 1) if counts and min(counts) <= _MANY_SEEDS else None

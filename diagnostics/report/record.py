@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ _FROM_CURVES = (
     *("train/reward", "train/tracking_error", "train/episode_seconds"),
 )
 _FINAL_SHARE, _FINAL_POINTS = 0.2, 3
+_LEAST_SUCCESS = 0.9
 
 
 @dataclass(frozen=True)
@@ -41,23 +43,42 @@ class RunRecord:
     """Plain values by name, such as {"ppo.epochs": 5}, for the page to list."""
     iteration: int | None = None
     """Of the checkpoint that `final` describes."""
+    failures: Sequence[str] | None = None
+    """Every reason why the policy fails its test; empty if it passes. If None, `roadworthy`, `walks` and
+    `success_rate` of `final` decide, and where they cannot, the run counts as not tested."""
+    test_command: str = ""
+    """What tests the policy, for the report to show if it has not been tested."""
+
+    def faults(self) -> Sequence[str] | None:
+        """Why the policy fails its test: empty if it passes, and None if it was not tested."""
+        if self.failures is not None:
+            return self.failures
+        known = {name: value for name, value in self._final().items() if math.isfinite(value)}
+        faults = {
+            "it does not walk": known.get("walks") == 0,
+            "it is not roadworthy": known.get("roadworthy") == 0,
+            f"it succeeds in under {_LEAST_SUCCESS:.0%} of its tries": known.get("success_rate", 1) < _LEAST_SUCCESS,
+        }
+        found = [fault for fault, holds in faults.items() if holds]
+        return found if found or known.keys() & {"roadworthy", "success_rate"} else None
+
+    def verdict(self) -> str:
+        """One of "passed", "failed" and "not tested"."""
+        return "not tested" if (faults := self.faults()) is None else "failed" if faults else "passed"
 
     def steps(self) -> float:
         """The last environment step on any curve."""
         return max((float(steps[-1]) for steps, _ in self.curves.values() if len(steps)), default=0.0)
 
+    @cached_property
     def figures(self) -> dict[str, float]:
-        """`final`, and for the main curves that it lacks, their mean over the last fifth of the run.
+        """`final`, `passed` if it was tested, and for the main curves their mean over the last fifth of the run.
 
         One measurement is noisy, so the last three count too, as far as they lie in the run's second half.
         """
-        figures = {}
-        for name, value in self.final.items():
-            try:
-                figures[PLAIN_TAG if name == "jitter" else name] = math.nan if value is None else float(value)
-            except (TypeError, ValueError):
-                raise ValueError(f"Run {self.name!r}: the final figure {name!r} must be one number.") from None
-        end = self.steps()
+        figures, end = self._final(), self.steps()
+        if (faults := self.faults()) is not None:
+            figures["passed"] = float(not faults)
         # Jitter of the finished policy, plain or tapered, is not to be outranked by that of its training.
         given = {*figures, TAPERED_TAG} if PLAIN_TAG in figures else set(figures)
         for tag in _FROM_CURVES:
@@ -67,3 +88,21 @@ class RunRecord:
                 late[-_FINAL_POINTS:] |= steps[-_FINAL_POINTS:] > end / 2
                 figures[tag] = estimate(values[late].tolist()).mean
         return figures
+
+    def _final(self) -> dict[str, float]:
+        figures = {}
+        for name, value in self.final.items():
+            try:
+                figures[PLAIN_TAG if name == "jitter" else name] = math.nan if value is None else float(value)
+            except (TypeError, ValueError):
+                raise ValueError(f"Run {self.name!r}: the final figure {name!r} must be one number.") from None
+        return figures
+
+
+def by_arm(runs: Sequence[RunRecord]) -> dict[str, list[RunRecord]]:
+    return {arm: [run for run in runs if run.arm == arm] for arm in dict.fromkeys(run.arm for run in runs)}
+
+
+def measured(runs: Sequence[RunRecord], figure: str) -> list[float]:
+    """A figure's values in the runs that have it. Tables, tests and the recommendation all count just these."""
+    return [value for run in runs if math.isfinite(value := run.figures.get(figure, math.nan))]

@@ -3,117 +3,90 @@
 import math
 from collections.abc import Sequence
 
-from ..stats import Estimate
+from ..stats import estimate
 from .comparison import FEW_ARMS, Comparison
-from .record import RunRecord
-from .rounding import number, to_uncertainty
+from .figures import FIGURES, TALLIES, figure
+from .recommendation import CRITERIA
+from .record import RunRecord, by_arm, measured
+from .wording import interval_text, number
 
 Table = list[list[str]]
 """The header, then the rows."""
 
-LABELS = {
-    "velocity_rmse": "Tracking error (m/s)",
-    "yaw_rate_rmse": "Yaw rate error (rad/s)",
-    "walks": "Walks",
-    "roadworthy": "Roadworthy",
-    "push_margin": "Push margin (m/s)",
-    "latency_margin": "Latency margin (s)",
-    "transfer_margin": "Transfer margin (a simulated proxy)",
-    "success_rate": "Success rate",
-    "body_error": "Bodies' error (m)",
-    "fall_rate": "Fall rate",
-    "train/reward": "Reward per step",
-    "train/tracking_error": "Tracking error in training (m/s)",
-    "train/episode_seconds": "Episode length (s)",
-    "amp/style_reward": "Style reward",
-    "rank/gap": "Swing-stance gap",
-    "rank/swing": "Rank in swing",
-    "rank/stance": "Rank in stance",
-    "rank_moving/gap": "Gap, moving robots only",
-    "rank_sensors/gap": "Gap, sensor inputs only",
-    "rank_per_std/gap": "Gap, per standard deviation",
-    "rank_raw/gap": "Gap, by raw input",
-    "rank_no_normalizer/gap": "Gap, normaliser left out",
-    "sensitivity/all_sensors": "Sensors' share of the sensitivity",
-    "features/actor_rank": "Actor's feature rank",
-    "features/actor_rank_share": "Actor's feature rank, share of width",
-    "features/actor_dormant": "Actor's dormant share",
-    "features/critic_rank": "Critic's feature rank",
-    "jitter/joint_hann": "Jitter, Hann taper",
-    "jitter/joint": "Jitter, untapered",
-    "jitter/segment_standing": "Untapered jitter, standing",
-    "jitter/segment_forward": "Untapered jitter, forward",
-    "jitter/segment_backward": "Untapered jitter, backward",
-    "jitter/power": "Power above 10 Hz (rad²)",
-    "jitter/fast": "Jitter at the physics rate",
-    "jitter/jerk": "RMS jerk (rad/s³)",
-    "jitter/action_second_difference": "RMS second difference of actions",
-    "jitter/torque_rate": "RMS torque rate (N m/s)",
-}
 _LATEX = str.maketrans(
     {letter: "\\" + letter for letter in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " ", "\r": " "}
     | {letter: f"${letter}$" for letter in "<>|"}
     | {"[": "{[}", "*": "{*}"}  # At the start of a row, the previous row's \\ would take them as its options.
-    | {"±": r"$\pm$", "–": "--", "²": "$^2$", "³": "$^3$"}
+    | {"±": r"$\pm$", "–": "--", "−": "$-$", "²": "$^2$", "³": "$^3$"}
 )
 
 
-def summary_table(runs: Sequence[RunRecord], comparison: Comparison) -> Table:
+def main_figures(runs: Sequence[RunRecord], comparison: Comparison) -> list[str]:
+    """The figures that decide the recommendation or the verdict, as far as some run has them."""
+    names = dict.fromkeys([*CRITERIA, *comparison.headlines])
+    return [name for name in names if name not in TALLIES and measured(runs, name)]
+
+
+def summary_table(runs: Sequence[RunRecord]) -> Table:
     """Each arm's final figures: a column for each arm, or a row if they are many."""
-    arms = comparison.arms
-    names = list(next(iter(arms.values())))
-    table = [["", *arms], ["Seeds", *(str(sum(run.arm == arm for run in runs)) for arm in arms)]]
+    arms = by_arm(runs)
+    table = [["", *arms], ["Seeds", *(str(len(own)) for own in arms.values())]]
+    for name in dict.fromkeys([*FIGURES, *(name for run in runs for name in run.figures)]):
+        if measured(runs, name):
+            table.append([figure(name).label, *(_summary(own, name) for own in arms.values())])
     for network in dict.fromkeys(network for run in runs for network in run.parameters):
-        table.append([f"Parameters, {network}", *(_parameters(runs, arm, network) for arm in arms)])
-    for name in dict.fromkeys([*headlines(comparison), *names]):
-        show = _tally if name in ("walks", "roadworthy") else interval_text
-        table.append([LABELS.get(name, name), *(show(figures[name]) for figures in arms.values())])
+        counts = (sorted({run.parameters.get(network, 0) for run in own} - {0}) for own in arms.values())
+        table.append([f"Parameters, {network}", *(" or ".join(f"{n:,}" for n in own) or "–" for own in counts)])
     return _upright(table)
 
 
+def _summary(runs: Sequence[RunRecord], name: str) -> str:
+    if not (values := measured(runs, name)):
+        return _absent(runs, name)
+    missing = len(runs) - len(values)
+    if name in TALLIES:
+        return f"{values.count(1)} of {len(values)}" + (f" ({missing} not tested)" if missing else "")
+    return interval_text(estimate(values)) + (f" ({len(values)} of {len(runs)})" if missing else "")
+
+
+def _absent(runs: Sequence[RunRecord], name: str) -> str:
+    of_test = "/" not in name  # the others are tags of the training log
+    return "not tested" if of_test and all(run.faults() is None for run in runs) else "not measured"
+
+
 def contrast_table(comparison: Comparison) -> Table:
-    """A row for each test between two arms."""
+    """A row for each test between two arms that the seeds allow; empty if they allow none."""
     rows = [
-        [
-            f"{c.arm} − {c.baseline}",
-            LABELS[c.figure],
-            interval_text(c.difference),
-            *map(number, (c.p_value, c.p_adjusted)),
-        ]
+        [f"{c.arm} − {c.baseline}", figure(c.figure).label, interval_text(c.difference)]
+        + [number(p) for p in (c.p_value, c.p_adjusted)]
         for c in comparison.contrasts
+        if math.isfinite(c.p_value)
     ]
-    return [["Arms", "Figure", "Difference", "p", "p, corrected"], *rows]
+    return rows and [["Arms", "Figure", "Difference", "p", "p, corrected"], *rows]
 
 
 def run_table(runs: Sequence[RunRecord], comparison: Comparison) -> Table:
     """A row for each run."""
-    names = headlines(comparison)
-    table = [["Run", "Arm", "Seed", "Steps", *(LABELS[name] for name in names)]]
+    names = main_figures(runs, comparison)
+    table = [["Run", "Arm", "Seed", "Steps", "Test", *(figure(name).label for name in names)]]
     for run in runs:
-        figures = run.figures()
-        values = [number(figures.get(name, math.nan)) for name in names]
-        table.append([run.name, run.arm, str(run.seed), f"{run.steps():,.0f}", *values])
+        values = [number(run.figures[name]) if measured([run], name) else _absent([run], name) for name in names]
+        table.append([run.name, run.arm, str(run.seed), f"{run.steps():,.0f}", run.verdict(), *values])
     return table
 
 
 def settings_tables(runs: Sequence[RunRecord]) -> tuple[Table, Table]:
     """The settings that differ, by arm, and those that all runs share. A table without rows is empty."""
-    arms = list(dict.fromkeys(run.arm for run in runs))
-    differing, shared = [], []
+    arms, differing, shared = by_arm(runs), [], []
     for key in dict.fromkeys(key for run in runs for key in run.settings):
-        values = [dict.fromkeys(str(run.settings.get(key, "–")) for run in runs if run.arm == arm) for arm in arms]
+        values = [dict.fromkeys(str(run.settings.get(key, "not set")) for run in own) for own in arms.values()]
         cells = [" or ".join(own) for own in values]
         if len({value for own in values for value in own}) > 1:
             differing.append([key, *cells])
         else:
             shared.append([key, cells[0]])
     return differing and _upright([["", *arms], *differing]), shared and [["Setting", "Value"], *shared]
-
-
-def headlines(comparison: Comparison) -> list[str]:
-    """The judged figures that some run has."""
-    return [name for name in comparison.headlines if name in next(iter(comparison.arms.values()))]
 
 
 def latex(table: Table) -> str:
@@ -133,18 +106,3 @@ def _latex_cell(text: str) -> str:
 def _upright(table: Table) -> Table:
     """A table with a column for each arm, turned if they would not fit a page."""
     return table if len(table[0]) - 1 <= FEW_ARMS else [list(column) for column in zip(*table, strict=True)]
-
-
-def _parameters(runs: Sequence[RunRecord], arm: str, network: str) -> str:
-    counts = sorted({run.parameters[network] for run in runs if run.arm == arm and network in run.parameters})
-    return " or ".join(f"{count:,}" for count in counts) or "–"
-
-
-def interval_text(value: Estimate) -> str:
-    """Such as `3.6 ± 0.4`, or the mean alone where there is no interval."""
-    half = value.high - value.mean
-    return to_uncertainty(value.mean, half) + (f" ± {to_uncertainty(half, half)}" if math.isfinite(half) else "")
-
-
-def _tally(value: Estimate) -> str:
-    return f"{value.mean * value.seeds:.0f} of {value.seeds}" if value.seeds else "–"

@@ -1,6 +1,8 @@
 import csv
+import html
 import json
 import math
+import re
 from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -10,7 +12,7 @@ import pytest
 from scipy import stats
 
 from gaitscope.diagnostics import RunRecord, compare_runs, write_report
-from gaitscope.diagnostics.report.rounding import to_uncertainty
+from gaitscope.diagnostics.report.wording import to_uncertainty
 from gaitscope.diagnostics.stats import correlation, holm
 
 
@@ -21,6 +23,12 @@ def arm(name, gap, jitter, rng, seeds=4):
         final = {"velocity_rmse": rng.normal(0.2, 0.01), "jitter": rng.normal(jitter, 0.002), "walks": True}
         runs.append(RunRecord(f"{name}-{seed}", name, seed, {"actor": 36108}, curves, final))
     return runs
+
+
+def rows(page):
+    """The cells of every table's rows, by the row's name."""
+    found = re.findall(r'<tr><th scope="row">(.*?)</th>(.*?)</tr>', page)
+    return {html.unescape(name): re.findall(r">([^<]*)</td>", cells) for name, cells in found}
 
 
 @pytest.fixture
@@ -46,7 +54,7 @@ def test_statistics_match_scipy(runs):
     assert contrast.p_value == pytest.approx(oracle.pvalue)
     mean = found.arms["simba"]["jitter/joint"]
     assert (mean.low, mean.high) == pytest.approx(stats.ttest_1samp(values[4:], 0).confidence_interval())
-    r, p = stats.pearsonr([run.figures()["rank/gap"] for run in runs[1:]], values[1:])
+    r, p = stats.pearsonr([run.figures["rank/gap"] for run in runs[1:]], values[1:])
     assert f"r = {r:+.2f}, p = {p:.2g}" in found.gap_and_jitter
     assert holm([0.01, 0.04, math.nan, 0.03]) == pytest.approx([0.03, 0.06, math.nan, 0.06], nan_ok=True)
 
@@ -61,7 +69,7 @@ def test_weak_evidence_is_said_to_be_weak(runs):
     short = replace(runs[4], curves={"rank/gap": ([1e5, 2e5], [1.0, math.nan])}, final={"walks": False})
     found = compare_runs([runs[0], short])
     assert "at least two per arm" in found.verdict[0]
-    for words in ("Budgets are unequal", "only one seed", "does not walk in 1 of 1", "no swing-stance gap in 1 of 1"):
+    for words in ("Budgets are unequal", "only one seed", "does not walk in 1 of 1", "not measured in 1 of 1"):
         assert words in " ".join(found.caveats)
 
 
@@ -75,9 +83,9 @@ def test_files_hold_the_data_and_text_stays_text(runs, tmp_path):
     parser.feed((tmp_path / "out" / "r.html").read_text(encoding="utf-8"))
     assert not {"script", "src", "href"} & set(elements)
     assert elements.count("svg") == 5 and elements.count("title") == 1 + 7 + 8 + 7 + 7  # Each seed is named.
-    rows = list(csv.DictReader((tmp_path / "out" / "r.csv").read_text(encoding="utf-8").splitlines()))
-    assert rows[1]["run"] == "'" + name and float(rows[1]["jitter/joint"]) == runs[1].final["jitter"]
-    assert float(rows[1]["rank/gap"]) == pytest.approx(runs[1].curves["rank/gap"][1][23:].mean())
+    table = list(csv.DictReader((tmp_path / "out" / "r.csv").read_text(encoding="utf-8").splitlines()))
+    assert table[1]["run"] == "'" + name and float(table[1]["jitter/joint"]) == runs[1].final["jitter"]
+    assert float(table[1]["rank/gap"]) == pytest.approx(runs[1].curves["rank/gap"][1][23:].mean())
     data = json.loads((tmp_path / "out" / "r.json").read_text(), parse_constant=pytest.fail)
     assert data["version"] == 1 and data["runs"][0]["final"][name] is None
 
@@ -154,13 +162,12 @@ def test_the_page_names_its_conditions_and_the_figures_stand_alone(tmp_path):
     found = write_report(runs, tmp_path / "r.html")
     assert "mix control rates of 50 and 100 Hz" in found.caveats[0] and compare_runs(runs[:3]).caveats == []
     page, folder = (tmp_path / "r.html").read_text(encoding="utf-8"), tmp_path / "r_figures"
-    for words in ("Robot: go2.", "<td>ppo.epochs</td><td>2</td><td>4</td>", "<td>ppo.gamma</td><td>0.99</td></tr>"):
-        assert words in page
+    assert "Robot: go2." in page and rows(page)["ppo.epochs"] == ["2", "4"] and rows(page)["ppo.gamma"] == ["0.99"]
     assert "0.210 ± 0.025" in page  # 4.303 × 0.01 / √3
     for file in ("curve_train_tracking_error.svg", "final_velocity_rmse.svg"):
         assert name in "".join(ElementTree.parse(folder / file).getroot().itertext())
     table = (folder / "table.tex").read_text()
-    assert r" & \_\$\textbackslash{}frac\$ \& 5\% & fast \\" in table and r"(m/s) & 0.210 $\pm$ 0.025 &" in table
+    assert r" & \_\$\textbackslash{}frac\$ \& 5\% & fast \\" in table and r"better) & 0.210 $\pm$ 0.025 &" in table
 
     (folder / "final_velocity_rmse.pdf").write_text("mine")
     with pytest.raises(FileExistsError, match=r"final_velocity_rmse\.pdf"):
@@ -177,3 +184,31 @@ def test_many_arms_are_compared_with_the_first(tmp_path):
     assert [(c.baseline, c.arm) for c in found.contrasts] == [("a0", f"a{i}") for i in range(1, 10)]
     with pytest.raises(ValueError, match="at most 64 arms"):
         compare_runs(runs)
+
+
+def test_cells_say_how_many_seeds_have_a_figure_and_what_was_not_tested(tmp_path):
+    walker, faller = {"roadworthy": True, "push_margin": 2.7}, {"walks": False, "push_margin": None}
+    finals = {"same": [walker] * 3, "mixed": [walker, walker, faller], "half": [walker, {}], "untested": [{}]}
+    runs = [
+        RunRecord(f"{arm}/{seed}", arm, seed, final=final | {"rank/gap": math.nan}, test_command=f"test {arm} {seed}")
+        for arm, own in finals.items()
+        for seed, final in enumerate(own)
+    ]
+    found = write_report(runs, tmp_path / "r.html")
+    cells = rows((tmp_path / "r.html").read_text(encoding="utf-8"))
+    assert cells["Push margin (m/s; higher is better)"] == ["2.7", "2.7 (2 of 3)", "2.7 (1 of 2)", "not tested"]
+    assert cells["Passes its test"] == ["3 of 3", "2 of 3", "1 of 1 (1 not tested)", "not tested"]
+    assert cells["same/0"][-2:] == ["passed", "2.7"] and cells["mixed/2"][-2:] == ["failed", "not measured"]
+    assert [caveat.rpartition(": ")[2] for caveat in found.caveats[:2]] == ["test half 1", "test untested 0"]
+    assert [file.name for file in (tmp_path / "r_figures").glob("*.svg")] == ["final_push_margin.svg"]
+    last = list(csv.DictReader((tmp_path / "r.csv").read_text().splitlines()))[-1]
+    assert (last["verdict"], last["push_margin"], last["passed"]) == ("not tested", "", "")
+
+
+def test_charts_keep_long_names_whole(tmp_path):
+    names = [f"action_rate=-0.01 inertial_power=-0.05 lam={lam} track_linear=1.5 learning_rate=0.001" for lam in "12"]
+    curves = {"train/reward": ([1, 2], [1e-7, 2e-7])}
+    write_report([RunRecord(n, n, 0, {}, curves, {"velocity_rmse": 0.1}) for n in names], tmp_path / "r.html")
+    for file in ("curve_train_reward.svg", "final_velocity_rmse.svg"):
+        text = " ".join("".join(ElementTree.parse(tmp_path / "r_figures" / file).getroot().itertext()).split())
+        assert all(name in text for name in names)

@@ -1,11 +1,24 @@
-"""Numbers as text, with no more digits than they deserve."""
+"""Numbers and lists as text. A number gets no more digits than it deserves."""
 
 import math
+from collections.abc import Sequence
+
+from ..stats import Estimate
 
 
 def number(value: float) -> str:
     """Three significant digits, for a figure whose uncertainty is unknown."""
     return "–" if not math.isfinite(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def interval_text(value: Estimate) -> str:
+    """Such as `3.6 ± 0.4`, or the mean alone where there is one seed, or all agree."""
+    half = value.high - value.mean
+    return to_uncertainty(value.mean, half) + (f" ± {to_uncertainty(half, half)}" if half > 0 else "")
+
+
+def listed(items: Sequence[str], word: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def to_uncertainty(value: float, uncertainty: float) -> str:
