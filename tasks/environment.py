@@ -1,7 +1,6 @@
-"""The one environment: an engine and a task, joined. It serves training, evaluation, probes and `play`."""
+"""The one environment: simulated robots, running the episodes of a task."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -11,23 +10,18 @@ import numpy as np
 from ..core.errors import InputError
 from ..robots.physics import PhysicsConfig
 from ..robots.scene import careful_physics
-from .actions import ACTION_LIMIT, ACTION_MODES, ActionMode
-from .engines import Engine, PoolEngine, Scene, training_engine
+from .engines import training_engine
 from .engines.still import StillEngine
 from .layout import Layout
 from .observer import Observer
 from .randomization import Variation
 from .reward_sum import RewardSum
-from .sensing import Sensing
-from .sensors import SensorErrors
+from .saving import copy_arrays, restore_arrays
 from .settings import Range
 from .setup import Setup
-from .state import State
-from .terms.base import Stateful, arrays_of, restore_arrays
+from .simulation import MakeEngine, Simulation
+from .terms.base import Reader, Stateful
 from .terrain import Curriculum, HeightField, Terrain
-
-_WILD_SPEED = 1e3  # m/s or rad/s; MuJoCo objects only at 1e10, and far less would ruin a normaliser for good
-_STATE_ARRAYS = ("steps", "action", "previous_action", "physics")
 
 
 @dataclass
@@ -38,7 +32,7 @@ class Step:
     failed: np.ndarray  # bool, as are the next two; at most one of the three holds
     timed_out: np.ndarray
     diverged: np.ndarray  # its reward is 0, and its transition is not to be learnt from
-    final_critic_obs: np.ndarray | None = None  # from before any reset; only on steps with a time-out
+    final_critic_obs: np.ndarray  # from before any reset
     amp_pairs: np.ndarray | None = None  # AMP features before and after the step, the latter from before any reset
 
     @property
@@ -46,8 +40,10 @@ class Step:
         return self.failed | self.timed_out | self.diverged
 
 
-class Env:
-    """N robots. `step` runs whole episodes; tests and teachers `reset`, `observe` and `advance` by themselves."""
+class Env(Simulation):
+    """N robots under a task. `step` runs whole episodes; tests and teachers `reset`, `observe` and `advance`."""
+
+    SAVED = (*Simulation.SAVED, "episode_end", "push_at", "age", "obs", "critic_obs", "features")
 
     def __init__(
         self,
@@ -59,49 +55,36 @@ class Env:
         seed: int | Sequence[int] = 0,
         randomize: bool = False,
         max_delay: float = 0.0,
-        engine: Callable[[Scene, int], Engine] | None = None,
+        engine: MakeEngine | None = None,
     ) -> None:
-        """Nominal robots, standing at the origin. `for_training` and `for_testing` are the usual ways to get one.
-
-        `engine` makes the engine from the scene and the number of robots; by default it is the MuJoCo pool.
-        """
-        robot, settings = setup.robot, setup.settings
-        self.setup, self.robot, self.settings, self.num_envs, self.ground = setup, robot, settings, num_envs, ground
-        self.rng, self.dt = np.random.default_rng(seed), 1 / physics.control_rate
+        """Nominal robots, standing at the origin. `for_training` and `for_testing` are the usual ways to get one."""
+        super().__init__(setup, num_envs, physics, ground, max_delay, engine)
+        settings, state = self.settings, self.state
+        self.rng = np.random.default_rng(seed)
         self.randomization = settings.randomization if randomize and settings.randomization.enabled else None
         self.episode_steps = max(1, round(settings.episode_seconds / self.dt))
         self.curriculum: Curriculum | None = None
         self.training = False  # a task may then vary where episodes start
-        self.pays_style = False  # whether steps give `amp_pairs`
-        self.physics_seconds = 0.0
-
-        self.scene = Scene.build(robot, physics, ground, max_delay)
-        self.engine = engine(self.scene, num_envs) if engine else PoolEngine(self.scene, num_envs, setup.threads)
-        self.actions: ActionMode = ACTION_MODES[settings.action](robot)
-        self.sensing = Sensing(robot, ground, bool(settings.terrain.kinds))
-        self.state = State.blank(robot, setup.gait, num_envs, self.actions.size, self.dt)
-        self.sensors = SensorErrors(robot, num_envs)
-        self.gain_factor = np.ones((num_envs, len(robot.pose)))
-        self.loss_factor = np.ones((num_envs, 2))  # on the joints' damping, and on their dry friction
-        self.qacc = np.zeros((num_envs, robot.model.nv), np.float32)
+        self.gives_amp_pairs = False
         self.episode_end, self.push_at = np.zeros((2, num_envs), np.int64)  # in steps of the episode
         self.age = np.zeros(())  # simulated time in episodes, s
-        self.state.task = self.task = setup.task(self)
+        self.stateful: dict[str, Stateful] = {}  # the terms that remember, by use and name
+
+        state.task = self.task = setup.task(self)
         if settings.action != "position" and self.task.actions_from != "pose":
             raise InputError(f"the task '{settings.name}' needs task.action=position; leave that key out.")
-        self._stateful: dict[str, Stateful] = {}
-        self._sense()
-        self.stand(np.arange(num_envs))
+        self.sensing.fill(state, self.engine, self.qacc)
+        self.reset(np.arange(num_envs))
         self._read_command()
 
         noise = self.randomization.noise if self.randomization else 0.0
-        self.observer = Observer(settings.actor_obs, self.state, settings.history, noise, setup.modules, self.sensors)
-        self.critic_observer = Observer(settings.critic_obs, self.state, modules=setup.modules)
-        self.rewards = RewardSum(settings.rewards, self.state, self.task.reward_floor, setup.modules)
+        self.observer = Observer(settings.actor_obs, state, settings.history, noise, setup.modules, self.sensors)
+        self.critic_observer = Observer(settings.critic_obs, state, modules=setup.modules)
+        self.rewards = RewardSum(settings.rewards, state, self.task.reward_floor, setup.modules)
         for use, part in {"actor": self.observer, "critic": self.critic_observer, "reward": self.rewards}.items():
-            self._stateful |= {f"{use}/{n}": term for n, term in part.readers.items() if isinstance(term, Stateful)}
+            self._keep_stateful(use, part.readers)
         self.obs = np.zeros((num_envs, self.observer.size), np.float32)
-        self.critic_obs, self.features = self.critic_observer.read(self.state), self._amp_features()
+        self.critic_obs, self.features = self.critic_observer.read(state), self._amp_features()
 
     @classmethod
     def for_training(cls, setup: Setup, num_envs: int, seed: int | Sequence[int] = 0) -> Self:
@@ -110,9 +93,9 @@ class Env:
         terrain = Terrain(settings.terrain) if settings.terrain.kinds else None
         delay, engine = settings.randomization.delay[1], partial(training_engine, settings, setup.threads)
         env = cls(setup, num_envs, settings.physics, terrain, seed=seed, randomize=True, max_delay=delay, engine=engine)
-        env.curriculum, env.pays_style = Curriculum(terrain, num_envs) if terrain else None, bool(setup.library)
-        env.training = True
-        env.restart()
+        env.curriculum = Curriculum(terrain, num_envs) if terrain else None
+        env.training, env.gives_amp_pairs = True, bool(setup.library)
+        env.start_staggered()
         return env
 
     @classmethod
@@ -131,8 +114,15 @@ class Env:
     def add_observer(self, use: str, names: Sequence[str], history: int) -> Observer:
         """One more view of the robots, without noise, such as a teacher's."""
         observer = Observer(names, self.state, history, modules=self.setup.modules)
-        self._stateful |= {f"{use}/{n}": term for n, term in observer.readers.items() if isinstance(term, Stateful)}
+        self._keep_stateful(use, observer.readers)
         return observer
+
+    def give_amp_pairs(self) -> None:
+        """Have steps give `amp_pairs` from now on, whether or not there are clips."""
+        self.gives_amp_pairs, self.features = True, self._amp_features()
+
+    def _keep_stateful(self, use: str, readers: dict[str, Reader]) -> None:
+        self.stateful |= {f"{use}/{name}": term for name, term in readers.items() if isinstance(term, Stateful)}
 
     # Episodes
 
@@ -141,41 +131,52 @@ class Env:
 
         With the bool mask `due`, those robots start again instead, and count for nothing in this step. A caller that
         passes the last step's `done` so gets to see each episode's last observation.
+
+        Every call does the same array operations on all robots, and masks say whom they concern. Only the task's starts
+        and the engine's resets and pushes take a list of rows.
         """
         state, task = self.state, self.task
         self.advance(action)
         self.age += self.dt
-        diverged = self.engine.diverged | (np.abs(state.qvel).max(axis=1) > _WILD_SPEED)
-        ignored = diverged if due is None else diverged | due
+        idle = np.zeros_like(self.diverged) if due is None else due
+        ignored = self.diverged | idle
         failed = task.failed() & ~ignored
         crossed = self.curriculum.left_tile(state.qpos[:, :2]) if self.curriculum else np.zeros_like(failed)
         timed_out = ((state.steps >= self.episode_end) | crossed | task.finished()) & ~failed & ~ignored
         reward = self.rewards(state, ignored) - np.float32(self.settings.fall_penalty) * failed
-        result = Step(reward, failed, timed_out, diverged if due is None else diverged & ~due)
-        if self.pays_style:
-            before, self.features = self.features, self._amp_features()
-            result.amp_pairs = np.concatenate([before, self.features], axis=1)
-        if len(ended := np.flatnonzero(result.done)):
-            if timed_out.any():
-                result.final_critic_obs = self.critic_observer.read(state)
-            if self.curriculum:
-                stuck = timed_out & ~crossed & task.stuck()
-                self.curriculum.finish(ended, crossed[ended] & ~failed[ended], (failed | stuck)[ended], self.rng)
-        if len(ended := ended if due is None else np.flatnonzero(due)):
-            self.start(ended)
+        result = Step(reward, failed, timed_out, self.diverged & ~idle, self.critic_observer.read(state))
+        if self.gives_amp_pairs:
+            result.amp_pairs = np.concatenate([self.features, self._amp_features()], axis=1)
+        if self.curriculum and len(ended := np.flatnonzero(result.done)):
+            stuck = timed_out & ~crossed & task.stuck()
+            self.curriculum.finish(ended, crossed[ended] & ~failed[ended], (failed | stuck)[ended], self.rng)
+        self.start_episodes(np.flatnonzero(result.done if due is None else due))
         task.update()
-        pushed = self._push_some()
-        if self.pays_style and (len(ended) or pushed):
-            self.features = self._amp_features()
-        self._observe_both()
+        self._push_due()
+        self._observe_all()
         return result
 
-    def restart(self) -> None:
+    def start_episodes(self, ids: np.ndarray, xy: np.ndarray | float = 0.0) -> None:
+        """Begin an episode of the task for these robots, moved by `xy` unless a curriculum places them."""
+        if not len(ids):
+            return
+        qpos, qvel = self.task.start(ids)
+        qpos[:, :2] += xy
+        self.place(ids, qpos, qvel)
+        self.task.begin(ids)
+        self.episode_end[ids] = self.episode_steps
+        self.push_at[ids] = self.draw_steps(self.settings.randomization.push_every, len(ids))
+
+    def start_staggered(self) -> None:
         """Begin new episodes everywhere, of all lengths, so that time-outs do not come in waves."""
-        self.start(np.arange(self.num_envs))
+        self.start_episodes(np.arange(self.num_envs))
         self.episode_end[:] = self.rng.integers(1, self.episode_steps + 1, self.num_envs)
-        self.features = self._amp_features()
-        self._observe_both()
+        self._observe_all()
+
+    start, restart = start_episodes, start_staggered
+
+    def stand(self, ids: np.ndarray, variation: Variation | None = None, xy: np.ndarray | float = 0.0) -> None:
+        self.reset(ids, variation=variation, xy=xy)
 
     def reseed(self, seed: int | Sequence[int]) -> None:
         """Forget the past: the episodes that start next depend on `seed` alone."""
@@ -184,15 +185,6 @@ class Env:
         self.task.forget()
         if self.curriculum:
             self.curriculum.level[:] = 0
-
-    def start(self, ids: np.ndarray, xy: np.ndarray | float = 0.0) -> None:
-        """Begin an episode of the task for these robots, moved by `xy` unless a curriculum places them."""
-        qpos, qvel = self.task.start(ids)
-        qpos[:, :2] += xy
-        self.place(ids, qpos, qvel)
-        self.task.begin(ids)
-        self.episode_end[ids] = self.episode_steps
-        self.push_at[ids] = self.draw_steps(self.settings.randomization.push_every, len(ids))
 
     def place(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> None:
         """`reset` as training does: on the curriculum's tiles, and randomised."""
@@ -205,78 +197,44 @@ class Env:
         """(count,) random durations, in control steps."""
         return np.rint(self.rng.uniform(*seconds, count) / self.dt).astype(np.int64)
 
-    def _push_some(self) -> bool:
-        config = self.randomization
-        if not config or not len(ids := np.flatnonzero(self.state.steps >= self.push_at)):
-            return False
+    def _push_due(self) -> None:
+        if not (config := self.randomization):
+            return
+        ids = np.flatnonzero(self.state.steps >= self.push_at)
         speed = config.push_speed * min(1.0, float(self.age) / config.push_ramp if config.push_ramp else 1.0)
         self.push(ids, self.rng.uniform(-speed, speed, (len(ids), 2)))
         self.push_at[ids] += self.draw_steps(config.push_every, len(ids))
-        return True
 
     def _amp_features(self) -> np.ndarray:
         state = self.state
         return self.sensing.features.amp(state.qpos, state.qvel, state.kinematics, state.height)
 
-    def _observe_both(self) -> None:
+    def _observe_all(self) -> None:
         self.observe()
         self.critic_obs = self.critic_observer.read(self.state)
+        if self.gives_amp_pairs:
+            self.features = self._amp_features()
 
     # Single steps
 
-    def stand(self, ids: np.ndarray, variation: Variation | None = None, xy: np.ndarray | None = None) -> None:
-        """`reset` to the standing pose, at rest, at `xy` (n, 2) or the origin."""
-        qpos = np.tile(self.robot.standing_qpos, (len(ids), 1))
-        qpos[:, :2] = 0 if xy is None else xy
-        self.reset(ids, qpos, np.zeros((len(ids), self.robot.model.nv)), variation)
-
-    def reset(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, variation: Variation | None = None) -> None:
-        """Put robots into a state, whose height counts from the ground. Without `variation` their models stay."""
-        state, parameters = self.state, {}
-        if self.ground:
-            qpos = qpos.copy()
-            qpos[:, 2] += self.ground.height(qpos[:, None, :2] + self.robot.stance[:, :2]).max(axis=1)
-        if variation:
-            parameters, self.gain_factor[ids] = variation.parameters(self.scene), variation.gains
-            for column, factor in enumerate((variation.damping, variation.joint_friction)):
-                if factor is not None:
-                    self.loss_factor[ids, column] = factor
-            self.sensors.vary(ids, variation.encoder_offset, variation.imu_tilt, variation.gyro_bias)
-            delay = parameters["delay"] / self.scene.substeps
-            state.physics[ids] = np.array([variation.friction, variation.payload, delay]).T
-        started = time.perf_counter()
-        self.engine.reset(ids, qpos, qvel, parameters)
-        self.physics_seconds += time.perf_counter() - started
-        state.steps[ids] = state.action[ids] = state.previous_action[ids] = self.qacc[ids] = 0
-        self._sense(ids)
-        for term in self._stateful.values():
-            term.reset(state, ids)
+    def reset(
+        self,
+        ids: np.ndarray,
+        qpos: np.ndarray | None = None,
+        qvel: np.ndarray | None = None,
+        variation: Variation | None = None,
+        xy: np.ndarray | float = 0.0,
+    ) -> None:
+        super().reset(ids, qpos, qvel, variation, xy)
+        for term in self.stateful.values():
+            term.reset(self.state, ids)
 
     def advance(self, action: np.ndarray) -> None:
         """Apply (N, A) actions for one control step."""
-        state, engine = self.state, self.engine
-        state.previous_action, state.action = state.action, np.asfortranarray(action).clip(-ACTION_LIMIT, ACTION_LIMIT)
-        control, before = self.actions.control(state.action, state.qpos, self.gain_factor), engine.qvel.copy("K")
-        if (origin := self.task.action_origin()) is not None:
-            control["targets"] = control["targets"] + (origin - self.robot.pose)
-        control["targets"] = control["targets"] - self.sensors.encoder_offset  # a motor servos on its encoder
-        started = time.perf_counter()
-        engine.step(**control)
-        self.physics_seconds += time.perf_counter() - started
-        state.steps += 1
-        self.qacc = (engine.qvel - before) / self.dt  # the mean: the instantaneous one is mostly contact chatter
-        self._sense()
+        self.simulate(action, self.task.action_origin())
         self._read_command()
-        for term in self._stateful.values():
-            term.update(state)
-
-    def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:
-        """Add a planar (n, 2) velocity to the bases, in the world frame. The next observation shows it."""
-        if len(ids):
-            self.engine.push(ids, change := np.concatenate([velocity, np.zeros((len(ids), 1))], axis=1))
-            kinematics = self.state.kinematics
-            kinematics.linear[ids] += np.einsum("ni,nij->nj", change, kinematics.rotation[ids])
-            kinematics.foot_vel[ids] += change[:, None]
+        for term in self.stateful.values():
+            term.update(self.state)
 
     def observe(self) -> np.ndarray:
         """The actor's (N, D) observation, a new array each time. Once per step, since it moves the history on."""
@@ -284,54 +242,33 @@ class Env:
         self.obs = self.observer.advance(self.obs, self.state, self.rng)
         return self.obs
 
-    def substep_qpos(self) -> np.ndarray | None:
-        """(N, substeps, nq) of the last step, if the engine is a `RecordingPool`."""
-        record = self.engine.control.out.record if isinstance(self.engine, PoolEngine) else None
-        return record and record.qpos
-
-    def _sense(self, ids: np.ndarray | None = None) -> None:
-        engine, self.state.torque = self.engine, self.engine.torque
-        if ids is None:
-            self.sensing.fill(self.state, engine.qpos, engine.qvel, self.qacc, engine.contact_force)
-        else:
-            self.sensing.fill_rows(self.state, ids, engine.qpos, engine.qvel, self.qacc, engine.contact_force)
-
     def _read_command(self) -> None:
         self.task.sense()
         self.state.set_command(self.task.command, self.task.phase())
 
     # Saving
 
+    def _declared_parts(self) -> dict[str, Any]:
+        return {"env": self, "state": self.state, "sensors": self.sensors}
+
     def get_state(self) -> dict[str, Any]:
         """All that the next steps depend on: arrays and plain values."""
-        return {
+        return {name: copy_arrays(part, part.SAVED) for name, part in self._declared_parts().items()} | {
             "engine": self.engine.get_state(),
-            "env": arrays_of(self),
-            "state": {name: getattr(self.state, name).copy() for name in _STATE_ARRAYS},
-            "sensors": arrays_of(self.sensors),
-            "task": arrays_of(self.task),
-            "terms": {name: arrays_of(term) for name, term in self._stateful.items()},
+            "task": copy_arrays(self.task),
+            "terms": {name: copy_arrays(term) for name, term in self.stateful.items()},
             "rng": self.rng.bit_generator.state,
             "level": self.curriculum.level.copy() if self.curriculum else None,
         }
 
     def set_state(self, stored: dict[str, Any]) -> None:
         self.engine.set_state(stored["engine"])
-        for owner, part in ((self, "env"), (self.state, "state"), (self.sensors, "sensors"), (self.task, "task")):
-            restore_arrays(owner, stored[part])
-        for name, term in self._stateful.items():
+        for name, part in (self._declared_parts() | {"task": self.task}).items():
+            restore_arrays(part, stored[name])
+        for name, term in self.stateful.items():
             restore_arrays(term, stored["terms"].get(name, {}))  # a resumed run may turn a reward on
         self.rng.bit_generator.state = stored["rng"]
         if self.curriculum:
             self.curriculum.level[:] = stored["level"]
-        self._sense()
+        self.sensing.fill(self.state, self.engine, self.qacc)
         self._read_command()
-
-    def close(self) -> None:
-        self.engine.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

@@ -25,7 +25,7 @@ class GymEnv(VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._done = np.zeros(self.num_envs, bool)
-        env.pays_style = False
+        env.gives_amp_pairs = False
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         """Start every robot's episode. One `seed` serves all of them; without it, the random numbers go on."""
@@ -34,7 +34,7 @@ class GymEnv(VectorEnv):
         super().reset(seed=seed)
         if seed is not None:
             self.env.reseed(seed)
-        self.env.start(np.arange(self.num_envs))
+        self.env.start_episodes(np.arange(self.num_envs))
         self._done[:] = False
         return self.env.observe().copy(), {}
 

@@ -76,8 +76,8 @@ class Observer:
             noise *= self._noise
             values += noise
         stacked = np.concatenate([values, previous[:, self._fixed : self.size - self._frame]], axis=1)
-        if len(fresh := np.flatnonzero(state.steps == 0)):
-            stacked[fresh, self._fixed :] = np.tile(values[fresh, self._fixed :], self.history)
+        frames, fresh = stacked[:, self._fixed :].reshape(len(values), self.history, self._frame), state.steps == 0
+        frames[fresh] = values[fresh, None, self._fixed :]
         return stacked
 
     def columns(self) -> dict[str, np.ndarray]:

@@ -30,8 +30,7 @@ class RewardSum:
         terms = np.empty((len(self.readers), len(ignored)), np.float32)
         for row, read in zip(terms, self.readers.values(), strict=True):
             row[:] = read(state)
-        if ignored.any():
-            terms[:, ignored] = 0
+        terms[:, ignored] = 0
         reward = np.einsum("t,tn->n", self._weights, terms)
         if self._floor is not None:
             self._floored += np.count_nonzero(reward < self._floor)

@@ -54,7 +54,7 @@ def record(
     state, rows, seen, fast, fallen = env.state, [], [], [], np.zeros(env.num_envs, bool)
     before_step(0)
     for step in drive(policy, env, steps):
-        fallen = fallen | (fell or env.task.fallen)() | env.engine.diverged
+        fallen = fallen | (fell or env.task.fallen)() | env.diverged
         velocity = np.concatenate([state.kinematics.linear[:, :2], state.qvel[:, 5:6]], axis=1)
         values = (env.task.command, state.action, state.qpos, velocity, state.torque, state.contact, state.foot_height)
         rows.append([value.copy() for value in (*values, fallen)])

@@ -7,6 +7,7 @@ import numpy as np
 from ..core.rotations import rotate_planar
 from ..robots import Robot
 from ..robots.kinematics import Features, Kinematics
+from .engines import Engine
 from .state import CONTACT_FORCE, State
 from .terrain import SCAN_OFFSETS, HeightField
 
@@ -18,8 +19,21 @@ class Sensing:
         self.robot, self.ground, self.scans, self.features = robot, ground, scans, Features(robot)
         self._soles, self._pose = robot.stance[:, 2].astype(np.float32), robot.pose.astype(np.float32)
 
-    def fill(self, state: State, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray, force: np.ndarray) -> None:
-        """Set what follows from the motion and from the (N, groups, 3) contact forces."""
+    def fill(self, state: State, engine: Engine, qacc: np.ndarray) -> None:
+        """Set all that follows from the engine's present instant."""
+        state.torque = engine.torque
+        self._derive(state, engine.qpos, engine.qvel, qacc, engine.contact_force)
+
+    def fill_rows(self, state: State, ids: np.ndarray, engine: Engine, qacc: np.ndarray) -> None:
+        """The same for some robots of a filled state."""
+        part = State(self.robot, None)
+        self._derive(part, engine.qpos[ids], engine.qvel[ids], qacc[ids], engine.contact_force[ids])
+        for name in ("joint_offset", "gravity", "contact", "trunk_contact", "height", "foot_height", "scan"):
+            getattr(state, name)[ids] = getattr(part, name)
+        for field in fields(Kinematics):
+            getattr(state.kinematics, field.name)[ids] = getattr(part.kinematics, field.name)
+
+    def _derive(self, state: State, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray, force: np.ndarray) -> None:
         feet = len(self._soles)
         state.qpos, state.qvel = qpos, qvel
         state.kinematics = kinematics = self.features.kinematics(qpos, qvel, qacc)
@@ -30,17 +44,6 @@ class Sensing:
             under_feet = self.ground.height(kinematics.foot_pos[..., :2])
             state.height, state.foot_height = state.height - under_feet.mean(axis=1), state.foot_height - under_feet
         state.scan = self._scan(qpos, kinematics.rotation)
-
-    def fill_rows(
-        self, state: State, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray, force: np.ndarray
-    ) -> None:
-        """The same for some robots of a filled state. The arrays are those of all robots."""
-        part = State(self.robot, None)
-        self.fill(part, qpos[ids], qvel[ids], qacc[ids], force[ids])
-        for name in ("joint_offset", "gravity", "contact", "trunk_contact", "height", "foot_height", "scan"):
-            getattr(state, name)[ids] = getattr(part, name)
-        for field in fields(Kinematics):
-            getattr(state.kinematics, field.name)[ids] = getattr(part.kinematics, field.name)
 
     def _scan(self, qpos: np.ndarray, rotation: np.ndarray) -> np.ndarray:
         scan = np.zeros((len(qpos), len(SCAN_OFFSETS) * self.scans), np.float32)

@@ -8,6 +8,8 @@ from ..robots import Robot
 class SensorErrors:
     """Those of `Robot.sensors`, and each robot's draw on top. The methods are named after the terms that they alter."""
 
+    SAVED = ("encoder_offset", "gyro_bias", "imu")
+
     def __init__(self, robot: Robot, count: int) -> None:
         self._robot, self._own = robot, robot.sensors
         self.encoder_offset, self.gyro_bias = (

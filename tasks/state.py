@@ -22,6 +22,8 @@ def _later() -> Any:
 class State:
     """The robots at the end of a control step. Arrays are float32 with a row per environment; do not write to them."""
 
+    SAVED = ("steps", "action", "previous_action", "physics")  # the rest follows from the engine and the task
+
     robot: Robot
     gait: Gait | None  # None without a gait clock
     task: Any = _later()  # the `Task`, for terms that read its own arrays

@@ -124,7 +124,7 @@ class Task:
         """A stretch of typical motion, the same at every call, in which training measures jitter."""
         env = self.env
         env.reseed(0)
-        env.start(np.arange(env.num_envs))
+        env.start_episodes(np.arange(env.num_envs))
         return record(policy, env, round(seconds / env.dt), lambda _: self.update(), self.failed)
 
     # Settings, clips and the teacher
@@ -210,10 +210,10 @@ class Task:
         By default 64 robots try one episode each, and 90% must have `succeeded`.
         """
         with Env.for_testing(setup, TEST_ROBOTS, seed=seed) as env:
-            env.start(np.arange(TEST_ROBOTS))
+            env.start_episodes(np.arange(TEST_ROBOTS))
             running, success, failure = np.ones(TEST_ROBOTS, bool), *np.zeros((2, TEST_ROBOTS), bool)
             for step in drive(policy, env, env.episode_steps):
-                failure |= running & (env.task.failed() | env.engine.diverged)
+                failure |= running & (env.task.failed() | env.diverged)
                 ends = running & ~failure & (env.task.finished() | (step == env.episode_steps))
                 success |= ends & env.task.succeeded()
                 running &= ~failure & ~ends

@@ -86,7 +86,7 @@ def latency_margin(policy: Policy, setup: Setup, commands: np.ndarray) -> float:
 
         def tracks(delay: np.ndarray) -> np.ndarray:
             variation.delay[:] = delay
-            env.stand(np.arange(len(commands)), variation)
+            env.reset(np.arange(len(commands)), variation=variation)
             return np.array([_tracks_loosely(policy, env, commands)])
 
         return float(highest_passed(tracks, DELAYS, np.array([len(DELAYS) // 3]))[0])

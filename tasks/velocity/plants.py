@@ -28,5 +28,5 @@ def plant_variation(robot: Robot, each: int, seed: int) -> Variation:
 def plant_env(setup: Setup, each: int, seed: int) -> Env:
     """Those robots, standing, under careful physics."""
     env = Env.for_testing(setup, len(PLANTS) * each, max_delay=_LOOSE_DELAY)
-    env.stand(np.arange(env.num_envs), plant_variation(setup.robot, each, seed))
+    env.reset(np.arange(env.num_envs), variation=plant_variation(setup.robot, each, seed))
     return env

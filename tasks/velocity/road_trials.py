@@ -30,9 +30,9 @@ def stride_seconds(setup: Setup) -> float:
 
 def lift_fallen(env: Env) -> np.ndarray:
     """(N,) bool: who has just fallen. They are stood up again, since a robot on the ground is slow to simulate."""
-    fell = env.task.fallen() | env.engine.diverged
+    fell = env.task.fallen() | env.diverged
     if fell.any():
-        env.stand(np.flatnonzero(fell))
+        env.reset(np.flatnonzero(fell))
     return fell
 
 

@@ -95,7 +95,7 @@ class Velocity(Task):
     def probe(self, policy: Policy, seconds: float) -> Trajectory:
         """Forward and back, at the speed of the jitter test."""
         env = self.env
-        env.stand(np.arange(env.num_envs))
+        env.reset(np.arange(env.num_envs))
         commands = np.resize([[0.5, 0, 0], [-0.5, 0, 0]], self.command.shape)
         return follow(policy, env, held(commands, seconds, env.dt), fell=self.failed)
 

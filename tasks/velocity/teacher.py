@@ -133,7 +133,7 @@ class ClipTeacher:
         frames = following[self.frames]
         self.frames = frames = self._stops.redirect(frames, env) if self._stops else frames
         tilted = env.state.gravity[:, 2] > -0.85
-        self._lost = tilted | self.task.failed() | env.engine.diverged | (following[frames] == frames)
+        self._lost = tilted | self.task.failed() | env.diverged | (following[frames] == frames)
 
     def actions(self) -> np.ndarray:
         """(N, A) for robots that should be at their frames of the library."""

@@ -16,9 +16,10 @@ from gaitscope.tasks.environment import Env
 from gaitscope.tasks.randomization import Variation
 from gaitscope.tasks.task import Setup
 from gaitscope.tasks.terms.rewards import REWARDS
-from gaitscope.tasks.vec_env import RslRlEnv, VelocityEnv
+from gaitscope.tasks.vec_env import RslRlEnv
+from gaitscope.tasks.velocity import Velocity
+from gaitscope.tasks.velocity.commands import draw_commands
 from gaitscope.tasks.velocity.config import CommandConfig, PhysicsConfig, RandomizationConfig, TaskConfig
-from gaitscope.tasks.velocity.task import draw_commands
 
 ONE = np.array([0])
 
@@ -30,7 +31,7 @@ def robot():
 
 def training_env(robot, count, **settings):
     return Env.for_training(
-        Setup(robot, TaskConfig(physics=PhysicsConfig(engine="mujoco"), **settings), threads=1), count
+        Setup(robot, TaskConfig(physics=PhysicsConfig(engine="mujoco"), **settings), threads=1, task=Velocity), count
     )
 
 
@@ -55,7 +56,7 @@ def test_a_standing_robot_rests_on_its_feet_with_its_weight(robot, standing_env)
 
 def test_sampled_friction_reaches_the_contact(robot, standing_env):
     env = standing_env(robot)
-    env.stand(ONE, dataclasses.replace(Variation.nominal(robot, 1), friction=np.array([0.2])))
+    env.reset(ONE, variation=dataclasses.replace(Variation.nominal(robot, 1), friction=np.array([0.2])))
     for _ in range(30):
         env.advance(np.zeros((1, 12), np.float32))
     env.push(ONE, np.array([[1.5, 0]]))
@@ -71,7 +72,7 @@ def test_a_thousand_resets_stay_in_range_and_inertia_follows_mass(robot):
     env = training_env(robot, 2)
     nominal, masses = env.scene.model, []
     for _ in range(1000):
-        env.start(ONE)
+        env.start_episodes(ONE)
         factor = env.engine.pool.expand("body_mass")[0, 1:] / nominal.body_mass[1:]
         np.testing.assert_allclose(
             env.engine.pool.expand("body_inertia")[0, 1:], nominal.body_inertia[1:] * factor[:, None]
@@ -140,7 +141,7 @@ def test_history_is_newest_first_and_a_reset_erases_it(robot, standing_env):
         env.advance(np.full((1, 12), value, np.float32))
         obs = env.observe()
     assert (obs[0, columns[:, 0]] * 4).tolist() == [3, 2, 1]
-    env.stand(ONE)
+    env.reset(ONE)
     np.testing.assert_array_equal(env.observe(), standing_env(robot).observe())
 
 
@@ -230,7 +231,7 @@ def test_resetting_one_robot_leaves_the_state_of_the_others(robot, standing_env)
     env = standing_env(robot, 3)
     env.advance(np.random.default_rng(0).normal(0, 1, (3, 12)).astype(np.float32))
     before = copy.deepcopy(env.state.kinematics)
-    env.stand(ONE)
+    env.reset(ONE)
     for name, values in vars(before).items():
         np.testing.assert_array_equal(getattr(env.state.kinematics, name)[1:], values[1:], err_msg=name)
     assert env.state.kinematics.inverse_dynamics[0, 2] == pytest.approx(robot.mass * 9.81, rel=1e-4)
@@ -258,11 +259,6 @@ def test_the_jitter_probe_does_not_count_a_sunken_robot_as_upright(robot, standi
     run = env.task.probe(lambda obs: crouch * np.float32([[1], [0]]), 1.0)
     assert run.qpos[-1, 0, 2] < 0.5 * robot.height and not env.task.fallen().any()
     assert run.fallen[-1].tolist() == [True, False]
-
-
-def test_an_environment_without_the_clock_that_it_lists_says_so(robot):
-    with pytest.warns(UserWarning, match="no clock"):
-        VelocityEnv(robot, TaskConfig(), 1, threads=1)
 
 
 def test_sensor_errors_reach_the_actor_and_the_motors_but_not_the_critic(robot, standing_env):

@@ -35,7 +35,7 @@ def test_robots_are_dropped_any_way_round_in_any_pose(env):
 
 def test_success_takes_a_whole_second_of_standing_and_actions_count_from_the_joints(env):
     ids = np.arange(env.num_envs)
-    env.stand(ids)
+    env.reset(ids)
     env.task.begin(ids)
     done = []
     for _ in range(55):

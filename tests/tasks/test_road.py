@@ -21,7 +21,7 @@ from gaitscope.tasks.velocity.plants import plant_env
 from gaitscope.tasks.velocity.walk_test import untrained_axes
 
 ROBOT = load_robot("quadruped")
-SETUP = Setup(ROBOT, TaskConfig(commands=CommandConfig()), find_gait(ROBOT, "trot"), threads=1)
+SETUP = Setup(ROBOT, TaskConfig(commands=CommandConfig()), find_gait(ROBOT, "trot"), threads=1, task=Velocity)
 BOUNDS = np.array([[-1, -0.5, -2], [2, 0.5, 2.0]])
 FREE = (True, True, True)
 
@@ -211,7 +211,7 @@ def test_a_real_policy_on_a_narrow_range(walking_run):
     variation = Variation.nominal(ROBOT, 12)
     variation.delay = np.repeat([0, margin, margin + 0.01], 4)
     with Env.for_testing(setup, 12, max_delay=0.21) as env:
-        env.stand(np.arange(12), variation)
+        env.reset(np.arange(12), variation=variation)
         run = follow(policy, env, held(np.outer(np.tile(speeds, 3), [1, 0, 0]), 3, 0.02))
     achieved = run.velocity[75:].mean(axis=0)
     assert achieved[:4] == pytest.approx(np.array([row["achieved"] for row in road["steady"][:4]]), abs=0.01)

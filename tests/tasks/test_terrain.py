@@ -7,6 +7,7 @@ from gaitscope.robots.scene import build_scene, careful_physics
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.task import Setup
 from gaitscope.tasks.terrain import SCAN_OFFSETS, HeightField, Terrain
+from gaitscope.tasks.velocity import Velocity
 from gaitscope.tasks.velocity.config import PhysicsConfig, TaskConfig, TerrainConfig
 from gaitscope.trainer.evaluation.terrain import Obstacle
 
@@ -62,7 +63,7 @@ def test_scans_match_rays(robot, standing_env):
     config = TaskConfig(terrain=TerrainConfig(kinds=["slopes"], levels=1))
     terrain = Terrain(config.terrain, seed=0)
     env, xy = standing_env(robot, 1, config, ground=terrain), terrain.origins[0, :1] + [1.5, 0]
-    env.stand(np.array([0]), xy=xy)
+    env.reset(np.array([0]), xy=xy)
     expected = ground_by_rays(env.scene.model, xy + SCAN_OFFSETS) - (env.state.qpos[0, 2] - robot.height)
     np.testing.assert_allclose(env.state.scan[0], expected, atol=1e-3)
 
@@ -71,7 +72,7 @@ def test_levels_start_at_zero_and_only_a_finished_episode_moves_one(robot):
     config = TaskConfig(
         episode_seconds=1000, physics=PhysicsConfig(engine="mujoco"), terrain=TerrainConfig(kinds=["rough"])
     )
-    env = Env.for_training(Setup(robot, config, threads=1), 3)
+    env = Env.for_training(Setup(robot, config, threads=1, task=Velocity), 3)
     env.episode_end[:] = env.episode_steps
     assert env.curriculum.level.tolist() == [0, 0, 0]
     qpos = env.engine.pool.bind("qpos")

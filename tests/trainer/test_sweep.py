@@ -54,7 +54,7 @@ def test_a_swept_factor_reaches_the_simulator(run, name, reading):
     for joint in run.robot.joint_names:
         spec.joint(joint).frictionloss = 0.2
     with Env.for_testing(replace(run.setup(), robot=replace(run.robot, spec=spec, model=spec.compile())), 5) as env:
-        env.stand(np.arange(4), swept_variation(run.robot, name, [0.5, 3], 2, seed=0))
+        env.reset(np.arange(4), variation=swept_variation(run.robot, name, [0.5, 3], 2, seed=0))
         assert np.all((nominal := reading(env, 4)) > 0)
         for robot, factor in enumerate([0.5, 0.5, 3, 3]):
             assert reading(env, robot) == pytest.approx(factor * nominal)

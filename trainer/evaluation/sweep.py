@@ -102,7 +102,7 @@ def sweep(policy: Policy, setup: Setup, name: str, values: list[float], robots: 
     robot, count = setup.robot, robots * len(values)
     variation, everyone = swept_variation(robot, name, values, robots, seed), np.arange(count)
     env = Env.for_testing(setup, count, max_delay=float(variation.delay.max()))
-    env.stand(everyone, variation)
+    env.reset(everyone, variation=variation)
 
     # Each robot is pushed once, in its own direction and at its own moment of the stride.
     rng = np.random.default_rng(seed)

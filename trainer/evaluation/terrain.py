@@ -71,7 +71,7 @@ def cross(
         task.command[:] = _steering(env.state.qpos)
         for step in drive(policy, env, round(SECONDS / env.dt)):
             poses.append((qpos := env.state.qpos)[0].copy())
-            failed |= task.fallen() | env.engine.diverged | (np.abs(qpos[:, 1]) > _WIDTH / 2)
+            failed |= task.fallen() | env.diverged | (np.abs(qpos[:, 1]) > _WIDTH / 2)
             times[np.isinf(times) & ~failed & (qpos[:, 0] > obstacle.finish)] = step * env.dt
             if (failed | np.isfinite(times)).all():
                 break

@@ -1,0 +1,120 @@
+"""Simulated robots without a task: actions go in, and a `State` comes out."""
+
+import time
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from ..robots.physics import PhysicsConfig
+from .actions import ACTION_LIMIT, ACTION_MODES, ActionMode
+from .engines import Engine, PoolEngine, Scene
+from .randomization import Variation
+from .sensing import Sensing
+from .sensors import SensorErrors
+from .setup import Setup
+from .state import State
+from .terrain import HeightField
+
+MakeEngine = Callable[[Scene, int], Engine]  # from the scene and the number of robots
+
+_WILD_SPEED = 1e3  # m/s or rad/s; MuJoCo objects only at 1e10, and far less would ruin a normaliser for good
+
+
+class Simulation:
+    """N robots on an engine, by default the MuJoCo pool. `max_delay` is the longest action delay to come, s."""
+
+    SAVED = ("gain_factor", "loss_factor", "qacc")
+
+    def __init__(
+        self,
+        setup: Setup,
+        num_envs: int,
+        physics: PhysicsConfig,
+        ground: HeightField | None = None,
+        max_delay: float = 0.0,
+        engine: MakeEngine | None = None,
+    ) -> None:
+        robot, settings = setup.robot, setup.settings
+        self.setup, self.robot, self.settings, self.num_envs, self.ground = setup, robot, settings, num_envs, ground
+        self.dt, self.physics_seconds = 1 / physics.control_rate, 0.0
+        self.scene = Scene.build(robot, physics, ground, max_delay)
+        self.engine = engine(self.scene, num_envs) if engine else PoolEngine(self.scene, num_envs, setup.threads)
+        self.actions: ActionMode = ACTION_MODES[settings.action](robot)
+        self.sensing = Sensing(robot, ground, bool(settings.terrain.kinds))
+        self.state = State.blank(robot, setup.gait, num_envs, self.actions.size, self.dt)
+        self.sensors = SensorErrors(robot, num_envs)
+        self.gain_factor = np.ones((num_envs, len(robot.pose)))
+        self.loss_factor = np.ones((num_envs, 2))  # on the joints' damping, and on their dry friction
+        self.qacc = np.zeros((num_envs, robot.model.nv), np.float32)  # the mean over the last control step
+        self.diverged = np.zeros(num_envs, bool)  # in the last control step; their state means nothing
+
+    def reset(
+        self,
+        ids: np.ndarray,
+        qpos: np.ndarray | None = None,
+        qvel: np.ndarray | None = None,
+        variation: Variation | None = None,
+        xy: np.ndarray | float = 0.0,
+    ) -> None:
+        """Put robots into a state, by default standing at rest, and move them by `xy`. Heights are over the ground.
+
+        Without `variation` their models stay as they were.
+        """
+        state, parameters = self.state, {}
+        qpos = np.tile(self.robot.standing_qpos, (len(ids), 1)) if qpos is None else qpos.copy()
+        qvel = np.zeros((len(ids), self.robot.model.nv)) if qvel is None else qvel
+        qpos[:, :2] += xy
+        if self.ground:
+            qpos[:, 2] += self.ground.height(qpos[:, None, :2] + self.robot.stance[:, :2]).max(axis=1)
+        if variation:
+            parameters, self.gain_factor[ids] = variation.parameters(self.scene), variation.gains
+            for column, factor in enumerate((variation.damping, variation.joint_friction)):
+                if factor is not None:
+                    self.loss_factor[ids, column] = factor
+            self.sensors.vary(ids, variation.encoder_offset, variation.imu_tilt, variation.gyro_bias)
+            delay = parameters["delay"] / self.scene.substeps
+            state.physics[ids] = np.array([variation.friction, variation.payload, delay]).T
+        started = time.perf_counter()
+        self.engine.reset(ids, qpos, qvel, parameters)
+        self.physics_seconds += time.perf_counter() - started
+        state.steps[ids] = state.action[ids] = state.previous_action[ids] = self.qacc[ids] = 0
+        self.sensing.fill_rows(state, ids, self.engine, self.qacc)
+
+    def simulate(self, action: np.ndarray, origin: np.ndarray | None = None) -> None:
+        """One control step under (N, A) actions, which count from the (N, J) joint targets `origin` or the pose."""
+        state, engine = self.state, self.engine
+        state.previous_action, state.action = state.action, np.asfortranarray(action).clip(-ACTION_LIMIT, ACTION_LIMIT)
+        control, before = self.actions.control(state.action, state.qpos, self.gain_factor), engine.qvel.copy("K")
+        if origin is not None:
+            control["targets"] = control["targets"] + (origin - self.robot.pose)
+        control["targets"] = control["targets"] - self.sensors.encoder_offset  # a motor servos on its encoder
+        started = time.perf_counter()
+        engine.step(**control)
+        self.physics_seconds += time.perf_counter() - started
+        state.steps += 1
+        self.qacc = (engine.qvel - before) / self.dt  # the instantaneous one is mostly contact chatter
+        self.diverged = engine.diverged | (np.abs(engine.qvel).max(axis=1) > _WILD_SPEED)
+        self.sensing.fill(state, engine, self.qacc)
+
+    def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:
+        """Add a planar (n, 2) velocity to the bases, in the world frame. The next observation shows it."""
+        if len(ids):
+            self.engine.push(ids, change := np.concatenate([velocity, np.zeros((len(ids), 1))], axis=1))
+            kinematics = self.state.kinematics
+            kinematics.linear[ids] += np.einsum("ni,nij->nj", change, kinematics.rotation[ids])
+            kinematics.foot_vel[ids] += change[:, None]
+
+    def substep_qpos(self) -> np.ndarray | None:
+        """(N, substeps, nq) of the last step, if the engine is a `RecordingPool`."""
+        record = self.engine.control.out.record if isinstance(self.engine, PoolEngine) else None
+        return record and record.qpos
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
