@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     picture = parser.add_mutually_exclusive_group()
     picture.add_argument("--picture", metavar="PNG", help="the picture to write (default: NAME_check.png by the YAML)")
     picture.add_argument("--no-picture", action="store_true", help="draw nothing")
+    parser.add_argument("--trust", action="store_true", help="expand a xacro file, which runs the Python in it")
     parser.add_argument("--json", action="store_true", help="print JSON alone")
 
 
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     from ..trainer.store.run import to_json
 
     source = args.robot if os.path.exists(args.robot) else args.robot.removeprefix("robot=")
-    robot = load_robot(source)
+    robot = load_robot(source, args.trust)
     stem = re.sub(r"[^\w.-]+", "_", robot.name).lstrip(".-")[:100] or "robot"
     file = output_file(args.output or (source if _is_yaml(source) else f"{stem}.yaml"), "--output", _YAMLS)
     picture = output_file(args.picture or file.with_name(f"{stem}_check.png"), "--picture", PICTURES)

@@ -80,6 +80,25 @@ def set_mass(spec: mujoco.MjSpec, model: mujoco.MjModel, mass: float | None) -> 
     spec.body(model.body(1).name).mass = mass - others
 
 
+def add_payload(spec: mujoco.MjSpec, model: mujoco.MjModel, mass: float, position: list[float]) -> mujoco.MjModel:
+    """The compiled model with a point mass on its base, at `position` or else at the base's centre of mass."""
+    if not mass:
+        return model
+    own, centre, axes = model.body_mass[1], model.body_ipos[1], np.zeros((3, 3))
+    mujoco.mju_quat2Mat(axes.reshape(9), model.body_iquat[1])
+    if own + mass <= 0:
+        raise InputError(f"'payload' is {mass:g} kg, but the base weighs only {own:.3g} kg; raise it.")
+    arm, share = np.subtract(position or centre, centre), mass / (own + mass)
+    inertia = axes * model.body_inertia[1] @ axes.T
+    moments, principal = np.linalg.eigh(inertia + own * share * (arm @ arm * np.eye(3) - np.outer(arm, arm)))
+    state_inertias(spec, model)
+    spec.compiler.settotalmass = -1
+    base = spec.body(model.body(1).name)
+    base.mass, base.ipos, base.inertia = own + mass, centre + share * arm, moments
+    mujoco.mju_mat2Quat(base.iquat, (principal * np.linalg.det(principal)).ravel())
+    return spec.compile()
+
+
 def state_inertias(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
     """Write the compiled inertias into the spec, where they can be edited whatever they came from."""
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE

@@ -7,9 +7,9 @@ from ..core.errors import InputError
 from .actuators import Drives
 from .anatomy import Leg, joint_names
 from .gains import GRAVITY, infer_gains, leg_joints, weight_moment
-from .motors import STALL_RATIO, Motors, Sensors
+from .motors import STALL_RATIO, Motors, Sensors, Uncertainty
 from .notes import Caution, listing_where
-from .robot_file import MODEL_KEYS, RobotFile
+from .robot_file import MODEL_KEYS, UNCERTAIN_KEYS, RobotFile, per_joint
 
 
 def apply_passive_keys(spec: mujoco.MjSpec, model: mujoco.MjModel, stated: RobotFile, notes: list[str]) -> None:
@@ -99,7 +99,7 @@ def choose_motors(
     if idle := listing_where(joints, stated.states("stall_torque", joints) & np.isinf(speed)):
         raise InputError(f"'stall_torque' has no effect without a velocity limit; set `velocity_limit` for {idle}.")
     stall = np.where(np.isfinite(drives.stall_torque), drives.stall_torque, STALL_RATIO * limit)
-    inferred = {"stall_torque": stall, "lag": drives.lag, "backlash": 0.0}
+    inferred = {"stall_torque": stall, "lag": drives.lag, "backlash": 0.0, "strength": 1.0}
     values = {key: stated.per_joint(key, joints, values) for key, values in inferred.items()}
     return Motors(speed, **values, torque_curve=stated.curves(joints))
 
@@ -107,6 +107,12 @@ def choose_motors(
 def choose_sensors(stated: RobotFile, joints: list[str]) -> Sensors:
     offset, step = (stated.per_joint(key, joints, 0.0) for key in ("encoder_offset", "encoder_step"))
     return Sensors(offset, step, np.array(stated.imu_tilt), np.array(stated.gyro_bias))
+
+
+def choose_uncertainty(stated: RobotFile, joints: list[str]) -> Uncertainty:
+    given = stated.uncertainty
+    widths = {key: per_joint(getattr(given, key), f"uncertainty.{key}", joints, 0.0) for key in UNCERTAIN_KEYS}
+    return Uncertainty(**widths, payload=given.payload, delay=given.delay)
 
 
 def _set_passive(spec: mujoco.MjSpec, model: mujoco.MjModel, key: str, values: np.ndarray) -> None:

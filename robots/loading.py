@@ -15,9 +15,9 @@ from ..core.text import printable
 from ..dynamics import Model
 from .actuators import Drives, read_drives, read_drives_v1
 from .anatomy import Leg, find_mirror, joint_names, posed
-from .base import UPRIGHT, centre_base, give_base_its_mass, set_mass, turn_base
+from .base import UPRIGHT, add_payload, centre_base, give_base_its_mass, set_mass, turn_base
 from .contacts import check_on_its_feet, exclude_overlaps, fit_foot, site_name, stiffen
-from .control import apply_passive_keys, choose_control, choose_motors, choose_sensors
+from .control import apply_passive_keys, choose_control, choose_motors, choose_sensors, choose_uncertainty
 from .couplings import blame_couplings, refuse_coupled_legs
 from .fidelity import compare_with_file, note_doubts
 from .heading import find_axes
@@ -26,14 +26,17 @@ from .legs import find_legs, stored_legs
 from .limbs import find_limbs, find_wheels
 from .notes import Caution, listing
 from .robot import Robot
-from .robot_file import RobotFile, read_robot_file
+from .robot_file import EDIT_KEYS, RobotFile, read_robot_file
 from .source import default_name, find_model_file, names_a_file, noting_warnings, read_spec
 from .stance import sole_height, standing_pose
 from .stride import natural_stride, stride_v1, top_speed
 
 
-def load_robot(robot: str | Path) -> Robot:
-    """A robot from a built-in name, a Menagerie name, an MJCF or URDF file, or a robot YAML."""
+def load_robot(robot: str | Path, trust: bool = False) -> Robot:
+    """A robot from a built-in or Menagerie name, an MJCF, URDF or xacro file, or a robot YAML.
+
+    xacro runs the Python in its file, so it needs `trust`.
+    """
     notes: list[str] = []
     try:
         stated = RobotFile(model=str(robot), name=None if names_a_file(str(robot)) else str(robot))
@@ -79,10 +82,10 @@ def _assemble(stated: RobotFile, notes: list[str]) -> Robot:
     feet = [geom for geoms in foot_geoms for geom in geoms]
     compare_with_file(original, model, drives, feet, notes)
 
-    if edits := {key: value for key in ("mass", "stiff_feet") if (value := getattr(stated, key))}:
+    if edits := {key: value for key in EDIT_KEYS if (value := getattr(stated, key))}:
         set_mass(spec, model, stated.mass)
         stiffen(spec, feet if stated.stiff_feet else [])
-        model = spec.compile()
+        model = add_payload(spec, spec.compile(), stated.payload, stated.payload_position)
     apply_passive_keys(spec, model, stated, notes)
     frequency, _ = _stride(_height(model, data, legs, name), legs, stated, np.inf)
     control = choose_control(spec, model, legs, pose, drives, 0 if v1 else frequency, stated, notes)
@@ -99,6 +102,7 @@ def _assemble(stated: RobotFile, notes: list[str]) -> Robot:
     found = {"height": height, "stance": stance, "mirror": mirror, "notes": notes, "axes": axes, "motors": motors}
     speed = top_speed(model, legs, control["torque_limit"], motors)
     found |= {"sensors": choose_sensors(stated, joints), "stride": _stride(height, legs, stated, speed)}
+    found |= {"delay": stated.delay, "uncertainty": choose_uncertainty(stated, joints)}
     robot = Robot(name, spec, model, Model.from_mujoco(model), legs, foot_geoms, pose, **control, **found, edits=edits)
     motions = ("walk forward", "walk sideways", "turn")
     if fixed := [motion for motion, free in zip(motions, robot.free_axes, strict=True) if not free]:

@@ -13,20 +13,21 @@ class Motors:
 
         min(torque_limit * share(angle), stall_torque * (1 - speed / velocity_limit)),
 
-    and never less than 0. It brakes with torque_limit * share(angle).
+    and never less than 0. It brakes with torque_limit * share(angle). `strength` multiplies the result.
     """
 
     velocity_limit: np.ndarray  # rad/s at which the torque reaches 0; inf for none
     stall_torque: np.ndarray  # N m; the torque limit where there is no velocity limit
     lag: np.ndarray  # time constant with which the torque follows its command, s
     backlash: np.ndarray  # the gear's whole play, rad
+    strength: np.ndarray  # the torque that a motor gives, over the torque that it is told to give
     # (J, K) rising angles and (J, K) shares of the torque limit: linear between the points, level beyond them.
     torque_curve: tuple[np.ndarray, np.ndarray] | None = None
 
     @staticmethod
     def ideal(torque_limit: np.ndarray) -> "Motors":
         joints = len(torque_limit)
-        return Motors(np.full(joints, np.inf), torque_limit, np.zeros(joints), np.zeros(joints))
+        return Motors(np.full(joints, np.inf), torque_limit, np.zeros(joints), np.zeros(joints), np.ones(joints))
 
     def torque_range(self, limit: np.ndarray, angle: np.ndarray, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest torque of each joint, (J,) each, under the torque limits `limit`."""
@@ -46,3 +47,20 @@ class Sensors:
     @staticmethod
     def ideal(joints: int) -> "Sensors":
         return Sensors(np.zeros(joints), np.zeros(joints), np.zeros(2), np.zeros(3))
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """How far a robot's true values may lie on either side of the stated ones, in their own units; 0 if not stated."""
+
+    damping: np.ndarray  # these five are (J,)
+    friction: np.ndarray
+    armature: np.ndarray
+    encoder_offset: np.ndarray
+    strength: np.ndarray
+    payload: float = 0.0
+    delay: float = 0.0
+
+    @staticmethod
+    def none(joints: int) -> "Uncertainty":
+        return Uncertainty(*np.zeros((5, joints)))

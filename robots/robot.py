@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import mujoco
 import numpy as np
@@ -11,7 +11,7 @@ from ..dynamics import Model
 from .anatomy import Leg, extent, joint_names, joint_ranges, posed
 from .base import FILE_FRAME, UPRIGHT
 from .contacts import site_name
-from .motors import Motors, Sensors
+from .motors import Motors, Sensors, Uncertainty
 from .notes import Caution
 from .stride import free_axes, natural_stride
 
@@ -41,13 +41,16 @@ class Robot:
     motors: Motors = cast(Motors, None)  # these two are ideal ones unless given
     sensors: Sensors = cast(Sensors, None)
     stride: tuple[float, float] | None = None  # `stride_frequency` and `step_height`, unless its size decides
-    edits: dict[str, float | bool] = field(default_factory=dict)  # YAML keys that `spec` already has applied
+    edits: dict[str, Any] = field(default_factory=dict)  # YAML keys that `spec` already has applied
+    delay: float | None = None  # from a target to the motor, s; None if it was not measured
+    uncertainty: Uncertainty = cast(Uncertainty, None)
 
     def __post_init__(self) -> None:
         motors = self.motors or Motors.ideal(self.torque_limit)
         stall = np.where(np.isinf(motors.velocity_limit), self.torque_limit, motors.stall_torque)
         object.__setattr__(self, "motors", replace(motors, stall_torque=stall))
         object.__setattr__(self, "sensors", self.sensors or Sensors.ideal(len(self.pose)))
+        object.__setattr__(self, "uncertainty", self.uncertainty or Uncertainty.none(len(self.pose)))
 
     @property
     def warnings(self) -> list[str]:

@@ -11,18 +11,33 @@ import numpy as np
 
 from ..core.errors import InputError, shown, unknown
 from ..core.files import check_version
-from ..core.schema import build, option
+from ..core.schema import build, option, section
 from ..core.yaml_reader import read_yaml
 from .base import Axis
 from .source import is_path
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_CURVE_POINTS = 32
 CONTROL_KEYS = ("pose", "kp", "kd", "torque_limit", "action_scale")
 MODEL_KEYS = {"armature": "dof_armature", "damping": "dof_damping", "friction": "dof_frictionloss"}
-MOTOR_KEYS = ("velocity_limit", "stall_torque", "lag", "backlash")
+MOTOR_KEYS = ("velocity_limit", "stall_torque", "lag", "backlash", "strength")
 ENCODER_KEYS = ("encoder_offset", "encoder_step")
+UNCERTAIN_KEYS = ("damping", "friction", "armature", "encoder_offset", "strength")
+EDIT_KEYS = ("mass", "stiff_feet", "payload", "payload_position")  # a saved robot's model already holds their effect
 _NO_LIMIT = ("inf", ".inf", "none")
+
+
+@dataclass
+class StatedUncertainty:
+    """How far each true value may lie on either side of the stated one, in that value's unit."""
+
+    damping: dict[str, float] = option({}, "N m s/rad.", 0, 1e6)
+    friction: dict[str, float] = option({}, "N m.", 0, 1e6)
+    armature: dict[str, float] = option({}, "kg m².", 0, 1e6)
+    encoder_offset: dict[str, float] = option({}, "rad.", 0, 1)
+    strength: dict[str, float] = option({}, "A factor.", 0, 1)
+    payload: float = option(0.0, "kg.", 0, 1e6)
+    delay: float = option(0.0, "s.", 0, 0.1)
 
 
 @dataclass
@@ -38,6 +53,9 @@ class RobotFile:
     stride_frequency: float | None = option(None, "Strides per second of the generated gaits, Hz.", 0.1, 100)
     step_height: float | None = option(None, "How high they lift a foot, m.", 1e-5, 10)
     mass: float | None = option(None, "The whole robot's mass, kg. The base takes the difference.", 1e-3, 1e6)
+    payload: float = option(0.0, "A point mass that the base carries beyond that, kg.", -1e6, 1e6)
+    payload_position: list[float] = option([], "Its place in the base frame, m; else the base's centre of mass.", -5, 5)
+    delay: float | None = option(None, "The measured time from a target to the motor, s.", 0, 0.1)
     stiff_feet: bool = option(False, "Give the feet MuJoCo's default `solimp` in place of the model's.")
     pose: dict[str, float] = option({}, "Standing angle, rad.", -100, 100)
     kp: dict[str, float] = option({}, "Stiffness of the PD control, N m/rad.", 1e-6, 1e7)
@@ -52,18 +70,17 @@ class RobotFile:
     torque_curve: Any = option({}, "Points [angle in rad, share of the torque limit].")
     lag: dict[str, float] = option({}, "Time constant of the torque, s.", 0, 1)
     backlash: dict[str, float] = option({}, "The gear's whole play, rad.", 0, 0.5)
+    strength: dict[str, float] = option({}, "The torque that a motor gives, over the torque asked of it.", 0.05, 5)
     encoder_offset: dict[str, float] = option({}, "Added to the measured angle, rad.", -1, 1)
     encoder_step: dict[str, float] = option({}, "Resolution of the measured angle, rad; 0 for none.", 0, 0.5)
     imu_tilt: list[float] = option([0.0, 0.0], "Roll and pitch of the IMU against the base, rad.", -0.5, 0.5)
     gyro_bias: list[float] = option([0.0, 0.0, 0.0], "Added to the measured angular velocity, rad/s.", -1, 1)
+    uncertainty: StatedUncertainty = section(StatedUncertainty)
     legs: Any = option({}, "Written by `save_robot`: the legs as they were found. The model is then taken as it is.")
 
     def per_joint(self, key: str, joints: list[str], inferred: np.ndarray | float) -> np.ndarray:
         """(J,) the values of a per-joint key, and `inferred` for the joints that it does not mention."""
-        values = np.full(len(joints), inferred, float)
-        for joint, value in _matches(getattr(self, key), key, joints).items():
-            values[joint] = value
-        return values
+        return per_joint(getattr(self, key), key, joints, inferred)
 
     def states(self, key: str, joints: list[str]) -> np.ndarray:
         """(J,) whether a per-joint key mentions each joint."""
@@ -86,21 +103,36 @@ class RobotFile:
 def read_robot_file(file: Path) -> RobotFile:
     """A robot YAML, with a `model` path made absolute. One without a version is of the present one."""
     content = read_yaml(file, "robot file")
-    check_version(content.get("format_version", FORMAT_VERSION), FORMAT_VERSION, str(file))
-    for key in (*CONTROL_KEYS, *MODEL_KEYS, *MOTOR_KEYS, *ENCODER_KEYS, "torque_curve"):
-        if content.get(key) is not None and not isinstance(content[key], dict):
-            content[key] = {"*": content[key]}
+    version = build(RobotFile, {"format_version": content.get("format_version", FORMAT_VERSION)}).format_version
+    check_version(version, FORMAT_VERSION, str(file))
+    _for_all_joints(content, (*CONTROL_KEYS, *MODEL_KEYS, *MOTOR_KEYS, *ENCODER_KEYS, "torque_curve"))
+    _for_all_joints(content.get("uncertainty"), UNCERTAIN_KEYS)
     for joint, speed in (speeds := content.get("velocity_limit") or {}).items():
         speeds[joint] = 0 if str(speed).lower() in _NO_LIMIT else speed
     stated = build(RobotFile, content)
-    for key, parts in (("imu_tilt", ["roll", "pitch"]), ("gyro_bias", ["x", "y", "z"])):
-        if len(getattr(stated, key)) != len(parts):
+    for key, parts in (("imu_tilt", ["roll", "pitch"]), ("gyro_bias", "xyz"), ("payload_position", "xyz")):
+        if key in content and len(getattr(stated, key)) != len(parts):
             raise InputError(f"'{key}' must be [{', '.join(parts)}], not {shown(content[key])}.")
     if not stated.model:
         raise InputError(f"{file} has no 'model' key; `gaitscope robot check ROBOT` writes a YAML to start from.")
     if is_path(stated.model):
         stated.model = str(file.parent.absolute() / os.path.expanduser(stated.model))
     return stated
+
+
+def per_joint(given: dict[str, float], key: str, joints: list[str], inferred: np.ndarray | float) -> np.ndarray:
+    """(J,) the values `given` by name or pattern under `key`, and `inferred` for the other joints."""
+    values = np.full(len(joints), inferred, float)
+    for joint, value in _matches(given, key, joints).items():
+        values[joint] = value
+    return values
+
+
+def _for_all_joints(content: Any, keys: tuple[str, ...]) -> None:
+    """Turn a single value under a per-joint key into a pattern that matches every joint."""
+    for key in keys if isinstance(content, dict) else ():
+        if content.get(key) is not None and not isinstance(content[key], dict):
+            content[key] = {"*": content[key]}
 
 
 def _matches(given: dict[Any, Any], key: str, joints: list[str]) -> dict[int, Any]:

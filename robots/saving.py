@@ -34,6 +34,15 @@ def torque_curves(robot: Robot) -> dict[str, list[list[float]]]:
     return {joint: points.tolist() for joint, points in curves if (points[:, 1] != 1).any()}
 
 
+def stated_uncertainty(robot: Robot) -> dict[str, Any]:
+    """The uncertainties that are not 0, as the YAML holds them."""
+    return {
+        key: dict(zip(robot.joint_names, width.tolist(), strict=True)) if np.ndim(width) else width
+        for key, width in vars(robot.uncertainty).items()
+        if np.any(width)
+    }
+
+
 def robot_yaml(robot: Robot, model: str) -> str:
     """All that was inferred as an editable YAML, whose `model` key is the given name or path."""
     content: dict[str, Any] = {"format_version": FORMAT_VERSION, "name": robot.name, "model": model}
@@ -50,6 +59,8 @@ def robot_yaml(robot: Robot, model: str) -> str:
             content[key] = rows[0][1] if key not in CONTROL_KEYS and (values == values[0]).all() else dict(rows)
     content["torque_curve"] = torque_curves(robot)
     content |= {"imu_tilt": robot.sensors.imu_tilt.tolist(), "gyro_bias": robot.sensors.gyro_bias.tolist()}
+    content |= {"delay": robot.delay} if robot.delay is not None else {}
+    content |= {"uncertainty": widths} if (widths := stated_uncertainty(robot)) else {}
     return dump_yaml(content)
 
 

@@ -25,24 +25,39 @@ class Ground(Protocol):
         ...
 
 
-def careful_physics(control_rate: float) -> PhysicsConfig:
-    """The physics of evaluation: a step of 2 ms or less, the Newton solver, every collision geom on."""
-    return PhysicsConfig(
-        control_rate, math.ceil(1 / (control_rate * CAREFUL_STEP) - 1e-9), "all", "newton", 100, "mujoco"
-    )
+def careful_physics(control_rate: float, robot: Robot | None = None) -> PhysicsConfig:
+    """The physics of evaluation: a step of 2 ms or what `robot` needs, the Newton solver, every collision geom on."""
+    substeps = max(_substeps(control_rate, CAREFUL_STEP), stable_substeps(robot, control_rate) if robot else 1)
+    return PhysicsConfig(control_rate, substeps, "all", "newton", 100, "mujoco")
+
+
+def _substeps(control_rate: float, longest_step: float) -> int:
+    return math.ceil(1 / (control_rate * longest_step) - 1e-9)
 
 
 def stable_substeps(robot: Robot, control_rate: float) -> int:
-    """The fewest physics steps per control step under which explicit PD control of the standing robot is stable.
+    """The fewest physics steps per control step under which the robot's PD control and its contacts are stable.
 
-    That needs the eigenvalues of M^-1 (2 h kd + h^2 kp) under 4; the margin is for randomised gains and other poses.
+    Both are explicit springs, which need the eigenvalues of M^-1 (2 h kd + h^2 kp) under 4. The margin is for
+    randomised gains and other poses.
     """
-    mobility = inverse_joint_inertia(robot.model, robot.pose)
-    for substeps in range(math.ceil(1 / (control_rate * _LONGEST_STEP) - 1e-9), 100):
+    mobility = inverse_joint_inertia(robot.model, robot.pose) * robot.motors.strength
+    for substeps in range(_substeps(control_rate, _LONGEST_STEP), 100):
         step = 1 / (control_rate * substeps)
-        if np.abs(np.linalg.eigvals(mobility * (2 * step * robot.kd + step**2 * robot.kp))).max() < 2.8:
+        joints = np.abs(np.linalg.eigvals(mobility * (2 * step * robot.kd + step**2 * robot.kp))).max()
+        if max(joints, _contact_eigenvalue(robot.model, step)) < 2.8:
             return substeps
     return 100
+
+
+def _contact_eigenvalue(model: mujoco.MjModel, step: float) -> float:
+    """2 h b + h^2 k for the stiffest shape, with the damping b and the stiffness k that MuJoCo takes from `solref`."""
+    first, second = model.geom_solref[(model.geom_contype | model.geom_conaffinity) != 0].T
+    softened = not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_REFSAFE.value
+    time = np.maximum(first, 2 * step if softened else 1e-9)
+    damping = np.where(first > 0, 2 / time, -second)
+    stiffness = np.where(first > 0, np.maximum(time * second, 1e-9) ** -2, -first)
+    return float((2 * step * damping + step**2 * stiffness).max(initial=0))
 
 
 def build_scene(

@@ -31,6 +31,11 @@ gyro_bias: [0, 0.003, 0]
 step_height: 0.06
 mass: 20
 stiff_feet: true
+payload: 1.5
+payload_position: [0.1, 0, 0.05]
+strength: {"*_calf_joint": 0.9}
+delay: 0.012
+uncertainty: {damping: 0.05, friction: {"*_calf_joint": 0.1}, payload: 0.2, delay: 0.003}
 """
 
 
@@ -45,7 +50,8 @@ def assert_same(again, robot):
     def everything(robot):
         fields = ("dof_armature", "dof_damping", "dof_frictionloss", "body_mass", "body_pos", "geom_pos", "geom_size")
         passive = {field: getattr(robot.model, field) for field in fields}
-        found = summary(robot) | vars(robot.motors) | vars(robot.sensors) | passive
+        found = summary(robot) | vars(robot.motors) | vars(robot.sensors) | passive | {"delay": robot.delay}
+        found |= {f"uncertainty.{key}": width for key, width in vars(robot.uncertainty).items()}
         return {key: values for key, values in found.items() if values is not None}
 
     assert everything(again).keys() == everything(robot).keys() and again.foot_geoms == robot.foot_geoms
@@ -63,6 +69,8 @@ def test_values_and_patterns_reach_the_robot_and_its_model(edited):
     assert (robot.motors.lag[5], robot.motors.backlash[5], robot.step_height) == (0.004, 0.01, 0.06)
     assert (robot.sensors.encoder_offset[4], robot.sensors.encoder_step[0]) == (-0.02, 0.0015)
     assert (robot.sensors.imu_tilt.tolist(), robot.sensors.gyro_bias.tolist()) == ([0.01, -0.02], [0, 0.003, 0])
+    assert (robot.motors.strength.tolist(), robot.delay, robot.uncertainty.delay) == ([1, 1, 0.9] * 4, 0.012, 0.003)
+    assert robot.uncertainty.friction.tolist() == [0, 0, 0.1] * 4 and robot.mass == pytest.approx(21.5)
     assert any("outweighs kd" in note for note in robot.notes) and not robot.warnings
     # The first leg: a hip halfway down its curve, a thigh moving backward at 80% of its top speed, a knee past its own.
     least, most = robot.motors.torque_range(robot.torque_limit, np.tile([0.5, 0, -3], 4), np.tile([15, -24, 31], 4))
@@ -102,7 +110,7 @@ def test_a_urdfs_velocity_limit_acts_unless_its_limits_are_placeholders(edited):
         ("torque_curve: [[0, 1], [x]]", "'torque_curve' must list"),
         ("imu_tilt: 0.1", r"must be \[roll, pitch\]"),
         ("legs: 4", "written by gaitscope"),
-        ("format_version: 3", "newer than"),
+        ("format_version: 4", "newer than"),
     ],
 )
 def test_mistakes(yaml, message, edited):
@@ -130,6 +138,18 @@ def test_a_stated_mass_goes_to_the_base(edited):
     assert heavy.mass == pytest.approx(20) and heavy.model.body_mass[2:] == pytest.approx(plain.model.body_mass[2:])
     with pytest.raises(InputError, match="the links beside the base weigh"):
         edited("quadruped", yaml="mass: 1")
+
+
+def test_a_payload_acts_as_a_mass_that_is_fixed_to_the_base(edited):
+    point = '<body pos="0.1 -0.04 0.09"><inertial pos="0 0 0" mass="3" diaginertia="0 0 0"/></body>'
+    built = edited("quadruped", ("<freejoint/>", f"<freejoint/>{point}"))
+    laden = edited("quadruped", yaml="payload: 3\npayload_position: [0.1, -0.04, 0.09]")
+    np.testing.assert_allclose(laden.model.dof_M0, built.model.dof_M0, rtol=1e-6)
+    np.testing.assert_allclose(*(posed(robot.model, robot.pose).subtree_com[1] for robot in (laden, built)))
+
+
+def test_a_version_in_quotes_is_read(edited):
+    assert edited("quadruped", yaml='format_version: "2"\nkp: 31').kp.tolist() == [31] * 12
 
 
 @pytest.mark.parametrize("name", THEN)

@@ -24,16 +24,15 @@ def stand_test(robot: Robot) -> tuple[dict[str, Any], np.ndarray]:
 
     A biped cannot balance without a policy, so its base slides on a vertical rail: its legs must carry it, no more.
     """
-    model, on_rail = build_scene(robot, careful_physics(PhysicsConfig().control_rate)), robot.is_biped
+    model, on_rail = build_scene(robot, careful_physics(PhysicsConfig().control_rate, robot)), robot.is_biped
     if on_rail:
         model.dof_armature[[0, 1, 3, 4, 5]] = 1e6 * robot.mass
     data, stable = mujoco.MjData(model), True
     data.qpos[:] = robot.standing_qpos
     for _ in range(round(STAND_SECONDS / model.opt.timestep)):
         torque = robot.kp * (robot.pose - data.qpos[7:]) - robot.kd * data.qvel[6:]
-        data.qfrc_applied[6:] = np.clip(
-            torque, *robot.motors.torque_range(robot.torque_limit, data.qpos[7:], data.qvel[6:])
-        )
+        limits = robot.motors.torque_range(robot.torque_limit, data.qpos[7:], data.qvel[6:])
+        data.qfrc_applied[6:] = robot.motors.strength * np.clip(torque, *limits)
         mujoco.mj_step(model, data)
         if not (stable := bool(np.abs(data.qvel).max() < _MAX_SPEED)):
             break
@@ -42,7 +41,7 @@ def stand_test(robot: Robot) -> tuple[dict[str, Any], np.ndarray]:
     lifted = [foot for foot, geoms in zip(robot.foot_names, robot.foot_geoms, strict=True) if not touching & {*geoms}]
     feet = {body for leg in robot.legs for body in (leg.body, *leg.toes)}
     dragging = sorted(geom for geom in touching if model.body_weldid[model.geom(geom).bodyid[0]] not in feet)
-    load = np.abs(data.qfrc_applied[6:]) / robot.torque_limit
+    load = np.abs(data.qfrc_applied[6:]) / (robot.motors.strength * robot.torque_limit)
     height, tilt = float(data.qpos[2]), float(np.degrees(np.arccos(np.clip(data.xmat[1, 8], -1, 1))))
     checks = [
         (stable, "the simulation blew up; lower `kp` and `kd`"),
