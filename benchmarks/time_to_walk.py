@@ -32,7 +32,7 @@ from gaitscope.sim import available_cores
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.rollout import follow, held
 from gaitscope.tasks.task import TEST_ROBOTS, Setup
-from gaitscope.tasks.velocity import TaskConfig
+from gaitscope.tasks.velocity import TaskConfig, Velocity
 from gaitscope.tasks.velocity.walk_test import SECONDS, judge, walk, walk_commands
 from gaitscope.trainer.evaluation.terrain import terrain_test
 
@@ -50,7 +50,7 @@ def judge_baseline(file: Path, seed: int, envs: int, seconds: float) -> dict[str
     gains = {"kp": baseline.KP, "kd": baseline.KD, "action_scale": baseline.ACTION_SCALE}
     robot = gaitscope.load_robot("quadruped")
     robot = dataclasses.replace(robot, **{key: np.full(12, value) for key, value in gains.items()})
-    env, network = Env.for_testing(Setup(robot, TaskConfig()), envs), baseline.MirroredMLP(50, 12)
+    env, network = Env.for_testing(Setup(robot, TaskConfig(), task=Velocity), envs), baseline.MirroredMLP(50, 12)
     weights = torch.load(file, weights_only=True)["actor_state_dict"]
     network.load_state_dict({name[4:]: value for name, value in weights.items() if name.startswith("mlp.")})
 
@@ -60,7 +60,7 @@ def judge_baseline(file: Path, seed: int, envs: int, seconds: float) -> dict[str
         obs = baseline.observe(s.qpos, s.qvel, s.command, s.steps * env.dt * baseline.STRIDE_HZ, s.action)
         return network(torch.from_numpy(obs)).numpy()
 
-    return judge(follow(policy, env, held(walk_commands(robot, envs, seed), seconds, env.dt)), robot)
+    return judge(follow(policy, env, held(walk_commands(env.setup, envs, seed), seconds, env.dt)), robot)
 
 
 def walks(result: dict[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""Test whether a run's policy walks and is roadworthy, under careful physics, and where it fails."""
+"""Test whether a run's policy does its task, such as walking, under careful physics, and where it fails."""
 
 import argparse
 
@@ -39,24 +39,24 @@ def run(args: argparse.Namespace) -> None:
 
     from ..deploy.footfall import write_footfall
     from ..policies import TorchPolicy
-    from ..tasks.registry import task_class
-    from ..tasks.velocity.config import TaskConfig
     from ..tasks.velocity.walk_test import walk
     from ..trainer.evaluation.sweep import describe_sweeps, plot_sweeps, read_sweeps, sweep
-    from ..trainer.evaluation.terrain import describe_terrain, terrain_test
-    from ..trainer.store.run import to_json
+    from ..trainer.evaluation.terrain import describe_terrain, terrain_test, time_limit
+    from ..trainer.store.folder import to_json
 
-    name, steered = stored.config.task.name, isinstance(stored.config.task, TaskConfig)
-    if not steered and (args.sweep is not None or args.terrain or args.footfall):
+    name, setup = stored.config.task.name, stored.setup()
+    if not setup.task.command_ranges(setup) and (args.sweep is not None or args.terrain or args.footfall):
         raise InputError(f"--sweep, --terrain and --footfall need velocity commands, which the task '{name}' lacks.")
+    if args.terrain:
+        time_limit(setup)  # refuses before the long tests
     sweeps = {} if args.sweep is None else read_sweeps(args.sweep)
     plot = output_file(args.plot or stored.folder / "sweep.png", "--plot", PICTURES) if sweeps else None
     footfall = output_file(args.footfall, "--footfall", PICTURES) if args.footfall else None
-    subject = TorchPolicy(stored.actor(checkpoint)), stored.setup()
+    subject = TorchPolicy(stored.actor(checkpoint)), setup
 
     # Each test adds its figures to `result` and its words to `text`.
     result = stored.test(checkpoint, args.seed)
-    text = [f"Iteration {result['iteration']} of {stored.folder}", task_class(name).describe(result)]
+    text = [f"Iteration {result['iteration']} of {stored.folder}", setup.task.describe(result)]
     if footfall:
         write_footfall(walk(*subject, args.seed), stored.robot.foot_names, footfall)
         text.append(f"Wrote {footfall}.")

@@ -13,6 +13,7 @@ from ..motion import Clip, Gait, MotionLibrary
 from ..robots import Robot
 from .clips import clip_files, clips_memory, read_clip, style_library
 from .environment import Env
+from .misses import missed
 from .rollout import Policy, Trajectory, drive, record
 from .settings import TaskSettings
 from .setup import Setup
@@ -34,10 +35,14 @@ class CommandRanges(NamedTuple):
     high: np.ndarray  # (3,)
     stands: bool  # whether it was also told to stand still, which may lie outside the ranges
 
+    def clip(self, commands: np.ndarray) -> np.ndarray:
+        """The nearest trained ones to (..., 3) commands."""
+        return np.where(self.stands & ~commands.any(axis=-1, keepdims=True), 0.0, commands.clip(self.low, self.high))
+
 
 def success_failures(rate: float) -> list[str]:
     """The `failures` of a test that 90% of the robots must pass."""
-    return [] if rate >= 0.9 else [f"{rate:.0%} of the robots succeeded, under 90%"]
+    return [] if rate >= 0.9 else [f"the share of robots that succeeded is {missed(100 * rate, 90, 0, '%')}"]
 
 
 class Task:
@@ -66,13 +71,15 @@ class Task:
     def __init__(self, env: Env) -> None:
         self.env, self.robot, self.settings, self.state, self.rng = env, env.robot, env.settings, env.state, env.rng
         self.command = np.zeros((env.num_envs, self.command_size), np.float32, order="F")
-        self._standing = self.robot.standing_qpos[None]
+        self.start_phase = np.zeros(env.num_envs)  # of the gait clock, when the episode started
+        gait = env.setup.gait
+        self._strides_per_step = self.robot.stride_frequency * gait.tempo * env.dt if gait else 0.0
 
     # Episodes
 
     def start(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (n, nq) and (n, nv) states in which episodes start, by default standing. Heights are over the ground."""
-        return self._standing.repeat(len(ids), axis=0), np.zeros((len(ids), self.robot.model.nv))
+        return np.tile(self.robot.standing_qpos, (len(ids), 1)), np.zeros((len(ids), self.robot.model.nv))
 
     def begin(self, ids: np.ndarray) -> None:
         """These robots are now in their starting state: draw their goals, and set their timers."""
@@ -94,7 +101,11 @@ class Task:
 
     def phase(self) -> np.ndarray:
         """(N,) of the gait clock, in [0, 1)."""
-        return np.zeros(len(self.command))
+        return (self.start_phase + self.state.steps * self._strides_per_step) % 1
+
+    def set_phase(self, phase: np.ndarray) -> None:
+        """Put the gait clocks at (N,) `phase`."""
+        self.start_phase[:] = phase - self.state.steps * self._strides_per_step
 
     def fallen(self) -> np.ndarray:
         """(N,) bool: the trunk tilts past 60 degrees or touches the ground."""
@@ -227,11 +238,6 @@ class Task:
     def list_failures(cls, result: Result) -> list[str]:
         """Every reason, in words, for which a result of `test` is no pass. The policy passes if there is none."""
         return list(result["failures"])
-
-    @classmethod
-    def main_figures(cls, result: Result) -> Result:
-        """What a run stores of a result: enough for `list_failures`, `rank`, `table_cells` and reports."""
-        return {key: value for key, value in result.items() if key == "failures" or not isinstance(value, list | dict)}
 
     @classmethod
     def describe(cls, result: Result) -> str:

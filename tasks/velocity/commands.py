@@ -28,6 +28,7 @@ def trained_bounds(setup: Setup) -> np.ndarray:
     bounds = command_bounds(setup.settings.commands)
     if setup.settings.commands.from_clips and setup.library:
         bounds = np.array([setup.library.command.min(axis=0), setup.library.command.max(axis=0)], float).round(3)
+        bounds[:, np.abs(bounds).max(axis=0) <= STANDING_COMMAND] = 0  # the sway of a clip that goes straight
     return np.where(setup.robot.free_axes, bounds, 0.0)
 
 

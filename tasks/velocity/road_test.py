@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from ..misses import miss_text, missed
 from ..rollout import Policy
 from ..task import Setup
 from . import road_trials as trials
-from .commands import AXES, command_text, cruise_command, steady_commands, trained_bounds
+from .commands import AXES, command_text, cruise_command, steady_commands, trained_bounds, trained_to_stand
 from .gait_costs import gait_costs
 from .margins import latency_margin, push_levels, push_margins, required_push, transfer_margin
 from .plants import PLANTS
-from .walk_test import takes_steps
 
 _ADVICE = {
     "steady": "train for longer, raise task.rewards.track_linear or track_yaw, or narrow the ranges of task.commands",
@@ -19,6 +19,7 @@ _ADVICE = {
     "standing": "raise task.commands.standing, and train for longer",
     "push": "raise task.randomization.push_speed, shorten task.randomization.push_every, and train for longer",
 }
+_NEVER_STOOD = "let it stop in training, by task.commands.standing above 0 or by a clip that stands"
 _PLANT_ADVICE = {
     "loose": "train for longer, with task.randomization.damping and joint_friction from 0, and delay past 0.03",
     "laden": "train for longer, or widen task.randomization.payload, friction, encoder_offset and imu_tilt",
@@ -26,24 +27,18 @@ _PLANT_ADVICE = {
 
 
 def after_walk_test(walked: dict[str, Any], policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
-    """The walk test's result with the road test's, which is skipped for a policy that does not walk.
-
-    One that takes steps is tested all the same if the walk test's commands lie outside its training, as a runner's do.
-    """
-    if walked["walks"] or (takes_steps(walked) and walked["untrained_axes"]):
-        return walked | road_test(policy, setup, seed)
-    return walked | not_tested("the policy does not walk")
+    """The walk test's result with the road test's, which is skipped for a policy that does not walk."""
+    return walked | (road_test(policy, setup, seed) if walked["walks"] else not_tested("the policy does not walk"))
 
 
 def road_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
     """`roadworthy`, `push_margin` in m/s (the plants' least), `latency_margin` in s, `transfer_margin` and `road`."""
     robot, bounds = setup.robot, trained_bounds(setup)
-    if not bounds.any():
-        return not_tested("its commands are all 0")
     commands, cruise = steady_commands(bounds), cruise_command(bounds)
     road: dict[str, Any] = {
         "skipped": None,
         "ranges": dict(zip(AXES, bounds.T.tolist(), strict=True)),
+        "trained_to_stand": trained_to_stand(setup),
         "steady": trials.read_steady(trials.drive_steady(policy, setup, commands, seed), robot.free_axes),
         "changes": trials.read_changes(trials.drive_changes(policy, setup, bounds, seed)),
         "standing": trials.read_standing(trials.drive_standing(policy, setup, bounds, seed)),
@@ -74,11 +69,13 @@ def not_tested(reason: str) -> dict[str, Any]:
 def road_failures(road: dict[str, Any]) -> list[dict[str, str]]:
     """Each `condition` that a `plant` misses, with a `message` and `advice`."""
     failures = []
-    for condition, missed in {"steady": _steady, "changes": _changes, "standing": _standing, "push": _push}.items():
-        messages = {plant: missed(road[condition], plant) for plant in PLANTS}
+    for condition, check in {"steady": _steady, "changes": _changes, "standing": _standing, "push": _push}.items():
+        messages = {plant: check(road[condition], plant) for plant in PLANTS}
         for plant, message in messages.items():
             # What the nominal robot can do and another cannot is a matter of randomisation.
             advice = _ADVICE[condition] if messages["nominal"] or condition == "push" else _PLANT_ADVICE.get(plant)
+            if condition in ("changes", "standing") and not road["trained_to_stand"]:
+                advice = _NEVER_STOOD
             if message:
                 failures.append({"condition": condition, "plant": plant, "message": message, "advice": advice})
     return failures
@@ -86,12 +83,14 @@ def road_failures(road: dict[str, Any]) -> list[dict[str, str]]:
 
 def _steady(rows: list[trials.Row], plant: str) -> str | None:
     rows = [row for row in rows if row["plant"] == plant]
-    if not (missed := [row for row in rows if not row["passes"]]):
+    if not (failed := [row for row in rows if not row["passes"]]):
         return None
-    worst = max(missed, key=lambda row: (row["fell"], max(row["error_over_bound"])))
+    worst = max(failed, key=lambda row: (row["fell"], max(row["error_over_bound"])))
     axis = int(np.argmax(worst["error_over_bound"]))
-    outcome = "it fell" if worst["fell"] else f"it made {AXES[axis]} {worst['achieved'][axis]:+.2f}"
-    return f"{len(missed)} of {len(rows)} steady commands are missed; told {command_text(worst['command'])}, {outcome}"
+    wanted, made = worst["command"][axis], worst["achieved"][axis]
+    edge = wanted + np.sign(made - wanted) * trials.steady_bound(wanted)
+    outcome = "it fell" if worst["fell"] else f"it made {AXES[axis]} {'+' * (made >= 0)}{miss_text(made, edge, 2)}"
+    return f"{len(failed)} of {len(rows)} steady commands are missed; told {command_text(worst['command'])}, {outcome}"
 
 
 def _changes(plants: dict[str, trials.Row], plant: str) -> str | None:
@@ -103,10 +102,11 @@ def _changes(plants: dict[str, trials.Row], plant: str) -> str | None:
 
 def _standing(plants: dict[str, trials.Row], plant: str) -> str | None:
     row = plants[plant]
+    drift = miss_text(100 * row["drift"], 100 * trials.MAX_DRIFT, 1)
     faults = {
         "falls": row["fell"],
         f"lifts {row['feet_lifted']} of its feet": row["feet_lifted"],
-        f"drifts {100 * row['drift']:.1f} cm in {trials.STAND_SECONDS:g} s": row["drift"] >= trials.MAX_DRIFT,
+        f"drifts {drift} cm in {trials.STAND_SECONDS:g} s": row["drift"] >= trials.MAX_DRIFT,
     }
     found = [fault for fault, present in faults.items() if present]
     return f"told to stand, it {' and '.join(found)}" if found else None
@@ -114,4 +114,4 @@ def _standing(plants: dict[str, trials.Row], plant: str) -> str | None:
 
 def _push(push: dict[str, Any], plant: str) -> str | None:
     margin, required = push["margins"][plant], push["required"]
-    return f"the push margin is {margin:.2f} m/s, under {required:.2f}" if margin < required else None
+    return f"the push margin is {missed(margin, required, 2, ' m/s')}" if margin < required else None

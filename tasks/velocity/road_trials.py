@@ -54,10 +54,15 @@ def drive_steady(policy: Policy, setup: Setup, commands: np.ndarray, seed: int) 
     return _on_plants(policy, setup, held(commands, STEADY_SECONDS, _dt(setup)), seed)
 
 
+def steady_bound(command: np.ndarray) -> np.ndarray:
+    """How far the mean velocity may be from a steady command."""
+    return 0.1 + 0.15 * np.abs(command)
+
+
 def steady_errors(run: Trajectory, free_axes: tuple[bool, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 3) each: the mean velocity of the last half, and its error as a share of 0.1 + 15% of the command."""
+    """(N, 3) each: the mean velocity of the last half, and its error as a share of the `steady_bound`."""
     achieved, command = run.velocity[len(run.velocity) // 2 :].mean(axis=0, dtype=float), run.command[-1]
-    return achieved, np.abs(achieved - command) / (0.1 + 0.15 * np.abs(command)) * free_axes
+    return achieved, np.abs(achieved - command) / steady_bound(command) * free_axes
 
 
 def read_steady(run: Trajectory, free_axes: tuple[bool, ...]) -> list[Row]:

@@ -32,10 +32,8 @@ class Velocity(Task):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        gait, self.library = env.setup.gait, env.setup.library
-        self.start_phase = np.zeros(env.num_envs)
+        self.library = env.setup.library
         self.command_end = np.zeros(env.num_envs, np.int64)  # the step of the episode at which it changes
-        self._strides_per_step = self.robot.stride_frequency * (gait.tempo if gait else 1) * env.dt
 
     def start(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self.command[ids] = self._draw_commands(len(ids))
@@ -75,13 +73,6 @@ class Velocity(Task):
             return self.library.command[self.rng.integers(len(self.library.command), size=count)]
         return draw_commands(self.settings.commands, count, self.rng)
 
-    def phase(self) -> np.ndarray:
-        return (self.start_phase + self.state.steps * self._strides_per_step) % 1
-
-    def set_phase(self, phase: np.ndarray) -> None:
-        """Put the gait clocks at (N,) `phase`."""
-        self.start_phase[:] = phase - self.state.steps * self._strides_per_step
-
     def stuck(self) -> np.ndarray:
         """Who makes less than a third of a brisk command's speed."""
         command, velocity = self.command[:, :2], self.state.kinematics.linear[:, :2]
@@ -93,10 +84,10 @@ class Velocity(Task):
         return {"train/tracking_error": float(np.sqrt(np.vecdot(error, error).mean()))}
 
     def probe(self, policy: Policy, seconds: float) -> Trajectory:
-        """Forward and back, at the speed of the jitter test."""
+        """Under the commands of the jitter test."""
         env = self.env
         env.reset(np.arange(env.num_envs))
-        commands = np.resize([[0.5, 0, 0], [-0.5, 0, 0]], self.command.shape)
+        commands = np.resize(walk_test.jitter_commands(env.setup), self.command.shape)
         return follow(policy, env, held(commands, seconds, env.dt), fell=self.failed)
 
     # Settings, clips and the teacher
@@ -165,12 +156,6 @@ class Velocity(Task):
         if road and road["skipped"] and not failures:
             failures.append(f"the road test was skipped, as {road['skipped']}")
         return failures
-
-    @classmethod
-    def main_figures(cls, result: Result) -> Result:
-        road = {key: result["road"][key] for key in ("skipped", "failures")}
-        smoothness = {"jitter/joint_hann": result["smoothness"]["jitter/joint_hann"]}
-        return super().main_figures(result) | {"road": road, "smoothness": smoothness}
 
     @classmethod
     def describe(cls, result: Result) -> str:

@@ -1,6 +1,7 @@
 """Does a policy walk? One definition, for tests, benchmarks and docs: see docs/evaluating.md."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,16 @@ from ...robots import Robot
 from ..engines import RecordingPool
 from ..environment import Env
 from ..jitter import NO_JITTER, trajectory_jitter
+from ..misses import missed
 from ..rollout import Policy, Trajectory, follow, held
 from ..task import TEST_ROBOTS, Setup
-from .commands import AXES, trained_bounds
+from .commands import AXES
 
 SECONDS, SETTLE = 10.0, 1.0
+MAX_FALLS = 0.05
 _CLEARANCE = 0.02  # m
+_BRISK = 0.3  # m/s; the feet are judged under faster commands
+_JITTER_SPEED = 0.5
 _SEGMENT_ROBOTS = 16
 _SMALL = 0.25  # m of standing height
 
@@ -37,14 +42,22 @@ def max_rmse(robot: Robot) -> float:
 
 
 def largest_command(robot: Robot) -> np.ndarray:
-    """(3,) the test's commands lie between this and its negative."""
+    """(3,) the test's commands lie between this and its negative, if the run trained on all of those."""
     pace = math.sqrt(size_scale(robot))
     return np.array([pace, 0.5 * pace, 1.0]) * robot.free_axes * (0.5 if robot.is_biped else 1)
 
 
-def walk_commands(robot: Robot, count: int, seed: int) -> np.ndarray:
+def walk_ranges(setup: Setup) -> np.ndarray:
+    """(2, 3) the test's lowest and highest command: cut to the run's ranges, or those where the two do not meet."""
+    largest, trained = largest_command(setup.robot), setup.task.command_ranges(setup)
+    low, high = np.maximum(-largest, trained.low), np.minimum(largest, trained.high)
+    return np.where(low <= high, [low, high], [trained.low, trained.high]) + 0.0
+
+
+def walk_commands(setup: Setup, count: int, seed: int) -> np.ndarray:
     """(count, 3) one command for each robot."""
-    return np.random.default_rng(seed).uniform(-1, 1, (count, 3)) * largest_command(robot)
+    low, high = walk_ranges(setup)
+    return (low + high) / 2 + np.random.default_rng(seed).uniform(-1, 1, (count, 3)) * (high - low) / 2
 
 
 def walk(
@@ -52,19 +65,31 @@ def walk(
 ) -> Trajectory:
     seconds *= math.sqrt(size_scale(setup.robot))
     with Env.for_testing(setup, robots) as env:
-        return follow(policy, env, held(walk_commands(setup.robot, robots, seed), seconds, env.dt))
+        return follow(policy, env, held(walk_commands(setup, robots, seed), seconds, env.dt))
 
 
-def _jitter_commands(env: Env) -> np.ndarray:
-    """The test of *Mind the Phase*: stand for 2 s, then 5 s each at +0.5 and -0.5 m/s."""
-    stages = ((0, 2), (0.5, 5), (-0.5, 5))
-    return np.concatenate([held(np.tile([v, 0, 0], (env.num_envs, 1)), seconds, env.dt) for v, seconds in stages])
+def jitter_commands(setup: Setup) -> np.ndarray:
+    """(2, 3) the trained commands that are nearest to +0.5 and -0.5 m/s, on the first axis that has any.
+
+    Where one of them would be to stand, the other takes its place.
+    """
+    trained = setup.task.command_ranges(setup)
+    axis = np.eye(3)[np.argmax((trained.low != 0) | (trained.high != 0))]
+    pair = trained.clip(np.outer([_JITTER_SPEED, -_JITTER_SPEED], axis))
+    return np.where(pair.any(axis=1, keepdims=True), pair, pair[::-1])
+
+
+def _jitter_schedule(env: Env) -> np.ndarray:
+    """The test of *Mind the Phase*: stand for 2 s, then 5 s under each of the `jitter_commands`."""
+    commands = [env.setup.task.command_ranges(env.setup).clip(np.zeros(3)), *jitter_commands(env.setup)]
+    stages = zip(commands, (2, 5, 5), strict=True)
+    return np.concatenate([held(np.tile(command, (env.num_envs, 1)), seconds, env.dt) for command, seconds in stages])
 
 
 def jitter_test(policy: Policy, setup: Setup) -> dict[str, float]:
     """The `jitter/` tags of one nominal robot."""
     with Env.for_testing(setup, 1, engine=RecordingPool) as env:
-        return trajectory_jitter(follow(policy, env, _jitter_commands(env)), setup.robot)
+        return trajectory_jitter(follow(policy, env, _jitter_schedule(env)), setup.robot)
 
 
 def segment_jitter_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, float]:
@@ -73,8 +98,9 @@ def segment_jitter_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str
     with Env.for_testing(setup, _SEGMENT_ROBOTS, seed=seed, randomize=True, max_delay=delay) as env:
         standing = np.tile(robot.standing_qpos, (env.num_envs, 1))
         env.place(np.arange(env.num_envs), standing, np.zeros((env.num_envs, robot.model.nv)))
-        run = follow(policy, env, _jitter_commands(env))
-    return segment_jitter(run.qpos[..., 7:], run.command[..., 0], run.dt, run.fallen)
+        run = follow(policy, env, _jitter_schedule(env))
+    along = run.command[..., run.command.any(axis=(0, 1)).argmax()]
+    return segment_jitter(run.qpos[..., 7:], along, run.dt, run.fallen)
 
 
 def _swings(contact: np.ndarray, height: np.ndarray) -> tuple[list[int], list[float]]:
@@ -90,45 +116,56 @@ def _swings(contact: np.ndarray, height: np.ndarray) -> tuple[list[int], list[fl
 
 def judge(run: Trajectory, robot: Robot) -> dict[str, Any]:
     """The figures of a walk test, `walks`, and under `failures` each condition that was missed."""
-    foot_names, bound, scale, free = robot.foot_names, max_rmse(robot), size_scale(robot), np.array(robot.free_axes)
-    pace = math.sqrt(scale)
+    scale, command = size_scale(robot), run.command[-1]
+    pace, tested = math.sqrt(scale), command.any(axis=0)
     first, window = settle_steps(robot, run.dt), max(round(0.5 * pace / run.dt), 1)
-    least_swing, clearance = 0.1 * pace, _CLEARANCE * scale
-    command, error = run.command[-1], (run.velocity - run.command)[first:].astype(np.float64)
+    error = (run.velocity - run.command)[first:].astype(np.float64)
     smooth = np.lib.stride_tricks.sliding_window_view(error, window, axis=0).mean(axis=-1)
     share = np.sqrt((smooth**2).mean(axis=(0, 1)) / np.maximum((command**2).mean(axis=0), 1e-12))
-    brisk = np.linalg.norm(command[:, :2], axis=1) > 0.3 * pace
-    contact, height = run.contact[first:, brisk], run.foot_height[first:, brisk]
-    swings = [_swings(contact[..., foot], height[..., foot]) for foot in range(len(foot_names))]
+    brisk = np.linalg.norm(command[:, :2], axis=1) > _BRISK * pace
+    watched = brisk if brisk.any() else slice(None)
+    contact, height = run.contact[first:, watched], run.foot_height[first:, watched]
+    swings = [_swings(contact[..., foot], height[..., foot]) for foot in range(len(robot.legs))]
     result: dict[str, Any] = {
-        "velocity_rmse": float(np.sqrt((error[..., :2] ** 2 * free[:2]).sum(axis=-1).mean())),
+        "velocity_rmse": float(np.sqrt((error[..., :2] ** 2 * tested[:2]).sum(axis=-1).mean())),
         "yaw_rate_rmse": float(np.sqrt((error[..., 2] ** 2).mean())),
         "fall_rate": float(run.fallen[-1].mean()),
-        "error_over_standing": {AXES[axis]: float(share[axis]) for axis in np.flatnonzero(free)},
+        "error_over_standing": {AXES[axis]: float(share[axis]) for axis in np.flatnonzero(tested)},
         "duty_factor": contact.mean(axis=(0, 1)).tolist(),
         "swing_seconds": [float(np.median(lengths)) * run.dt for lengths, _ in swings],
         "swing_height": [float(np.median(peaks)) for _, peaks in swings],
-        "feet": foot_names,
+        "feet": robot.foot_names,
+        "feet_judged": bool(brisk.any()),
         "scale": scale,
-        "left_out_axes": [AXES[axis] for axis in np.flatnonzero(~free)],
+        "left_out_axes": [AXES[axis] for axis in np.flatnonzero(~tested)],
     }
-    rmse, falls = result["velocity_rmse"], result["fall_rate"]
-    checks = [(rmse <= bound, f"velocity RMSE is {rmse:.3f} m/s, above {bound:.3g}")]
-    checks += [
-        (s <= 0.5, f"{axis} error is {s:.0%} of standing still's, above 50%")
-        for axis, s in result["error_over_standing"].items()
-    ]
-    checks.append((falls <= 0.05, f"{falls:.0%} of the robots fell, above 5%"))
-    per_foot = zip(foot_names, result["duty_factor"], result["swing_seconds"], result["swing_height"], strict=True)
-    for foot, duty, seconds, peak in per_foot:
-        checks.append((0.3 <= duty <= 0.85, f"foot {foot} is down {duty:.0%} of the time, outside 30% to 85%"))
-        checks.append(
-            (seconds >= least_swing - 1e-9, f"foot {foot} swings for {seconds:.2f} s, under {least_swing:.2g}")
-        )
-        centimetres = np.floor(1000 * peak + 1e-3) / 10  # a narrow miss must not round up to the limit
-        checks.append((peak >= clearance, f"foot {foot} clears {centimetres:.1f} cm, under {100 * clearance:.2g}"))
-    failures = [message for passed, message in checks if not passed]
+    failures = [*_tracking_failures(result, robot), *(_foot_failures(result) if result["feet_judged"] else ())]
     return {"walks": not failures, **result, "failures": failures}
+
+
+def _tracking_failures(result: dict[str, Any], robot: Robot) -> Iterator[str]:
+    if not result["error_over_standing"]:
+        yield "the run's commands are all 0, so it has not learnt to go anywhere"
+    if not (rmse := result["velocity_rmse"]) <= max_rmse(robot):
+        yield f"velocity RMSE is {missed(rmse, max_rmse(robot), 3, ' m/s')}"
+    for axis, share in result["error_over_standing"].items():
+        if not share <= 0.5:
+            yield f"{axis} error, as a share of standing still's, is {missed(100 * share, 50, 0, '%')}"
+    if (falls := result["fall_rate"]) > MAX_FALLS:
+        yield f"the share of robots that fell is {missed(100 * falls, 100 * MAX_FALLS, 0, '%')}"
+
+
+def _foot_failures(result: dict[str, Any]) -> Iterator[str]:
+    least_swing, clearance = 0.1 * math.sqrt(result["scale"]), _CLEARANCE * result["scale"]
+    columns = (result[key] for key in ("feet", "duty_factor", "swing_seconds", "swing_height"))
+    for foot, duty, seconds, peak in zip(*columns, strict=True):
+        if not 0.3 <= duty <= 0.85:
+            share = missed(100 * duty, 30 if duty < 0.3 else 85, 0, "%")
+            yield f"the share of time that foot {foot} is down is {share}"
+        if seconds < least_swing - 1e-9:
+            yield f"foot {foot} swings for {missed(seconds, least_swing, 2, ' s')}"
+        if not peak >= clearance:
+            yield f"foot {foot} clears {missed(100 * peak, 100 * clearance, 1, ' cm')}"
 
 
 def takes_steps(result: dict[str, Any]) -> bool:
@@ -147,17 +184,18 @@ def foot_phases(contact: np.ndarray) -> list[float]:
     return (np.round(lag % 1, 3) % 1).tolist()
 
 
-def untrained_axes(setup: Setup) -> list[str]:
-    """Those on which the test's commands reach outside the run's ranges."""
-    (low, high), largest = trained_bounds(setup), largest_command(setup.robot)
-    return [AXES[axis] for axis in np.flatnonzero((low > -largest) | (high < largest))]
+def _tested_ranges(setup: Setup) -> dict[str, Any]:
+    """The test's `ranges`, and the `untrained_axes`, on which they had to be cut to the run's."""
+    ranges, largest = walk_ranges(setup), largest_command(setup.robot)
+    cut = np.flatnonzero((ranges != [-largest, largest]).any(axis=0))
+    return {"ranges": dict(zip(AXES, ranges.T.tolist(), strict=True)), "untrained_axes": [AXES[axis] for axis in cut]}
 
 
 def evaluate(policy: Policy, setup: Setup, seed: int = 0) -> tuple[dict[str, Any], Trajectory]:
     """The walk test and the jitter test, as `gaitscope eval` reports them, and the walk test's recording."""
     run = walk(policy, setup, seed)
     jitter = jitter_test(policy, setup)
-    result = judge(run, setup.robot) | {"untrained_axes": untrained_axes(setup)}
+    result = judge(run, setup.robot) | _tested_ranges(setup)
     if result["walks"]:
         jitter |= segment_jitter_test(policy, setup, seed)
     settled = run.contact[settle_steps(setup.robot, run.dt) :]
@@ -184,10 +222,13 @@ def describe(result: dict[str, Any]) -> str:
 
 def _notes(result: dict[str, Any]) -> list[str]:
     scale, notes = result["scale"], []
-    if axes := " and ".join(result["untrained_axes"]):
-        notes.append(f"the walk test's fixed {axes} commands reach outside the ranges that this run was trained on")
+    if cut := [axis for axis in result["untrained_axes"] if axis not in result["left_out_axes"]]:
+        ranges = ", ".join("{} {:g} to {:g}".format(axis, *result["ranges"][axis]) for axis in cut)
+        notes.append(f"the test keeps to the commands that this run was trained on: {ranges}")
     if axes := " and ".join(result["left_out_axes"]):
-        notes.append(f"the robot has no joints for {axes} motion, which is commanded 0 and left out")
+        notes.append(f"{axes} motion is commanded 0 and left out, as the run did not train it or the robot cannot")
+    if not result["feet_judged"]:
+        notes.append(f"no command is above {_BRISK * math.sqrt(scale):.2g} m/s, so the steps are not judged")
     if scale < 1:
         notes.append(
             f"the robot stands under {_SMALL} m, so lengths are scaled by {scale:.2f}, "

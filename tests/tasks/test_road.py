@@ -18,7 +18,6 @@ from gaitscope.tasks.velocity.commands import cruise_command, steady_commands, t
 from gaitscope.tasks.velocity.config import CommandConfig
 from gaitscope.tasks.velocity.gait_costs import read_costs
 from gaitscope.tasks.velocity.plants import plant_env
-from gaitscope.tasks.velocity.walk_test import untrained_axes
 
 ROBOT = load_robot("quadruped")
 SETUP = Setup(ROBOT, TaskConfig(commands=CommandConfig()), find_gait(ROBOT, "trot"), threads=1, task=Velocity)
@@ -37,6 +36,7 @@ def planted(commands):
 def failures(steady=None, changes=None, standing=None, push=(2, 2, 2)):
     still = planted(np.zeros((300, 2, 3)))
     road = {
+        "trained_to_stand": True,
         "steady": road_trials.read_steady(steady or still, FREE),
         "changes": road_trials.read_changes(changes or still),
         "standing": road_trials.read_standing(standing or still),
@@ -62,7 +62,9 @@ def test_a_run_on_its_clips_commands_has_their_range():
     library = SimpleNamespace(command=np.array([[0.2, 0.6, -1], [1.5, -0.6, 1.25]], np.float32))
     setup = replace(SETUP, settings=TaskConfig(commands=CommandConfig(from_clips=True)), library=library)
     assert trained_bounds(setup).tolist() == [[0.2, -0.6, -1], [1.5, 0.6, 1.25]]
-    assert untrained_axes(setup) == ["forward"] and untrained_axes(replace(SETUP, library=library)) == []
+    library.command = np.array([[0.5, 0.004, -0.01], [0.5, -0.004, 0.01]], np.float32)  # straight on, with some sway
+    ranges = Velocity.command_ranges(setup)
+    assert ranges.low.tolist() == ranges.high.tolist() == [0.5, 0, 0] and not ranges.stands
 
 
 def test_the_plants_reach_the_simulator():
@@ -143,7 +145,7 @@ def test_standing_lifts_no_foot_and_drifts_under_five_centimetres():
 def test_the_required_push_follows_the_height():
     assert margins.required_push(replace(ROBOT, height=0.4)) == pytest.approx(1.981, abs=1e-3)
     assert margins.required_push(replace(ROBOT, height=0.4, legs=ROBOT.legs[:2])) == pytest.approx(0.495, abs=1e-3)
-    assert messages(push=(2, 2.5, 1.9)) == ["laden: the push margin is 1.90 m/s, under 2.00"]
+    assert messages(push=(2, 2.5, 1.9)) == ["laden: the push margin is 1.90 m/s, under 2"]
 
 
 def test_the_search_finds_every_edge():
@@ -185,15 +187,11 @@ def test_costs_of_a_planted_gait():
     assert costs == pytest.approx(expected | {"peak_joint_speed": 15, "peak_joint_speed_share": 0.75}, rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("walks", "clearance", "untrained", "tested"),
-    [(True, 0.05, [], True), (False, 0.05, [], False), (False, 0.05, ["yaw"], True), (False, 0, ["yaw"], False)],
-)
-def test_only_a_policy_that_walks_or_was_asked_too_much_is_tested(walks, clearance, untrained, tested, monkeypatch):
+@pytest.mark.parametrize("walks", [True, False])
+def test_only_a_policy_that_walks_is_tested(walks, monkeypatch):
     monkeypatch.setattr(road_test, "road_test", lambda *_: {"roadworthy": True, "push_margin": 2})
-    walked = {"walks": walks, "swing_height": [clearance], "untrained_axes": untrained, "fall_rate": 0, "scale": 1}
-    result = road_test.after_walk_test(walked, None, SETUP)
-    assert (result["roadworthy"], result["push_margin"]) == ((True, 2) if tested else (False, None))
+    result = road_test.after_walk_test({"walks": walks}, None, SETUP)
+    assert (result["roadworthy"], result["push_margin"]) == ((True, 2) if walks else (False, None))
 
 
 def test_a_real_policy_on_a_narrow_range(walking_run):
@@ -202,7 +200,9 @@ def test_a_real_policy_on_a_narrow_range(walking_run):
     setup = replace(setup, settings=replace(setup.settings, commands=narrow))
     result = Velocity.test(policy, setup)
     road, text = result["road"], Velocity.describe(result)
-    assert result["walks"] and not result["failures"] and "outside the ranges that this run was trained on" in text
+    assert result["walks"] and not result["failures"] and "trained on: forward 0 to 0.6" in text
+    assert result["left_out_axes"] == ["sideways", "yaw"]
+    assert bool(Velocity.list_failures(result)) != result["roadworthy"]
     assert result["roadworthy"] == (not road["failures"]) and all(f["message"] in text for f in road["failures"])
     assert 0.2 < result["push_margin"] < 4 and 0.1 < road["costs"]["cost_of_transport"] < 3
 

@@ -7,16 +7,23 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from gaitscope.cli.main import main
 from gaitscope.robots import load_robot
+from gaitscope.tasks.misses import missed
 from gaitscope.tasks.rollout import Trajectory
-from gaitscope.tasks.velocity import road_test
-from gaitscope.tasks.velocity.walk_test import foot_phases, judge, walk_commands
+from gaitscope.tasks.setup import Setup
+from gaitscope.tasks.velocity import TaskConfig, Velocity, road_test
+from gaitscope.tasks.velocity.config import CommandConfig
+from gaitscope.tasks.velocity.walk_test import foot_phases, jitter_commands, judge, walk_commands, walk_ranges
 
 ROBOT = load_robot("quadruped")
 
 
-def perfect_trot(period=20, lift=0.05):
+def setup_of(robot=ROBOT, **commands):
+    return Setup(robot, TaskConfig(commands=CommandConfig(**commands)), task=Velocity)
+
+
+def perfect_trot(period=20, lift=0.05, **commands):
     """Ten seconds of 64 robots that track exactly."""
-    command = np.tile(walk_commands(ROBOT, 64, 0), (500, 1, 1))
+    command = np.tile(walk_commands(setup_of(**commands), 64, 0), (500, 1, 1))
     down = (np.arange(500)[:, None] + np.array([0, 1, 1, 0]) * period // 2) % period < 0.6 * period
     contact, nothing = np.tile(down[:, None], (1, 64, 1)), np.zeros((500, 64, 0))
     fallen = np.zeros((500, 64), bool)
@@ -60,7 +67,7 @@ def test_each_condition_fails_by_itself():
 
 def test_a_small_robot_has_smaller_lengths_speeds_and_times():
     small = replace(ROBOT, height=0.0625)  # a quarter of 0.25 m, so speeds and times are halved
-    assert walk_commands(small, 64, 0) == pytest.approx(walk_commands(ROBOT, 64, 0) * [0.5, 0.5, 1])
+    assert walk_commands(setup_of(small), 64, 0) == pytest.approx(walk_commands(setup_of(), 64, 0) * [0.5, 0.5, 1])
     run = perfect_trot(period=8, lift=0.006)  # swings of 0.06 s
     run.velocity[:25] += 5
     result = judge(run, small)
@@ -73,12 +80,52 @@ def test_a_small_robot_has_smaller_lengths_speeds_and_times():
 def test_an_axis_without_joints_is_commanded_zero_and_left_out():
     stiff = replace(ROBOT)
     vars(stiff)["free_axes"] = (True, False, True)
-    assert walk_commands(stiff, 64, 0) == pytest.approx(walk_commands(ROBOT, 64, 0) * [1, 0, 1])
+    assert walk_commands(setup_of(stiff), 64, 0) == pytest.approx(walk_commands(setup_of(), 64, 0) * [1, 0, 1])
     run = perfect_trot()
     run.command[..., 1], run.velocity[..., 1] = 0, 0.4
     result = judge(run, stiff)
     assert result["walks"] and result["left_out_axes"] == ["sideways"] and result["velocity_rmse"] == 0
     assert list(result["error_over_standing"]) == ["forward", "yaw"]
+
+
+@pytest.mark.parametrize(
+    ("trained", "tested", "paced"),
+    [
+        ((-3, 3), [-1, 1], [0.5, -0.5]),
+        ((0.3, 0.9), [0.3, 0.9], [0.5, 0.3]),
+        ((0, 2), [0, 1], [0.5, 0.5]),
+        ((2, 3), [2, 3], [2, 2]),
+        ((-0.4, -0.1), [-0.4, -0.1], [-0.1, -0.4]),
+    ],
+)
+def test_the_tests_keep_to_the_ranges_of_training(trained, tested, paced):
+    setup = setup_of(forward=trained, sideways=(0, 0), yaw=(0, 0))
+    assert walk_ranges(setup).T.tolist() == [tested, [0, 0], [0, 0]]
+    commands = walk_commands(setup, 1000, 0)
+    assert [commands[:, 0].min(), commands[:, 0].max()] == pytest.approx(tested, abs=0.02) and not commands[:, 1:].any()
+    assert jitter_commands(setup).tolist() == [[speed, 0, 0] for speed in paced]
+
+
+@pytest.mark.parametrize("forward", [(0.3, 0.9), (0.05, 0.2), (0, 0)])
+def test_standing_still_is_no_walking_under_any_range(forward):
+    run = perfect_trot(forward=forward, sideways=(0, 0), yaw=(0, 0))
+    assert judge(run, ROBOT)["walks"] == any(forward)
+    run.velocity[:] = 0
+    assert not judge(run, ROBOT)["walks"]
+
+
+@pytest.mark.parametrize(
+    ("figures", "text"),
+    [
+        ((1.5, 2, 1, " cm"), "1.5 cm, under 2"),
+        ((1.996, 2, 1, " cm"), "1.996 cm, under 2"),
+        ((50.2, 50, 0, "%"), "50.2%, above 50%"),
+        ((0.25004, 0.25, 3, " m/s"), "0.25004 m/s, above 0.25"),
+        ((1.7, 1.7038, 2, " m/s"), "1.70 m/s, under 1.704"),
+    ],
+)
+def test_a_narrow_miss_is_not_rounded_to_its_limit(figures, text):
+    assert missed(*figures) == text
 
 
 @pytest.mark.parametrize("policy", ["mlp", "simba"])

@@ -9,17 +9,19 @@ import numpy as np
 
 from ...core.errors import InputError, unknown
 from ...core.files import buffered
+from ...core.text import table
+from ...core.words import parse_words
 from ...robots import Robot
 from ...tasks.environment import Env
+from ...tasks.misses import miss_text
 from ...tasks.randomization import Variation
 from ...tasks.rollout import Policy, follow, held
 from ...tasks.settings import RandomizationConfig
 from ...tasks.task import Setup
-from ...tasks.velocity.walk_test import SETTLE, max_rmse, walk_commands
+from ...tasks.velocity.walk_test import MAX_FALLS, SETTLE, max_rmse, walk_commands
 
 SECONDS, PUSH_AT = 4.0, 1.5
 MAX_VALUES = 32
-_MAX_FALLS = 0.05
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,13 @@ def read_sweeps(words: list[str]) -> dict[str, list[float]]:
     """The values to try, from words such as `friction` or `latency=0,0.02`. No words mean the first four."""
     sweeps = {}
     for word in words or _DEFAULT:
-        names, equals, listed = word.partition("=")
+        ((names, listed),) = parse_words([word], "latency=0,0.02").items() if "=" in word else [(word, None)]
         for name in names.split(","):
             if name not in _AXES:
                 raise unknown("sweep", name, _AXES)
             (low, high), unit = _AXES[name].limits, _AXES[name].unit
             try:
-                values = [float(value) for value in (listed.split(",") if equals else _AXES[name].values)]
+                values = [float(value) for value in (_AXES[name].values if listed is None else listed.split(","))]
             except ValueError:
                 values = [math.nan]
             if len(values) > MAX_VALUES or not all(low <= value <= high for value in values):
@@ -112,22 +114,23 @@ def sweep(policy: Policy, setup: Setup, name: str, values: list[float], robots: 
     def push(step: int) -> None:
         env.push(everyone[moment == step], kicks[moment == step])
 
-    commands = held(np.tile(walk_commands(robot, robots, seed), (len(values), 1)), SECONDS, env.dt)
+    commands = held(np.tile(walk_commands(setup, robots, seed), (len(values), 1)), SECONDS, env.dt)
     with env:
         run = follow(policy, env, commands, push if name == "pushes" else None)
     # A push is itself a velocity error, so what counts there is the last second: has the robot recovered?
     first = round((SECONDS - 1 if name == "pushes" else SETTLE) / run.dt)
-    error = (run.velocity - run.command)[first:, :, :2] * robot.free_axes[:2]
+    error = (run.velocity - run.command)[first:, :, :2] * commands[0, :, :2].any(axis=0)
     squared = (error**2).sum(axis=-1).mean(axis=0).reshape(-1, robots)
     rows = []
     for value, errors, fell in zip(values, squared, run.fallen[-1].reshape(-1, robots), strict=True):
         rmse = math.nan if fell.all() else math.sqrt(errors[~fell].mean())
-        passes = bool(fell.mean() <= _MAX_FALLS and rmse <= max_rmse(robot))
+        passes = bool(fell.mean() <= MAX_FALLS and rmse <= max_rmse(robot))
         rows.append({"value": value, "fall_rate": float(fell.mean()), "velocity_rmse": rmse, "passes": passes})
     return {
         "unit": _AXES[name].unit,
         "trained": _trained_range(setup.settings.randomization, name),
         "robots": robots,
+        "max_rmse": max_rmse(robot),
         "no_effect": _scales_nothing(robot, name),
         "rows": rows,
     }
@@ -143,12 +146,12 @@ def describe_sweeps(sweeps: dict[str, Any]) -> str:
     lines = []
     for name, result in sweeps.items():
         trained = "; trained on {:g} to {:g}".format(*result["trained"]) if result["trained"] else ""
-        lines += ["", f"{name} ({result['unit']}{trained})", "     value  falls  velocity RMSE"]
+        rows = [["value", "falls", "velocity RMSE", ""]]
         for row in result["rows"]:
-            rmse = "-" if math.isnan(row["velocity_rmse"]) else f"{row['velocity_rmse']:.3f} m/s"
-            lines.append(
-                f"{row['value']:>10g}  {row['fall_rate']:>5.0%}  {rmse:>13}{'' if row['passes'] else '  fails'}"
-            )
+            rmse, falls = row["velocity_rmse"], miss_text(100 * row["fall_rate"], 100 * MAX_FALLS, 0)
+            error = "-" if math.isnan(rmse) else f"{miss_text(rmse, result['max_rmse'], 3)} m/s"
+            rows.append([f"{row['value']:g}", f"{falls}%", error, "" if row["passes"] else "fails"])
+        lines += ["", f"{name} ({result['unit']}{trained})", table(rows)]
         if result["no_effect"]:
             lines.append("This robot's model has none, so the factor changes nothing.")
     return "\n".join(lines)
@@ -166,7 +169,7 @@ def plot_sweeps(sweeps: dict[str, Any], robot: Robot, file: Path) -> None:
     bound: Any = {"color": "#555555", "linestyle": "--", "linewidth": 1}
     for column, (name, result) in zip(panels.T, sweeps.items(), strict=True):
         values, falls, rmse = np.array([[r["value"], r["fall_rate"], r["velocity_rmse"]] for r in result["rows"]]).T
-        for panel, y, limit in zip(column, (100 * falls, rmse), (100 * _MAX_FALLS, max_rmse(robot)), strict=True):
+        for panel, y, limit in zip(column, (100 * falls, rmse), (100 * MAX_FALLS, max_rmse(robot)), strict=True):
             if result["trained"]:
                 panel.axvspan(*result["trained"], color="#dcecdc")
             panel.axhline(limit, **bound)

@@ -5,16 +5,16 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from ...core.errors import InputError
 from ...core.rotations import rotate_planar, yaw_of, yaw_quat
 from ...tasks.environment import Env
 from ...tasks.rollout import Policy, drive
 from ...tasks.task import Setup
 from ...tasks.terrain import HeightField
-from ...tasks.velocity import Velocity
 
 STAIRS, RISE, RUN = 5, 0.08, 0.3
 SLOPE = np.radians(15)
-SECONDS, SPEED = 15.0, 0.6
+SECONDS, SPEED, _SLOWEST = 15.0, 0.6, 0.1
 _START, _LANDING, _PAST = 1.0, 1.0, 0.6  # level ground before, on top, and to be reached beyond, m
 _WIDTH, _RESOLUTION = 4.0, 0.02
 
@@ -52,30 +52,38 @@ class Obstacle(HeightField):
         return solids
 
 
+def time_limit(setup: Setup) -> float:
+    """Seconds for a try: more for a run whose commands are slower than the test's."""
+    if (top := setup.task.command_ranges(setup).high[0]) < _SLOWEST:
+        raise InputError(f"the terrain test needs a run that was trained to walk forward at {_SLOWEST} m/s or more.")
+    return SECONDS * max(1.0, SPEED / float(top))
+
+
 def cross(
     policy: Policy, setup: Setup, kind: str, tries: int, seed: int, rise: float = RISE
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each try's time to the far side (inf for a fall or a time-out), and the first try's (T, nq) poses.
 
-    Tries differ in starting place, heading and clock phase. They are steered along the middle, as with a joystick.
+    Tries differ in starting place, heading and clock phase. They are steered along the middle, as with a joystick,
+    within the commands of training.
     """
     obstacle, rng = Obstacle(kind, rise), np.random.default_rng(seed)
     qpos = np.tile(setup.robot.standing_qpos, (tries, 1))
     qpos[:, :2], qpos[:, 3:7] = rng.uniform(-0.2, 0.2, (tries, 2)), yaw_quat(rng.uniform(-0.2, 0.2, tries))
     times, failed, poses = np.full(tries, np.inf), np.zeros(tries, bool), []
+    trained = setup.task.command_ranges(setup)
     with Env.for_testing(setup, tries, obstacle) as env:
         task = env.task
-        assert isinstance(task, Velocity)
         env.reset(np.arange(tries), qpos, np.zeros((tries, setup.robot.model.nv)))
         task.set_phase(rng.random(tries))
-        task.command[:] = _steering(env.state.qpos)
-        for step in drive(policy, env, round(SECONDS / env.dt)):
+        task.command[:] = trained.clip(_steering(env.state.qpos))
+        for step in drive(policy, env, round(time_limit(setup) / env.dt)):
             poses.append((qpos := env.state.qpos)[0].copy())
             failed |= task.fallen() | env.diverged | (np.abs(qpos[:, 1]) > _WIDTH / 2)
             times[np.isinf(times) & ~failed & (qpos[:, 0] > obstacle.finish)] = step * env.dt
             if (failed | np.isfinite(times)).all():
                 break
-            task.command[:] = _steering(qpos)
+            task.command[:] = trained.clip(_steering(qpos))
     return times, np.array(poses)
 
 
@@ -90,14 +98,15 @@ def terrain_test(policy: Policy, setup: Setup, tries: int = 50, seed: int = 0) -
     for kind in ("stairs", "slope"):
         times, _ = cross(policy, setup, kind, tries, seed)
         done = times[np.isfinite(times)]
-        result[kind] = {"success": len(done) / tries, "seconds": float(np.median(done)) if len(done) else float("nan")}
+        median = float(np.median(done)) if len(done) else float("nan")
+        result[kind] = {"success": len(done) / tries, "seconds": median, "time_limit": time_limit(setup)}
     return result
 
 
 def describe_terrain(result: dict[str, Any]) -> str:
     """The result of `terrain_test`, for a terminal."""
     return "\n".join(
-        f"  {kind}: {figures['success']:.0%} went up and down within {SECONDS:g} s"
+        f"  {kind}: {figures['success']:.0%} went up and down within {figures['time_limit']:.3g} s"
         + (f", in a median of {figures['seconds']:.1f} s" if figures["success"] else "")
         for kind, figures in result.items()
     )
