@@ -142,7 +142,8 @@ class Env(Simulation):
         ignored = self.diverged | idle
         failed = task.failed() & ~ignored
         crossed = self.curriculum.left_tile(state.qpos[:, :2]) if self.curriculum else np.zeros_like(failed)
-        timed_out = ((state.steps >= self.episode_end) | crossed | task.finished()) & ~failed & ~ignored
+        finished = task.finished() & ~failed & ~ignored
+        timed_out = ((state.steps >= self.episode_end) | crossed | finished) & ~failed & ~ignored
         reward = self.rewards(state, ignored) - np.float32(self.settings.fall_penalty) * failed
         result = Step(reward, failed, timed_out, self.diverged & ~idle, self.critic_observer.read(state))
         if self.gives_amp_pairs:
@@ -154,6 +155,8 @@ class Env(Simulation):
         task.update()
         self._push_due()
         self._observe_all()
+        if task.repeats and due is None:
+            result.final_critic_obs[finished] = self.critic_obs[finished]
         return result
 
     def start_episodes(self, ids: np.ndarray, xy: np.ndarray | float = 0.0) -> None:

@@ -60,6 +60,8 @@ class Task:
     reward_floor: ClassVar[float | None] = 0.0  # with it, ending an episode early never pays
     scales_observations: ClassVar[bool] = True  # by each term's `scale`; otherwise they are in SI units
     actions_from: ClassVar[Literal["pose", "joints", "reference"]] = "pose"  # for an export, what `action_origin` is
+    # Whether a `finished` episode takes the next one's value. An end that never varies has none of its own.
+    repeats: ClassVar[bool] = False
     ends_by_itself: ClassVar[bool] = False  # whether `play` waits for `finished`, however long an episode takes
     pass_text: ClassVar[str] = "does its task"  # these two follow "The policy"
     fail_text: ClassVar[str] = "fails its task"
