@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy.ndimage import median_filter, uniform_filter1d
 
 from ..robots import Robot
 from ..robots.anatomy import posed
@@ -10,6 +11,8 @@ from .clip import Clip
 from .ik import foot_frames
 
 _CHUNK = 4096  # frames at a time, since the Jacobians that come along are large
+_DRIFT_SPEED = 0.3  # legs a second; soles that rise faster have left the ground
+_DRIFT = 0.1  # legs; a ground that wanders by less is the capture's noise
 
 
 def foot_poses(robot: Robot, qpos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,6 +64,24 @@ def ground_level(heights: np.ndarray) -> float:
     The minimum would follow the capture's noise, and the median a gait's flight.
     """
     return float(np.quantile(heights.reshape(len(heights), -1).min(axis=1), 0.25))
+
+
+def ground_drift(lowest: np.ndarray, fps: float, length: float) -> np.ndarray:
+    """(T,) the slow change of the ground's height under a clip, m; zeros if it is within a capture's noise.
+
+    `lowest` (T,) is the height of the lowest sole, or infinite where the robot does not stand. `length` is a leg's.
+    """
+    frames = np.arange(len(lowest))
+    ramp = _DRIFT_SPEED * length / fps * frames
+    # The highest curve under the soles that is no steeper than the ramp. Frames far over it are in flight.
+    rising, falling = np.minimum.accumulate(lowest - ramp), np.minimum.accumulate((lowest + ramp)[::-1])[::-1]
+    grounded = lowest < np.minimum(rising + ramp, falling - ramp) + _DRIFT * length / 2
+    if grounded.sum() < fps:
+        return np.zeros(len(lowest))
+    half = round(0.75 * fps)
+    level = median_filter(np.interp(frames, frames[grounded], lowest[grounded]), 2 * half + 1, mode="nearest")
+    level = uniform_filter1d(np.pad(level, half, "reflect", reflect_type="odd"), half | 1)[half:-half]
+    return (level - np.median(level)) * (np.ptp(level) > _DRIFT * length)
 
 
 def clip_contacts(clip: Clip, robot: Robot) -> np.ndarray:

@@ -13,7 +13,7 @@ from ..robots import Robot
 from ..robots.anatomy import posed
 from .options import ReadOptions
 from .readers.recording import Recording, say
-from .readers.unitree import plain_name, variant_of
+from .readers.unitree import G1_23, G1_WITHOUT_WRISTS, Variant, plain_name, variant_of
 
 MISSING = -1
 _BODY_TOLERANCE = 0.015  # mean distance between a file's bodies and the model's, as a share of a leg
@@ -22,6 +22,7 @@ _LEG_ORDERS: tuple[str, ...] = (
     "FR FL RR RL",
     "FL RL FR RR",
 )  # Isaac Gym's, Unitree's SDK's and ANYmal's
+_G1_ORDERS = {"g1_23dof": G1_23, "g1_without_wrists": G1_WITHOUT_WRISTS}  # values of `joint_order`
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,10 @@ def joint_orders(recording: Recording, robot: Robot, options: ReadOptions) -> li
         if len(options.joints) != count:
             raise InputError(f"{file} has {count} joint columns, but 'joints' lists {len(options.joints)} names.")
         return [_named(recording, options.joints, robot)]
+    if variant := _G1_ORDERS.get(options.joint_order or ""):
+        if count != len(variant.joints()):
+            raise InputError(f"{file} has {count} joint columns, and joint_order={options.joint_order} needs 23.")
+        return [_variant_order(recording, robot, variant, "model")]
     if recording.joint_names and not (options.legs or options.joint_order):
         return [_named(recording, recording.joint_names, robot)]
     if (legs := options.legs or recording.legs) and not options.joint_order:
@@ -75,7 +80,8 @@ def joint_orders(recording: Recording, robot: Robot, options: ReadOptions) -> li
     elif count == len(robot.joint_names):
         orders = _own_orders(recording, robot, options)
     else:
-        orders = _variant_orders(recording, robot, options.joint_order or recording.joint_order)
+        stated = replace(recording, bodies=None) if options.joint_order else recording  # options outrank the bodies
+        orders = _variant_orders(stated, robot, options.joint_order or recording.joint_order)
     distinct: dict[bytes, JointOrder] = {}
     for order in sorted(orders, key=lambda order: not order.usual):
         if order.usual or not (options.joint_order or options.legs):
@@ -195,10 +201,21 @@ def _variant_orders(recording: Recording, robot: Robot, usual: str | None) -> li
     for variant in recording.possible_variants if robot.is_biped else ():
         for order in ("model", "breadth_first"):
             with suppress(InputError):  # the robot's legs have other joints
-                named = _named(recording, variant.joints(order == "breadth_first"), robot)
-                note = (
-                    f"The {recording.angles.shape[1]} joint columns are taken to be those of Unitree's {variant.name}."
-                )
-                name = f"joint_order={order} of the {variant.name}"
-                orders.append(replace(named, name=name, notes=(note, *named.notes), usual=usual in (None, order)))
-    return orders
+                orders.append(replace(_variant_order(recording, robot, variant, order), usual=usual in (None, order)))
+    if recording.bodies is None or len(orders) < 2:
+        return orders
+    errors = np.array([_body_error(recording, order.columns, robot) for order in orders])
+    best, error, runner_up = orders[errors.argmin()], *np.sort(errors)[:2]
+    if error > 2 * _BODY_TOLERANCE * robot.legs[0].length or error > runner_up / 2:
+        return orders
+    note = f"The file's bodies are within {error * 1e3:.1f} mm of that."
+    return [replace(best, name="", notes=(best.notes[0], note, *best.notes[1:]), usual=True)]
+
+
+def _variant_order(recording: Recording, robot: Robot, variant: Variant, order: str) -> JointOrder:
+    named = _named(recording, variant.joints(order == "breadth_first"), robot)
+    note = f"The {recording.angles.shape[1]} joint columns are taken to be those of Unitree's {variant.name}."
+    values = (value for value, known in _G1_ORDERS.items() if known is variant and order == "model")
+    return replace(
+        named, name=f"joint_order={next(values, f'{order} of the {variant.name}')}", notes=(note, *named.notes)
+    )

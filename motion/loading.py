@@ -9,7 +9,7 @@ from ..core.errors import InputError
 from ..core.files import existing_file
 from ..robots import Robot, load_robot
 from .clip import Clip
-from .feet import feet_from_base, planted_level
+from .feet import feet_from_base, ground_drift, planted_level, sole_heights
 from .joints import MISSING, JointOrder, by_legs, by_name, joint_orders, pick
 from .options import MAX_BYTES, ReadOptions
 from .plausibility import UPRIGHT
@@ -88,11 +88,12 @@ def _fit(recording: Recording, robot: Robot, options: ReadOptions, notes: list[s
     if options.ground is False or (recording.format == "gaitscope" and not options.ground):
         return clip, recording
     grounded = _on_ground(clip, robot, notes)
-    if not options.ground and abs(shift := grounded.qpos[0, 2] - qpos[0, 2]) > _NEAR_GROUND * robot.height:
+    shift = min(grounded.qpos[:, 2] - qpos[:, 2], key=abs)
+    if not options.ground and abs(shift) > _NEAR_GROUND * robot.height:
         raise InputError(
             f"{recording.file}: {robot.name}'s feet would be {abs(shift):.3g} m {'under' if shift > 0 else 'over'} the "
-            f"ground. If the file's y axis is up, give {say('up=y')}; if it is another robot's, source=ROBOT; if only "
-            "its ground is elsewhere, ground=true."
+            f"ground. Positions must be in metres. If the file's y axis is up, give {say('up=y')}; if it is another "
+            "robot's, source=ROBOT; if only its ground is elsewhere, ground=true."
         )
     return grounded, recording
 
@@ -168,8 +169,10 @@ def _leg_order(recording: Recording, options: ReadOptions, notes: list[str]) -> 
     if options.legs:
         notes.append(f"Legs are in the order {' '.join(options.legs)}, by option.")
         return options.legs
-    places = recording.feet.mean(axis=0)
-    legs = ["RF"[int(x > 0)] + "RL"[int(y > 0)] for x, y, _ in places - places.mean(axis=0)]
+    x, y, _ = recording.feet.mean(axis=0).T
+    front = x > x.mean()
+    # Each foot is compared with the other of its pair, since a galloping dog runs askew.
+    legs = ["RF"[int(end)] + "RL"[int(side > y[front == end].mean())] for end, side in zip(front, y, strict=True)]
     if len(set(legs)) != 4:
         raise InputError(f"{recording.file}: the feet do not tell the legs' order; give {say('legs=[FR,FL,RR,RL]')}.")
     notes.append(f"Legs are in the order {' '.join(legs)}, by where the feet are.")
@@ -180,20 +183,27 @@ def _note_limits(clip: Clip, robot: Robot, notes: list[str]) -> None:
     low, high = robot.joint_range.T
     excess = np.maximum(low - clip.qpos[:, 7:], clip.qpos[:, 7:] - high)
     frame, joint = np.unravel_index(excess.argmax(), excess.shape)
-    if excess.max() > 0.05:
-        notes.append(f"'{robot.joint_names[joint]}' is {excess.max():.2f} rad outside its range at frame {frame}.")
+    if count := (excess[:, joint] > 0.05).sum():
+        notes.append(
+            f"'{robot.joint_names[joint]}' is outside its range in {count} of {clip.frames} frames, by "
+            f"{excess.max():.2f} rad at frame {frame}."
+        )
 
 
 def _on_ground(clip: Clip, robot: Robot, notes: list[str]) -> Clip:
     # The feet of a robot that lies, or stands on its hands, tell nothing about the ground.
     standing = 1 - 2 * (clip.qpos[:, 4:6] ** 2).sum(axis=1) >= UPRIGHT
-    if standing.mean() >= 0.5:
-        level = planted_level(clip, robot)
-    else:
+    if standing.mean() < 0.5:
         notes.append("The clip keeps its height, since the robot does not stand in most frames.")
-        level = 0.0
-    qpos = clip.qpos.copy()
-    qpos[:, 2] -= level
+        return clip
+    qpos, lowest = clip.qpos.copy(), np.where(standing, sole_heights(robot, clip.qpos).min(axis=1), np.inf)
+    if (drift := ground_drift(lowest, clip.fps, robot.legs[0].length)).any():
+        notes.append(
+            f"The ground under the feet drifts by {np.ptp(drift) * 100:.0f} cm over the clip, and is levelled. If the "
+            "robot really climbs, ground=false keeps the heights."
+        )
+    qpos[:, 2] -= drift
+    qpos[:, 2] -= (level := planted_level(replace(clip, qpos=qpos), robot))
     if abs(level) >= 5e-4:
         way = "lowered" if level > 0 else "raised"
         notes.append(f"The clip is {way} by {abs(level) * 1e3:.0f} mm, to put {robot.name}'s feet on the ground.")

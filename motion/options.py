@@ -25,8 +25,8 @@ class ReadOptions(Group):
     up: Literal["z", "y"] | None = option(None, "The world's up axis in the file.")
     angles: Literal["radians", "degrees"] | None = option(None, "Unit of the file's joint angles.")
     legs: list[str] | None = option(None, "Order of the legs in a file without names, such as [FR, FL, RR, RL].")
-    joint_order: Literal["model", "breadth_first"] | None = option(
-        None, "Order of the joints in a file without names: the model file's, or Isaac's breadth-first one."
+    joint_order: Literal["model", "breadth_first", "g1_23dof", "g1_without_wrists"] | None = option(
+        None, "Order of the joints in a file without names: the model's, Isaac's breadth-first one, or a 23-joint G1's."
     )
     joints: list[str] | None = option(None, "The name of each joint column of the file, in order.")
     source: str | None = option(None, "The robot that the file was made for, if another: retarget from it.")

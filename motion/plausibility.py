@@ -29,7 +29,7 @@ class Evidence:
     slip: float  # mean speed of the slowest such foot, with the root's path scaled as suits a robot of another size
     usual_slip: float  # the median of the same
     outside: np.ndarray  # (J,) share of the frames in which each joint is far outside its range
-    excess: float  # mean of the furthest joint's distance from its range, rad
+    excess: float  # mean of the furthest joint's distance from its range, rad; or of the feet's from under the base
 
     @property
     def cost(self) -> float:
@@ -49,7 +49,9 @@ def weigh(recording: Recording, columns: np.ndarray | None, robot: Robot) -> Evi
     upright, resting = float(np.median(matrices[:, 2, 2])), False
     if columns is None:
         assert recording.feet is not None
-        soles, beyond = (position[:, None] + recording.feet[frames] @ matrices.mT)[:, :, None], np.zeros((1, 1))
+        soles = (position[:, None] + recording.feet[frames] @ matrices.mT)[:, :, None]
+        middle = recording.feet[frames].mean(axis=1) / length  # it belongs under the base
+        beyond = np.maximum(np.c_[np.abs(middle[:, :2]) - 0.5, middle[:, 2] + 0.15], 0)
     else:
         angles, (low, high) = pick(recording.angles[frames], columns, robot), robot.joint_range.T
         soles = sole_points(robot, np.c_[position, rotation, angles])

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from ..core.errors import InputError
 from ..core.rotations import quat_multiply
 from ..robots import Robot
-from .joints import JointOrder, bodies_fit, joint_orders
+from .joints import MISSING, JointOrder, bodies_fit, joint_orders
 from .options import ReadOptions
 from .plausibility import UPRIGHT, Evidence, shuffled_misfit, weigh
 from .readers.conventions import orient
@@ -29,6 +29,7 @@ class Reading:
     order: JointOrder | None  # None for a file that is followed by its feet
     quaternion: str
     usual_quaternion: bool
+    usual_frame: bool  # of the base, and of the feet
     notes: list[str]
     proven: bool  # by bodies in the world that lie where this reading puts them
 
@@ -46,7 +47,7 @@ class Reading:
     @property
     def departures(self) -> int:
         """From the layout's conventions."""
-        return (not self.usual_quaternion) + bool(self.order and not self.order.usual)
+        return (not self.usual_quaternion) + (not self.usual_frame) + bool(self.order and not self.order.usual)
 
     @property
     def words(self) -> list[str]:
@@ -75,10 +76,11 @@ def choose_reading(
     chosen = min(rivals, key=lambda reading: (reading.departures, reading.evidence.cost))
     for other in rivals:
         if other.departures == chosen.departures and other.words != chosen.words:
-            choices = [f"{a} from {b}" for a, b in zip(chosen.words, other.words, strict=True) if a != b]
+            choices = {a: f"{a} from {b}" for a, b in zip(chosen.words, other.words, strict=True) if a != b}
+            example = next((word for word in choices if " " not in word), "joints=[NAME,...]")
             raise InputError(
-                f"{recording.file}: the motion does not tell {', nor '.join(choices)}. State the right one, such as "
-                f"{say('quaternion=xyzw')} or joints=[NAME,...]; for another robot's clip, source=ROBOT."
+                f"{recording.file}: the motion does not tell {', nor '.join(choices.values())}. State the right one, "
+                f"such as {say(example)}; for another robot's clip, source=ROBOT."
             )
     if recording.usual_rate and options.fps is None and not chosen.usual_quaternion:
         raise InputError(
@@ -101,20 +103,27 @@ def _readings(recording: Recording, robot: Robot, options: ReadOptions) -> list[
         except InputError as error:  # bodies in the world fit under one order of the quaternion only
             errors.append(error)
             continue
-        for framed, said in _base_frames(oriented, robot):
+        for framed, said in _frames(oriented, robot):
             for order in orders:
                 columns = None if order is None else order.columns
                 in_world = columns is not None and recording.format != "gmr" and not said
                 proven = columns is not None and in_world and bodies_fit(framed, columns, robot)
-                keeps = usual in (None, quaternion) and not said
-                readings.append(Reading(framed, robot, order, quaternion, keeps, notes + said, proven))
+                keeps = usual in (None, quaternion)
+                readings.append(Reading(framed, robot, order, quaternion, keeps, not said, notes + said, proven))
     if not readings or (errors and not any(reading.proven for reading in readings)):
         raise errors[0]
     return readings
 
 
-def _base_frames(recording: Recording, robot: Robot) -> list[tuple[Recording, list[str]]]:
-    """The recording as it is and, if loading the robot turned its base, as made for the robot's file; with a note."""
+def _frames(recording: Recording, robot: Robot) -> list[tuple[Recording, list[str]]]:
+    """The recording as it is, and then in the other frames that it may be written in, each with a note."""
+    if recording.format == "amp_for_hardware" and recording.feet is not None:
+        axes = Rotation.from_quat(recording.rotation, scalar_first=True).as_matrix()
+        others = {"frame": recording.feet - recording.position[:, None], "axes, from the base": recording.feet}
+        return [(recording, [])] + [
+            (replace(recording, feet=feet @ axes), [f"The file's feet are in the world's {frame}."])
+            for frame, feet in others.items()
+        ]
     if recording.feet is not None or np.array_equal(robot.file_frame, np.eye(3)):
         return [(recording, [])]
     turn = Rotation.from_matrix(robot.file_frame.T).as_quat(scalar_first=True)
@@ -130,14 +139,24 @@ def _faults(reading: Reading) -> dict[str, str]:
         faults["tilt"] = "the robot is not upright in most frames, and neither lies on the ground nor leaps from it"
     if reading.proven:
         return faults
-    if order and order.name and evidence.outside.max() > _OUTSIDE:
-        joint, share = robot.joint_names[evidence.outside.argmax()], evidence.outside.max()
-        faults["joints"] = f"'{joint}' of {robot.name} is far outside its range in {share:.0%} of the frames"
+    if order:
+        # Names leave the columns in no doubt, so there only the legs count: a wrist past its stop spoils no clip.
+        legs = [joint for leg in robot.legs for joint in leg.joints]
+        joint = max(range(len(robot.pose)) if order.name else legs, key=evidence.outside.__getitem__)
+        if (share := evidence.outside[joint]) > _OUTSIDE:
+            fault = (
+                f"'{robot.joint_names[joint]}' of {robot.name} is far outside its range in {share:.0%} of the frames"
+            )
+            faults["joints" if order.name else "zeros"] = fault
+        if _counts_from_pose(reading, order):
+            cause = f"they fit {robot.name} far better with its standing pose added"
+            return {"zeros": f"the joint angles look like offsets from a default pose: {cause}"}
     # The feet say nothing in a robot that lies, or in a rigid pose that glides.
     rigid = np.ptp(recording.angles, axis=0).max() < 0.1
     if evidence.upright < UPRIGHT or rigid:
         return faults
-    if evidence.travel > _TRAVELS and evidence.usual_slip > _SLIDES * evidence.travel:
+    travels = evidence.travel > _TRAVELS * (1 if order else 2)  # a file's own feet leave little to misread
+    if travels and evidence.usual_slip > _SLIDES * evidence.travel:
         faults["slip"] = f"the feet slide at {evidence.usual_slip * length:.2g} m/s while they are down"
     on_treadmill = np.ptp(recording.position[:, :2], axis=0).sum() < 0.2 * length
     doubtful = evidence.excess > _CLEAN_EXCESS or (evidence.slip > _CLEAN_SLIP and not on_treadmill)
@@ -148,8 +167,23 @@ def _faults(reading: Reading) -> dict[str, str]:
     return faults
 
 
+def _counts_from_pose(reading: Reading, order: JointOrder) -> bool:
+    """Whether the angles are relative to a default pose, as a policy's observations and actions are."""
+    recording, robot, known = reading.recording, reading.robot, order.columns != MISSING
+    if not order.same_legs and (not known.all() or len(known) != recording.angles.shape[1]):
+        return False  # another robot's angles may fit better with any pose added
+    angles = recording.angles.copy()
+    angles[:, order.columns[known]] += robot.pose[known]
+    shifted = replace(reading, recording=replace(recording, angles=angles))
+    return (
+        shifted.beats(reading) and shifted.evidence.excess < _CLEAN_EXCESS and shifted.evidence.slip < 2 * _CLEAN_SLIP
+    )
+
+
 def _is_stated(kind: str, reading: Reading, options: ReadOptions) -> bool:
     """Whether options have settled all that could cause a fault of this kind."""
+    if kind == "zeros":
+        return bool(options.quaternion and (options.legs or options.joint_order or options.joints))
     if kind == "tilt":
         return bool(options.quaternion and options.up)
     joints = bool(options.legs or options.joint_order or not (reading.order and reading.order.name))
@@ -158,6 +192,11 @@ def _is_stated(kind: str, reading: Reading, options: ReadOptions) -> bool:
 
 def _refusal(usual: Reading) -> InputError:
     faults, robot = usual.faults, usual.robot
+    if "zeros" in faults:
+        return InputError(
+            f"{usual.recording.file}: {faults['zeros']}. Add any default pose to the angles, or for another robot's "
+            f"clip give {say('source=ROBOT')}. With quaternion= and joints= stated, the clip is taken as it is."
+        )
     fixes = [f"the quaternion order, with {say('quaternion=wxyz')} or xyzw"]
     if faults.keys() - {"joints"}:
         fixes.append("the up axis, with up=y or z")

@@ -11,7 +11,7 @@ from ..core.rotations import rotate_planar, yaw_of
 from ..robots import Robot
 from ..robots.anatomy import posed
 from .clip import Clip
-from .feet import foot_poses, ground_level, sole_points
+from .feet import foot_poses, ground_drift, ground_level, sole_points
 from .ik import solve_legs
 from .joints import by_name, pick
 
@@ -65,8 +65,9 @@ def retarget_feet(
     The original's usual height stands for its size, and its feet's mean places for its standing pose.
     """
     world = root[:, None, :3] + feet @ _matrices(root).mT
-    floor = np.array([0, 0, ground_level(world[..., 2])])
-    height = float(np.median(root[:, 2]) - floor[2])
+    drift = ground_drift(world[..., 2].min(axis=1), fps, robot.legs[0].length)
+    floor = np.array([0, 0, ground_level(world[..., 2] - drift[:, None])])
+    height = float(np.median(root[:, 2] - drift) - floor[2])
     scale = (robot.height - robot.stance[:, 2].mean()) / max(height, 1e-9)
     if not 0.1 < scale < 10:
         raise InputError(f"the clip's base is {height:.3g} m over its feet; positions must be in metres, with z up.")

@@ -82,6 +82,12 @@ def asap(file: Path, content: Content, notes: list[str]) -> Recording:
     return replace(recording, variants=(G1_23 if about_y else G1_WITHOUT_WRISTS,))
 
 
+def _ends_in_quaternion(values: np.ndarray) -> bool:
+    """Whether the last four columns have length 1 in every sound frame, as no four joint angles do."""
+    norms = np.linalg.norm(values[:, -4:], axis=1)
+    return bool(np.isfinite(norms).any() and not (np.abs(norms - 1) > 1e-3).any())
+
+
 def _with_bodies(file: Path, content: Content, notes: list[str], layout: str, keys: list[str]) -> Recording:
     """Joint angles and the world poses of all bodies, of which one is the root."""
     angles = numbers(file, content, keys[0], (None, None))
@@ -93,6 +99,9 @@ def _with_bodies(file: Path, content: Content, notes: list[str], layout: str, ke
         notes.append(f"The root is the body '{body_names[root]}'.")
     elif root:
         notes.append("Body 0 stays at the origin, so it is the world, and body 1 is the root.")
+    if angles.shape[1] > 7 and _ends_in_quaternion(angles[:, :7]):
+        notes.append(f"'{keys[0]}' starts with the root's pose, as Holosoma's does; the joints follow it.")
+        angles = angles[:, 7:]
     return Recording(
         file,
         layout,
@@ -117,8 +126,11 @@ def beyondmimic(file: Path, content: Content, notes: list[str]) -> Recording:
     return _with_bodies(file, content, notes, "beyondmimic", ["joint_pos", "body_pos_w", "body_quat_w", "joint_names"])
 
 
-def _qpos(file: Path, content: Content, layout: str) -> Recording:
+def _qpos(file: Path, content: Content, notes: list[str], layout: str) -> Recording:
     qpos = numbers(file, content, "qpos", (None, None))
+    while qpos.shape[1] > 14 and "joint_names" not in content and _ends_in_quaternion(qpos):
+        notes.append("The last 7 columns of 'qpos' are the pose of a free object, and are left out.")
+        qpos = qpos[:, :-7]
     count = qpos.shape[1] - 7
     if count < 1:
         raise InputError(f"{file}: 'qpos' has {qpos.shape[1]} columns; it needs position, quaternion and joint angles.")
@@ -134,9 +146,9 @@ def _qpos(file: Path, content: Content, layout: str) -> Recording:
 
 def loco_mujoco(file: Path, content: Content, notes: list[str]) -> Recording:
     notes.append("Recognised LocoMuJoCo's layout: by convention wxyz.")
-    return _qpos(file, content, "loco_mujoco")
+    return _qpos(file, content, notes, "loco_mujoco")
 
 
 def bare_qpos(file: Path, content: Content, notes: list[str]) -> Recording:
     notes.append("Recognised MuJoCo's qpos: by convention wxyz, with joints in the model's order.")
-    return _qpos(file, content, "qpos")
+    return _qpos(file, content, notes, "qpos")

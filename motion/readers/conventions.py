@@ -11,6 +11,7 @@ from ...core.rotations import quat_multiply
 from ..options import MAX_FPS, ReadOptions
 from . import laikago
 from .damage import check_values, repair_first_frame, report_jumps
+from .header import named_rate
 from .recording import Recording, say
 
 _Y_TO_Z = np.array([[1, 1, 0, 0]]) / np.sqrt(2)  # a quarter turn about x
@@ -30,6 +31,9 @@ def applicable(options: ReadOptions, recording: Recording, notes: list[str]) -> 
 def prepare(recording: Recording, options: ReadOptions, notes: list[str]) -> Recording:
     """`recording` cut and checked, with a rate and in radians. Its quaternions stay as the file has them."""
     first = options.frames[0] if options.frames else 0
+    if options.fps is None and (recording.fps is None or recording.usual_rate):
+        fps = named_rate(recording.file, recording.fps, notes)
+        recording = replace(recording, fps=fps, usual_rate=recording.usual_rate and fps == recording.fps)
     recording = replace(_cut(recording, options, notes), fps=_rate(recording, options, notes))
     if options.angles == "degrees":
         recording = replace(recording, angles=np.radians(recording.angles))
@@ -78,6 +82,8 @@ def _rate(recording: Recording, options: ReadOptions, notes: list[str]) -> float
         fault = "does not say its rate" if recording.fps is None else f"has a rate of {recording.fps:g} Hz"
         if recording.format == "table":
             fault = f"is a table with {recording.angles.shape[1]} joint columns, in no known layout, and {fault}"
+        if recording.format == "bones_seed":
+            fault += " (BONES-SEED's own files have 120 Hz, and other programs write its layout at any rate)"
         raise InputError(f"{recording.file} {fault}; give one from 1 to {MAX_FPS:,} Hz with {say('fps=RATE')}.")
     return recording.fps
 

@@ -26,6 +26,8 @@ _NAMED_RATE = re.compile(
 )
 _HERTZ = re.compile(rf"\b{_NUMBER} ?hz\b", re.IGNORECASE)
 _OTHER_FREQUENCY = re.compile(r"filter|pass\b|cut.?off|butterworth|smooth|bandwidth|stride|step|gait|control", re.I)
+_IN_NAME = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)(?=[_ -]?(?:hz|fps))|fps[_ =-]?(\d+(?:\.\d+)?)", re.I)
+_FILTER = re.compile(r"filt|(low|band|high).?pass|cut.?off|butter|smooth", re.I)
 _SLOWEST = 10  # Hz; a bare frequency under it is a gait's or a filter's
 
 
@@ -76,6 +78,20 @@ def stated_rate(file: Path, title: str, notes: list[str]) -> float | None:
         )
     notes.append(f"The text above the numbers gives the rate: {shown(found[0][0])}.")
     return rate(found[0])
+
+
+def named_rate(file: Path, usual: float | None, notes: list[str]) -> float | None:
+    """The frame rate in a file's name or else its folder's, such as walk_60hz.csv; `usual` if they have none."""
+    for name in (file.name, file.absolute().parent.name):
+        rates = {rate for found in _IN_NAME.findall(name) if (rate := float("".join(found))) >= _SLOWEST}
+        if rates == {usual}:
+            return usual
+        if len(rates) > 1 or (rates and _FILTER.search(name)):
+            raise InputError(f"{file} holds no rate, and its name leaves it in doubt; give it with {say('fps=RATE')}.")
+        if rates:
+            notes.append(f"The file holds no rate, so {min(rates):g} Hz is taken from the name {shown(name)}.")
+            return min(rates)
+    return usual
 
 
 def timed_rate(file: Path, time: np.ndarray) -> float:

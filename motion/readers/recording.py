@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ...core.errors import InputError
 from ..options import MAX_FRAMES, MAX_VALUES
@@ -45,6 +46,14 @@ class Recording:
 def mean_speed(position: np.ndarray, fps: float) -> float:
     """The mean horizontal speed along (T, 2 or more) root positions, m/s."""
     return float(np.linalg.norm(np.diff(position[:, :2], axis=0), axis=1).mean() * fps)
+
+
+def quaternions(angles: np.ndarray, euler: str | None) -> np.ndarray:
+    """(T, 4) wxyz from (T, 3) Euler angles or rotation vectors. Damaged ones give NaN, which is refused by frame."""
+    sound = (np.abs(angles) < 1e6).all(axis=1, keepdims=True)
+    angles = np.where(sound, angles, 0)
+    rotation = Rotation.from_euler(euler, angles) if euler else Rotation.from_rotvec(angles)
+    return np.where(sound, rotation.as_quat(scalar_first=True), np.nan)
 
 
 def say(setting: str) -> str:

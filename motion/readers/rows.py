@@ -3,20 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ...core.errors import InputError
-from .recording import Content, Recording, numbers, scalar
+from .recording import Content, Recording, numbers, quaternions, scalar
 
 _TIENKUNG = 52  # values a frame for its robot's 20 joints, in both kinds of its files
-
-
-def _rotations(angles: np.ndarray, euler: str | None) -> np.ndarray:
-    """(T, 4) wxyz from (T, 3) Euler angles or rotation vectors. Damaged ones give NaN, which is refused by frame."""
-    sound = (np.abs(angles) < 1e6).all(axis=1, keepdims=True)
-    angles = np.where(sound, angles, 0)
-    rotation = Rotation.from_euler(euler, angles) if euler else Rotation.from_rotvec(angles)
-    return np.where(sound, rotation.as_quat(scalar_first=True), np.nan)
 
 
 def mimickit(file: Path, content: Content, notes: list[str]) -> Recording:
@@ -24,7 +15,7 @@ def mimickit(file: Path, content: Content, notes: list[str]) -> Recording:
     if frames.shape[1] < 7:
         raise InputError(f"{file}: frames have {frames.shape[1]} values; they need position, rotation and joints.")
     notes.append("Recognised MimicKit's layout: position, rotation vector, and joints in the model's order.")
-    fps, rotation = scalar(file, content, "fps"), _rotations(frames[:, 3:6], None)
+    fps, rotation = scalar(file, content, "fps"), quaternions(frames[:, 3:6], None)
     return Recording(file, "mimickit", fps, frames[:, :3], rotation, "converted", frames[:, 6:], joint_order="model")
 
 
@@ -55,7 +46,7 @@ def json_frames(file: Path, content: Content, notes: list[str]) -> Recording:
             )
         if width == _TIENKUNG or with_root > 0.5:
             notes.append("Recognised TienKung-Lab's layout: position, XYZ Euler angles, joints, then their velocities.")
-            rotation, angles = _rotations(frames[:, 3:6], "XYZ"), frames[:, 6:half]
+            rotation, angles = quaternions(frames[:, 3:6], "XYZ"), frames[:, 6:half]
             return Recording(file, "tienkung", fps, frames[:, :3], rotation, "converted", angles, joint_order="model")
     raise InputError(
         f"{file}: frames have {width} values; gaitscope reads 19 (motion_imitation), 61 (AMP_for_hardware) and "
