@@ -14,7 +14,7 @@ from .engines import training_engine
 from .engines.still import StillEngine
 from .layout import Layout
 from .observer import Observer
-from .randomization import Variation
+from .randomization import Variation, delay_range
 from .reward_sum import RewardSum
 from .saving import copy_arrays, restore_arrays
 from .settings import Range
@@ -58,9 +58,11 @@ class Env(Simulation):
         engine: MakeEngine | None = None,
     ) -> None:
         """Nominal robots, standing at the origin. `for_training` and `for_testing` are the usual ways to get one."""
+        settings = setup.settings
+        if randomize:
+            max_delay = max(max_delay, delay_range(setup.robot, settings.randomization)[1])
         super().__init__(setup, num_envs, physics, ground, max_delay, engine)
-        settings, state = self.settings, self.state
-        self.rng = np.random.default_rng(seed)
+        state, self.rng = self.state, np.random.default_rng(seed)
         self.randomization = settings.randomization if randomize and settings.randomization.enabled else None
         self.episode_steps = max(1, round(settings.episode_seconds / self.dt))
         self.curriculum: Curriculum | None = None
@@ -91,8 +93,8 @@ class Env(Simulation):
         """With the settings' physics, terrain and randomisation, in episodes that have begun."""
         settings = setup.settings
         terrain = Terrain(settings.terrain) if settings.terrain.kinds else None
-        delay, engine = settings.randomization.delay[1], partial(training_engine, settings, setup.threads)
-        env = cls(setup, num_envs, settings.physics, terrain, seed=seed, randomize=True, max_delay=delay, engine=engine)
+        engine = partial(training_engine, settings, setup.threads)
+        env = cls(setup, num_envs, settings.physics, terrain, seed=seed, randomize=True, engine=engine)
         env.curriculum = Curriculum(terrain, num_envs) if terrain else None
         env.training, env.gives_amp_pairs = True, bool(setup.library)
         env.start_staggered()
@@ -101,7 +103,8 @@ class Env(Simulation):
     @classmethod
     def for_testing(cls, setup: Setup, num_envs: int, ground: HeightField | None = None, **options: Any) -> Self:
         """Under careful physics on the MuJoCo pool, whatever training used. `options` go to the constructor."""
-        return cls(setup, num_envs, careful_physics(setup.settings.physics.control_rate), ground, **options)
+        physics = careful_physics(setup.settings.physics.control_rate, setup.robot)
+        return cls(setup, num_envs, physics, ground, **options)
 
     @classmethod
     def layout_of(cls, setup: Setup) -> Layout:

@@ -22,7 +22,7 @@ _WILD_SPEED = 1e3  # m/s or rad/s; MuJoCo objects only at 1e10, and far less wou
 
 
 class Simulation:
-    """N robots on an engine, by default the MuJoCo pool. `max_delay` is the longest action delay to come, s."""
+    """N robots on an engine, by default the MuJoCo pool. `max_delay` is the most to be added to their delay, s."""
 
     SAVED = ("gain_factor", "loss_factor", "qacc")
 
@@ -44,10 +44,13 @@ class Simulation:
         self.sensing = Sensing(robot, ground, bool(settings.terrain.kinds))
         self.state = State.blank(robot, setup.gait, num_envs, self.actions.size, self.dt)
         self.sensors = SensorErrors(robot, num_envs)
-        self.gain_factor = np.ones((num_envs, len(robot.pose)))
+        self.gain_factor = np.tile(robot.motors.strength, (num_envs, 1))
         self.loss_factor = np.ones((num_envs, 2))  # on the joints' damping, and on their dry friction
         self.qacc = np.zeros((num_envs, robot.model.nv), np.float32)  # the mean over the last control step
         self.diverged = np.zeros(num_envs, bool)  # in the last control step; their state means nothing
+        if robot.delay:
+            own = {"delay": self.scene.delay_steps(np.zeros(num_envs))}
+            self.engine.reset(np.arange(num_envs), self.engine.qpos.copy(), self.engine.qvel.copy(), own)
 
     def reset(
         self,
@@ -68,7 +71,8 @@ class Simulation:
         if self.ground:
             qpos[:, 2] += self.ground.height(qpos[:, None, :2] + self.robot.stance[:, :2]).max(axis=1)
         if variation:
-            parameters, self.gain_factor[ids] = variation.parameters(self.scene), variation.gains
+            parameters = variation.parameters(self.scene)
+            self.gain_factor[ids] = variation.gains * self.robot.motors.strength
             for column, factor in enumerate((variation.damping, variation.joint_friction)):
                 if factor is not None:
                     self.loss_factor[ids, column] = factor

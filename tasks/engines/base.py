@@ -23,24 +23,24 @@ class Scene:
 
     @staticmethod
     def build(robot: Robot, physics: PhysicsConfig, ground: Ground | None = None, max_delay: float = 0.0) -> "Scene":
-        """`max_delay` is the longest action delay that will be asked for, s."""
+        """`max_delay` is the longest action delay that will be added to the robot's own, s."""
         model = build_scene(robot, physics, ground)
         feet = [sorted(model.geom(name).id for name in names) for names in robot.foot_geoms]
         step = model.opt.timestep
         substeps = round(1 / physics.control_rate / step)
-        return Scene(robot, model, substeps, [*feet, *_trunk(robot, model)], round(max_delay / step))
+        longest = round(((robot.delay or 0) + max_delay) / step)
+        return Scene(robot, model, substeps, [*feet, *_trunk(robot, model)], longest)
 
     def motors(self) -> dict[str, np.ndarray]:
         """The nominal robot's (J,) values, by the names of `Engine.reset`'s parameters."""
         robot, motors = self.robot, self.robot.motors
-        gains = {"kp": robot.kp, "kd": robot.kd, "torque_limit": robot.torque_limit}
-        stall = np.where(np.isfinite(motors.velocity_limit), motors.stall_torque, robot.torque_limit)
-        return gains | {
-            "velocity_limit": motors.velocity_limit,
-            "stall_torque": stall,
-            "backlash": motors.backlash,
-            "lag": motors.lag,
-        }
+        told = {"kp": robot.kp, "kd": robot.kd, "torque_limit": robot.torque_limit, "stall_torque": motors.stall_torque}
+        given = {name: values * motors.strength for name, values in told.items()}
+        return given | {"velocity_limit": motors.velocity_limit, "backlash": motors.backlash, "lag": motors.lag}
+
+    def delay_steps(self, added: np.ndarray) -> np.ndarray:
+        """The robot's own delay and (n,) seconds more, in substeps."""
+        return np.rint(((self.robot.delay or 0) + added) / self.model.opt.timestep).astype(np.int64)
 
 
 def _trunk(robot: Robot, model: mujoco.MjModel) -> list[list[int]]:

@@ -53,7 +53,7 @@ def read_costs(record: ControlRecord, robot: Robot, dt: float) -> dict[str, floa
     return {
         "cost_of_transport": float(work / (robot.mass * GRAVITY * distance)) if distance else math.nan,
         "touchdown_speed": float(np.mean(landings)) if landings else math.nan,
-        "peak_torque_share": float((np.abs(record.torque) / robot.torque_limit).max()),
+        "peak_torque_share": float((np.abs(record.torque) / (robot.torque_limit * robot.motors.strength)).max()),
         "peak_joint_speed": float(speed.max()),
         "peak_joint_speed_share": float((speed / top_speed).max()) if np.isfinite(top_speed).any() else math.nan,
     }

@@ -94,8 +94,8 @@ def jitter_test(policy: Policy, setup: Setup) -> dict[str, float]:
 
 def segment_jitter_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, float]:
     """The `jitter/segment_` tags, of robots randomised as in training and not pushed. The authors take 64 robots."""
-    delay, robot = setup.settings.randomization.delay[1], setup.robot
-    with Env.for_testing(setup, _SEGMENT_ROBOTS, seed=seed, randomize=True, max_delay=delay) as env:
+    robot = setup.robot
+    with Env.for_testing(setup, _SEGMENT_ROBOTS, seed=seed, randomize=True) as env:
         standing = np.tile(robot.standing_qpos, (env.num_envs, 1))
         env.place(np.arange(env.num_envs), standing, np.zeros((env.num_envs, robot.model.nv)))
         run = follow(policy, env, _jitter_schedule(env))

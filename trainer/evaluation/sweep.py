@@ -14,7 +14,7 @@ from ...core.words import parse_words
 from ...robots import Robot
 from ...tasks.environment import Env
 from ...tasks.misses import miss_text
-from ...tasks.randomization import Variation
+from ...tasks.randomization import Variation, delay_range, payload_range
 from ...tasks.rollout import Policy, follow, held
 from ...tasks.settings import RandomizationConfig
 from ...tasks.task import Setup
@@ -128,7 +128,7 @@ def sweep(policy: Policy, setup: Setup, name: str, values: list[float], robots: 
         rows.append({"value": value, "fall_rate": float(fell.mean()), "velocity_rmse": rmse, "passes": passes})
     return {
         "unit": _AXES[name].unit,
-        "trained": _trained_range(setup.settings.randomization, name),
+        "trained": _trained_range(robot, setup.settings.randomization, name),
         "robots": robots,
         "max_rmse": max_rmse(robot),
         "no_effect": _scales_nothing(robot, name),
@@ -136,8 +136,9 @@ def sweep(policy: Policy, setup: Setup, name: str, values: list[float], robots: 
     }
 
 
-def _trained_range(drawn: RandomizationConfig, name: str) -> list[float] | None:
-    trained = getattr(drawn, _AXES[name].field or name)  # a range, or the largest size
+def _trained_range(robot: Robot, drawn: RandomizationConfig, name: str) -> list[float] | None:
+    widened = {"latency": delay_range(robot, drawn), "payload": payload_range(robot, drawn)}
+    trained = widened.get(name) or getattr(drawn, _AXES[name].field or name)  # a range, or the largest size
     return list(trained if np.ndim(trained) else (0.0, trained)) if drawn.enabled else None
 
 
