@@ -1,8 +1,9 @@
 """Write a run's policy as ONNX that describes itself, or for Unitree's runner. docs/deploying.md explains both."""
 
 import argparse
+import logging
 import os
-import sys
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,12 +14,18 @@ from .outputs import output_file
 
 if TYPE_CHECKING:
     from ..deploy.export import Export
+    from ..trainer.store.verdicts import Verdict
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
     parser.add_argument(
         "--for", dest="runner", choices=["unitree"], help="write the folder that Unitree's C++ runner loads"
+    )
+    parser.add_argument(
+        "--force", action="store_true", help="with --for, write it even for a policy that fails its test"
     )
     parser.add_argument(
         "--output", metavar="PATH", help="the .onnx or folder to write (default: RUN/policy.onnx, or RUN/unitree)"
@@ -31,18 +38,15 @@ def run(args: argparse.Namespace) -> None:
     from ..deploy.export import Export
     from ..policies import ExportError
 
-    write = _write_bundle if args.runner else _write_onnx
     try:
-        write(export := Export.of(stored, checkpoint), args.output)
+        (_write_bundle if args.runner else _write_onnx)(Export.of(stored, checkpoint), args)
     except ExportError as error:
         raise InputError(str(error)) from None
-    if warning := export.warning():
-        print(f"warning: {warning}", file=sys.stderr)
 
 
-def _write_onnx(export: "Export", output: str | None) -> None:
-    file, facts = output_file(output or export.run.folder / "policy.onnx", "--output", (".onnx",)), export.description
-    content = export.onnx()
+def _write_onnx(export: "Export", args: argparse.Namespace) -> None:
+    file = output_file(args.output or export.run.folder / "policy.onnx", "--output", (".onnx",))
+    content, facts = export.onnx(), export.description
     with replacing(file) as temporary:
         temporary.write_bytes(content)
     print(
@@ -52,13 +56,48 @@ def _write_onnx(export: "Export", output: str | None) -> None:
     for term in facts["observations"]:
         if term["custom"]:
             print(f"The program that runs it must compute your observation '{term['name']}'.")
+    _report(export, args)
 
 
-def _write_bundle(export: "Export", output: str | None) -> None:
-    folder = Path(os.path.expanduser(output or export.run.folder / "unitree"))
-    if folder.suffix.lower() == ".onnx" or os.path.isfile(folder):
-        raise InputError(f"--for unitree writes a folder, and {folder} names a file; choose another --output.")
-    bundle = export.unitree()
-    bundle.write(folder)
-    print(f"Wrote {folder}: iteration {export.description['iteration']}, for a {bundle.robot}.")
-    print(*bundle.notes, "Set the runner's `policy_dir` to it, and see the checklist in docs/deploying.md.", sep="\n")
+def _write_bundle(export: "Export", args: argparse.Namespace) -> None:
+    from ..deploy.unitree import check_folder
+
+    check_folder(folder := Path(os.path.expanduser(args.output or export.run.folder / "unitree")))
+    robot = export.unitree_robot()
+    if (edits := export.run.edits(export.checkpoint)) and not args.force:
+        raise InputError(
+            f"the policy did not train with the run's present {', '.join(edits)}; undo that edit, or add --force."
+        )
+    if export.verdict is None:
+        log.info(f"Iteration {export.description['iteration']} is not tested yet, so its test runs first.")
+        export = export.tested()
+    if export.verdict and not export.verdict.passed and not args.force:
+        advice = "Train for longer or try `--checkpoint best`; --force writes the folder all the same."
+        raise InputError(f"{_failures(export.verdict)}\n{advice}")
+    export.unitree().write(folder)
+    print(f"Wrote {folder}: iteration {export.description['iteration']}, for a {robot.name}.")
+    _report(export, args)
+    print("Put it in place of the runner's whole `config` folder, so that standing up ends in the policy's pose.")
+
+
+def _report(export: "Export", args: argparse.Namespace) -> None:
+    """Print the trained commands and the verdict, and warn of a policy that is not known to pass."""
+    from ..deploy.metadata import ranges_text
+
+    facts, verdict = export.description, export.verdict
+    if ranges := facts["command_ranges"]:
+        print(f"It was trained on commands of {ranges_text(ranges.values())}.")
+    if verdict is None:
+        words = ["gaitscope", "eval", args.run, "--checkpoint", args.checkpoint or str(facts["iteration"])]
+        command = shlex.join(words + ["--trust"] * args.trust)
+        log.warning(f"iteration {facts['iteration']} is not tested. Run `{command}`, and export it again.")
+    elif verdict.passed:
+        print(f"The policy {verdict.text}.")
+    else:
+        log.warning(f"{_failures(verdict)}\nDo not try it on a robot.")
+    if ranges and not facts["trained_to_stand"] and not (verdict and verdict.passed):
+        log.warning("training never told it to stand still, which released sticks do; see task.commands.standing.")
+
+
+def _failures(verdict: "Verdict") -> str:
+    return "\n  - ".join([f"iteration {verdict.iteration} {verdict.text}:", *verdict.failures])

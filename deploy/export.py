@@ -1,57 +1,53 @@
-"""A run's policy, made ready to leave: as ONNX that describes itself, or as the folder of Unitree's runner."""
+"""A run's policy with its metadata and verdict, from which ONNX or the folder of Unitree's runner is made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
 
 from ..policies import PolicyModel, to_onnx
 from ..tasks.environment import Env
-from ..tasks.velocity.config import TaskConfig
-from ..trainer.store.run import Run
-from .metadata import describe_policy
+from ..trainer.run import Run
+from ..trainer.store.verdicts import Verdict
+from .metadata import describe_policy, describe_verdict
 from .mjlab import mjlab_properties
-from .unitree import Bundle, make_bundle
-
-
-def _road_verdict(stored: dict[str, Any] | None) -> dict[str, Any] | None:
-    """None for a checkpoint that has no stored result of the road test, which is too slow to run at every export."""
-    if not stored or "roadworthy" not in stored:
-        return None
-    road = stored["road"]
-    failures = [road["skipped"]] if road["skipped"] else [f"{f['plant']}: {f['message']}" for f in road["failures"]]
-    return {key: stored[key] for key in ("roadworthy", "push_margin", "latency_margin")} | {"failures": failures}
+from .unitree import Bundle, check_observations, make_bundle
+from .unitree_check import identify
+from .unitree_robots import UnitreeRobot
 
 
 @dataclass(frozen=True)
 class Export:
     run: Run
+    checkpoint: dict[str, Any]
     actor: PolicyModel
-    description: dict[str, Any]
+    description: dict[str, Any]  # the metadata, but for the verdict and the sample
     obs: torch.Tensor  # (16, D) scattered around standing, on which a model is compared with the actor
+    verdict: Verdict | None  # None if the checkpoint is not tested
 
     @classmethod
     def of(cls, run: Run, checkpoint: dict[str, Any]) -> Self:
         with Env.for_testing(run.setup(), 1) as env:
             description, standing = describe_policy(env, checkpoint["learner"]["iteration"]), env.observe()
-        description["road_test"] = _road_verdict((verdict := run.verdict(checkpoint)) and verdict.figures)
         noise = torch.randn(16, env.observer.size, generator=torch.Generator().manual_seed(0))
-        return cls(run, run.actor(checkpoint), description, torch.from_numpy(standing) + 0.2 * noise)
+        obs = torch.from_numpy(standing) + 0.2 * noise
+        return cls(run, checkpoint, run.actor(checkpoint), description, obs, run.verdict(checkpoint))
 
-    def warning(self) -> str | None:
-        """What to say about a velocity policy that is not known to be roadworthy."""
-        verdict, name = self.description["road_test"], f"iteration {self.description['iteration']}"
-        if not isinstance(self.run.config.task, TaskConfig) or (verdict and verdict["roadworthy"]):
-            return None
-        if verdict:
-            return "\n  - ".join([f"{name} is not roadworthy; do not try it on a robot:", *verdict["failures"]])
-        return f"{name} has not been road-tested. Run `gaitscope eval` on it, and export again to record the verdict."
+    def tested(self) -> Self:
+        """The same with a verdict, for which the task's test runs if none is stored."""
+        return replace(self, verdict=self.run.tested(self.checkpoint))
 
     def onnx(self) -> bytes:
         with torch.no_grad():  # no two of its entries are equal, so a port that mixes up columns cannot match it
             sample = {"obs": self.obs[0].tolist(), "action": self.actor.mean(self.obs[:1])[0].tolist()}
-        properties = mjlab_properties(self.description, self.run.folder.resolve().name)
-        return to_onnx(self.actor, self.obs, self.description | {"sample": sample}, properties)
+        metadata = self.description | describe_verdict(self.verdict) | {"sample": sample}
+        return to_onnx(self.actor, self.obs, metadata, mjlab_properties(metadata, self.run.folder.resolve().name))
+
+    def unitree_robot(self) -> UnitreeRobot:
+        """The robot as which Unitree's runner can drive this policy. If there is none, the reason is raised."""
+        check_observations(self.description)
+        return identify(self.run.robot)
 
     def unitree(self) -> Bundle:
-        return make_bundle(self.actor, self.run.robot, self.description, self.obs)
+        metadata = self.description | describe_verdict(self.verdict)
+        return make_bundle(self.actor, self.unitree_robot(), metadata, self.obs)

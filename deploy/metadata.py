@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from importlib import metadata
 from typing import Any
@@ -14,6 +15,7 @@ from ..tasks.environment import Env
 from ..tasks.state import CONTACT_FORCE, STANDING_COMMAND
 from ..tasks.terms import observations
 from ..tasks.terrain import SCAN_OFFSETS
+from ..trainer.store.verdicts import Verdict
 
 FORMAT_VERSION = 2  # only where actions do not count from the standing pose, which a runner of version 1 would miss
 # The built-in terms that a robot can measure or estimate.
@@ -31,7 +33,8 @@ _MEANINGS = {
     "height_scan": "Height of the ground at each of `points` (x, y from the base, turned by its yaw), minus the "
     "height of the base, plus base.height, m.",
 }
-AXES = ("forward", "sideways", "yaw")
+AXES = {"forward": "m/s", "sideways": "m/s", "yaw": "rad/s"}
+_ROAD_FIGURES = ("roadworthy", "push_margin", "latency_margin")
 _ORIGINS = {"pose": "default_pose", "joints": "q at the control step", "reference": "reference.targets[next frame]"}
 
 
@@ -87,6 +90,24 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
         ],
         **env.task.export_metadata(),
     }
+
+
+def describe_verdict(verdict: Verdict | None) -> dict[str, Any]:
+    """The metadata's `verdict`, which every task has, and `road_test`, which is null without a road test."""
+    if verdict is None:
+        return {"verdict": {"result": "not tested", "failures": []}, "road_test": None}
+    failures = {"failures": list(verdict.failures)}
+    road = {key: verdict.figures.get(key) for key in _ROAD_FIGURES} | failures
+    return {
+        "verdict": {"result": "passed" if verdict.passed else "failed"} | failures,
+        "road_test": road if "roadworthy" in verdict.figures else None,
+    }
+
+
+def ranges_text(ranges: Iterable[Any]) -> str:
+    """Three pairs of a lowest and a highest command, such as `0.3 to 0.9 m/s forward, 0 m/s sideways, ...`."""
+    spans = [" to ".join(dict.fromkeys(f"{round(float(end), 2):zg}" for end in ends)) for ends in ranges]
+    return ", ".join(f"{span} {unit} {axis}" for span, (axis, unit) in zip(spans, AXES.items(), strict=True))
 
 
 def _plain(value: Any) -> Any:

@@ -185,6 +185,22 @@ def test_mjlabs_keys_list_the_input_in_its_order(walking_run, exported):
     np.testing.assert_allclose(np.concatenate(blocks), obs[0], atol=1e-6)
 
 
+def test_an_export_carries_its_verdict_and_is_never_refused_for_it(walking_run, tmp_path, capsys):
+    run = Run.open(shutil.copytree(walking_run.folder, tmp_path / "run", ignore=shutil.ignore_patterns("verdicts")))
+    for failures, result, words in [
+        (None, "not tested", "warning: iteration 1 is not tested. Run `gaitscope eval"),
+        (["it fell"], "failed", ":\n  - it fell\nDo not try it"),
+        ([], "passed", "The policy is roadworthy."),
+    ]:
+        if failures is not None:
+            run.record(run.checkpoint(), {"failures": failures, "roadworthy": not failures, "push_margin": 1.5})
+        assert main(["export", str(run.folder)]) == 0
+        printed, meta = capsys.readouterr(), json.loads(read_properties(str(run.folder / "policy.onnx"))["gaitscope"])
+        assert words in printed.out + printed.err and ("warning" in printed.err) == (result != "passed")
+        assert meta["verdict"] == {"result": result, "failures": failures or []}
+        assert meta["road_test"] is None if failures is None else meta["road_test"]["roadworthy"] == (not failures)
+
+
 def test_the_output_must_be_onnx(walking_run, capsys):
     assert main(["export", str(walking_run.folder), "--output", "config.yaml"]) == 2
     assert "must end in .onnx" in capsys.readouterr().err

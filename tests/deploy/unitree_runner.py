@@ -1,4 +1,4 @@
-"""A stand-in for Unitree's runner and for the robot behind its SDK. It knows a bundle's two files, and no gaitscope."""
+"""A stand-in for Unitree's runner and for the robot behind its SDK. It knows a bundle's files, and no gaitscope."""
 
 from collections import deque
 
@@ -9,12 +9,16 @@ import yaml
 
 
 class Runner:
-    """As the runner behaves. Newer ones give a zero clock under a command of 0.1: `zeroes_clock`."""
+    """As the runner behaves. Some versions give a zero clock under a command of 0.1, and map the gains to motors."""
 
-    def __init__(self, folder, zeroes_clock):
+    def __init__(self, folder, zeroes_clock, maps_gains=False):
+        self.stand_up = yaml.safe_load((folder / "config.yaml").read_text())["FSM"]["FixStand"]
         self.config = config = yaml.safe_load((folder / "params/deploy.yaml").read_text())
         self.session = onnxruntime.InferenceSession(folder / "exported/policy.onnx")
         self.motors, self.terms, self.zeroes_clock = config["joint_ids_map"], config["observations"], zeroes_clock
+        self.kp, self.kd = np.zeros((2, len(self.stand_up["kp"])))
+        slots = self.motors if maps_gains else slice(len(config["stiffness"]))
+        self.kp[slots], self.kd[slots] = config["stiffness"][: len(self.motors)], config["damping"][: len(self.motors)]
         self.joint_action = config["actions"]["JointPositionAction"]
         # It throws on a key that is absent, and takes terms without `params` for groups of terms.
         assert self.joint_action["clip"] is None and self.joint_action["joint_ids"] is None
