@@ -1,6 +1,7 @@
 """Watch a run's policy and steer it, in MuJoCo's viewer or in a browser, or film it without a display."""
 
 import argparse
+import logging
 import re
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ..deploy.following import Follower
     from ..deploy.playback import Playback
 
+log = logging.getLogger(__name__)
 _LOOPBACK = "127.0.0.1"
 _FPS, _FILM_SECONDS, _MAX_SECONDS, _MAX_SIZE = 25, 8.0, 600, (1280, 720)
 
@@ -70,6 +72,7 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from ..deploy.following import Follower
+    from ..deploy.metadata import ranges_text
     from ..deploy.playback import Playback
     from ..deploy.render import camera_distance, find_backend, render_frames, write_video
     from ..deploy.viewer import KEYS, check_viewer, watch
@@ -78,7 +81,9 @@ def run(args: argparse.Namespace) -> None:
     playback = Playback(follower.policy, stored.setup(), args.level, args.ground)
     if args.command and not playback.steered:
         raise InputError(f"the task '{stored.config.task.name}' gives its own commands; leave --command out.")
-    playback.command[:] = args.command or 0
+    trained = ranges_text(zip(playback.low, playback.high, strict=True))
+    if args.command and playback.insist(args.command):
+        log.warning(f"--command is not among those of training, which are {trained}.")
     if args.web:
         _serve(playback, follower, args)
         return

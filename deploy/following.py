@@ -4,16 +4,16 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..policies import TorchPolicy
-from ..trainer.store.run import Run
+from ..trainer.run import Run
 
 
 class Follower:
-    """`policy` starts as that of `checkpoint`, and stays so unless `follows`."""
+    """The `policy` of a checkpoint, which gives way to that of each newer one if it `follows`."""
 
     def __init__(self, run: Run, checkpoint: dict[str, Any], follows: bool) -> None:
         self.run, self.follows = run, follows
+        self._tried: tuple[int, ...] = ()  # the iteration, size and time of the last file that was read
         self._take(checkpoint)
-        self._tried = self.iteration
 
     def _take(self, checkpoint: dict[str, Any]) -> None:
         self.policy = TorchPolicy(self.run.actor(checkpoint))
@@ -21,14 +21,19 @@ class Follower:
         self._trouble = ""
 
     def check(self) -> bool:
-        """Whether `policy` has changed. One that cannot be read, or was pruned meanwhile, leaves it as it is."""
-        newest = max(self.run.checkpoints(), default=self._tried)
-        if not self.follows or newest == self._tried:
+        """Whether `policy` has changed. A file that cannot be read is tried again once it has changed."""
+        files = self.run.checkpoints() if self.follows else {}
+        newest = max(files, default=self.iteration)
+        if newest == self.iteration:
+            self._trouble = ""
             return False
-        self._tried = newest
         try:
+            facts = files[newest].stat()
+            if (version := (newest, facts.st_size, facts.st_ctime_ns)) == self._tried:
+                return False
+            self._tried = version
             self._take(self.run.checkpoint(newest))
-        except (InputError, OSError):
+        except (InputError, OSError):  # half copied, or pruned meanwhile
             self._trouble = f" Iteration {newest} cannot be read."
         return not self._trouble
 

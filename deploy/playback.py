@@ -11,10 +11,10 @@ from ..robots.scene import build_scene, careful_physics
 from ..tasks.environment import Env
 from ..tasks.rollout import Policy
 from ..tasks.settings import TerrainConfig
-from ..tasks.task import Setup
+from ..tasks.setup import Setup
+from ..tasks.state import STANDING_COMMAND
+from ..tasks.task import CommandRanges
 from ..tasks.terrain import Terrain
-from ..tasks.velocity import TaskConfig
-from ..tasks.velocity.task import command_bounds
 
 # Shares of the command ranges: forward, a turn, sideways, backward, a stop.
 _TOUR = np.array([[0.7, 0, 0], [0.5, 0, 0.7], [0, 0.7, 0], [-0.5, 0, 0], [0, 0, 0]])
@@ -23,19 +23,22 @@ _ONE = np.arange(1)
 
 
 class Playback:
-    """Call `step`. On terrain the robot starts in the middle of a tile of `kind`.
+    """One simulated robot, which `step` advances. On terrain it starts in the middle of a tile of `kind`.
 
-    A velocity is `steered`: write it into `command`. Any other task runs its own episodes.
+    If the task is `steered`, write a velocity into `command`: the robot gets the nearest that it was trained on. Any
+    other task runs its own episodes.
     """
 
     def __init__(self, policy: Policy, setup: Setup, level: int | None = None, kind: str | None = None) -> None:
-        settings = setup.settings
-        self.policy, self.robot, self.steered = policy, setup.robot, isinstance(settings, TaskConfig)
+        settings, ranges = setup.settings, setup.task.command_ranges(setup)
+        self.policy, self.robot, self.steered = policy, setup.robot, ranges is not None
+        self.low, self.high, self.stands = ranges or CommandRanges(np.zeros(3), np.zeros(3), stands=True)
         terrain, self._start = _ground(settings.terrain, level, kind)
         self.env = Env.for_testing(setup, 1, terrain)
-        self.model = build_scene(self.robot, careful_physics(settings.physics.control_rate), terrain, visuals=True)
-        self.low, self.high = command_bounds(settings.commands) if self.steered else np.zeros((2, 3))
-        self._episode_steps = np.inf if setup.clip else self.env.episode_steps
+        self.model = build_scene(
+            self.robot, careful_physics(settings.physics.control_rate, self.robot), terrain, visuals=True
+        )
+        self._episode_steps = np.inf if setup.task.ends_by_itself else self.env.episode_steps
         self.command, self.falls = np.zeros(3, np.float32), 0
         self.ghosts: list[np.ndarray] = []  # of the last film, if its task has a reference
         self.restart()
@@ -44,11 +47,35 @@ class Playback:
     def qpos(self) -> np.ndarray:
         return self.env.state.qpos[0]
 
+    @property
+    def limits(self) -> np.ndarray:
+        """(2, 3) the lowest and the highest command that a control may ask for, standing included."""
+        ends = np.array([self.low, self.high, *[np.zeros(3)] * self.stands])
+        return np.array([ends.min(axis=0), ends.max(axis=0)])
+
+    def trained_command(self) -> np.ndarray:
+        """The command that the robot gets: `command`, or the nearest within the ranges."""
+        standing = self.stands and np.linalg.norm(self.command) <= STANDING_COMMAND
+        return self.command.copy() if standing else self.command.clip(self.low, self.high)
+
+    def insist(self, command: list[float]) -> bool:
+        """Set `command` and widen the ranges to it, for a user who asks for just that. Returns whether they grew."""
+        self.command[:] = command
+        if outside := not np.allclose(self.trained_command(), command, atol=0.01):
+            self.low, self.high = np.minimum(self.low, command), np.maximum(self.high, command)
+        return outside
+
     def restart(self) -> None:
+        self.fallen = self._over = False
         if self.steered:
             self.env.stand(_ONE, xy=self._start)
         else:
             self.env.start(_ONE, xy=self._start)
+
+    def reset(self) -> None:
+        """Start again, and forget the falls."""
+        self.falls = 0
+        self.restart()
 
     def push(self, speed: float, angle: float) -> None:
         """Add `speed` in m/s to the base, towards `angle` in rad to the left of where it faces."""
@@ -56,23 +83,27 @@ class Playback:
         self.env.push(_ONE, speed * np.array([[np.cos(angle), np.sin(angle)]]))
 
     def step(self) -> None:
-        """One control step. A robot that has fallen, or has walked off the terrain, starts again."""
+        """One control step. A robot that has fallen or has walked off the terrain starts again at the next one."""
         env, task = self.env, self.env.task
-        if self.steered:
-            task.command[:] = self.command
-        env.advance(self.policy(env.observe()))
-        fell = bool((task.fallen() if self.steered else task.failed())[0] or env.engine.diverged[0])
-        self.falls += fell
-        over = not self.steered and (task.finished()[0] or env.state.steps[0] >= self._episode_steps)
-        if fell or over or (env.ground and (np.abs(self.qpos[:2]) > env.ground.half_size).any()):
+        if self._over:
             self.restart()
-        elif not self.steered:
+        if self.steered:
+            task.command[:] = self.trained_command()
+        env.advance(self.policy(env.observe()))
+        self.fallen = bool((task.fallen() if self.steered else task.failed())[0] or env.engine.diverged[0])
+        self.falls += self.fallen
+        done = not self.steered and (task.finished()[0] or env.state.steps[0] >= self._episode_steps)
+        self._over = self.fallen or done or (env.ground and (np.abs(self.qpos[:2]) > env.ground.half_size).any())
+        if env.engine.diverged[0]:  # there is no pose to show
+            self.restart()
+        elif not self._over and not self.steered:
             task.update()
 
     def record(self, seconds: float, fps: float, command: list[float] | None, push: float = 0) -> Iterator[np.ndarray]:
         """A qpos for each frame of a film, under one command or else a tour, and pushes of `push` m/s."""
         frames, steps = max(1, round(seconds * fps)), 0
-        tour = np.clip(_TOUR * np.where(_TOUR > 0, self.high, -self.low), self.low, self.high)
+        low, high = self.limits
+        tour = _TOUR * np.where(_TOUR > 0, high.clip(min=0), -low.clip(max=0))
         self.ghosts, period = [], round(_PUSH_EVERY / self.env.dt)
         for frame in range(frames):
             self.command[:] = command or tour[len(tour) * frame // frames]

@@ -36,14 +36,14 @@ def press(playback: Playback, key: int, rng: np.random.Generator) -> None:
     """Act on a key. Commands stay within the ranges of training."""
     if key in _NUDGES:
         axis, sign = _NUDGES[key]
-        wanted = round(float(playback.command[axis]) + sign * _NUDGE, 6)
-        playback.command[axis] = np.clip(wanted, min(playback.low[axis], 0), max(playback.high[axis], 0))
+        wanted = round(float(playback.command.clip(*playback.limits)[axis]) + sign * _NUDGE, 6)
+        playback.command[axis] = np.clip(wanted, *playback.limits[:, axis])
     elif key == _SPACE:
         playback.command[:] = 0
     elif key == _ENTER:
         playback.push(_PUSH, rng.uniform(0, 2 * np.pi))
     elif key == _BACKSPACE:
-        playback.restart()
+        playback.reset()
 
 
 def watch(playback: Playback, seconds: float | None) -> None:
@@ -87,7 +87,7 @@ def _loop(
         with window.lock():
             data.qpos[:], data.time = playback.qpos, steps * dt
             mujoco.mj_fwdKinematics(playback.model, data)
-        values = "{:+.1f} m/s\n{:+.1f} m/s\n{:+.1f} rad/s\n{}".format(*playback.command, playback.falls)
+        values = "{:+.1f} m/s\n{:+.1f} m/s\n{:+.1f} rad/s\n{}".format(*playback.trained_command(), playback.falls)
         help_text = (None, grid.mjGRID_BOTTOMLEFT, "\n".join(KEYS), "\n".join(KEYS.values()))
         window.set_texts([(None, grid.mjGRID_TOPLEFT, "Forward\nSideways\nYaw\nFalls", values), help_text])
         window.sync()

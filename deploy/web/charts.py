@@ -6,15 +6,16 @@ import numpy as np
 import viser
 
 from ...diagnostics.chart import COLORS
+from ..metadata import AXES
 from ..playback import Playback
-from .controls import AXES
 
 _SECONDS, _MEAN_SECONDS = 4.0, 1.0
+_LEAST_SPAN = 0.5  # m/s or rad/s to either side, so that the noise of standing is not magnified
 _CELL = "padding:0 .4em;text-align:right"
 
 
 class Charts:
-    """`record` after every step, and `draw` now and then. Arrays have a row per step, the newest last."""
+    """The page's table and charts. `record` adds a step as the last row of each array, and `draw` shows them."""
 
     def __init__(self, gui: viser.GuiApi, playback: Playback) -> None:
         self.playback, steps = playback, max(2, round(_SECONDS / playback.env.dt))
@@ -23,15 +24,19 @@ class Charts:
         self.down, self.due_down = np.zeros((2, steps, len(playback.robot.legs)), bool)
         styles = [{"width": 1.5}, {"width": 1, "dash": (4, 4)}][: 1 + playback.steered]
         series = [{"label": "s"}, *(style | {"stroke": color} for style in styles for color in COLORS[:3])]
+        span = max(_LEAST_SPAN, 1.1 * float(np.abs(playback.limits).max()))
+        soft_range = {side: {"soft": end, "mode": 1, "pad": 0} for side, end in (("min", -span), ("max", span))}
+        label = {"labelSize": 16, "labelFont": "12px sans-serif"}
         self.table = gui.add_html("")
         self.plot = gui.add_uplot(
             self._lines(),
             tuple(series),  # pyright: ignore[reportArgumentType]
-            scales={"x": {"time": False}},
+            scales={"x": {"time": False}, "y": {"range": soft_range}},  # pyright: ignore[reportArgumentType]
             legend={"show": False},
             cursor={"show": False},
-            axes=({"size": 24}, {"size": 42}),
-            height=130,
+            axes=({"size": 26, "label": "time, s", **label}, {"size": 42, "label": "m/s, rad/s", **label}),  # pyright: ignore[reportArgumentType]
+            height=160,
+            padding=(8, 12, 0, 0),
         )
         self.feet = gui.add_html("")
 
@@ -39,12 +44,16 @@ class Charts:
         state = self.playback.env.state
         rows = [
             (self.achieved, np.r_[state.kinematics.linear[0, :2], state.qvel[0, 5]]),
-            (self.commanded, self.playback.command),
+            (self.commanded, self.playback.trained_command()),
             (self.down, state.contact[0]),
             (self.due_down, state.swing[0] == 0 if state.gait else False),
         ]
         for history, newest in rows:
             history[:-1], history[-1] = history[1:], newest
+
+    def clear(self) -> None:
+        for history in (self.achieved, self.commanded, self.down, self.due_down):
+            history[:] = 0
 
     def draw(self) -> None:
         self.plot.data, self.table.content, self.feet.content = self._lines(), self._table(), self._feet()
@@ -54,10 +63,13 @@ class Charts:
         return self.times, *np.hstack(lines).T.copy()
 
     def _table(self) -> str:
-        columns = {"commanded (dashed)": self.commanded[-1]} if self.playback.steered else {}
+        columns = {"commanded (dashed)": self.playback.trained_command()} if self.playback.steered else {}
         columns[f"mean of {_MEAN_SECONDS:g} s"] = self.achieved[self.times > -_MEAN_SECONDS].mean(axis=0)
         rows = [["", *columns]] + [
-            [f'<b style="color:{COLORS[index]}">{axis}</b>, {unit}', *(f"{c[index]:+z.2f}" for c in columns.values())]
+            [
+                f'<b style="color:{COLORS[index]}">{axis.title()}</b>, {unit}',
+                *(f"{c[index]:+z.2f}" for c in columns.values()),
+            ]
             for index, (axis, unit) in enumerate(AXES.items())
         ]
         return _html_table(["".join(f'<td style="{_CELL}">{cell}</td>' for cell in row) for row in rows])

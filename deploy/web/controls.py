@@ -6,30 +6,28 @@ from collections.abc import Callable
 import numpy as np
 import viser
 
+from ..metadata import AXES
 from ..playback import Playback
 
-AXES = {"Forward": "m/s", "Sideways": "m/s", "Yaw": "rad/s"}
 _PUSHES = {"Ahead": 0.0, "Back": np.pi, "Left": np.pi / 2, "Right": -np.pi / 2}
 _HARDEST_PUSH = 4.0  # m/s
 
 
 class Controls:
-    """viser calls back on threads of its own, so a click only queues its effect for `apply`."""
+    """The sliders and buttons. viser calls back on its own threads, so a click only queues its effect for `apply`."""
 
-    def __init__(self, gui: viser.GuiApi, playback: Playback) -> None:
+    def __init__(self, gui: viser.GuiApi, playback: Playback, start_again: Callable[[], None]) -> None:
         self.playback, self._clicks = playback, queue.SimpleQueue[Callable[[], None]]()
         self.sliders: list[viser.GuiSliderHandle] = []
         if playback.steered:
-            # The ranges of training, and room for standing and for the command that the user started with.
-            ends = np.array([playback.low, playback.high, playback.command, np.zeros(3)]).round(2)
-            for (axis, unit), values in zip(AXES.items(), ends.T.tolist(), strict=True):
-                low, high = min(values), max(values)
-                slider = gui.add_slider(f"{axis}, {unit}", low, high, 0.01, values[2], visible=low < high)
+            values = np.array([*playback.limits, playback.command.clip(*playback.limits)]).round(2) + 0.0
+            for (axis, unit), (low, high, start) in zip(AXES.items(), values.T.tolist(), strict=True):
+                slider = gui.add_slider(f"{axis.title()}, {unit}", low, high, 0.01, start, visible=low < high)
                 self.sliders.append(slider)
         self.push_speed = gui.add_slider("Push, m/s", 0.0, _HARDEST_PUSH, 0.1, 1.0)
         gui.add_button_group("Push", list(_PUSHES)).on_click(self._on_push)
-        effects = {"Stand still": self._stand} if playback.steered else {}
-        effects["Start again"] = playback.restart
+        effects = {"Stand still": self._stand} if playback.steered and playback.stands else {}
+        effects["Start again"] = start_again
         gui.add_button_group("Robot", list(effects)).on_click(
             lambda click: self._clicks.put(effects[click.target.value])
         )
@@ -52,5 +50,5 @@ class Controls:
 
 
 def _read(slider: viser.GuiSliderHandle) -> float:
-    """viser keeps whatever number a page sends."""
+    """A slider's value within its ends: viser keeps whatever number a page sends."""
     return float(np.clip(np.nan_to_num(slider.value), slider.min, slider.max))

@@ -25,6 +25,18 @@ def test_keys_steer_the_robot(walking_run):
     assert not playback.command.any() and playback.qpos[0] == 0
 
 
+@pytest.mark.parametrize(("standing", "released"), [(0.2, 0), (0.0, 0.3)])
+def test_the_robot_gets_only_commands_that_it_trained_on(walking_run, standing, released):
+    setup = walking_run.setup()
+    commands = replace(setup.settings.commands, forward=(0.3, 0.9), sideways=(0, 0), standing=standing)
+    playback = Playback(walking_run.policy(), replace(setup, settings=replace(setup.settings, commands=commands)))
+    for asked, given in [([0, 0, 0], [released, 0, 0]), ([0.1, 0, 0], [0.3, 0, 0]), ([2, 1, -0.5], [0.9, 0, -0.5])]:
+        playback.command[:] = asked
+        playback.step()
+        np.testing.assert_allclose(playback.env.task.command[0], given, atol=1e-6)
+    assert not playback.insist([0.5, 0, 0]) and playback.insist([2, 0, 0]) and playback.trained_command()[0] == 2
+
+
 def test_a_film_has_its_first_push_to_the_left_after_a_second(walking_run):
     playback = Playback(lambda obs: np.zeros((1, 12), np.float32), walking_run.setup())
     speed = np.diff([qpos[1] for qpos in playback.record(1.1, 50, [0, 0, 0], push=1.0)]) * 50

@@ -1,5 +1,6 @@
 """`play --web`, against a server of our own on the loopback address. `Page` speaks to it as a browser does."""
 
+import http.client
 import re
 import shutil
 import socket
@@ -21,6 +22,7 @@ from gaitscope.trainer.store.checkpoints import checkpoint_path, write_checkpoin
 
 viser = pytest.importorskip("viser")
 from msgspec import msgpack  # noqa: E402
+from websockets.exceptions import InvalidStatus  # noqa: E402
 from websockets.sync.client import connect  # noqa: E402
 
 from gaitscope.deploy.web import scene  # noqa: E402
@@ -109,7 +111,40 @@ def test_a_push_goes_by_where_the_robot_faces_and_a_fall_is_counted(page):
     page.set("Push", "Left")
     page.set("Pause", False)
     page.wait(60)
-    assert "Falls: 1." in page.viewer.status.content
+    playback, charts = page.viewer.playback, page.viewer.charts
+    assert "Falls: 1." in page.viewer.status.content and env.state.gravity[0, 2] > -0.9  # it is shown where it fell
+    page.wait(75)
+    assert env.state.gravity[0, 2] < -0.99 and np.abs(charts.achieved).max() > 1
+    page.set("Pause", True)
+    page.set("Robot", "Start again")
+    page.wait(5)
+    assert playback.falls == 0 and "Falls: 0." in page.viewer.status.content and not np.any(charts.plot.data[1:])
+
+
+def test_only_its_own_page_is_served_at_whatever_port_ssh_forwards():
+    with serving("127.0.0.1", 0) as server:
+        port = server.get_port()
+
+        def get(host):
+            connection = http.client.HTTPConnection("127.0.0.1", port)
+            connection.request("GET", "/", headers={"Host": host})
+            with connection.getresponse() as response:
+                return response.status
+
+        def open_socket(host, origin):
+            options = {"origin": origin, "subprotocols": [f"viser-v{viser.__version__}"], "max_queue": None}
+            try:
+                with connect(f"ws://{host}", sock=socket.create_connection(("127.0.0.1", port)), **options):
+                    return 101
+            except InvalidStatus as refusal:
+                return refusal.response.status_code
+
+        for own in (f"127.0.0.1:{port}", "localhost:9000", "[::1]:9000"):
+            assert (get(own), open_socket(own, f"http://{own}")) == (200, 101)
+        for other in (f"site.example:{port}", f"localhost.site.example:{port}", "127.0.0.1.site.example"):
+            assert (get(other), open_socket(other, f"http://{other}")) == (403, 403)
+        for origin in ("https://site.example", "null", "http://127.0.0.1:1", f"http://127.0.0.1:{port}.site.example"):
+            assert open_socket(f"127.0.0.1:{port}", origin) == 403
 
 
 def test_it_follows_a_run_that_trains_and_outlasts_a_bad_checkpoint(walking_run, tmp_path):
@@ -119,10 +154,10 @@ def test_it_follows_a_run_that_trains_and_outlasts_a_bad_checkpoint(walking_run,
     for name, weights in later["learner"]["actor_state_dict"].items():
         weights *= 0 if name.endswith(("weight", "bias")) else 1
     with viewing(run) as viewer:
-        checkpoint_path(run.checkpoint_folder, 5).write_text("cut short")
+        checkpoint_path(run.checkpoint_folder, 7).write_text("cut short")
         for _ in range(50):
             viewer.tick()
-        assert "Iteration 1, following the run. Iteration 5 cannot be read." in viewer.status.content
+        assert "Iteration 1, following the run. Iteration 7 cannot be read." in viewer.status.content
         assert viewer.playback.env.state.action.any()
         write_checkpoint(checkpoint_path(run.checkpoint_folder, 7), later)
         viewer.tick()
