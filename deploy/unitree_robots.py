@@ -46,7 +46,7 @@ class UnitreeRobot:
     motors: tuple[Joint, ...]  # every slot of the SDK, in its order
     legs: tuple[Leg, ...]
     mass: Range  # kg, from a tenth under the lightest version to the heaviest with a full payload
-    foot_tolerance: float  # m; files differ on where a flat foot has its middle
+    foot_tolerance: float  # m; files give a foot different shapes, and so another middle
     stand_up: tuple[tuple[float, tuple[float, ...]], ...]  # the times in s and the poses on the way to standing
     stand_time: float  # s
     absent: frozenset[str] = frozenset()  # the slots in which this version has no motor
@@ -90,7 +90,7 @@ _GO2 = UnitreeRobot(
     motors=tuple(joint for leg in _GO2_LEGS for joint in leg.joints),
     legs=_GO2_LEGS,
     mass=(13.5, 24.0),
-    foot_tolerance=0.006,
+    foot_tolerance=0.008,
     stand_up=((1.0, (0.0, 1.36, -2.65) * 4),),
     stand_time=2.0,
 )
@@ -133,7 +133,7 @@ _G1 = UnitreeRobot(
     motors=_G1_LEGS[0].joints + _G1_LEGS[1].joints + _G1_WAIST + _G1_ARM + _right(_G1_ARM, "left", "right"),
     legs=_G1_LEGS,
     mass=(29.0, 42.0),
-    foot_tolerance=0.02,
+    foot_tolerance=0.03,
     stand_up=(),
     stand_time=3.0,
 )

@@ -239,6 +239,7 @@ def test_another_robot_is_refused_with_the_difference(edit, keys, message, tmp_p
 
 def test_real_files_pass_and_a_go1_does_not(tmp_path):
     assert identify(load_robot(MENAGERIE / "unitree_go2/go2_mjx.xml")).name == "Go2"
+    assert identify(load_robot(MENAGERIE / "unitree_g1/scene_mjx.xml")).name == "G1 (29 joints)"
     assert identify(load_robot(variant(tmp_path, each("trunk", mass=11.4)))).name == "Go2"  # with a payload of 5 kg
     with pytest.raises(InputError, match=r"'go1', which is no Go2: its joint 'F._thigh_joint' lies"):
         identify(load_robot(MENAGERIE / "unitree_go1/go1.xml"))
@@ -255,7 +256,8 @@ def test_other_observations_are_refused_by_name(go2, terms, message):
 
 
 def test_a_policy_is_tested_and_one_that_fails_needs_force(train_tiny, tmp_path, capsys):
-    assert train_tiny(run := tmp_path / "run", "iterations=1", "diagnostics.enabled=false") == 0
+    run = tmp_path / "run"
+    assert train_tiny(run, "iterations=1", "diagnostics.enabled=false") == 0
     assert main(["export", str(run), "--for", "unitree"]) == 2
     message = capsys.readouterr().err
     assert "--force" in message and not (run / "unitree").exists()
