@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from ..tasks.environment import Env
+from ..tasks.rehearsal import rehearse
 from ..tasks.vec_env import RslRlEnv
 from ..trainer.preparing import prepare
-from ..trainer.references import make_setup
 from ..trainer.settings import read_settings
+from ..trainer.task_setup import make_setup
 
 if TYPE_CHECKING:
     from ..tasks.gym_env import GymEnv
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 
 def _environment(config: str | os.PathLike | None, trust: bool, settings: dict[str, Any]) -> Env:
     resolved, robot, clips = prepare(read_settings(config and os.fspath(config), settings, trust))
-    return Env.for_training(make_setup(resolved, robot, clips), resolved.num_envs, [resolved.seed, 0])
+    rehearse(setup := make_setup(resolved, robot, clips), with_test=False)
+    return Env.for_training(setup, resolved.num_envs, [resolved.seed, 0])
 
 
 def make_env(config: str | os.PathLike | None = None, *, trust: bool = False, **settings: Any) -> RslRlEnv:

@@ -21,6 +21,7 @@ from .settings import Range
 from .setup import Setup
 from .simulation import MakeEngine, Simulation
 from .terms.base import Reader, Stateful
+from .terms.user_terms import memory_of
 from .terrain import Curriculum, HeightField, Terrain
 
 
@@ -148,9 +149,10 @@ class Env(Simulation):
         finished = task.finished() & ~failed & ~ignored
         timed_out = ((state.steps >= self.episode_end) | crossed | finished) & ~failed & ~ignored
         reward = self.rewards(state, ignored) - np.float32(self.settings.fall_penalty) * failed
-        result = Step(reward, failed, timed_out, self.diverged & ~idle, self.critic_observer.read(state))
+        final_obs = self._if_sound(self.critic_observer.read(state), self.critic_obs)
+        result = Step(reward, failed, timed_out, self.diverged & ~idle, final_obs)
         if self.gives_amp_pairs:
-            result.amp_pairs = np.concatenate([self.features, self._amp_features()], axis=1)
+            result.amp_pairs = np.hstack([self.features, self._if_sound(self._amp_features(), self.features)])
         if self.curriculum and len(ended := np.flatnonzero(result.done)):
             stuck = timed_out & ~crossed & task.stuck()
             self.curriculum.finish(ended, crossed[ended] & ~failed[ended], (failed | stuck)[ended], self.rng)
@@ -211,6 +213,11 @@ class Env(Simulation):
         self.push(ids, self.rng.uniform(-speed, speed, (len(ids), 2)))
         self.push_at[ids] += self.draw_steps(config.push_every, len(ids))
 
+    def _if_sound(self, new: np.ndarray, old: np.ndarray) -> np.ndarray:
+        """`new`, with the rows of `old` for diverged robots. One wild row would ruin a normaliser for all."""
+        new[self.diverged] = old[self.diverged]
+        return new
+
     def _amp_features(self) -> np.ndarray:
         state = self.state
         return self.sensing.features.amp(state.qpos, state.qvel, state.kinematics, state.height)
@@ -262,7 +269,7 @@ class Env(Simulation):
         return {name: copy_arrays(part, part.SAVED) for name, part in self._declared_parts().items()} | {
             "engine": self.engine.get_state(),
             "task": copy_arrays(self.task),
-            "terms": {name: copy_arrays(term) for name, term in self.stateful.items()},
+            "terms": {name: copy_arrays(memory_of(term)) for name, term in self.stateful.items()},
             "rng": self.rng.bit_generator.state,
             "level": self.curriculum.level.copy() if self.curriculum else None,
         }
@@ -272,7 +279,7 @@ class Env(Simulation):
         for name, part in (self._declared_parts() | {"task": self.task}).items():
             restore_arrays(part, stored[name])
         for name, term in self.stateful.items():
-            restore_arrays(term, stored["terms"].get(name, {}))  # a resumed run may turn a reward on
+            restore_arrays(memory_of(term), stored["terms"].get(name, {}))  # a resumed run may turn a reward on
         self.rng.bit_generator.state = stored["rng"]
         if self.curriculum:
             self.curriculum.level[:] = stored["level"]

@@ -15,7 +15,8 @@ class GymEnv(VectorEnv):
     """Observations are the actor's, and the reward is the task's alone.
 
     A step that ends an episode returns its last observation. The next one ignores that robot's action, and returns
-    the first observation of a new episode with a reward of 0. A robot whose physics diverges is truncated.
+    the first observation of a new episode with a reward of 0. A robot whose physics diverges, or whose action
+    is NaN, is truncated, and its last observation is the one before.
     """
 
     def __init__(self, env: Env) -> None:
@@ -42,9 +43,9 @@ class GymEnv(VectorEnv):
         actions = np.asarray(actions, np.float32)
         if actions.shape != self.action_space.shape:
             raise ValueError(f"actions must have the shape {self.action_space.shape}, not {actions.shape}.")
-        step = self.env.step(actions, due=self._done)
-        self._done = step.done
-        return self.env.obs.copy(), step.reward.astype(np.float64), step.failed, step.timed_out | step.diverged, {}
+        before, step = self.env.obs, self.env.step(actions, due=self._done)
+        self._done, obs = step.done, np.where(step.diverged[:, None], before, self.env.obs)
+        return obs, step.reward.astype(np.float64), step.failed, step.timed_out | step.diverged, {}
 
     def close_extras(self, **kwargs: Any) -> None:
         self.env.close()

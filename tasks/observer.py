@@ -9,8 +9,8 @@ from ..core.arrays import as_rows
 from ..core.errors import InputError, unknown
 from .sensors import SensorErrors
 from .state import State
-from .terms.base import instantiate
 from .terms.observations import OBSERVATIONS, Mirror, Mirrors
+from .terms.user_terms import instantiate
 
 
 class Observer:
@@ -95,5 +95,7 @@ class Observer:
             if (mirror := (of := self.terms[name].mirror) and of(mirrors)) is None:
                 raise InputError(f"observation '{name}' has no `mirror`; give it one, or set network.mirror=false.")
             own_source, own_sign = mirror
+            if not len(own_source) == len(own_sign) == self.sizes[name]:
+                raise InputError(f"the `mirror` of observation '{name}' must have {self.sizes[name]} entries.")
             source[columns], sign[columns] = columns[:, own_source], own_sign
         return source, sign

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..core.errors import InputError, unknown
 from .state import State
-from .terms.base import instantiate
 from .terms.rewards import NEEDS_CLOCK, REWARDS
+from .terms.user_terms import instantiate
 
 
 class RewardSum:

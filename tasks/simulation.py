@@ -47,7 +47,7 @@ class Simulation:
         self.gain_factor = np.tile(robot.motors.strength, (num_envs, 1))
         self.loss_factor = np.ones((num_envs, 2))  # on the joints' damping, and on their dry friction
         self.qacc = np.zeros((num_envs, robot.model.nv), np.float32)  # the mean over the last control step
-        self.diverged = np.zeros(num_envs, bool)  # in the last control step; their state means nothing
+        self.diverged = np.zeros(num_envs, bool)  # blew up in the last step, or got a NaN action
         if robot.delay:
             own = {"delay": self.scene.delay_steps(np.zeros(num_envs))}
             self.engine.reset(np.arange(num_envs), self.engine.qpos.copy(), self.engine.qvel.copy(), own)
@@ -89,6 +89,7 @@ class Simulation:
         """One control step under (N, A) actions, which count from the (N, J) joint targets `origin` or the pose."""
         state, engine = self.state, self.engine
         state.previous_action, state.action = state.action, np.asfortranarray(action).clip(-ACTION_LIMIT, ACTION_LIMIT)
+        state.action[invalid := np.isnan(state.action).any(axis=1)] = 0
         control, before = self.actions.control(state.action, state.qpos, self.gain_factor), engine.qvel.copy("K")
         if origin is not None:
             control["targets"] = control["targets"] + (origin - self.robot.pose)
@@ -98,7 +99,7 @@ class Simulation:
         self.physics_seconds += time.perf_counter() - started
         state.steps += 1
         self.qacc = (engine.qvel - before) / self.dt  # the instantaneous one is mostly contact chatter
-        self.diverged = engine.diverged | (np.abs(engine.qvel).max(axis=1) > _WILD_SPEED)
+        self.diverged = engine.diverged | invalid | (np.abs(engine.qvel).max(axis=1) > _WILD_SPEED)
         self.sensing.fill(state, engine, self.qacc)
 
     def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:
