@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("recording", nargs="?", metavar="RECORDING", help="for a policy: an .npz of obs and contacts")
     parser.add_argument("--checkpoint", help="for a run: only this iteration, `best` by tests, or file")
-    parser.add_argument("--activation", help="for an rsl_rl checkpoint, which does not store it (default elu)")
+    parser.add_argument("--activation", help="for an rsl_rl checkpoint, unless recorded actions tell it")
     parser.add_argument(
         "--non-sensors", nargs="+", metavar="INPUT", help="for a policy: its named inputs that are not sensors"
     )
@@ -46,14 +46,15 @@ def run(args: argparse.Namespace) -> None:
 
     from ..trainer.diagnosis.external import describe_policy, diagnose_policy
     from ..trainer.diagnosis.ranking import describe_run, diagnose_run
-    from ..trainer.store.run import Run, to_json
+    from ..trainer.run import Run
+    from ..trainer.store.folder import to_json
 
     torch.set_num_threads(1)
     if is_run:
         stored = Run.open(args.target)
         stored.trust_modules(args.trust)
         result = diagnose_run(stored, args.checkpoint, args.seed)
-        text = describe_run(result, args.trust)
+        text = describe_run(result, stored.task, args.trust)
     else:
         result = diagnose_policy(args.target, args.recording, args.activation, args.trust, args.seed, args.non_sensors)
         text = describe_policy(result)

@@ -1,17 +1,17 @@
 """A read-only view of a network: its Jacobians and its last hidden layer."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
-Network = Callable[[Tensor], Tensor]
+from .jacobians import Network, jacobians
 
 
 @contextmanager
-def _evaluating(network: Network | None) -> Iterator[None]:
+def evaluating(network: Network | None) -> Iterator[None]:
     """Evaluation mode for a while, so that dropout draws no random numbers and running statistics stay put."""
     training = [module for module in network.modules() if module.training] if isinstance(network, nn.Module) else []
     for module in training:
@@ -24,7 +24,7 @@ def _evaluating(network: Network | None) -> Iterator[None]:
 
 
 class Probe:
-    """Looks into a network without changing its parameters, gradients or mode. Results are on the CPU.
+    """A view of a network that changes none of its parameters, gradients or mode. Results are on the CPU.
 
     Args:
         network: (B, D) normalised observations -> (B, A) mean actions or values. Rows must be independent.
@@ -39,6 +39,8 @@ class Probe:
         self.network = network
         self.normalizer = None if isinstance(normalizer, nn.Identity) else normalizer
         self.head = head
+        self.used_differences = False
+        """Whether autograd has failed on this network, so that Jacobians came from finite differences."""
 
     def parameters(self) -> list[nn.Parameter]:
         """The network's parameters; none for a plain function."""
@@ -50,7 +52,7 @@ class Probe:
             obs = obs.to(parameters[0])
         if self.normalizer is None:
             return obs
-        with torch.no_grad(), _evaluating(self.normalizer):
+        with torch.no_grad(), evaluating(self.normalizer):
             return self.normalizer(obs)
 
     def input_scale(self, obs: Tensor) -> Tensor:
@@ -76,23 +78,15 @@ class Probe:
 
     def outputs(self, obs: Tensor) -> Tensor:
         """(B, A) mean actions or values at (B, D) raw observations."""
-        with torch.no_grad(), _evaluating(self.network):
-            return self.network(self.normalize(obs)).cpu()
+        with torch.no_grad(), evaluating(self.network):
+            return self.network(self.normalize(obs).clone()).cpu()
 
     def jacobians(self, obs: Tensor) -> Tensor:
         """(B, A, D) derivatives of the output by the normalised observation, at (B, D) raw observations."""
-        with torch.inference_mode(False), torch.enable_grad(), _evaluating(self.network):
-            inputs = self.normalize(obs).detach().clone().requires_grad_()
-            outputs = self.network(inputs)
-            if outputs.ndim not in (1, 2) or len(outputs) != len(inputs):
-                raise ValueError(f"The policy must map (B, D) to (B, A); {tuple(inputs.shape)} gave {outputs.shape}.")
-            if not outputs.requires_grad:
-                raise ValueError("The policy's output has no gradient. Remove any no_grad or detach from its forward.")
-            # Rows are independent, so one backward pass per output serves the whole batch. Sums stand in for
-            # `grad_outputs`, whose first use makes torch import sympy.
-            totals = outputs.reshape(len(inputs), -1).sum(0)
-            rows = [torch.autograd.grad(total, inputs, retain_graph=True, materialize_grads=True) for total in totals]
-        return torch.stack([row.detach() for (row,) in rows], dim=1).cpu()
+        with torch.inference_mode(False), evaluating(self.network):
+            found, by_differences = jacobians(self.network, self.normalize(obs).detach().clone())
+        self.used_differences |= by_differences
+        return found.cpu()
 
     def features(self, obs: Tensor) -> Tensor | None:
         """(B, H) input of the head at (B, D) raw observations, or None where the head cannot be observed."""

@@ -1,16 +1,19 @@
 """Where each version of rsl_rl keeps its networks and observations. All goes by attributes: rsl_rl is not imported."""
 
-from collections.abc import Callable, Sequence
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .probe import Probe
+from .probe import Probe, evaluating
 
 _SUPPORTED = "Monitor needs an OnPolicyRunner with PPO, from rsl-rl-lib 2.3, 3, 5 or 6."
+_NOT_ACTOR = re.compile(r"critic|distribution\.|(log_)?std$")
+_TRIAL_STATES = 8
 
 
 @dataclass(frozen=True)
@@ -25,30 +28,122 @@ class RunnerView:
     """Observations as an environment returns them -> the actor's."""
 
 
-def rsl_rl_probe(model: Any) -> Probe:
-    """A probe of an rsl_rl `MLPModel`, actor or critic. It takes the model's observation groups, concatenated."""
+class _Method(nn.Module):
+    """A model's own method as a network, so that whatever a subclass does in it is measured too."""
+
+    def __init__(self, model: nn.Module, method: Callable[[Any], Tensor], is_critic: bool = False) -> None:
+        """`is_critic` picks the critic's parameters from a model that holds both networks."""
+        super().__init__()
+        self.model, self._method, self.is_critic = model, method, is_critic
+
+    def forward(self, obs: Any) -> Tensor:
+        return self._method(obs)
+
+    def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
+        for name, parameter in self.model.named_parameters():
+            if name.startswith("critic") if self.is_critic else not _NOT_ACTOR.match(name):
+                yield parameter
+
+
+class _GroupProbe(Probe):
+    """A probe of a method that takes observation groups. Its input is the groups that the method reads, side by side.
+
+    It is tried on made-up observations shaped like `example`, and refused unless it gives the method's own outputs.
+    """
+
+    def __init__(self, method: _Method, groups: Sequence[str], normalizer: Any, mlp: nn.Module, example: Any) -> None:
+        super().__init__(method, head=Probe(mlp).head)
+        rng = torch.Generator().manual_seed(0)
+        trial = {
+            name: torch.rand(_TRIAL_STATES, *part.shape[1:], generator=rng).to(part)
+            for name, part in example.items()
+            if isinstance(part, Tensor)
+        }
+        normalized: list[Tensor] = []
+        with normalizer.register_forward_pre_hook(lambda _, inputs: normalized.append(inputs[0].clone())):
+            expected = _try(method, trial)
+        unlisted = [name for name in trial if name not in groups]
+        read = [name for name in unlisted if not _same(_try(method, trial, without=name), expected)]
+        self._shapes = {name: trial[name].shape[1:] for name in (*groups, *read)}
+        flat = self.flatten(trial)
+        # The Jacobian is by the normalised observation only if that is what the model gives its normaliser.
+        self._normalizer, self._normalized = normalizer, 0
+        if hasattr(normalizer, "inverse") and normalized and _same(normalized[0], flat[:, : normalized[0].shape[-1]]):
+            self._normalized, self.normalizer = normalized[0].shape[-1], self._normalize
+        self.network = _Method(method.model, lambda inputs: method(self._groups(inputs)), method.is_critic)
+        if expected is None or not _same(self.outputs(flat), expected.cpu()):
+            raise ValueError(
+                f"The mean output of {type(method.model).__name__} is no function of one observation, which the "
+                "diagnostics need. In evaluation mode it must take any batch size, draw no noise and keep no memory."
+            )
+
+    def flatten(self, obs: Mapping[str, Tensor]) -> Tensor:
+        """(N, D) a copy of the groups that the model reads."""
+        return torch.cat([obs[name].reshape(len(obs[name]), -1) for name in self._shapes], dim=1)
+
+    def _normalize(self, obs: Tensor) -> Tensor:
+        return torch.cat([self._normalizer(obs[:, : self._normalized]), obs[:, self._normalized :]], dim=1)
+
+    def _groups(self, inputs: Tensor) -> Any:
+        """Undo `flatten` and `normalize`."""
+        if width := self._normalized:
+            inputs = torch.cat([self._normalizer.inverse(inputs[:, :width]), inputs[:, width:]], dim=1)
+        parts = inputs.split([math.prod(shape) for shape in self._shapes.values()], dim=1)
+        shaped = zip(self._shapes.items(), parts, strict=True)
+        return _tensor_dict({name: part.reshape(len(part), *shape).clone() for (name, shape), part in shaped})
+
+
+def _tensor_dict(groups: dict[str, Tensor]) -> Any:
+    from tensordict import TensorDict  # comes with every rsl_rl that has groups
+
+    return TensorDict(groups, batch_size=[len(next(iter(groups.values())))])  # pyright: ignore[reportArgumentType]
+
+
+def _try(method: _Method, groups: dict[str, Tensor], without: str | None = None) -> Tensor | None:
+    """The method's output, or None if it fails."""
+    try:
+        with torch.no_grad(), evaluating(method):
+            return method(_tensor_dict({name: part.clone() for name, part in groups.items() if name != without}))
+    except (LookupError, RuntimeError, ValueError):
+        return None
+
+
+def _same(a: Tensor | None, b: Tensor | None) -> bool:
+    if a is None or b is None or a.shape != b.shape:
+        return False
+    return not (a - b).norm() > 5e-3 * b.norm()  # a GPU's matrix products may round to three digits
+
+
+def rsl_rl_probe(model: Any, example: Any = None) -> _GroupProbe:
+    """A probe of an rsl_rl `MLPModel` or a subclass, actor or critic. It takes the observation groups, concatenated.
+
+    A model of several groups needs an `example` of the environment's observations, for their widths.
+    """
     _check_feed_forward(model)
-    mean = nn.Identity() if model.distribution is None else model.distribution.as_deterministic_output_module()
-    return Probe(nn.Sequential(model.mlp, mean), model.obs_normalizer)
+    if example is None:
+        example = {model.obs_groups[0]: next(model.parameters()).new_zeros(1, model.obs_dim)}
+    return _GroupProbe(_Method(model, model.__call__), model.obs_groups, model.obs_normalizer, model.mlp, example)
 
 
 def view_runner(runner: Any) -> RunnerView:
     """Look into an `OnPolicyRunner` of rsl_rl 2.3, 3, 5 or 6."""
-    alg = getattr(runner, "alg", None)
-    if alg is not None and hasattr(alg, "critic"):  # 5 and 6 have a model each.
-        actor, critic = alg.get_policy(), getattr(alg.critic, "_orig_mod", alg.critic)  # Looks through torch.compile.
-        if hasattr(actor, "noise_std_type"):  # 4 has no distribution objects.
+    alg: Any = getattr(runner, "alg", None)
+    if hasattr(alg, "critic"):  # 5 and 6 have a model each.
+        models = alg.get_policy(), getattr(alg.critic, "_orig_mod", alg.critic)  # Looks through torch.compile.
+        if hasattr(models[0], "noise_std_type"):  # 4 has no distribution objects.
             raise ValueError(_SUPPORTED)
-        return _grouped(rsl_rl_probe(actor), rsl_rl_probe(critic), actor.obs_groups, critic.obs_groups)
+        return _grouped(*(rsl_rl_probe(model, alg.storage.observations[0]) for model in models))
     policy: Any = getattr(alg, "policy", None)
     if not hasattr(policy, "critic"):
         raise ValueError(_SUPPORTED)
     _check_feed_forward(policy)
+    act, value = _Method(policy, policy.act_inference), _Method(policy, policy.evaluate, is_critic=True)
     if hasattr(policy, "obs_groups"):  # 3 keeps both networks and their normalisers in one module.
-        mean = _MeanOnly() if getattr(policy, "state_dependent_std", False) else nn.Identity()
-        actor = Probe(nn.Sequential(policy.actor, mean), policy.actor_obs_normalizer)
-        critic = Probe(policy.critic, policy.critic_obs_normalizer)
-        return _grouped(actor, critic, policy.obs_groups["policy"], policy.obs_groups["critic"])
+        groups, example = policy.obs_groups, alg.storage.observations[0]
+        return _grouped(
+            _GroupProbe(act, groups["policy"], policy.actor_obs_normalizer, policy.actor, example),
+            _GroupProbe(value, groups["critic"], policy.critic_obs_normalizer, policy.critic, example),
+        )
 
     # In 2.3 the runner normalises, and the algorithm never sees a raw observation.
     own_critic = runner.privileged_obs_type is not None
@@ -57,7 +152,8 @@ def view_runner(runner: Any) -> RunnerView:
     def from_act(obs: Tensor, critic_obs: Tensor) -> tuple[Tensor, Tensor]:
         return _undo(normalizers[0], obs), _undo(normalizers[1], critic_obs)
 
-    actor, critic = Probe(policy.actor, normalizers[0]), Probe(policy.critic, normalizers[1])
+    actor = Probe(act, normalizers[0], Probe(policy.actor).head)
+    critic = Probe(value, normalizers[1], Probe(policy.critic).head)
     return RunnerView(actor, critic, from_act, lambda obs: obs[0] if isinstance(obs, tuple) else obs)
 
 
@@ -88,25 +184,13 @@ def runner_log(runner: Any) -> Any:
     return getattr(runner, "logger", runner)
 
 
-class _MeanOnly(nn.Module):
-    def forward(self, mean_and_std: Tensor) -> Tensor:
-        return mean_and_std[..., 0, :]
-
-
 def _check_feed_forward(model: Any) -> None:
     if model.is_recurrent or any(getattr(model, name, None) for name in ("cnns", "actor_cnns", "critic_cnns")):
         raise ValueError(f"The diagnostics need a feed-forward MLPModel on flat inputs, not {type(model).__name__}.")
 
 
-def _grouped(actor: Probe, critic: Probe, actor_groups: Sequence[str], critic_groups: Sequence[str]) -> RunnerView:
-    def from_act(obs: Any) -> tuple[Tensor, Tensor]:
-        return _joined(actor_groups, obs), _joined(critic_groups, obs)
-
-    return RunnerView(actor, critic, from_act, partial(_joined, actor_groups))
-
-
-def _joined(groups: Sequence[str], obs: Any) -> Tensor:
-    return torch.cat([obs[group] for group in groups], dim=-1)
+def _grouped(actor: _GroupProbe, critic: _GroupProbe) -> RunnerView:
+    return RunnerView(actor, critic, lambda obs: (actor.flatten(obs), critic.flatten(obs)), actor.flatten)
 
 
 def _undo(normalizer: Any, obs: Tensor) -> Tensor:

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..diagnostics import HealthAlarms, Measurement, RankTracker, pictures, rsl_rl_probe
+from ..diagnostics import HealthAlarms, Measurement, Probe, RankTracker, pictures
+from ..diagnostics.guard import Guard
+from ..policies import PolicyModel
 from ..tasks.engines import RecordingPool
 from ..tasks.environment import Env
 from ..tasks.jitter import trajectory_jitter
@@ -20,10 +22,16 @@ def make_tracker(layout: Layout, foot_names: list[str], seed: int) -> RankTracke
     return RankTracker(foot_names, layout.leg_actions, layout.groups, seed)
 
 
+def make_probe(model: PolicyModel) -> Probe:
+    return Probe(model.mlp, model.obs_normalizer)
+
+
 class HealthCheck:
+    """Ranks, feature health, jitter and alarms. A part that fails gives a warning, and never ends the run."""
+
     def __init__(self, learner: Learner) -> None:
         env, config = learner.env, learner.config
-        self.learner, self.alarms = learner, HealthAlarms()
+        self.learner, self.alarms, self._guard = learner, HealthAlarms(), Guard()
         self.tracker = make_tracker(learner.layout, env.robot.foot_names, config.seed)
         self._probe = Env(env.setup, _ROBOTS, env.settings.physics, engine=RecordingPool)
         shape = (config.ppo.steps, env.num_envs)  # these three: at the instant of each observation of a rollout
@@ -40,17 +48,23 @@ class HealthCheck:
         """Take in the learner's last rollout."""
         cycle = torch.from_numpy(self._phase) if self.learner.env.state.gait else None
         contacts, moving = torch.from_numpy(self._contacts), torch.from_numpy(self._moving)
-        self.tracker.record(self.learner.ppo.core.actor_obs, contacts, moving, cycle)
+        with self._guard("record a rollout"):
+            self.tracker.record(self.learner.ppo.core.actor_obs, contacts, moving, cycle)
 
     def measure(self, draw: bool) -> tuple[Measurement, dict[str, np.ndarray]]:
         """Ranks, feature health and the deterministic policy's jitter; and pictures, if asked for."""
         learner, env = self.learner, self._probe
-        probes = rsl_rl_probe(learner.actor), rsl_rl_probe(learner.critic)
-        result = self.tracker.measure(*probes, learner.ppo.core.critic_obs)
-        run, skip = env.task.probe(learner.policy, _SETTLE + _WINDOW), round(_SETTLE / env.dt)
-        result.scalars.update(trajectory_jitter(run, env.robot, skip))
-        contacts, joints = torch.from_numpy(run.contact[skip:]), torch.from_numpy(run.qpos[skip:, :, 7:])
-        return result, pictures(result, contacts, joints, env.dt) if draw else {}
+        result, contacts, joints, images = Measurement(foot_names=env.robot.foot_names), None, None, {}
+        with self._guard("measure ranks"):
+            probes = make_probe(learner.actor), make_probe(learner.critic)
+            result = self.tracker.measure(*probes, learner.ppo.core.critic_obs)
+        with self._guard("measure jitter"):
+            run, skip = env.task.probe(learner.policy, _SETTLE + _WINDOW), round(_SETTLE / env.dt)
+            result.scalars.update(trajectory_jitter(run, env.robot, skip))
+            contacts, joints = torch.from_numpy(run.contact[skip:]), torch.from_numpy(run.qpos[skip:, :, 7:])
+        with self._guard("draw their pictures"):
+            images = pictures(result, contacts, joints, env.dt) if draw else {}
+        return result, images
 
     def state_dict(self) -> dict[str, Any]:
         return {"watcher": self.tracker.state_dict(), "alarms": self.alarms.state_dict()}

@@ -64,7 +64,7 @@ def check_monitor(folder, major=6, **actor):
     torch.testing.assert_close(
         monitor.view.actor.outputs(runner.env.raw()), runner.get_inference_policy()(obs).detach()
     )
-    for batch in monitor.watcher.state_dict()["batches"]:  # Raw observations, each with its own contacts.
+    for batch in monitor.tracker.state_dict()["batches"]:  # Raw observations, each with its own contacts.
         torch.testing.assert_close(batch["obs"][:, :4], batch["contacts"].float(), rtol=0, atol=0.011)
 
     getattr(runner, "logger", runner).writer.close()

@@ -97,5 +97,3 @@ def test_bad_input_is_named(mlp):
         phase_rank(mlp(3, 2), torch.randn(9, 3), 40 * torch.rand(9, 4))
     with pytest.raises(ValueError, match=r"\(9, 3\), \(8, 4\)"):
         phase_rank(mlp(3, 2), torch.randn(9, 3), torch.ones(8, 4))
-    with pytest.raises(ValueError, match="no gradient"):
-        phase_rank(lambda x: x.detach(), torch.randn(200, 3), torch.ones(200, 4))

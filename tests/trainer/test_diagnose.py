@@ -10,6 +10,7 @@ from tensordict import TensorDict
 
 from gaitscope.cli.main import main
 from gaitscope.tasks.velocity.ranking import in_order
+from gaitscope.tasks.velocity.task import Velocity
 from gaitscope.trainer.diagnosis.ranking import describe_run
 from gaitscope.trainer.training import train
 
@@ -80,10 +81,58 @@ def test_rsl_rl_checkpoint_gives_the_ranks_of_the_model_itself(actor, capsys, la
     assert result["messages"] == []
 
 
-def test_a_wrong_activation_is_noticed(actor, capsys):
-    assert main(["diagnose", "model.pt", "log.npz"]) == 0
-    text = capsys.readouterr().out
-    assert "ELU is assumed" in text and "differ from the recorded ones" in text
+def test_the_activation_is_found_from_the_actions_or_asked_for(actor, capsys):
+    found, given = (diagnose(capsys, "model.pt", "log.npz", *words) for words in ([], ["--activation", "tanh"]))
+    assert found["diagnostics"] == given["diagnostics"] and "activation is tanh" in found["messages"][0]
+    assert main(["diagnose", "model.pt", "log.npz", "--activation", "elu"]) == 2
+    assert "with tanh, not elu" in capsys.readouterr().err
+    arrays = dict(np.load("log.npz"))
+    np.savez("other.npz", **arrays | {"actions": arrays["actions"] + 0.1})
+    np.savez("none.npz", **{key: value for key, value in arrays.items() if key != "actions"})
+    for file in ("other.npz", "none.npz"):
+        assert main(["diagnose", "model.pt", file]) == 2 and "as in --activation elu" in capsys.readouterr().err
+    assert (
+        "differ from the recorded" in diagnose(capsys, "model.pt", "other.npz", "--activation", "tanh")["messages"][0]
+    )
+
+
+class Odd(torch.nn.Module):
+    def __init__(self, module, forward):
+        super().__init__()
+        self.module, self.function = module, forward
+
+    def forward(self, obs):
+        return self.function(self.module, obs)
+
+
+ODD = {
+    "detached.pt": lambda net, x: net(torch.cat([x[:, :2], x[:, 2:].detach()], 1)),
+    "in_place.pt": lambda net, x: net(x.clamp_(-100, 100)),
+    "first_row.pt": lambda net, x: net(x)[0],
+    "pair.pt": lambda net, x: (net(x), 2 * x),
+    "value_first.pt": lambda net, x: (x.sum(1), net(x)),
+    "by_key.pt": lambda net, x: {"estimate": 2 * x, "action_std": x[:, :4].exp(), "action_mean": net(x)},
+    "by_recording.pt": lambda net, x: (2 * x[:, :4], net(x)),
+    "by_name.onnx": lambda net, x: (2 * x[:, :3], net(x)),
+}
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("file", ODD)
+def test_an_export_is_measured_by_the_action_that_it_really_gives(actor, capsys, file):
+    module = actor.as_jit()
+    odd, example = Odd(module, ODD[file]), (STATES[:1].clone(),)
+    if file.endswith("onnx"):
+        pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+        torch.onnx.export(odd, example, file, output_names=["velocity", "actions"], dynamo=False)
+    else:
+        torch.jit.trace(odd, example, strict=False).save(file)
+    if "recording" not in file:
+        np.savez("log.npz", **{key: value for key, value in np.load("log.npz").items() if key != "actions"})
+    result = diagnose(capsys, file, "log.npz", "--trust")
+    expected = [rank(lambda x: module(x[None])[0], state) for state in STATES]
+    assert [result["diagnostics"][f"rank/{p}"] for p in ("swing", "stance")] == pytest.approx(expected, abs=2e-3)
+    assert ("Of the outputs" in result["messages"][0]) == (list(ODD).index(file) > 2)
 
 
 @pytest.mark.parametrize("kind", ["onnx", "onnx_any_batch", "jit", "pt2"])
@@ -213,7 +262,7 @@ def test_bad_recordings_get_one_message(actor, capsys, change, message):
 
 def test_a_starved_phase_is_null_with_a_message(actor, capsys):
     np.savez("stand.npz", obs=np.random.default_rng(0).normal(size=(20, 16, INPUTS)), contacts=np.ones((20, 16, 4)))
-    result = diagnose(capsys, "model.pt", "stand.npz")
+    result = diagnose(capsys, "model.pt", "stand.npz", "--activation", "tanh")
     assert result["diagnostics"]["rank/gap"] is None and result["diagnostics"]["rank/count_stance"] == 320
     assert any(message.startswith("rank: The swing phase is starved") for message in result["messages"])
 
@@ -241,10 +290,17 @@ def test_a_run_is_judged_as_eval_judges_it_and_a_damaged_checkpoint_is_skipped(t
     (tmp_path / "checkpoints" / "iteration_000001.pt").write_bytes(b"cut short")
     result = diagnose(capsys, tmp_path)
     rows = {row["iteration"]: row for row in result["checkpoints"]}
-    assert set(rows) == {0, 2} and result["recommended"] is None and "None walks" in describe_run(result, False)
+    assert set(rows) == {0, 2} and result["recommended"] is None and "is not roadworthy:" in describe_run(result, Velocity, False)
     assert main(["eval", str(tmp_path), "--json"]) == 0
     evaluated = json.loads(capsys.readouterr().out)
     assert all(rows[2][key] == evaluated[key] for key in ("velocity_rmse", "jitter", "walks"))
     assert rows[0]["velocity_rmse"] != rows[2]["velocity_rmse"] and 1 < rows[2]["diagnostics"]["rank/stance"] <= 12
     rows[2]["diagnostics"] |= {f"rank_leg/{foot}_gap": -0.2 * at for at, foot in enumerate(("FL", "FR", "RL", "RR"))}
-    assert "  -0.30  " in describe_run(result, False)
+    assert "  -0.30  " in describe_run(result, Velocity, False)
+
+
+def test_a_failing_diagnostic_does_not_end_a_run(train_tiny, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("gaitscope.diagnostics.RankTracker.measure", lambda *_: 1 / 0)
+    assert train_tiny(tmp_path / "run", "diagnostics.every=1", "amp.weight=0") == 0
+    assert capsys.readouterr().err.count("could not measure ranks (ZeroDivisionError") == 1
+    assert "jitter/joint" in (tmp_path / "run" / "summary.json").read_text()

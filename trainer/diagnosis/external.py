@@ -11,12 +11,12 @@ from ...core.errors import InputError, unknown
 from ...core.text import gap_text, number, printable, table
 from ...diagnostics import Probe, RankTracker, jitter_scalars
 from ...diagnostics.jitter import windows
+from .exports import MAX_MISMATCH, mismatch
 from .loading import load_policy, named_inputs
 from .recording import Recording, read_recording
 
 _FEW_ROBOTS, _STRETCH = 16, 100  # with fewer robots, the interval resamples stretches of this many steps
 _TRIAL_STATES = 1024
-_MAX_MISMATCH = 0.01
 _NON_SENSOR = re.compile("command|cmd|clock|phase|action", re.IGNORECASE)
 _ROWS = {
     "rank/": "rank",
@@ -36,14 +36,16 @@ def diagnose_policy(
 ) -> dict[str, Any]:
     data, messages = read_recording(recording, named_inputs(policy))
     obs = data.obs.reshape(-1, data.obs.shape[-1])
-    if not len(finite := np.flatnonzero(np.isfinite(obs).all(axis=1))):
-        raise InputError(f"no observation in {recording} is finite; check how it was recorded.")
-    rows = np.random.default_rng(seed).choice(finite, _TRIAL_STATES)
-    trial = torch.from_numpy(obs[rows])
-    loaded = load_policy(policy, trial, activation, trust)
+    actions = None if data.actions is None else data.actions.reshape(len(obs), -1)
+    usable = np.isfinite(obs).all(axis=1) & (actions is None or np.isfinite(actions).all(axis=1))
+    if not usable.any():
+        raise InputError(f"no step in {recording} is finite; check how it was recorded.")
+    rows = np.random.default_rng(seed).choice(np.flatnonzero(usable), _TRIAL_STATES)
+    trial, answers = torch.from_numpy(obs[rows]), None if actions is None else torch.from_numpy(actions[rows])
+    loaded = load_policy(policy, trial, answers, activation, trust)
     messages += loaded.notes
-    if data.actions is not None:
-        messages += _check_actions(loaded.probe, trial, data.actions.reshape(len(obs), -1)[rows])
+    if answers is not None:
+        messages += _check_actions(loaded.probe, trial, answers)
 
     groups = {name: [i for i, own in enumerate(data.input_names) if own == name] for name in data.input_names}
     if non_sensors is None:
@@ -60,6 +62,8 @@ def diagnose_policy(
         found = tracker.measure(loaded.probe)
     except ValueError as error:
         raise InputError(f"{policy}: {error}") from None
+    if loaded.probe.used_differences and loaded.kind != "ONNX":
+        messages.append("Autograd does not follow all of this network, so its Jacobian comes from finite differences.")
     # Without `moving` nobody knows who stands, and the normaliser of an export cannot be left out.
     unknowable = ("rank_moving/", "rank/stance_standing") * (data.moving is None)
     unknowable += ("rank_no_normalizer/",) * (loaded.kind != "rsl_rl")
@@ -81,17 +85,16 @@ def _stretches(values: np.ndarray) -> np.ndarray:
     return np.concatenate(np.split(values[len(values) % count :], count), axis=1)
 
 
-def _check_actions(probe: Probe, obs: torch.Tensor, recorded: np.ndarray) -> list[str]:
-    computed = probe.outputs(obs).numpy().reshape(len(obs), -1)
+def _check_actions(probe: Probe, obs: torch.Tensor, recorded: torch.Tensor) -> list[str]:
+    computed = probe.outputs(obs)
     if computed.shape != recorded.shape:
         raise InputError(
             f"the policy has {computed.shape[1]} actions and the recording {recorded.shape[1]}; record its own output."
         )
-    mismatch = np.sqrt(np.mean((computed - recorded) ** 2)) / max(float(recorded.std()), 1e-9)
-    if mismatch <= _MAX_MISMATCH:
+    if (share := mismatch(computed, recorded)) <= MAX_MISMATCH:
         return []
     return [
-        f"The policy's actions differ from the recorded ones by {mismatch:.0%} of their spread. Check the activation, "
+        f"The policy's actions differ from the recorded ones by {share:.0%} of their spread. Check the activation, "
         "that 'obs' is not normalised, and that 'actions' answer the same step's 'obs' without exploration noise."
     ]
 

@@ -3,7 +3,6 @@
 import re
 import warnings
 import zipfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,8 @@ from torch import Tensor, nn
 from ...core.errors import InputError, unknown
 from ...core.files import existing_file
 from ...diagnostics import Probe
-from .onnx_policy import RECURRENT, DifferenceProbe, OnnxPolicy
+from .exports import MAX_MISMATCH, action_network, load_torch_export, mismatch
+from .onnx_policy import RECURRENT, OnnxPolicy
 
 MAX_BYTES = 2**30
 ACTIVATIONS = ("elu", "selu", "relu", "crelu", "lrelu", "tanh", "sigmoid", "softplus", "gelu", "swish", "mish")
@@ -27,7 +27,7 @@ _RAW = (
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedPolicy:
     kind: str
     probe: Probe
     notes: list[str]
@@ -40,20 +40,22 @@ def named_inputs(path: str) -> dict[str, int]:
     return widths if len(widths) > 1 else {}
 
 
-def load_policy(path: str, obs: Tensor, activation: str | None, trust: bool) -> Loaded:
-    """The policy, tried on some of the recording's (B, D) finite observations. The file's content tells its kind."""
+def load_policy(path: str, obs: Tensor, actions: Tensor | None, activation: str | None, trust: bool) -> LoadedPolicy:
+    """The policy, tried on some finite observations and actions of the recording. The content tells the file's kind."""
     file = existing_file(path, "policy", MAX_BYTES)
     kind = _kind(file)
-    if activation is not None and kind != "rsl_rl":
-        raise InputError(f"--activation is for rsl_rl checkpoints; {file} is {kind}, and holds its own.")
     if kind == "rsl_rl":
-        return _rsl_rl(file, obs.shape[1], activation)
+        return _with_activation(_rsl_rl(file, obs.shape[1]), file, activation, obs, actions)
+    if activation is not None:
+        raise InputError(f"--activation is for rsl_rl checkpoints; {file} is {kind}, and holds its own.")
     if kind == "ONNX":
-        (policy := OnnxPolicy(file)).check(obs)
-        return Loaded(kind, DifferenceProbe(policy, obs), [_RAW])
-    if not trust:
+        (export := OnnxPolicy(file)).check_width(obs.shape[1])
+    elif trust:
+        export = load_torch_export(file, kind)
+    else:
         raise InputError(f"{file} is {kind}, and loading it runs code from the file; add --trust if you trust it.")
-    return Loaded(kind, Probe(_torch_program(file, kind, obs)), [_RAW])
+    network, notes = action_network(export, file, obs, actions)
+    return LoadedPolicy(kind, Probe(network), [*notes, _RAW])
 
 
 def _kind(file: Path) -> str:
@@ -69,32 +71,29 @@ def _kind(file: Path) -> str:
     return "torch.export" if names & {"archive_format", "serialized_exported_program.json"} else "rsl_rl"
 
 
-def _torch_program(file: Path, kind: str, obs: Tensor) -> Callable[[Tensor], Tensor]:
-    try:
-        with warnings.catch_warnings(action="ignore"), open(file, "rb") as data:
-            module = torch.jit.load(data, "cpu").eval() if kind == "TorchScript" else torch.export.load(data).module()
-        with torch.no_grad():
-            first, again = module(obs[:1].clone()).clone(), module(obs[:1].clone())
-    except Exception:  # the file's own code may raise anything
+def _with_activation(
+    probes: dict[str, Probe], file: Path, given: str | None, obs: Tensor, actions: Tensor | None
+) -> LoadedPolicy:
+    """A checkpoint does not name its activation. It is the given one, or the one that gives the recorded actions."""
+    if given is not None and given.lower() not in probes:
+        raise unknown("activation", given, probes)
+    errors = {} if actions is None else {name: mismatch(probe.outputs(obs), actions) for name, probe in probes.items()}
+    found = sorted((name for name in errors if errors[name] <= MAX_MISMATCH), key=lambda name: errors[name])
+    if given is None and not found:
         raise InputError(
-            f"{file} cannot be loaded, or does not map one observation of shape (1, {obs.shape[1]}) to one tensor; "
-            "check that the recording is this policy's, and export it for any batch size or for 1."
-        ) from None
-    if not torch.allclose(first, again, equal_nan=True):
-        raise InputError(
-            f"{file} gives two actions for one observation, so it is recurrent or noisy; export a feed-forward "
-            "policy's mean action."
+            f"{file} does not store its activation, and {'none gives' if errors else 'the recording has no'} "
+            f"{'the recorded actions' if errors else 'actions to tell it by'}; add the one that it was trained with, "
+            f"as in --activation elu. Valid: {', '.join(probes)}."
         )
-    try:
-        module(obs[:3].clone())
-    except (RuntimeError, AssertionError):  # its batch size is fixed
-        return lambda batch: torch.cat([module(row) for row in batch.split(1)])
-    return module
+    if given is None:
+        return LoadedPolicy("rsl_rl", probes[found[0]], [f"The activation is {found[0]}, by the recorded actions."])
+    if found and given.lower() not in found:
+        raise InputError(f"{file} gives the recorded actions with {found[0]}, not {given}; leave --activation out.")
+    return LoadedPolicy("rsl_rl", probes[given.lower()], [])
 
 
-def _rsl_rl(file: Path, inputs: int, activation: str | None) -> Loaded:
-    if (name := (activation or "elu").lower()) not in ACTIVATIONS:
-        raise unknown("activation", activation, ACTIVATIONS)
+def _rsl_rl(file: Path, inputs: int) -> dict[str, Probe]:
+    """The checkpoint's actor under each activation."""
     try:
         with warnings.catch_warnings(action="ignore"):
             content = torch.load(file, map_location="cpu", weights_only=True)
@@ -121,10 +120,10 @@ def _rsl_rl(file: Path, inputs: int, activation: str | None) -> Loaded:
         raise InputError(f"{file} takes {width} inputs, and 'obs' has {inputs}; record the actor's own observations.")
     if (mean is None) != (std is None) or any(values is not None and values.numel() != width for values in (mean, std)):
         raise InputError(f"the normaliser in {file} does not fit its network; restore the file from a backup.")
-    modules = [module for layer in layers for module in (_linear(*layer), resolve_nn_activation(name))][:-1]
+    linears = [_linear(*layer) for layer in layers]
     normalizer = None if mean is None or std is None else lambda obs: (obs - mean) / (std + _NORMALIZER_EPS)
-    notes = [] if activation else ["A checkpoint does not name its activation. ELU is assumed; see --activation."]
-    return Loaded("rsl_rl", Probe(nn.Sequential(*modules), normalizer), notes)
+    stacks = {name: [m for linear in linears for m in (linear, resolve_nn_activation(name))] for name in ACTIVATIONS}
+    return {name: Probe(nn.Sequential(*modules[:-1]), normalizer) for name, modules in stacks.items()}
 
 
 def _actor_state(content: Any, file: Path) -> dict[str, Tensor]:
