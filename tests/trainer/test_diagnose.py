@@ -290,7 +290,11 @@ def test_a_run_is_judged_as_eval_judges_it_and_a_damaged_checkpoint_is_skipped(t
     (tmp_path / "checkpoints" / "iteration_000001.pt").write_bytes(b"cut short")
     result = diagnose(capsys, tmp_path)
     rows = {row["iteration"]: row for row in result["checkpoints"]}
-    assert set(rows) == {0, 2} and result["recommended"] is None and "is not roadworthy:" in describe_run(result, Velocity, False)
+    assert (
+        set(rows) == {0, 2}
+        and result["recommended"] is None
+        and "is not roadworthy:" in describe_run(result, Velocity, False)
+    )
     assert main(["eval", str(tmp_path), "--json"]) == 0
     evaluated = json.loads(capsys.readouterr().out)
     assert all(rows[2][key] == evaluated[key] for key in ("velocity_rmse", "jitter", "walks"))

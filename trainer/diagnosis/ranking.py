@@ -38,8 +38,10 @@ def diagnose_run(run: Run, which: str | None, seed: int) -> dict[str, Any]:
     else:
         finalists, states = run.finalists(seed), run.readable_checkpoints(warn=False)
         rows = run.task.rank([examine(run, each, seed, each["learner"]["iteration"] in finalists) for each in states])
+        best = run.best_iteration(seed)
+        rows.sort(key=lambda row: row["iteration"] != best)  # only a finalist can come first
     first = rows[0]
-    recommended = first["iteration"] if first.get("walks") or (first["verdict"] or {}).get("passed") else None
+    recommended = first["iteration"] if first.get("walks") or first["verdict"]["passed"] else None
     rule = f"{run.task.ranking_rule} Ranks are shown and decide nothing."
     return {"run": str(run.folder), "seed": seed, "rule": rule, "recommended": recommended, "checkpoints": rows}
 
@@ -58,7 +60,7 @@ def describe_run(result: dict[str, Any], task: type[Task], trust: bool) -> str:
     """The result of `diagnose_run`, for a terminal."""
     rows = result["checkpoints"]
     first, several = rows[0], len(rows) > 1
-    name, verdict = f"Iteration {first['iteration']}", first["verdict"] or {"text": "is not tested", "failures": []}
+    name, verdict = f"Iteration {first['iteration']}", first["verdict"]
     cells = [
         {"iteration": str(row["iteration"]), **task.table_cells(row), **_health_cells(row["diagnostics"])}
         for row in rows
