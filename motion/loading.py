@@ -27,18 +27,22 @@ _NEAR_GROUND = 0.4  # as a share of the robot's height
 
 
 def load_clip(
-    path: str | Path, robot: Robot, options: ReadOptions | None = None, notes: list[str] | None = None
+    path: str | Path,
+    robot: Robot,
+    options: ReadOptions | None = None,
+    notes: list[str] | None = None,
+    trust: bool = False,
 ) -> Clip:
     """The clip in a file of any known layout, for `robot`: in its joint order and on its ground, at the file's rate.
 
     What was recognised, assumed or changed is appended to `notes`. A clip that `save_clip` wrote for this robot comes
-    back bit for bit.
+    back bit for bit. `trust` is needed if the `source` robot is a xacro file.
     """
-    return load_with_recording(path, robot, options or ReadOptions(), [] if notes is None else notes)[0]
+    return load_with_recording(path, robot, options or ReadOptions(), [] if notes is None else notes, trust)[0]
 
 
 def load_with_recording(
-    path: str | Path, robot: Robot, options: ReadOptions, notes: list[str]
+    path: str | Path, robot: Robot, options: ReadOptions, notes: list[str], trust: bool = False
 ) -> tuple[Clip, Recording]:
     """As `load_clip`, with the file's own motion beside the clip."""
     recording = read_recording(path, options, notes)
@@ -46,7 +50,7 @@ def load_with_recording(
     recording = prepare(recording, options, notes)
     if options.source is None:
         return _fit(recording, robot, options, notes)
-    source = load_robot(options.source)
+    source = load_robot(options.source, trust)
     made_for_robot = recording.joint_names == robot.joint_names != source.joint_names
     if recording.format == "gaitscope" and (recording.feet is not None or made_for_robot):
         notes.append("The file tells which robot it was made for, so the option `source` is not used.")

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import InputError
-from ...core.schema import option
-from ...core.text import printable
+from ...core.options import option
+from .reading import print_notes, read_clip
 from .refine import SearchSettings
 
 if TYPE_CHECKING:
@@ -35,12 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from ...motion import load_clip
     from ...motion.trajopt import audit_clip, audit_plan, load_plan
     from ...motion.trajopt.plots import check_plot_name, plot_audit
     from ...motion.trajopt.sweeping import FACTORS
     from ...motion.trajopt.tables import print_figures
-    from ...robots import load_robot
 
     plot = Path(args.plot).expanduser() if args.plot else None
     if plot:
@@ -54,8 +52,7 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         raise InputError("'horizon', 'advance' and 'iterations' act only when planning again; add --replan.")
     sweeps = args.sweep or args.replan or bool(factors)
 
-    robot, notes = load_robot(settings.robot), []
-    clip = load_clip(args.file, robot, settings, notes)
+    robot, clip, notes = read_clip(args, settings)
     plan = load_plan(args.file, clip, notes)
     if plan is None:
         if sweeps or settings.substeps > 1:
@@ -74,12 +71,11 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         print(json.dumps(figures | {"notes": notes}, indent=2))
         return
     print_figures(figures)
-    for note in notes:
-        print(f"- {printable(note)}")
+    print_notes(notes)
 
 
 def _sweep(robot: "Robot", plan: "Plan", factors: Any, settings: Settings, again: bool) -> list[dict[str, Any]]:
-    from ...motion.trajopt import Departure, Search, replan, sweep
+    from ...motion.trajopt import Departure, replan, sweep
     from ...motion.trajopt.tables import progress_bar
 
     def outcome(result: object) -> dict[str, Any]:
@@ -87,10 +83,10 @@ def _sweep(robot: "Robot", plan: "Plan", factors: Any, settings: Settings, again
             return {"holds": False, "time": result.time, "departure": str(result)}
         return {"holds": True, "time": None, "departure": None}
 
-    search, rows = Search(settings.horizon, settings.advance, settings.iterations, settings.threads), []
+    rows = []
     for case in sweep(robot, plan, factors, settings.threads):
         rows.append({"quantity": case.quantity, "factor": case.factor, **outcome(case.departure)})
         if again and case.departure:
             with progress_bar(f"planning for {case.quantity} × {case.factor:g}") as progress:
-                rows[-1]["replanned"] = outcome(replan(robot, plan, case, search, progress))
+                rows[-1]["replanned"] = outcome(replan(robot, plan, case, settings.search(), progress))
     return rows

@@ -2,13 +2,12 @@
 
 import argparse
 from dataclasses import dataclass
-from pathlib import Path
 
 from ...core.errors import InputError
-from ...core.schema import option
+from ...core.options import option
 from ...motion.options import MAX_FPS, MAX_FRAMES
-from .output import add_output_arguments, write_outputs
-from .words import ClipSettings
+from .output import Output, add_output_arguments
+from .reading import ClipSettings, print_notes, read_clip
 
 
 @dataclass
@@ -22,11 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, settings: Settings) -> None:
-    from ...motion import load_clip, load_extras
-    from ...robots import load_robot
+    from ...motion import load_extras
 
-    robot, notes = load_robot(settings.robot), []
-    clip = load_clip(args.file, robot, settings, notes)
+    robot, clip, notes = read_clip(args, settings)
     if settings.rate is not None:
         if not 1 <= clip.duration * settings.rate < MAX_FRAMES:
             raise InputError(
@@ -36,4 +33,5 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
         clip = clip.resampled(settings.rate)
     if extras := load_extras(args.file):
         notes.append(f"These extra arrays belong to the original and are not copied: {', '.join(extras)}.")
-    write_outputs(args, clip, robot, notes, Path(args.file).expanduser())
+    Output.checked(args, f"{clip.name}_{robot.name}.npz").write(clip, robot, notes)
+    print_notes(notes)

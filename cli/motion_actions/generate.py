@@ -3,10 +3,10 @@
 import argparse
 from dataclasses import dataclass, replace
 
-from ...core.schema import option
+from ...core.options import option
 from ...motion.options import GaitName
-from .output import add_output_arguments, write_outputs
-from .words import ROBOT
+from .output import Output, add_output_arguments
+from .reading import ROBOT, print_notes
 
 
 @dataclass
@@ -30,8 +30,9 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from ...motion import generate_clips
     from ...robots import load_robot
 
-    robot = load_robot(settings.robot)
+    robot = load_robot(settings.robot, args.trust)
     gait = settings.gait or ("walk" if robot.is_biped else "trot")
     command = np.array([[settings.forward, settings.sideways, settings.yaw]])
     (clip,) = generate_clips(robot, gait, command, settings.rate, settings.seconds)
-    write_outputs(args, replace(clip, name=gait), robot, [])
+    Output.checked(args, f"{gait}_{robot.name}.npz").write(replace(clip, name=gait), robot, notes := [])
+    print_notes(notes)

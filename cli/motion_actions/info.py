@@ -5,8 +5,8 @@ import json
 import math
 from pathlib import Path
 
-from ...core.text import printable
-from .words import ClipSettings
+from ...core.text import table
+from .reading import ClipSettings, print_notes
 
 Settings = ClipSettings
 
@@ -24,8 +24,8 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     from ...motion.readers.recording import mean_speed
     from ...robots import load_robot
 
-    robot, notes = load_robot(settings.robot), []
-    clip, recording = load_with_recording(args.file, robot, settings, notes)
+    robot, notes = load_robot(settings.robot, args.trust), []
+    clip, recording = load_with_recording(args.file, robot, settings, notes, args.trust)
     timing = stride_timing(clip_contacts(clip, robot), clip.fps)
     if args.preview:
         write_preview(clip, robot, Path(args.preview).expanduser(), notes)
@@ -45,8 +45,9 @@ def run(args: argparse.Namespace, settings: Settings) -> None:
     if args.json:
         print(json.dumps({key: value for key, value, _ in rows} | {"notes": notes}, indent=2))
         return
-    for key, value, unit in rows:
-        text = f"{value:.4g} {unit}" if isinstance(value, float) else "no whole stride" if value is None else str(value)
-        print(f"{key.replace('_', ' '):<23} {printable(text.rstrip())}")
-    for note in notes:
-        print(f"- {printable(note)}")
+    print(table([(key.replace("_", " "), _written(value, unit)) for key, value, unit in rows]))
+    print_notes(notes)
+
+
+def _written(value: object, unit: str) -> str:
+    return f"{value:.4g} {unit}" if isinstance(value, float) else "no whole stride" if value is None else str(value)

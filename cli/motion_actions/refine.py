@@ -1,15 +1,20 @@
 """Track a clip under contact physics, and write the feasible clip with its torques and feedback gains."""
 
 import argparse
-import sys
+import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from ...core.errors import InputError
-from ...core.schema import option
-from ...core.text import printable
-from .words import ClipSettings
+from ...core.options import option
+from .output import Output, add_output_arguments
+from .reading import ClipSettings, print_notes, read_clip
+
+if TYPE_CHECKING:
+    from ...motion.trajopt import Search
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -28,6 +33,11 @@ class SearchSettings(ClipSettings):
         if self.horizon and self.advance > self.horizon:
             raise InputError(f"'advance' ({self.advance:g}) must not exceed 'horizon' ({self.horizon:g}); lower it.")
 
+    def search(self) -> "Search":
+        from ...motion.trajopt import Search
+
+        return Search(self.horizon, self.advance, self.iterations, self.threads)
+
 
 @dataclass
 class Settings(SearchSettings):
@@ -42,61 +52,30 @@ class Settings(SearchSettings):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a clip in any known layout")
-    parser.add_argument("target", nargs="?", metavar="OUTPUT", help="the .npz to write; default: NAME_refined.npz")
-    parser.add_argument("--output", metavar="OUTPUT", help="the same, as a flag")
-    parser.add_argument("--preview", metavar="FILE", help="a picture or film of the result; default: OUTPUT.png")
-    parser.add_argument("--no-preview", action="store_true", help="draw nothing")
+    add_output_arguments(parser, "NAME_refined.npz")
 
 
 def run(args: argparse.Namespace, settings: Settings) -> int:
-    from ...deploy.preview import check_preview_name, write_preview
-    from ...motion import load_clip, save_clip
-    from ...motion.trajopt import CannotFollow, Physics, Search, audit_clip, audit_plan, refine
+    from ...motion.trajopt import CannotFollow, Physics, audit_clip, audit_plan, refine
     from ...motion.trajopt.departure import furthest_from
     from ...motion.trajopt.tables import print_comparison, progress_bar
-    from ...robots import load_robot
 
-    robot, notes = load_robot(settings.robot), []
-    clip, file = load_clip(args.file, robot, settings, notes), _output(args)
-    preview = Path(args.preview).expanduser() if args.preview else file.with_suffix(".png")
-    check_preview_name(preview)
+    robot, clip, notes = read_clip(args, settings)
+    output = Output.checked(args, f"{Path(args.file).stem}_refined.npz")
     physics = Physics(settings.rate, settings.collisions, settings.friction, settings.mass, settings.torque)
-    search = Search(settings.horizon, settings.advance, settings.iterations, settings.threads)
     try:
         with progress_bar("refining") as progress:
-            plan = refine(robot, clip, physics, search, progress=progress)
+            plan = refine(robot, clip, physics, settings.search(), progress=progress)
     except CannotFollow as failure:
-        print(
-            f"gaitscope: {robot.name} cannot follow {args.file}: {failure} Nothing was written. Try a longer horizon, "
-            "more iterations, a slower clip (fps=), or a part of it (frames=).",
-            file=sys.stderr,
-        )
+        advice = "Try a longer horizon, more iterations, a slower clip (fps=), or a part of it (frames=)."
+        log.info("gaitscope: %s cannot follow %s: %s Nothing was written. %s", robot.name, args.file, failure, advice)
         return 1
-    save_clip(plan.clip, file, plan.extras(), robot)
-    print(f"Wrote {file}: {plan.clip.frames} frames at {plan.clip.fps:.4g} Hz for {robot.name}, with their plan.")
+    output.write(plan.clip, robot, notes, plan.extras())
     figures = audit_plan(robot, plan).figures
     print_comparison(audit_clip(robot, clip).figures, figures)
     distance, turn = furthest_from(plan.clip.qpos, clip.resampled(physics.rate).qpos)
     notes.append(f"The base stays within {distance:.3f} m and {turn:.0f}° of the source's.")
     if not figures["follows"]:
         notes.append(f"The plan's gains do not hold it: in a replay, {figures['departure']}.")
-    if not args.no_preview:
-        write_preview(plan.clip, robot, preview, notes)
-        print(f"Wrote {preview}.")
-    for note in notes:
-        print(f"- {printable(note)}")
+    print_notes(notes)
     return 0
-
-
-def _output(args: argparse.Namespace) -> Path:
-    """The file to write, checked before the work rather than after."""
-    if args.target and args.output:
-        raise InputError(f"{args.target} and {args.output} are both named as the output; keep one.")
-    source, named = Path(args.file).expanduser(), args.target or args.output
-    file = Path(named or f"{source.stem}_refined.npz").expanduser()
-    if file.suffix.lower() != ".npz" or file.is_dir():
-        raise InputError(f"{file} cannot hold a clip; name a file that ends in .npz.")
-    if file.exists() and (not named or file.samefile(source)):
-        raise InputError(f"refining would replace {file}; name another file with --output.")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    return file

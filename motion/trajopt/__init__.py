@@ -1,4 +1,4 @@
-"""Makes clips physically true by trajectory optimisation, and audits them. See docs/refining.md."""
+"""Makes clips physically true by trajectory optimisation, and audits them. See docs/motions.md."""
 
 from .auditing import Audit, audit_clip, audit_plan
 from .departure import Departure

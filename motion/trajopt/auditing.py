@@ -21,7 +21,7 @@ _SETTLED = 0.2  # how long a robot must have stood at the end, s
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """`figures` are the result; docs/refining.md defines each. The rest is what they were read from."""
+    """`figures` are the result; `audit_plan` lists them. The rest is what they were read from."""
 
     figures: dict[str, Any]
     footing: Footing  # at the clip's frames
@@ -34,7 +34,19 @@ def audit_clip(robot: Robot, clip: Clip) -> Audit:
 
 
 def audit_plan(robot: Robot, plan: Plan, substeps: int = 1) -> Audit:
-    """Replay `plan` under its physics, with `substeps` steps for each of its torques, and measure the replay."""
+    """Replay `plan` under its physics, with `substeps` steps for each of its torques, and measure the replay.
+
+    The figures are those of `motion_figures` and `Footing.summary`, and:
+
+    - `follows` and `departure`: whether the replay keeps to the plan and, if not, when and how it leaves.
+    - `standing`: for the last 0.2 s it is on all feet and nothing else, within 15 degrees of upright and 15% of the
+      standing height, and slower than 0.1 sqrt(g × leg length).
+    - `other_ground_contacts`: the bodies besides the feet that bore force.
+    - `self_penetration`, m, and `joint_range_excess`, rad: the deepest overlap of its own shapes, and how far a joint
+      goes past its range.
+    - `joints`: each joint's `peak_torque`, `limit`, `share` and `saturated_time`. `saturated` names those that reached
+      99% of their limit.
+    """
     model, rate = build_model(robot, plan.physics, substeps), plan.physics.rate
     played = replay(model, plan.states, plan.torques, plan.gains, substeps)
     qpos = played.qpos[::substeps]
@@ -56,7 +68,12 @@ def audit_plan(robot: Robot, plan: Plan, substeps: int = 1) -> Audit:
 
 
 def motion_figures(played: Replay) -> dict[str, float]:
-    """The rotation, the longest flight and the ground force of any floating body."""
+    """The rotation, the longest flight and the ground force of any floating body.
+
+    `flight_time` is the longest stretch without ground force, and `ballistic_time` is what a thrown stone would take.
+    `momentum_drift` is the change of angular momentum in that flight, N m s, which is the integrator's error.
+    `peak_ground_force` is in body weights, and depends on the contact model and the time step.
+    """
     (roll, pitch, yaw), flight = played.rotation[-1].tolist(), played.flight
     takeoff, landing = flight or (0, 0)
     return {

@@ -1,14 +1,16 @@
 """Progress and audits in a terminal."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rich import box
 from rich.progress import Progress
-from rich.table import Table
 
 from ...core.console import TextConsole
+from ...core.text import table
+
+log = logging.getLogger(__name__)
 
 # Key, label, and how to write the value.
 _ROWS = (
@@ -41,54 +43,41 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
             bar.update(task, completed=share)
             if not console.is_terminal and int(10 * share) > tenths:
                 tenths = int(10 * share)
-                console.print(f"{label}: {share:.0%}")
+                log.info("%s: %.0f%%", label, 100 * share)
 
         yield show
 
 
 def print_figures(figures: dict[str, Any]) -> None:
     """The figures of an audit, and its `sweep` if they hold one."""
-    console, summary = TextConsole(), _table("figure", "value")
+    rows = []
     if "follows" in figures:
-        summary.add_row("follows its plan", "yes" if figures["follows"] else f"NO: {figures['departure']}")
-        summary.add_row("ends standing", "yes" if figures["standing"] else "no")
-        summary.add_row("on the ground besides the feet", ", ".join(figures["other_ground_contacts"]) or "nothing")
-    for key, label, form in _ROWS:
-        if key in figures:
-            summary.add_row(label, _written(form, figures[key]))
-    console.print(summary)
+        rows += [
+            ("follows its plan", "yes" if figures["follows"] else f"NO: {figures['departure']}"),
+            ("ends standing", "yes" if figures["standing"] else "no"),
+            ("on the ground besides the feet", ", ".join(figures["other_ground_contacts"]) or "nothing"),
+        ]
+    print(table(rows + [(label, _written(form, figures[key])) for key, label, form in _ROWS if key in figures]))
     if "joints" in figures:
-        console.print(f"  * depends on the contact model and the time step, here {1000 * figures['time_step']:.3g} ms")
-        joints = _table("joint", "peak, N m", "limit", "share", "saturated")
-        for name, joint in figures["joints"].items():
-            saturated = f"{joint['saturated_time']:.3f} s" if joint["saturated_time"] else ""
-            joints.add_row(
-                name, f"{joint['peak_torque']:.1f}", f"{joint['limit']:.1f}", f"{joint['share']:.0%}", saturated
-            )
-        console.print(joints)
+        print(f"* depends on the contact model and the time step, here {1000 * figures['time_step']:.3g} ms\n")
+        forms = {"peak_torque": ".1f", "limit": ".1f", "share": ".0%", "saturated_time": ".3f"}
+        rows = [[name, *(format(row[key], forms[key]) for key in forms)] for name, row in figures["joints"].items()]
+        print(table([["joint", "peak, N m", "limit, N m", "share", "saturated, s"], *rows]))
     if cases := figures.get("sweep"):
-        again = any("replanned" in case for case in cases)
-        table = _table("sweep", "the plan", *["planned again"] * again)
+        rows = [["sweep", "the plan", "planned again" if any("replanned" in case for case in cases) else ""]]
         for case in cases:
-            outcomes = [case, case.get("replanned")][: 1 + again]
-            texts = ["" if outcome is None else outcome["departure"] or "holds" for outcome in outcomes]
-            table.add_row(f"{case['quantity']} × {case['factor']:g}", *texts)
-        console.print(table)
+            outcomes = (each["departure"] or "holds" if each else "" for each in (case, case.get("replanned")))
+            rows.append([f"{case['quantity']} × {case['factor']:g}", *outcomes])
+        print(f"\n{table(rows)}")
 
 
 def print_comparison(source: dict[str, Any], refined: dict[str, Any]) -> None:
     """The audits of a clip and of its plan, side by side."""
-    table = _table("figure", "source", "refined")
-    for key, label, form in _ROWS:
-        if key in source:
-            table.add_row(label, _written(form, source[key]), _written(form, refined[key]))
-    table.add_row("peak torque, of the limit", "", f"{max(joint['share'] for joint in refined['joints'].values()):.0%}")
-    TextConsole().print(table)
+    shared = [row for row in _ROWS if row[0] in source]
+    rows = [(label, _written(form, source[key]), _written(form, refined[key])) for key, label, form in shared]
+    peak = max(joint["share"] for joint in refined["joints"].values())
+    print(table([("", "source", "refined"), *rows, ("peak torque, of the limit", "", f"{peak:.0%}")]))
 
 
 def _written(form: str, value: float | None) -> str:
     return "no foot touches" if value is None else form.format(value)
-
-
-def _table(*headers: str) -> Table:
-    return Table(*headers, box=box.SIMPLE_HEAD)

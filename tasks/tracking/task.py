@@ -20,6 +20,7 @@ from . import terms  # noqa: F401  which registers them
 from .config import TrackingConfig
 from .reference import Reference
 from .success import describe_tracking, tracking_test
+from .teacher import PlanTeacher
 
 MAX_HEIGHT_ERROR, MAX_TILT_ERROR = 0.25, 0.8  # m; of the vertical part of gravity
 SPEED_SCALE = 0.1  # of the joint velocities in the command
@@ -118,12 +119,8 @@ class Tracking(Task):
     def finished(self) -> np.ndarray:
         return self.frames() == self.reference.last
 
-    def body_errors(self) -> np.ndarray:
-        """(N,) the bodies' mean distance from the reference that is moved to the robot's place and heading, m."""
-        return np.linalg.norm(self.errors.position, axis=0).mean(axis=0)
-
     def scalars(self) -> dict[str, float]:
-        return {"train/body_error": float(self.body_errors().mean())}
+        return {"train/body_error": float(self.errors.body_distance().mean())}
 
     def probe(self, policy: Policy, seconds: float) -> Trajectory:
         env, ids = self.env, np.arange(self.env.num_envs)
@@ -160,8 +157,6 @@ class Tracking(Task):
 
     @classmethod
     def warm_start(cls, config: Any, setup: Setup) -> WarmStart | None:
-        from .teacher import PlanTeacher
-
         return WarmStart(PlanTeacher, config.task.warm_start) if setup.plan and config.task.warm_start else None
 
     def export_metadata(self) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """A refined clip's plan as a teacher for the warm start."""
 
+from typing import Any
+
 import numpy as np
 
 from ...motion.trajopt.states import difference
 from ..environment import Env
-from .task import Tracking
 
 _FEEDBACK = 0.3  # share of the plan's gains; they were made for a higher rate, and for no delay
 
@@ -13,13 +14,13 @@ class PlanTeacher:
     """The joint targets at which PD control gives the plan's torques, with the plan's feedback on the base's errors."""
 
     def __init__(self, env: Env) -> None:
-        plan = env.setup.plan
-        assert isinstance(env.task, Tracking) and plan
-        self.env, self.task, robot = env, env.task, env.robot
+        self.env, plan, robot = env, env.setup.plan, env.robot
+        self.task: Any = env.task
+        assert plan
         steps = len(plan.torques)
         middle = (plan.states[:-1] + plan.states[1:]) / 2
         targets = middle[:, 7 : robot.model.nq] + (plan.torques + robot.kd * middle[:, -len(robot.pose) :]) / robot.kp
-        edges = np.minimum(np.arange(env.task.reference.last + 2) * env.dt * plan.physics.rate, steps)
+        edges = np.minimum(np.arange(self.task.reference.last + 2) * env.dt * plan.physics.rate, steps)
         first = np.minimum(np.rint(edges[:-1]).astype(int), steps - 1)
         spans = [slice(start, max(round(end), start + 1)) for start, end in zip(first, edges[1:], strict=True)]
         self._targets, self._states = np.array([targets[span].mean(axis=0) for span in spans]), plan.states[first]

@@ -12,7 +12,7 @@ from gaitscope.cli.main import main
 from gaitscope.core.errors import InputError
 from gaitscope.core.schema import all_keys
 from gaitscope.motion.options import STRIDE_RANGES
-from gaitscope.tasks.config import StrideConfig
+from gaitscope.tasks.velocity.config import StrideConfig
 
 
 @pytest.fixture
