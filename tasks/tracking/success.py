@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from ...core.text import number
 from ...motion.trajopt.states import turn_between, up_in_body
 from ..environment import Env
+from ..misses import missed
 from ..rollout import Policy, drive
 from ..task import TEST_ROBOTS, Setup, success_failures
 from .reference import Reference
@@ -42,19 +43,18 @@ def holding_error(reference: Reference) -> float:
 
 def tracking_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
     """64 robots, randomised as in training and not pushed, each try the whole clip. Errors count until one fails."""
-    delay = setup.settings.randomization.delay[1]
-    with Env.for_testing(setup, TEST_ROBOTS, seed=seed, randomize=True, max_delay=delay) as env:
+    with Env.for_testing(setup, TEST_ROBOTS, seed=seed, randomize=True) as env:
         task: Any = env.task
-        env.start(np.arange(TEST_ROBOTS))
+        env.start_episodes(np.arange(TEST_ROBOTS))
         failed_at, poses, errors = np.zeros(TEST_ROBOTS, int), [env.state.qpos[:, :7].astype(float)], []
         for step in drive(policy, env, task.reference.last):
-            failed_at[(failed_at == 0) & (task.failed() | env.engine.diverged)] = step
+            failed_at[(failed_at == 0) & (task.failed() | env.diverged)] = step
             poses.append(env.state.qpos[:, :7].astype(float))
             errors.append([task.errors.body_distance(), np.linalg.norm(task.errors.trunk, axis=0)])
             if failed_at.all():
                 break
             if len(down := np.flatnonzero((failed_at > 0) & task.fallen())):
-                env.stand(down)  # a robot on the ground is slow to simulate
+                env.reset(down)  # a robot on the ground is slow to simulate
         return judge(task.reference, setup.robot.height, env.dt, np.array(poses), np.array(errors), failed_at)
 
 
@@ -72,28 +72,21 @@ def judge(
     angle = np.linalg.norm(clip_rotation)
     turned = rotations @ clip_rotation / max(angle, 1e-9)
     limit = max(_SHARE * holding_error(reference), _SMALL_ERROR * height)
-    checks = [  # of the robots that finished: who misses it, their figures, and the reason in words
-        (body_errors >= limit, 100 * body_errors, f"have their bodies {{:.1f}} cm off, over {100 * limit:.1f} cm"),
-        (
-            (clip_route > height) & (routes < _SHARE * clip_route),
-            routes,
-            f"travel {{:.2f}} m, under {_SHARE:.0%} of the clip's {clip_route:.2f} m",
-        ),
-        (
-            (angle > _LARGE_ROTATION) & (turned < _SHARE * angle),
-            turned,
-            f"turn {{:.0f}}°, under {_SHARE:.0%} of the clip's {angle:.0f}°",
-        ),
-    ]
-    rate = float((~np.any([missed for missed, _, _ in checks], axis=0)).sum() / len(finished))
+    least_route = _SHARE * clip_route if clip_route > height else -np.inf
+    least_turn = _SHARE * angle if angle > _LARGE_ROTATION else -np.inf
+    off, short, unturned = body_errors >= limit, routes < least_route, turned < least_turn  # of those that finished
+    rate = float((~(off | short | unturned)).sum() / len(finished))
     if failures := success_failures(rate):
         if not finished.all():
             failures.append(f"{1 - finished.mean():.0%} fall or lose the clip before its end")
-        failures += [
-            f"{missed.sum() / len(finished):.0%} {reason.format(figures[missed].mean())}"
-            for missed, figures, reason in checks
-            if missed.any()
-        ]
+        for which, verb, values, bound, decimals, unit in (
+            (off, "have their bodies off by", 100 * body_errors, 100 * limit, 1, " cm"),
+            (short, "travel", routes, least_route, 2, " m"),
+            (unturned, "turn by", turned, least_turn, 0, " degrees"),
+        ):
+            if which.any():
+                figure = missed(values[which].mean(), bound, decimals, unit)
+                failures.append(f"{which.sum() / len(finished):.0%} {verb} {figure}")
     counted = errors.swapaxes(0, 1)[:, finished | (np.arange(1, len(errors) + 1)[:, None] < failed_at)]
     body_error, trunk_error = counted.mean(axis=1) if counted.size else (np.nan, np.nan)
     seconds = np.unique(np.floor((failed_at[~finished] - 1) * dt + 1e-9), return_counts=True)

@@ -36,6 +36,7 @@ class Tracking(Task):
     recipe = "tracking"
     actions_from = "reference"
     ends_by_itself = True
+    repeats = True  # no step starts at the last frame, so the critic's value of it would be free to diverge
     pass_text, fail_text = "follows its clip", "does not follow its clip"
 
     def __init__(self, env: Env) -> None:
@@ -142,7 +143,11 @@ class Tracking(Task):
     @classmethod
     def read_clips(cls, config: Any, robot: Robot) -> list[Clip]:
         task, rate = config.task, config.task.physics.control_rate
-        if (clip := read_clip(task.clip, robot, task.read)).duration * rate < 3:
+        try:
+            clip = read_clip(task.clip, robot, task.read)
+        except InputError as error:  # which offers its options under the name that they have for AMP
+            raise InputError(str(error).replace("(amp.read.", "(task.read.")) from None
+        if clip.duration * rate < 3:
             raise InputError(f"{task.clip} is too short to track: it needs 4 frames at {rate:g} Hz.")
         return [clip]
 

@@ -31,8 +31,8 @@ class PlanTeacher:
 
     def prepare(self) -> None:
         env, task = self.env, self.task
-        if len(ids := np.flatnonzero(task.failed() | task.finished() | env.engine.diverged)):
-            env.start(ids)
+        if len(ids := np.flatnonzero(task.failed() | task.finished() | env.diverged)):
+            env.start_episodes(ids)
 
     def actions(self) -> np.ndarray:
         robot, state, frames = self.env.robot, self.env.state, self.task.frames()

@@ -101,6 +101,13 @@ def test_episodes_start_more_often_where_they_have_failed(trot_clip):
     assert shares == pytest.approx([0.4 / 3, 0.9 / 3], abs=0.06)  # the last third of the clip is its second second
 
 
+def test_the_end_of_the_clip_is_valued_as_the_next_start(env):
+    put(env, env.task.reference.last - 1)
+    step = env.step(np.zeros((env.num_envs, 12), np.float32))
+    assert step.timed_out.all() and (env.task.frames() < env.task.reference.last).all()
+    np.testing.assert_array_equal(step.final_critic_obs, env.critic_obs)
+
+
 def test_a_humanoids_hands_and_feet_are_its_ends():
     robot = gaitscope.load_robot("humanoid")
     names, ends = tracked_frames(robot)
@@ -130,8 +137,8 @@ def verdict(robot, clip, qpos, failed_at=0):
         ((0.5, 0), (0, 0), "travel 0.00 m"),
         ((0.08, 0), (1e-6, 0), None),  # the clip's route is shorter than the robot is high
         ((0.3, 0.5), (0.3, 0.36), None),
-        ((0.3, 0.5), (0.3, 0.34), "turn 58°, under 70% of the clip's 86°"),
-        ((0.3, 0.5), (0.3, -0.5), "turn -86°"),
+        ((0.3, 0.5), (0.3, 0.34), "turn by 58 degrees, under 60.2"),
+        ((0.3, 0.5), (0.3, -0.5), "turn by -86"),
         ((0.3, 0.25), (0.3, 0), None),  # the clip turns by 43°
     ],
 )
@@ -218,6 +225,7 @@ def test_a_plan_teaches_the_warm_start(trot_clip, tmp_path):
     [
         (["tracking"], "add task.clip=FILE"),
         (["tracking", "task.clip=nowhere.npz"], "nowhere.npz"),
+        (["tracking", f"task.clip={Path(__file__).parents[1]}/motion/clips/frames.csv"], "task.read.fps=RATE"),
         (["getup", "robot=humanoid"], "four legs or more"),
         (["getup", "task.action=impedance"], "needs task.action=position"),
     ],
