@@ -30,7 +30,7 @@ class ActionMode(Protocol):
 
 
 class JointTargets:
-    """target = pose + scale * action, under PD control. Targets are not clipped to the joint ranges."""
+    """Actions as PD targets: pose + scale * action. Targets are not clipped to the joint ranges."""
 
     def __init__(self, robot: Robot) -> None:
         self.robot, self.size = robot, len(robot.pose)
@@ -48,7 +48,7 @@ class JointTargets:
 
 
 class FootImpedance:
-    """Each foot hangs on a spring and damper from a target in the base frame, which the action moves.
+    """Actions as foot targets in the base frame, from which each foot hangs on a spring and damper.
 
     tau = J' (k (target - foot) - d J qdot - weight / feet) + g(q). J and g are taken once per control step, and
     the spring and damper act at the physics rate. Joints outside the legs hold their pose under PD control.

@@ -14,7 +14,7 @@ from .terms.user_terms import instantiate
 
 
 class Observer:
-    """Makes the vector: the terms without history, then a frame of the other terms per step, newest first."""
+    """An observation vector: the terms without history, then a frame of the other terms per step, newest first."""
 
     def __init__(
         self,

@@ -48,7 +48,7 @@ class Variation:
             return None if tuple(bounds) == (1, 1) else rng.uniform(*bounds, n)
 
         def error(largest: float | np.ndarray, size: int) -> np.ndarray | None:
-            return rng.uniform(-largest, largest, (n, size)) if np.any(largest) else None
+            return rng.uniform(-largest, largest, (n, size)) if np.count_nonzero(largest) else None
 
         doubt, joints = robot.uncertainty, len(robot.pose)
         variation = Variation(
@@ -77,7 +77,7 @@ class Variation:
 
     def parameters(self, scene: Scene) -> dict[str, np.ndarray]:
         """For `Engine.reset`: MuJoCo's model fields and the motors' values. Inertia follows mass."""
-        robot, model, motors = scene.robot, scene.model, scene.motors()
+        robot, model, motors = scene.robot, scene.model, scene.motors
         n, factor = len(self.friction), self.link_mass.copy()
         factor[:, 1] = np.maximum(factor[:, 1] + self.payload * robot.mass / max(model.body_mass[1], 1e-9), 0.1)
         centre, friction = model.body_ipos[None].repeat(n, axis=0), model.geom_friction[None].repeat(n, axis=0)

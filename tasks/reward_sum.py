@@ -11,7 +11,10 @@ from .terms.user_terms import instantiate
 
 
 class RewardSum:
-    """The sum never goes under `floor`, unless no weight is positive: costs alone would always lie there."""
+    """The weighted sum of reward terms, and their running means for the log.
+
+    The sum never goes under `floor`, unless no weight is positive: costs alone would always lie there.
+    """
 
     def __init__(self, weights: Mapping[str, float], state: State, floor: float | None, modules: Sequence[str]) -> None:
         if strangers := [name for name in weights if name not in REWARDS]:

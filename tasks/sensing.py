@@ -13,7 +13,7 @@ from .terrain import SCAN_OFFSETS, HeightField
 
 
 class Sensing:
-    """`scans` says whether the state has a height scan, whatever the `ground`; None is a plane at height 0."""
+    """Kinematics, contacts and heights of a batch. No `ground` is a plane; with `scans` there is a height scan."""
 
     def __init__(self, robot: Robot, ground: HeightField | None, scans: bool) -> None:
         self.robot, self.ground, self.scans, self.features = robot, ground, scans, Features(robot)

@@ -6,7 +6,7 @@ from ..robots import Robot
 
 
 class SensorErrors:
-    """Those of `Robot.sensors`, and each robot's draw on top. The methods are named after the terms that they alter."""
+    """The errors of `Robot.sensors`, plus a draw. Methods are named after the terms they alter."""
 
     SAVED = ("encoder_offset", "gyro_bias", "imu")
 
@@ -21,16 +21,15 @@ class SensorErrors:
     def vary(
         self, ids: np.ndarray, offset: np.ndarray | None, tilt: np.ndarray | None, bias: np.ndarray | None
     ) -> None:
-        """The three are those of a `Variation`."""
+        """Set some robots' errors, from the fields of a `Variation`."""
         if offset is not None:
             self.encoder_offset[ids] = self._own.encoder_offset + offset
         if bias is not None:
             self.gyro_bias[ids] = self._own.gyro_bias + bias
         if tilt is not None:
             (sr, sp), (cr, cp) = np.sin(angles := (self._own.imu_tilt + tilt).T), np.cos(angles)
-            self.imu[ids] = np.array([[cp, sp * sr, sp * cr], [0 * cp, cr, -sr], [-sp, cp * sr, cp * cr]]).transpose(
-                2, 0, 1
-            )
+            rows = [[cp, sp * sr, sp * cr], [0 * cp, cr, -sr], [-sp, cp * sr, cp * cr]]
+            self.imu[ids] = np.array(rows).transpose(2, 0, 1)
 
     def gravity(self, true: np.ndarray) -> np.ndarray:
         return np.einsum("ni,nij->nj", true, self.imu, order="F")

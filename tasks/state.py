@@ -1,6 +1,7 @@
 """What observation and reward terms see."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def _later() -> Any:
 
 @dataclass
 class State:
-    """The robots at the end of a control step. Arrays are float32 with a row per environment; do not write to them."""
+    """The robots at the end of a control step. Arrays are float32 with a row per environment, and not for writing."""
 
     SAVED = ("steps", "action", "previous_action", "physics")  # the rest follows from the engine and the task
 
@@ -45,7 +46,6 @@ class State:
     command: np.ndarray = _later()  # (N, k) the task's; a velocity is forward and sideways in m/s, and yaw in rad/s
     moving: np.ndarray = _later()  # (N,) 0 where the command says stand still, else 1
     phase: np.ndarray = _later()  # (N,) of the gait clock, in [0, 1)
-    swing: np.ndarray = _later()  # (N, feet) progress of the swing that the clock asks for; 0 for down
     physics: np.ndarray = _later()  # (N, 3) friction, payload share, and delay in control steps
 
     @staticmethod
@@ -61,5 +61,9 @@ class State:
     def set_command(self, command: np.ndarray, phase: np.ndarray) -> None:
         self.command, self.phase = command, phase.astype(np.float32)
         self.moving = (np.einsum("ni,ni->n", command, command) > STANDING_COMMAND**2).astype(np.float32)
-        if self.gait:
-            self.swing = self.gait.swing(self.phase) * self.moving[:, None]
+        vars(self).pop("swing", None)
+
+    @cached_property
+    def swing(self) -> np.ndarray:
+        """(N, feet) progress of the swing that the clock asks for; 0 for down, and without a clock."""
+        return self.gait.swing(self.phase) * self.moving[:, None] if self.gait else np.zeros_like(self.foot_height)

@@ -74,14 +74,14 @@ class Task:
         self.env, self.robot, self.settings, self.state, self.rng = env, env.robot, env.settings, env.state, env.rng
         self.command = np.zeros((env.num_envs, self.command_size), np.float32, order="F")
         self.start_phase = np.zeros(env.num_envs)  # of the gait clock, when the episode started
-        gait = env.setup.gait
+        gait, self._standing = env.setup.gait, self.robot.standing_qpos[None]
         self._strides_per_step = self.robot.stride_frequency * gait.tempo * env.dt if gait else 0.0
 
     # Episodes
 
     def start(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (n, nq) and (n, nv) states in which episodes start, by default standing. Heights are over the ground."""
-        return np.tile(self.robot.standing_qpos, (len(ids), 1)), np.zeros((len(ids), self.robot.model.nv))
+        return self._standing.repeat(len(ids), axis=0), np.zeros((len(ids), self.robot.model.nv))
 
     def begin(self, ids: np.ndarray) -> None:
         """These robots are now in their starting state: draw their goals, and set their timers."""

@@ -1,6 +1,7 @@
 """What an engine is given, and what it must do."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import mujoco
@@ -31,6 +32,7 @@ class Scene:
         longest = round(((robot.delay or 0) + max_delay) / step)
         return Scene(robot, model, substeps, [*feet, *_trunk(robot, model)], longest)
 
+    @cached_property
     def motors(self) -> dict[str, np.ndarray]:
         """The nominal robot's (J,) values, by the names of `Engine.reset`'s parameters."""
         robot, motors = self.robot, self.robot.motors

@@ -23,7 +23,7 @@ class CompiledEngine:
         )
         self.qpos, self.qvel, self.torque, self.contact_force = sim.qpos, sim.qvel, sim.torque, sim.contact_force
         self.diverged = sim.diverged
-        motors = {name: np.tile(values, (num_envs, 1)) for name, values in scene.motors().items()}
+        motors = {name: np.tile(values, (num_envs, 1)) for name, values in scene.motors.items()}
         sim.reset(np.arange(num_envs), sim.qpos, sim.qvel, motors)
 
     def reset(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, parameters: dict[str, np.ndarray]) -> None:

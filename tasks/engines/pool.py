@@ -22,7 +22,7 @@ class PoolEngine:
             contacts=scene.contacts,
             ground_only=True,
             record=record,
-            **scene.motors(),  # pyright: ignore[reportArgumentType]
+            **scene.motors,  # pyright: ignore[reportArgumentType]
         )
         out, self.diverged = self.control.out, self.pool.diverged
         self.qpos, self.qvel, self.torque, self.contact_force = out.qpos, out.qvel, out.torque, out.contact_force
@@ -53,7 +53,7 @@ class PoolEngine:
 
 
 class RecordingPool(PoolEngine):
-    """For jitter at the physics rate, which needs few robots."""
+    """A pool that records every substep, for jitter at the physics rate. It is for few robots."""
 
     def __init__(self, scene: Scene, num_envs: int) -> None:
         super().__init__(scene, num_envs, threads=1, record=True)

@@ -8,7 +8,7 @@ from .base import Scene
 
 
 class StillEngine:
-    """Robots stay where they are put, and touch nothing."""
+    """An `Engine` whose robots stay where they are put, and touch nothing."""
 
     def __init__(self, scene: Scene, num_envs: int) -> None:
         model, zeros = scene.model, lambda *shape: np.zeros((num_envs, *shape), np.float32)

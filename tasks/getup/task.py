@@ -20,7 +20,7 @@ _UPRIGHT, _TALL = math.cos(math.radians(15)), 0.8
 
 
 class Getup(Task):
-    """An episode is over once the robot has stood for a second. None fails."""
+    """Getting up from any pose. There is no command, and an episode is over once the robot has stood for a second."""
 
     Settings = GetupConfig
     recipe = "getup"
@@ -39,13 +39,10 @@ class Getup(Task):
         low, high = np.where(np.isfinite(robot.joint_range), robot.joint_range, robot.pose[:, None] + [-np.pi, np.pi]).T
         dropped = self.rng.random(count) >= self.settings.upright_starts * self.env.training
         turn = self.rng.normal(size=(count, 4))
-        qpos[:, 7:] += (self.rng.uniform(low, high, (count, len(low))) - robot.pose) * np.where(dropped, 1, 0.2)[
-            :, None
-        ]
-        qpos[dropped, 2], qpos[dropped, 3:7] = (
-            DROP_HEIGHT,
-            (turn / np.linalg.norm(turn, axis=1, keepdims=True))[dropped],
-        )
+        turn /= np.linalg.norm(turn, axis=1, keepdims=True)
+        scatter = self.rng.uniform(low, high, (count, len(low))) - robot.pose
+        qpos[:, 7:] += scatter * np.where(dropped, 1, 0.2)[:, None]
+        qpos[dropped, 2], qpos[dropped, 3:7] = DROP_HEIGHT, turn[dropped]
         feet = self.env.sensing.features.kinematics(*(x.astype(np.float32) for x in (qpos, qvel, qvel))).foot_pos
         qpos[:, 2] -= np.minimum((feet[..., 2] - robot.stance[:, 2]).min(axis=1), 0)  # a long leg may reach the ground
         return qpos, qvel

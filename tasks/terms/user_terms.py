@@ -56,6 +56,7 @@ class UserTerm(Stateful):
     @contextmanager
     def _viewing(self, s: State) -> Iterator[State]:
         """The view is always the same object, since a term may have kept it."""
+        vars(self._view).clear()
         vars(self._view).update(vars(_read_only(s)), robot=self._robot, kinematics=_read_only(s.kinematics))
         try:
             yield self._view

@@ -21,7 +21,7 @@ _SOLE = 0.11  # how far a biped's centre of pressure may move, in leg lengths
 
 @dataclass(frozen=True)
 class _Gains:
-    """In units of the robot's weight, its height, and the time sqrt(height / g)."""
+    """The teacher's feedback gains, in units of the robot's weight, its height, and the time sqrt(height / g)."""
 
     speed: float  # force per velocity error
     tilt: float  # torque per tilt
@@ -60,9 +60,9 @@ def _torque_by_foot_shift(robot: Robot, jacobian: np.ndarray, down: np.ndarray) 
 
 
 class _Stops:
-    """Has some walkers stop. Freezing in mid-stride topples a robot, so it steps on the spot until calm, then stands.
+    """The teacher's stops: now and then a walking robot steps on the spot until it is calm, and then stands.
 
-    The policy's clock is off by then, and PPO does not find such steps by itself.
+    Freezing in mid-stride topples a robot. The policy's clock is off by then, and PPO does not find such steps itself.
     """
 
     def __init__(self, library: MotionLibrary) -> None:
@@ -89,7 +89,7 @@ class _Stops:
 
 
 class ClipTeacher:
-    """Inverse dynamics of the reference frame, plus feedback on the base's errors.
+    """A `Teacher` whose torque is the reference frame's inverse dynamics, plus feedback on the base's errors.
 
     Feet that are down push the base back to the reference; swinging feet reach out to where it is falling.
     """
