@@ -83,11 +83,15 @@ def test_a_users_task_learns_a_style_from_clips(tmp_path, trot_clip, capsys):
 
 
 OWN_PARTS = """
-    recipe = {"ppo": {"gamma": 0.9}}
+    recipe = {"ppo": {"gamma": 0.9}, "amp": {"weight": 0.5}}
+
+    @classmethod
+    def make_library(cls, config, robot, clips):
+        return MotionLibrary(robot, generate_clips(robot, "pace", np.array([[0.5, 0, 0]])), 50)
 
     @classmethod
     def make_gait(cls, config, robot):
-        return gaitscope.motion.find_gait(robot, "pace")
+        return find_gait(robot, "pace")
 
     @classmethod
     def warm_start(cls, config, setup):
@@ -95,6 +99,8 @@ OWN_PARTS = """
 
     def export_metadata(self):
         return {"mode": "crouch"}
+
+from gaitscope.motion import MotionLibrary, find_gait, generate_clips
 
 class Crouch:
     def __init__(self, env): self.env = env
@@ -104,11 +110,10 @@ class Crouch:
 """
 
 
-def test_a_users_task_has_its_own_recipe_clock_teacher_and_export(tmp_path):
-    code = OWN_PARTS + "import gaitscope.motion"
-    assert train(tmp_path, code, "task.actor_obs=[clock,joint_pos]", "evaluate=false") == 0
+def test_a_users_task_has_its_own_recipe_clips_clock_teacher_and_export(tmp_path):
+    assert train(tmp_path, OWN_PARTS, "task.actor_obs=[clock,joint_pos]", "evaluate=false") == 0
     run = gaitscope.load_run(tmp_path / "run", trust=True)
-    assert run.config.ppo.gamma == 0.9
+    assert run.config.ppo.gamma == 0.9 and run.summary()["latest"]["amp/style_reward"] > 0
     env = run.make_env(num_envs=2)
     taught = run.policy(0)(env.get_observations()["actor"])
     assert taught.numpy() == pytest.approx(np.tile([0, 0.5, -1], (2, 4)), abs=0.25)
