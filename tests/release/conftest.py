@@ -1,6 +1,6 @@
-"""What release 1 (commit 1dd8b8e) promised. These tests use only what it documented, and pass on it too.
+"""What the releases promised: all that release 1 or 2 stored opens, and programs that follow release 2's docs run.
 
-Mend the product when one fails. Expected values change only where the release's result was wrong.
+Mend the product when one of these tests fails. Expected values change only where the release's result was wrong.
 """
 
 import json
@@ -9,10 +9,10 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 HERE = Path(__file__).parent
-STORED = HERE / "stored" / "version_1"
 
 
 @pytest.fixture(scope="session")
@@ -21,13 +21,32 @@ def read():
     return SimpleNamespace(**runpy.run_path(str(HERE / "readings.py")))
 
 
-@pytest.fixture(scope="session")
-def expected():
-    """What the release computed from its stored files."""
-    return json.loads((STORED / "expected.json").read_text())
+@pytest.fixture
+def version():
+    """The folder of stored files. A test may take this as a parameter."""
+    return "version_2"
 
 
 @pytest.fixture
-def stored(tmp_path, monkeypatch):
-    """Work in a copy of the stored files."""
-    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "stored"))
+def stored(version, tmp_path, monkeypatch):
+    """Work in a copy of the stored files. Gives what the release computed from them."""
+    monkeypatch.chdir(shutil.copytree(HERE / "stored" / version, tmp_path / "stored"))
+    return json.loads(Path("expected.json").read_text())
+
+
+@pytest.fixture
+def assert_holds(read):
+    """Every value of the release's nested result is in today's, which may have more. Remarks may be reworded."""
+
+    def check(found, released, **tolerance):
+        found = read.dotted(found)
+        for key, value in read.dotted(released).items():
+            assert key in found
+            if key in ("notes", "messages", "failures"):
+                continue
+            if np.asarray(value).dtype.kind == "f":
+                assert np.asarray(found[key]) == pytest.approx(np.asarray(value), **tolerance), key
+            else:
+                assert found[key] == value, key
+
+    return check

@@ -1,11 +1,11 @@
-"""How stored/version_1/ was made, by release 1 (commit 1dd8b8e). Its files are never made again.
+"""How stored/version_2/ and interface.json were made, by release 2 (commit 52e9740). They are never made again.
 
-`flat_run` is older: two iterations of its config.yaml, from before `task.stride` existed. A new version of a format
-gets a folder of its own. All paths are relative, so that no file names the machine that wrote it.
+Release 1 (commit 1dd8b8e) made stored/version_1/ in the same way. The next release adds a folder of its own.
 """
 
 import contextlib
 import importlib
+import inspect
 import json
 import shutil
 import tempfile
@@ -14,24 +14,40 @@ from pathlib import Path
 
 import numpy as np
 import readings
-import torch
 from readings import as_json, dotted, printed
 
-from gaitscope.tasks.robots import load_robot, write_robot_yaml
-from gaitscope.trainer.run import Run
+import gaitscope
+from gaitscope.robots import write_robot_yaml
 
 HERE = Path(__file__).resolve().parent
-SPINE = "../../examples/spine_quadruped.xml"
 COMMANDS = [
-    *("train", "eval", "play", "export", "compare", "report", "diagnose", "robot"),
+    *("train", "eval", "play", "export", "compare", "report", "diagnose", "robot check"),
     *(f"motion {action}" for action in ("info", "convert", "generate", "refine", "audit")),
 ]
-ROUGH = """
-    iterations=2 num_envs=2 threads=1 evaluate=false ppo.steps=8 ppo.precision=float32 diagnostics.pictures_every=0
-    policy=simba network.width=8 amp.clips=clip.npz amp.hidden=[8] amp.replay=16 amp.batch=8 amp.warm_start=0
-    task.history=1 task.terrain.kinds=[rough,stairs] task.terrain.levels=2 task.terrain.resolution=0.1
-    task.actor_obs=[command,clock,gyro,gravity,joint_pos,joint_vel,last_action,height_scan]
-"""
+NOT_CONSTRUCTED = {"Env", "InputError", "Policy", "Robot", "Run", "State", "Stateful", "Task", "Model", "CannotFollow"}
+NOT_CONSTRUCTED |= {"Control", "SimulationError", "Kernel"}
+TINY = [
+    "iterations=2",
+    "num_envs=8",
+    "threads=1",
+    "ppo.steps=8",
+    "ppo.minibatches=2",
+    "ppo.precision=float32",
+    "task.history=1",
+    "diagnostics.pictures_every=0",
+]
+STYLE = "amp.hidden=[8] amp.replay=16 amp.batch=8 amp.generated=4"
+QUIET = "evaluate=false diagnostics.enabled=false"
+RUNS = {
+    "flat_run": f"network.hidden=[16] {STYLE} amp.warm_start=2 num_envs=32",
+    "child_run": f"rough init_from=flat_run task.terrain.levels=2 task.terrain.resolution=0.1 {QUIET}",
+    "student_run": f"distill_from=flat_run distill_rounds=2 policy=simba network.width=4 {QUIET}",
+    "terms_run": f"../../examples/custom_terms.yaml network.options.units=4 amp.weight=0 {QUIET} --trust",
+    "goal_run": "modules=../../examples/walk_to_goal.py task.name=walk_to_goal network.hidden=[8] task.radius=0.5",
+    "tracking_run": f"tracking task.clip=plan.npz task.warm_start=1 network.hidden=[8] {QUIET}",
+    "getup_run": f"getup network.hidden=[8] {QUIET}",
+    "paper_run": f"paper robot=quadruped network.hidden=[8] {QUIET}",
+}
 STUDY = """seeds: 1
 settings:
   {iterations: 2, num_envs: 4, threads: 1, evaluate: false, amp.weight: 0, ppo.steps: 8, ppo.precision: float32,
@@ -43,36 +59,39 @@ arms:
 
 
 def record(run, file):
-    fleet, actor, steps = run.fleet(12), run.actor(), []
-    commands = [[0.5, 0, 0], [-0.4, 0, 0.5], [0, 0.3, 0], [1, 0, -0.5]] * np.linspace(0.8, 1.1, 3)[:, None, None]
-    fleet.command[:] = commands.reshape(12, 3)
-    for step in range(70):
-        obs = fleet.observe().copy()
-        action = actor.mean(torch.from_numpy(obs)).detach().numpy()
-        row = {"obs": obs, "contacts": fleet.state.contact, "actions": action, "joint_pos": fleet.state.qpos[:, 7:]}
-        row |= {"resets": np.full(12, step == 0), "moving": np.ones(12, bool)}
-        steps.append({key: value.copy() for key, value in row.items()})
-        fleet.step(action)
+    env, policy, steps = gaitscope.load_run(run).make_env(12), gaitscope.load_policy(run), []
+    obs = env.get_observations()["actor"]
+    for step in range(40):
+        state, action = env.env.state, policy(obs)
+        row = {"obs": obs.numpy(), "contacts": state.contact, "actions": action.numpy(), "joint_pos": state.qpos[:, 7:]}
+        steps.append({key: value.copy() for key, value in (row | {"resets": np.full(12, step == 0)}).items()})
+        obs = env.step(action)[0]["actor"]
     arrays = {key: np.stack([row[key] for row in steps]) for key in steps[0]}
-    names = {"foot_names": ["FL", "FR", "RL", "RR"], "joint_names": run.robot.joint_names}
-    np.savez_compressed(file, format_version=1, dt=0.02, **names, **arrays)
+    np.savez_compressed(file, format_version=1, dt=0.02, foot_names=["FL", "FR", "RL", "RR"], **arrays)
 
 
 def make_files():
-    robot = load_robot(SPINE)
+    robot = gaitscope.load_robot(spine := "../../examples/spine_quadruped.xml")
     changed = replace(robot, name="bendy", kp=1.25 * robot.kp, torque_limit=0.9 * robot.torque_limit)
-    write_robot_yaml(changed, Path("robot.yaml"), SPINE)
-    printed("motion", "generate", "clip.npz", "forward=0.6", "seconds=1.5", "--no-preview")
-    printed("motion", "refine", "clip.npz", "plan.npz", "frames=[0,15]", "torque=0.9", "threads=1", "--no-preview")
-    printed("train", *ROUGH.split(), "run_dir=rough_run")
+    write_robot_yaml(changed, Path("robot.yaml"), spine)
+    printed("motion", "generate", "clip.npz", "forward=0.6", "seconds=1", "--no-preview")
+    printed("motion", "refine", "clip.npz", "plan.npz", "frames=[0,8]", "torque=0.9", "threads=1", "--no-preview")
+    for name, text in RUNS.items():
+        words = [word for word in text.split() if word != "--trust"]
+        config = [words.pop(0)] if "=" not in words[0] else []
+        settings = dict(word.split("=") for word in [*TINY, *words, f"run_dir={name}"])
+        printed("train", *config, *(f"{key}={value}" for key, value in settings.items()), "--trust")
+    shutil.copy("flat_run/checkpoints/iteration_000000.pt", "kept.pt")
     Path("study.yaml").write_text(STUDY)
     printed("compare", "study.yaml", "run_dir=study", "--jobs", "1")
-    printed("train", "iterations=30", "threads=1", "evaluate=false", "diagnostics.enabled=false", "run_dir=walker")
-    printed("export", "walker", "--output", "policy.onnx")
-    record(Run.open("walker"), "recording.npz")
-    shutil.rmtree("walker")
-    for file in [*Path().rglob(".lock"), *Path().rglob("iteration_000000.pt")]:
+    printed("export", "flat_run", "--output", "policy.onnx")
+    printed("export", "flat_run", "--for", "unitree", "--output", "unitree")
+    printed("export", "tracking_run", "--output", "tracking.onnx")
+    record("flat_run", "recording.npz")
+    for file in [*Path().rglob(".lock"), *Path().rglob("iteration_000000.pt"), *Path().rglob("*.html")]:
         file.unlink()
+    for folder in [*Path().rglob("report_figures"), *Path().rglob("__pycache__")]:
+        shutil.rmtree(folder)
     for file in Path().rglob("run.json"):
         facts = json.loads(file.read_text())
         facts["machine"]["platform"] = facts["machine"]["platform"].split("-")[0]
@@ -81,16 +100,20 @@ def make_files():
 
 def expect_values(folder):
     """In a copy of the stored files, which it changes."""
+    inputs = {run: json.loads(Path(run, "layout.json").read_text())["actor"]["size"] for run in RUNS}
     expected = {
-        "actions": {"flat_run": readings.actions("flat_run", 131), "rough_run": readings.actions("rough_run", 80)},
-        "eval": as_json("eval", "flat_run"),
+        "inputs": inputs,
+        "actions": {run: readings.actions(run, inputs[run]) for run in RUNS},
+        "eval": as_json("eval", "goal_run", "--trust"),
         "robot": readings.robot_values(folder / "robot.yaml"),
         "info": as_json("motion", "info", "clip.npz"),
         "audit": as_json("motion", "audit", "plan.npz"),
         "diagnose": as_json("diagnose", "policy.onnx", "recording.npz"),
     }
-    printed("train", "--resume", "flat_run", "iterations=4")
-    np.savez_compressed(folder / "flat_run_at_4.npz", **readings.weights("flat_run"))
+    for run in RUNS:
+        printed("train", "--resume", run, "iterations=3", "evaluate=false", "--trust")
+    np.savez_compressed(folder / "flat_run_at_3.npz", **readings.weights("flat_run"))
+    expected["resumed_reward"] = {run: readings.reward_curve(run)[-1][1] for run in RUNS}
     printed(*readings.MORE_SEEDS)
     return expected | {"second_seed": {arm: readings.reward_curve(f"study/{arm}/seed_1") for arm in ("mlp", "simba")}}
 
@@ -98,12 +121,14 @@ def expect_values(folder):
 def list_interface():
     printed(*readings.NEW_RUN)
     names = json.loads((HERE / "released_names.json").read_text())
+    found = {
+        f"{module}.{name}": getattr(importlib.import_module(module), name) for module in names for name in names[module]
+    }
     return {
         "arguments": {
-            f"{module}.{name}": readings.arguments(getattr(importlib.import_module(module), name))
-            for module in names
-            for name, listed in names[module].items()
-            if listed is not None
+            path: readings.arguments(value)
+            for path, value in found.items()
+            if callable(value) and path.rpartition(".")[2] not in NOT_CONSTRUCTED and not inspect.ismodule(value)
         },
         "flags": {command: readings.flags(command) for command in COMMANDS},
         "config": list(readings.settings("new_run")),
@@ -113,10 +138,24 @@ def list_interface():
     }
 
 
+def write_rows(file, content):
+    """JSON with a line for each entry of each mapping at the top."""
+
+    def rows(value):
+        if not isinstance(value, dict):
+            return json.dumps(value)
+        return "{\n" + ",\n".join(f"  {json.dumps(key)}: {json.dumps(item)}" for key, item in value.items()) + "\n }"
+
+    file.write_text(
+        "{\n" + ",\n".join(f" {json.dumps(key)}: {rows(value)}" for key, value in content.items()) + "\n}\n"
+    )
+
+
 if __name__ == "__main__":
-    stored = HERE / "stored" / "version_1"
+    stored = HERE / "stored" / "version_2"
+    stored.mkdir(parents=True)
     with contextlib.chdir(stored):
         make_files()
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(shutil.copytree(stored, f"{scratch}/copy")):
-        (HERE / "interface.json").write_text(json.dumps(list_interface(), indent=1) + "\n")
-        (stored / "expected.json").write_text(json.dumps(expect_values(stored), indent=1) + "\n")
+        write_rows(HERE / "interface.json", list_interface())
+        write_rows(stored / "expected.json", expect_values(stored))

@@ -12,14 +12,15 @@ import torch
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from gaitscope.tasks.motion import load_clip
-from gaitscope.tasks.robots import load_robot
-from gaitscope.tasks.trajopt import load_plan
-from gaitscope.trainer.cli import main
-from gaitscope.trainer.run import Run
+import gaitscope
+from gaitscope.cli.main import main
+from gaitscope.motion import load_clip
+from gaitscope.motion.trajopt import load_plan
+from gaitscope.robots import load_robot
 
 # The stored flat run's settings as a new run, with all that is logged turned on.
 NEW_RUN = ["train", "flat_run/config.yaml", "run_dir=new_run", "num_envs=64", "diagnostics.pictures_every=1"]
+NEW_RUN += ["evaluate=false"]
 MORE_SEEDS = ["compare", "study.yaml", "run_dir=study", "seeds=2"]
 
 
@@ -78,10 +79,10 @@ def weights(run):
     return {key: value.numpy() for key, value in dotted(nets).items()}
 
 
-def actions(run, inputs):
-    """The policy's answers to two arbitrary observations."""
-    with torch.no_grad():
-        return Run.open(run).actor().mean(torch.arange(2.0 * inputs).sin().reshape(2, inputs) / 4).tolist()
+def actions(source, inputs):
+    """The answers of a run's or an export's policy to two arbitrary observations."""
+    obs = np.sin(np.arange(2 * inputs, dtype=np.float32)).reshape(2, inputs) / 4
+    return gaitscope.load_policy(source, trust=True)(obs).tolist()
 
 
 def robot_values(file):

@@ -1,4 +1,4 @@
-"""Release 1's Python names, commands, flags, config keys, TensorBoard tags and JSON keys."""
+"""Release 2's Python names, commands, flags, config keys, TensorBoard tags and JSON keys."""
 
 import importlib
 import json
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gaitscope.trainer.cli import main
+from gaitscope.cli.main import main
 
 HERE = Path(__file__).parent
 NAMES = json.loads((HERE / "released_names.json").read_text())
@@ -24,6 +24,14 @@ COMMAND_LINES = [
     "play absent --checkpoint 0 --trust --video a.gif --command 0.5 0 0 --seconds 1 --size 64x48",
     "play absent --video a.gif --ground stairs --level 1",
     "export absent --checkpoint 0 --trust --output a.onnx",
+    "export absent --for unitree",
+    "play absent --web",
+    "train rough init_from=absent",
+    "train distill_from=absent policy=simba task.history=5",
+    "train tracking task.clip=absent.pkl",
+    "train getup robot=absent.xml",
+    "train modules=absent.py task.name=walk_to_goal",
+    "compare mlp_vs_simba robot=absent.yaml iterations=200 run_dir=runs/study",
     "compare absent.yaml seeds=[0,1] run_dir=a --jobs 1 --trust",
     "report absent flat_run --output a.html --title A",
     "diagnose absent --checkpoint best --seed 1 --trust --json",
@@ -56,7 +64,7 @@ OTHER_SETTINGS = [
     """,
     """
     policy=simba network.width=8 network.blocks=2 network.layer_norm=false network.residual=false
-    diagnostics.enabled=false amp.clips=[clip.npz] amp.read.fps=60 amp.read.frames=[0,60] amp.read.ground=false
+    diagnostics.enabled=false amp.clips=[clip.npz] amp.read.fps=60 amp.read.frames=[0,45] amp.read.ground=false
     task.commands.from_clips=true task.clock=false task.action=impedance task.randomization.enabled=false
     task.physics.collisions=ground task.terrain.kinds=[rough,slopes,stairs] task.terrain.levels=2
     task.terrain.roughness=0.02 task.terrain.slope=10 task.terrain.stair_height=0.05 task.terrain.stair_depth=0.4
@@ -69,12 +77,11 @@ OTHER_SETTINGS = [
 
 @pytest.mark.parametrize("module", NAMES)
 def test_names_import_and_take_their_arguments(module, read):
-    for name, listed in NAMES[module].items():
+    for name in NAMES[module]:
         found = getattr(importlib.import_module(module), name)
-        if listed is None:
+        if (then := RELEASED["arguments"].get(f"{module}.{name}")) is None:
             continue
-        then, now = RELEASED["arguments"][f"{module}.{name}"], read.arguments(found)
-        assert list(then) == listed
+        now = read.arguments(found)
         positional = [key for key in then if then[key].startswith("POSITIONAL")]
         assert list(now)[: len(positional)] == positional, name
         for key, kind in then.items():
@@ -99,7 +106,7 @@ def test_a_released_config_trains_and_logs_the_released_tags_and_keys(stored, re
     read.printed(*read.NEW_RUN)
     given, taken = read.settings("flat_run"), read.settings("new_run")
     assert set(RELEASED["config"]) <= taken.keys()
-    given |= {"run_dir": "new_run", "num_envs": 64, "diagnostics.pictures_every": 1}
+    given |= {"run_dir": "new_run", "num_envs": 64, "diagnostics.pictures_every": 1, "evaluate": False}
     assert {key: taken[key] for key in given} == given
     tags = read.tags("new_run")
     for kind, released in RELEASED["tags"].items():

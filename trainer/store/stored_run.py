@@ -39,6 +39,7 @@ from .folder import (
 )
 from .identity import Identity, digest, digest_files, digest_weights, settings_without_paths
 from .migrations import checkpoints as old_checkpoints
+from .migrations.modules import migrated
 from .parent import Parent
 
 log = logging.getLogger(__name__)
@@ -178,7 +179,9 @@ class StoredRun:
     def module_entries(self) -> list[str]:
         """The `modules` of the config, with the run's own copies in place of files."""
         stored = self.folder / "modules"
-        return [str(stored / Path(name).name) if name.endswith(".py") else name for name in self.config.modules]
+        return [
+            str(migrated(stored / Path(name).name)) if name.endswith(".py") else name for name in self.config.modules
+        ]
 
     @cached_property
     def module_names(self) -> tuple[str, ...]:

@@ -19,15 +19,15 @@ import mujoco
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
-from gaitscope.tasks.config import PhysicsConfig
-from gaitscope.tasks.errors import InputError
-from gaitscope.tasks.motion import Clip, save_clip
-from gaitscope.tasks.motion.ik import foot_frames, solve_legs
-from gaitscope.tasks.render import VIDEOS, camera_distance, render_frames, write_video
-from gaitscope.tasks.robots import Robot, load_robot
-from gaitscope.tasks.scene import build_scene
-from gaitscope.tasks.trajopt import CannotFollow, Search, audit_plan, refine
-from gaitscope.tasks.trajopt.tables import print_figures, progress_bar
+from gaitscope.core.errors import InputError
+from gaitscope.deploy.render import VIDEOS, camera_distance, render_frames, write_video
+from gaitscope.motion import Clip, save_clip
+from gaitscope.motion.ik import foot_frames, solve_legs
+from gaitscope.motion.trajopt import CannotFollow, Search, audit_plan, refine
+from gaitscope.motion.trajopt.tables import print_figures, progress_bar
+from gaitscope.robots import Robot, load_robot
+from gaitscope.robots.physics import PhysicsConfig
+from gaitscope.robots.scene import build_scene
 
 RATE = 100
 GRAVITY = 9.81
@@ -107,13 +107,13 @@ def on_ground(robot: Robot, path: np.ndarray) -> np.ndarray:
     qpos = np.tile(robot.standing_qpos, (len(path), 1))
     qpos[:, 3:7] = pitch_quat(path[:, 2])
     qpos[:, 7:] += path[:, 3:] * joints_named(robot, "shoulder_pitch")
-    level = foot_frames(robot, robot.standing_qpos[None])["frame_rot"] if robot.kind == "biped" else None
+    level = foot_frames(robot, robot.standing_qpos[None])["frame_rot"] if robot.is_biped else None
     for _ in range(20):
         com, hips, _ = posed(robot, qpos)
         shift = np.c_[path[:, 0], np.zeros(len(path)), path[:, 1]] - com
         qpos[:, :3], hips = qpos[:, :3] + shift, hips + shift[:, None]
         reach = np.linalg.norm(robot.stance - hips, axis=-1, keepdims=True) / robot.legs[0].length
-        feet = hips + (robot.stance - hips) / np.maximum(reach / (1.0 if robot.kind == "biped" else 0.95), 1)
+        feet = hips + (robot.stance - hips) / np.maximum(reach / (1.0 if robot.is_biped else 0.95), 1)
         qpos = solve_legs(robot, qpos, feet, level, iterations=2)
     return qpos
 

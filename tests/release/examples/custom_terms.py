@@ -9,10 +9,7 @@ The YAML names this file under `modules`, and turns each part on. The run keeps 
 import numpy as np
 from torch import Tensor, nn
 
-from gaitscope.policies import network
-from gaitscope.tasks.observations import observation, signs
-from gaitscope.tasks.rewards import reward
-from gaitscope.tasks.state import State
+from gaitscope import State, network, observation, reward, signs
 
 
 @reward

@@ -23,36 +23,58 @@ class Controller:
     def __init__(self, file: str) -> None:
         self.session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
         self.meta = meta = json.loads(self.session.get_modelmeta().custom_metadata_map["gaitscope"])
-        if meta["format_version"] != 1:
-            sys.exit(f"{file} has metadata of version {meta['format_version']}; this script reads version 1.")
+        if meta["format_version"] not in (1, 2):
+            sys.exit(f"{file} has metadata of version {meta['format_version']}; this script reads versions 1 and 2.")
         self.pose, self.kp, self.kd, self.limit, self.scale = (
             np.array(meta[key]) for key in ("default_pose", "kp", "kd", "torque_limit", "action_scale")
         )
         self.to_base = np.array(meta["base"]["rotation"])
         self.obs = np.zeros(meta["observation_size"], np.float32)
         self.action, self.steps = np.zeros(len(self.pose)), 0
+        self.origin = self.pose  # the joint targets of a zero action
+        self.start_phase = 0.0  # of the gait clock, in strides; training starts anywhere
+        if sample := meta.get("sample"):  # the first thing to check in a port
+            action = self.session.run(["action"], {"obs": np.array([sample["obs"]], np.float32)})[0][0]
+            if not np.allclose(action, sample["action"], rtol=1e-3, atol=1e-3):
+                sys.exit(f"{file} does not give the action of its own sample; export it again.")
 
-    def act(self, command: np.ndarray, vectors: dict[str, np.ndarray], q: np.ndarray, qdot: np.ndarray) -> None:
-        """Once per control step. `vectors` holds gyro, gravity and perhaps base_velocity, in the file's base frame."""
-        meta = self.meta
+    def act(
+        self,
+        command: np.ndarray,
+        vectors: dict[str, np.ndarray],
+        q: np.ndarray,
+        qdot: np.ndarray,
+        more: dict | None = None,
+    ) -> None:
+        """Once per control step. `vectors` holds gyro, gravity and perhaps base_velocity, in the file's base frame.
+
+        `more` holds any other observations, by name.
+        """
+        meta, more = self.meta, more or {}
+        if meta.get("actions_from") == "joints":
+            self.origin = q.copy()
+        elif meta.get("actions_from") == "reference":
+            targets = meta["reference"]["targets"]
+            self.origin = np.array(targets[min(self.steps + 1, len(targets) - 1)])
         values = {name: self.to_base @ vector for name, vector in vectors.items()}
         values |= {"command": command, "joint_pos": q - self.pose, "joint_vel": qdot, "last_action": self.action}
         if meta["clock"]:
-            angle = 2 * np.pi * meta["clock"]["frequency"] * self.steps / meta["control_rate"]
+            angle = 2 * np.pi * (self.start_phase + meta["clock"]["frequency"] * self.steps / meta["control_rate"])
             moving = np.linalg.norm(command) > meta["standing_threshold"]
             values["clock"] = np.array([np.sin(angle), np.cos(angle)]) * moving
         for term in meta["observations"]:
-            if term["custom"] or term["name"] not in values:
+            if term["name"] not in more and (term["custom"] or term["name"] not in values):
                 sys.exit(f"Add the observation '{term['name']}' to Controller.act: {term['meaning']}")
             columns = np.add.outer(term["offsets"], np.arange(term["size"]))  # a row per frame, newest first
             self.obs[columns[1:]] = self.obs[columns[:-1]]
-            self.obs[columns[0] if self.steps else columns] = term["scale"] * values[term["name"]]
+            self.obs[columns[0] if self.steps else columns] = term["scale"] * (values | more)[term["name"]]
         action = self.session.run(["action"], {"obs": self.obs[None]})[0][0]
         self.action, self.steps = np.clip(action, -meta["action_clip"], meta["action_clip"]), self.steps + 1
 
     def torque(self, q: np.ndarray, qdot: np.ndarray) -> np.ndarray:
         """At the motors' own rate, 200 Hz or more."""
-        return np.clip(self.kp * (self.pose + self.scale * self.action - q) - self.kd * qdot, -self.limit, self.limit)
+        targets = self.origin + self.scale * self.action
+        return np.clip(self.kp * (targets - q) - self.kd * qdot, -self.limit, self.limit)
 
 
 def find(spec: mujoco.MjSpec, kind: str, name: str) -> "mujoco.MjsBody | mujoco.MjsJoint":

@@ -1,0 +1,95 @@
+format_version: 2
+name: bendy
+model: ../../examples/spine_quadruped.xml
+forward: +x
+up: +z
+feet: [FL_calf, FR_calf, RL_calf, RR_calf]
+stride_frequency: 2.363550394660611
+step_height: 0.07744223238870063
+pose:
+  FL_hip_joint: 2.2e-05
+  FL_thigh_joint: 0.801605
+  FL_calf_joint: -1.657579
+  FR_hip_joint: -2.2e-05
+  FR_thigh_joint: 0.801605
+  FR_calf_joint: -1.657579
+  spine_pitch: 0.0
+  spine_yaw: 0.0
+  RL_hip_joint: 2.2e-05
+  RL_thigh_joint: 0.801605
+  RL_calf_joint: -1.657579
+  RR_hip_joint: -2.2e-05
+  RR_thigh_joint: 0.801605
+  RR_calf_joint: -1.657579
+kp:
+  FL_hip_joint: 50.912499999999994
+  FL_thigh_joint: 50.912499999999994
+  FL_calf_joint: 50.912499999999994
+  FR_hip_joint: 50.912499999999994
+  FR_thigh_joint: 50.912499999999994
+  FR_calf_joint: 50.912499999999994
+  spine_pitch: 152.75
+  spine_yaw: 152.75
+  RL_hip_joint: 50.912499999999994
+  RL_thigh_joint: 50.912499999999994
+  RL_calf_joint: 50.912499999999994
+  RR_hip_joint: 50.912499999999994
+  RR_thigh_joint: 50.912499999999994
+  RR_calf_joint: 50.912499999999994
+kd:
+  FL_hip_joint: 1.48
+  FL_thigh_joint: 1.48
+  FL_calf_joint: 1.48
+  FR_hip_joint: 1.48
+  FR_thigh_joint: 1.48
+  FR_calf_joint: 1.48
+  spine_pitch: 4.44
+  spine_yaw: 4.44
+  RL_hip_joint: 1.48
+  RL_thigh_joint: 1.48
+  RL_calf_joint: 1.48
+  RR_hip_joint: 1.48
+  RR_thigh_joint: 1.48
+  RR_calf_joint: 1.48
+torque_limit:
+  FL_hip_joint: 21.33
+  FL_thigh_joint: 21.33
+  FL_calf_joint: 40.887
+  FR_hip_joint: 21.33
+  FR_thigh_joint: 21.33
+  FR_calf_joint: 40.887
+  spine_pitch: 40.5
+  spine_yaw: 40.5
+  RL_hip_joint: 21.33
+  RL_thigh_joint: 21.33
+  RL_calf_joint: 40.887
+  RR_hip_joint: 21.33
+  RR_thigh_joint: 21.33
+  RR_calf_joint: 40.887
+action_scale:
+  FL_hip_joint: 0.25
+  FL_thigh_joint: 0.25
+  FL_calf_joint: 0.25
+  FR_hip_joint: 0.25
+  FR_thigh_joint: 0.25
+  FR_calf_joint: 0.25
+  spine_pitch: 0.1
+  spine_yaw: 0.1
+  RL_hip_joint: 0.25
+  RL_thigh_joint: 0.25
+  RL_calf_joint: 0.25
+  RR_hip_joint: 0.25
+  RR_thigh_joint: 0.25
+  RR_calf_joint: 0.25
+armature: 0.01
+damping: 0.1
+friction: 0.0
+velocity_limit: 0.0
+stall_torque: {}
+lag: 0.0
+backlash: 0.0
+encoder_offset: 0.0
+encoder_step: 0.0
+torque_curve: {}
+imu_tilt: [0.0, 0.0]
+gyro_bias: [0.0, 0.0, 0.0]

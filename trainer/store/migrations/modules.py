@@ -1,0 +1,53 @@
+"""A run's copy of a user's module, which may import gaitscope's modules by the paths of release 1."""
+
+import ast
+import re
+import tempfile
+from functools import cache
+from pathlib import Path
+
+# Old path: new path, both under `gaitscope.`. A package's row covers the modules inside it.
+_MOVED = {
+    "tasks.config": "tasks.velocity.config",
+    "tasks.env": "tasks.vec_env",
+    "tasks.errors": "core.errors",
+    "tasks.files": "core.files",
+    "tasks.kinematics": "robots.kinematics",
+    "tasks.motion.preview": "deploy.preview",
+    "tasks.motion": "motion",
+    "tasks.observations": "tasks.terms.observations",
+    "tasks.render": "deploy.render",
+    "tasks.rewards": "tasks.terms.rewards",
+    "tasks.robots": "robots",
+    "tasks.scene": "robots.scene",
+    "tasks.trajopt": "motion.trajopt",
+}
+_OLD_PATH = re.compile(rf"(?<=\bgaitscope\.)({'|'.join(map(re.escape, _MOVED))})\b")
+
+
+def migrated(file: Path) -> Path:
+    """`file` itself, or a copy with today's paths that lasts as long as the process. The stored file stays as it is."""
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (FileNotFoundError, SyntaxError, ValueError):  # importing it will tell the user
+        return file
+    before = ast.unparse(tree)
+    after = _OLD_PATH.sub(lambda found: _MOVED[found[0]], ast.unparse(_SplitImports().visit(tree)))
+    return file if after == before else Path(_copy(file.name, after).name, file.name)
+
+
+class _SplitImports(ast.NodeTransformer):
+    """Turns `from gaitscope.tasks import rewards` into `import gaitscope.tasks.rewards as rewards`."""
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
+        moved = [each for each in node.names if f"{node.module}.{each.name}".removeprefix("gaitscope.") in _MOVED]
+        node.names = [each for each in node.names if each not in moved]
+        whole = [ast.Import([ast.alias(f"{node.module}.{each.name}", each.asname or each.name)]) for each in moved]
+        return [*whole, node] if node.names else [*whole]
+
+
+@cache
+def _copy(name: str, source: str) -> tempfile.TemporaryDirectory:
+    folder = tempfile.TemporaryDirectory(prefix="gaitscope-")
+    Path(folder.name, name).write_text(source, encoding="utf-8")
+    return folder
