@@ -36,7 +36,7 @@ def read_drives(model: mujoco.MjModel) -> Drives:
     torque, speed, stall, lag, kp, kd = np.zeros((6, model.njnt))
     for actuator, joint, gear in joint_actuators(model):
         gain, bias = model.actuator_gainprm[actuator], model.actuator_biasprm[actuator]
-        force, lags = _force_limit(model, actuator), model.actuator_dyntype[actuator] in _FILTERS
+        force, lags = force_limit(model, actuator), model.actuator_dyntype[actuator] in _FILTERS
         if model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_DCMOTOR.value:
             resistance, constant, lags = gain[0], gain[1], True
             raw = model.actuator_ctrlspec[actuator] == mujoco.mjtCtrlInput.mjINPUT_VOLTAGE.value
@@ -50,17 +50,8 @@ def read_drives(model: mujoco.MjModel) -> Drives:
             kp[joint], kd[joint] = kp[joint] - gear**2 * bias[1], kd[joint] - gear**2 * bias[2]
         torque[joint] += gear * force if np.isfinite(force) else 0
         lag[joint] = max(lag[joint], model.actuator_dynprm[actuator, 0] if lags else 0)
-    torque = np.minimum(_or_none(torque), _joint_limits(model))
+    torque = np.minimum(_or_none(torque), joint_force_limits(model))
     return Drives(torque, _or_none(speed), _or_none(stall), lag, kp, kd)
-
-
-def read_drives_v1(model: mujoco.MjModel) -> Drives:
-    """As format version 1 reads them: ideal motors, with the tightest limit of the joint and its actuators."""
-    limits = _joint_limits(model)
-    for actuator, joint, gear in joint_actuators(model):
-        if model.actuator_trntype[actuator] == mujoco.mjtTrn.mjTRN_JOINT.value:
-            limits[joint] = min(limits[joint], gear * _force_limit(model, actuator))
-    return Drives(_or_none(limits), *np.full((2, model.njnt), np.inf), *np.zeros((3, model.njnt)))
 
 
 def move_rotors_to_joints(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
@@ -77,7 +68,8 @@ def _or_none(limits: np.ndarray) -> np.ndarray:
     return np.where(limits > 0, limits, np.inf)
 
 
-def _joint_limits(model: mujoco.MjModel) -> np.ndarray:
+def joint_force_limits(model: mujoco.MjModel) -> np.ndarray:
+    """(njnt,) the joints' own torque limits, inf for none."""
     return _or_none(model.jnt_actfrclimited * np.abs(model.jnt_actfrcrange).min(axis=1))
 
 
@@ -87,8 +79,8 @@ def _control_limit(model: mujoco.MjModel, actuator: int) -> float:
     return np.abs(model.actuator_ctrlrange[control]).min() if limited else np.inf
 
 
-def _force_limit(model: mujoco.MjModel, actuator: int) -> float:
-    """A servo's control range bounds its target and not its force, so it does not count."""
+def force_limit(model: mujoco.MjModel, actuator: int) -> float:
+    """An actuator's largest force. A servo's control range bounds its target and not its force, so does not count."""
     force = np.abs(model.actuator_forcerange[actuator]).min() if model.actuator_forcelimited[actuator] else np.inf
     gain = abs(model.actuator_gainprm[actuator, 0])
     if model.actuator_biastype[actuator] == mujoco.mjtBias.mjBIAS_NONE.value and gain:

@@ -17,11 +17,18 @@ _QUATERNION = mujoco.mjtOrientation.mjORIENTATION_QUAT
 
 
 def turn_base(spec: mujoco.MjSpec, model: mujoco.MjModel, axes: tuple[str, str]) -> mujoco.MjModel:
-    """The compiled model with all that the base holds turned, so that `axes` become +x and +z."""
-    if axes == UPRIGHT:
-        return model
-    forward, up = (AXES[axis] for axis in axes)
-    return _reframe(spec, model, np.stack([forward, np.cross(up, forward), up]), np.zeros(3))
+    """The compiled model with all that the base holds turned, so that `axes` become +x and +z.
+
+    It is `model` itself if nothing had to change.
+    """
+    if axes[0][1] == axes[1][1]:
+        raise InputError(
+            f"`forward` ({axes[0]}) and `up` ({axes[1]}) must be different axes; set both in the robot YAML."
+        )
+    if axes != UPRIGHT:
+        forward, up = (AXES[axis] for axis in axes)
+        model = _reframe(spec, model, np.stack([forward, np.cross(up, forward), up]), np.zeros(3))
+    return _give_base_its_mass(spec, model)
 
 
 def centre_base(spec: mujoco.MjSpec, model: mujoco.MjModel, legs: list[Leg], notes: list[str]) -> mujoco.MjModel | None:
@@ -51,7 +58,7 @@ def _reframe(spec: mujoco.MjSpec, model: mujoco.MjModel, rotation: np.ndarray, s
     return spec.compile()
 
 
-def give_base_its_mass(spec: mujoco.MjSpec, model: mujoco.MjModel) -> mujoco.MjModel:
+def _give_base_its_mass(spec: mujoco.MjSpec, model: mujoco.MjModel) -> mujoco.MjModel:
     """The compiled model with a dummy base and the trunk that is welded to it having traded inertias.
 
     The robot moves as before, and payloads and shifts of the base's centre of mass now act on the trunk.

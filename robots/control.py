@@ -40,8 +40,8 @@ def choose_control(
     joints, in_leg = joint_names(model), leg_joints(model, legs)
     gains, inferred = infer_gains(model, legs, pose, drives, frequency), ~stated.states("kp", joints)
     light = in_leg & inferred & ~stated.states("armature", joints) & (gains.shortfall > 0)
-    if frequency and light.any():
-        added = _rounded(1.06 * gains.shortfall * light, 2)
+    if light.any():
+        added = rounded(1.06 * gains.shortfall * light, 2)
         _set_passive(spec, model, "armature", model.dof_armature[6:] + added)
         gains = infer_gains(model, legs, pose, drives, frequency)
         notes.append(
@@ -67,7 +67,7 @@ def choose_control(
         )
     control = {"kp": gains.kp, "kd": gains.kd, "torque_limit": np.where(unlimited, gains.kp, drives.torque_limit)}
     control["action_scale"] = np.where(in_leg, 0.25, 0.1)
-    control = {key: stated.per_joint(key, joints, _rounded(values)) for key, values in control.items()}
+    control = {key: stated.per_joint(key, joints, rounded(values)) for key, values in control.items()}
     if damped := listing_where(joints, model.dof_damping[6:] > control["kd"]):
         notes.append(
             f"Passive damping (up to {model.dof_damping[6:].max():.3g} N m s/rad) outweighs kd in {damped}. "
@@ -125,5 +125,5 @@ def _set_passive(spec: mujoco.MjSpec, model: mujoco.MjModel, key: str, values: n
             setattr(joint, MODEL_KEYS[key].removeprefix("dof_"), values[index])
 
 
-def _rounded(values: np.ndarray, digits: int = 4) -> np.ndarray:
+def rounded(values: np.ndarray, digits: int = 4) -> np.ndarray:
     return np.array([float(f"{value:.{digits}g}") for value in values])

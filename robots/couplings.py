@@ -1,5 +1,7 @@
 """Joints that do not move on their own: closed loops, gears and mimics. Training needs a tree with a motor a joint."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import mujoco
@@ -74,11 +76,17 @@ def refuse_coupled_legs(model: mujoco.MjModel, legs: list[Leg], couplings: list[
                 )
 
 
-def blame_couplings(error: InputError, couplings: list[Coupling]) -> InputError:
-    """The error for a robot whose legs were not found, perhaps because they were locked."""
-    if not couplings:
-        return error
-    return InputError(f"{error} It also has {couplings[0].text}, which was locked before the search. {_ADVICE}")
+@contextmanager
+def blaming_couplings(couplings: list[Coupling]) -> Iterator[None]:
+    """Adds to the error for a robot whose legs were not found that they may have been locked."""
+    try:
+        yield
+    except InputError as error:
+        if not couplings:
+            raise
+        raise InputError(
+            f"{error} It also has {couplings[0].text}, which was locked before the search. {_ADVICE}"
+        ) from None
 
 
 def _wrapped(model: mujoco.MjModel, tendon: int, kind: mujoco.mjtWrap) -> np.ndarray:

@@ -1,6 +1,6 @@
 """PD gains from a robot's weight, leg length and joints, so that robots of all sizes act alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
@@ -22,9 +22,9 @@ class Gains:
     raised: np.ndarray  # whether the joint's own resistance set its kp, and not the robot's weight
 
 
-def inverse_joint_inertia(model: mujoco.MjModel, pose: np.ndarray, data: mujoco.MjData | None = None) -> np.ndarray:
+def inverse_joint_inertia(model: mujoco.MjModel, pose: np.ndarray) -> np.ndarray:
     """(J, J) joint accelerations per torque, with the base floating."""
-    data, inverse = posed(model, pose, data), np.zeros((model.nv, model.nv))
+    data, inverse = posed(model, pose), np.zeros((model.nv, model.nv))
     mujoco.mj_forward(model, data)
     mujoco.mj_solveM(model, data, inverse, np.eye(model.nv))
     return inverse[6:, 6:]
@@ -40,32 +40,36 @@ def weight_moment(model: mujoco.MjModel, legs: list[Leg]) -> float:
     return float(model.body_mass.sum() * GRAVITY * legs[0].length)
 
 
-def infer_gains(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, drives: Drives, frequency: float) -> Gains:
-    """Gains that carry the robot, and with which its joints follow a stride of `frequency` Hz.
+def joint_inertia(model: mujoco.MjModel, pose: np.ndarray) -> np.ndarray:
+    """(J,) the inertia that each joint feels while all others are free, kg m²."""
+    return 1 / np.diag(inverse_joint_inertia(model, pose))
 
-    A frequency of 0 leaves the joints' own resistance out, as format version 1 does.
-    """
-    in_leg, data = leg_joints(model, legs), mujoco.MjData(model)
-    inertia = 1 / np.diag(inverse_joint_inertia(model, pose, data))  # what a joint feels while all others are free
-    kp = _carrying_stiffness(model, data, legs)
-    kd = (0.13 if len(legs) == 2 else 0.18) * np.sqrt(legs[0].length / GRAVITY) * kp
-    raised = np.zeros(len(pose), bool)
-    if frequency:
-        needed = _following_stiffness(model, pose, np.where(in_leg, inertia, model.dof_armature[6:]), frequency)
-        needed[~in_leg] /= 2
-        raised = needed > kp
-        # Geared servos resist more than the robot weighs, and then their maker's gain is the best guess.
-        servo = raised & (drives.servo_kp > np.maximum(needed / 2, kp)) & (drives.servo_kp < 4 * needed)
-        kp = np.where(servo, drives.servo_kp, np.maximum(kp, needed))
-        half_critical = np.maximum(kd, np.sqrt(kp * inertia) - model.dof_damping[6:])
-        kd = np.where(servo & (drives.servo_kd > 0), drives.servo_kd, np.where(raised, half_critical, kd))
+
+def infer_gains(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, drives: Drives, frequency: float) -> Gains:
+    """Gains that carry the robot, and with which its joints follow a stride of `frequency` Hz."""
+    in_leg, inertia, (kp, kd) = leg_joints(model, legs), joint_inertia(model, pose), carrying_gains(model, legs, pose)
+    needed = _following_stiffness(model, pose, np.where(in_leg, inertia, model.dof_armature[6:]), frequency)
+    needed[~in_leg] /= 2
+    raised = needed > kp
+    # Geared servos resist more than the robot weighs, and then their maker's gain is the best guess.
+    servo = raised & (drives.servo_kp > np.maximum(needed / 2, kp)) & (drives.servo_kp < 4 * needed)
+    kp = np.where(servo, drives.servo_kp, np.maximum(kp, needed))
+    half_critical = np.maximum(kd, np.sqrt(kp * inertia) - model.dof_damping[6:])
+    kd = np.where(servo & (drives.servo_kd > 0), drives.servo_kd, np.where(raised, half_critical, kd))
+    return replace(capped_gains(kp, kd, inertia), raised=raised)
+
+
+def capped_gains(kp: np.ndarray, kd: np.ndarray, inertia: np.ndarray) -> Gains:
+    """The gains, lowered where they would be unstable at `PHYSICS_STEP`."""
     allowed = np.minimum(kp, 0.5 * inertia / PHYSICS_STEP**2)
     shortfall = np.where(allowed < kp, 2 * kp * PHYSICS_STEP**2 - inertia, 0)
-    return Gains(allowed, np.minimum(kd * (allowed / kp), 0.7 * inertia / PHYSICS_STEP), shortfall, raised)
+    kd = np.minimum(kd * (allowed / kp), 0.7 * inertia / PHYSICS_STEP)
+    return Gains(allowed, kd, shortfall, np.zeros(len(kp), bool))
 
 
-def _carrying_stiffness(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg]) -> np.ndarray:
-    length, in_leg = legs[0].length, leg_joints(model, legs)
+def carrying_gains(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """kp and kd from the robot's weight and leg length alone, (J,) each."""
+    length, in_leg, data = legs[0].length, leg_joints(model, legs), posed(model, pose)
     kp = np.full(len(in_leg), (0.55 if len(legs) == 2 else 0.65) * weight_moment(model, legs))
     if len(legs) == 2:
         # Stiff ankles fight the ground: the sole tips over long before they yield.
@@ -74,7 +78,7 @@ def _carrying_stiffness(model: mujoco.MjModel, data: mujoco.MjData, legs: list[L
     carried[np.isin(model.jnt_bodyid[1:], [toe for leg in legs for toe in leg.toes])] = 0.2
     kp[~in_leg] *= carried[~in_leg]
     kp[model.jnt_type[1:] == mujoco.mjtJoint.mjJNT_SLIDE.value] /= (0.3 * length) ** 2
-    return kp
+    return kp, (0.13 if len(legs) == 2 else 0.18) * np.sqrt(length / GRAVITY) * kp
 
 
 def _following_stiffness(model: mujoco.MjModel, pose: np.ndarray, inertia: np.ndarray, frequency: float) -> np.ndarray:

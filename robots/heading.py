@@ -1,7 +1,5 @@
 """Which way is up and which forward, in the base frame of a file."""
 
-import re
-
 import mujoco
 import numpy as np
 
@@ -12,8 +10,6 @@ from .legs import find_legs
 from .limbs import Limb
 from .notes import Caution
 
-_LEFT_V1 = re.compile(r"left|(?<![a-z])(l|[fhrb]l|l[fhrb])(?![a-z])")
-
 
 def find_axes(
     model: mujoco.MjModel,
@@ -21,37 +17,40 @@ def find_axes(
     keyframes: list[np.ndarray],
     given: tuple[str | None, str | None],
     notes: list[str],
-    v1: bool,
 ) -> tuple[str, str]:
     """The base's (forward, up) axes, unless `given`. They are +x and +z unless the legs clearly say otherwise."""
-    forward, up = given
-    if not (forward and up):
-        rest, doubt = model.qpos0[7:], ""
-        data, found = mujoco.MjData(model), []
-        for angles in (rest, np.clip(rest, *joint_ranges(model).T), *keyframes[:4]):
-            posed(model, angles, data)
-            tips = np.array([_tip(data, limb) for limb in limbs]).reshape(-1, 3)
-            found.append({axis: _legs_under(data, limbs, tips, axis) for axis in AXES})
-        standing = {axis: max((legs[axis] for legs in found), key=len) for axis in AXES}
-        if not up:
-            up = max(["+z", *AXES], key=lambda axis: len(standing[axis]))
-            up = "+z" if up != "+z" and len(standing[up]) < _legs_as_given(model, limbs) else up
-        if not forward:
-            sprawled = limbs if len(limbs) > 4 and len(limbs) % 2 == 0 and not v1 else []  # straight out at rest
-            forward, doubt = _forward(model, posed(model, rest, data), standing[up] or sprawled, up, v1)
-        if (forward, up) != UPRIGHT or doubt:
-            text = f"The base's {forward} axis was taken for forward and its {up} axis for up{doubt}. "
-            notes.append(
-                (Caution if doubt else str)(text + "If that is wrong, set `forward` and `up` in the robot YAML.")
-            )
-    if forward[1] == up[1]:
-        raise InputError(f"`forward` ({forward}) and `up` ({up}) must be different axes; set both in the robot YAML.")
+    (forward, up), doubt = given, ""
+    if forward and up:
+        return forward, up
+    up, legs = find_up(model, limbs, keyframes, up)
+    if not forward:
+        sprawled = limbs if len(limbs) > 4 and len(limbs) % 2 == 0 else []  # straight out at rest
+        forward, doubt = _forward(model, posed(model, model.qpos0[7:]), legs or sprawled, up)
+    if (forward, up) != UPRIGHT or doubt:
+        text = f"The base's {forward} axis was taken for forward and its {up} axis for up{doubt}. "
+        notes.append((Caution if doubt else str)(text + "If that is wrong, set `forward` and `up` in the robot YAML."))
     return forward, up
+
+
+def find_up(
+    model: mujoco.MjModel, limbs: list[Limb], keyframes: list[np.ndarray], up: str | None
+) -> tuple[str, list[Limb]]:
+    """The axis under which the most limbs stand, unless `up` is given, and the limbs that stand under it."""
+    rest, data, found = model.qpos0[7:], mujoco.MjData(model), []
+    for angles in (rest, np.clip(rest, *joint_ranges(model).T), *keyframes[:4]):
+        posed(model, angles, data)
+        tips = np.array([_tip(data, limb) for limb in limbs]).reshape(-1, 3)
+        found.append({axis: _legs_under(data, limbs, tips, axis) for axis in AXES})
+    standing = {axis: max((legs[axis] for legs in found), key=len) for axis in AXES}
+    if not up:
+        up = max(["+z", *AXES], key=lambda axis: len(standing[axis]))
+        up = "+z" if up != "+z" and len(standing[up]) < _legs_as_given(model, limbs) else up
+    return up, standing[up]
 
 
 def _legs_as_given(model: mujoco.MjModel, limbs: list[Limb]) -> int:
     try:
-        return len(find_legs(model, "", limbs, named=False, v1=False))
+        return len(find_legs(model, "", limbs, named=False))
     except InputError:
         return 0
 
@@ -76,11 +75,11 @@ def _legs_under(data: mujoco.MjData, limbs: list[Limb], tips: np.ndarray, up: st
     return [limbs[index] for index in under] if downward and lowest and centred else []
 
 
-def _forward(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Limb], up: str, v1: bool) -> tuple[str, str]:
-    """The forward axis, and a clause on what speaks against it, if anything does."""
+def length_axis(data: mujoco.MjData, legs: list[Limb], up: str) -> str:
+    """The positive axis along the line from head to tail."""
     first, second = (f"+{name}" for name in "xyz" if name != up[1])
     if not legs:
-        return first, ""
+        return first
     hips = data.xanchor[[leg.joints[0] + 1 for leg in legs]]
     hips -= hips.mean(axis=0)
     spread = {axis: np.ptp(hips @ AXES[axis]) for axis in (first, second)}
@@ -93,9 +92,16 @@ def _forward(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Limb], up: s
         axes = data.xaxis[np.concatenate([leg.joints for leg in legs]) + 1]
         about = {axis: ((axes @ AXES[axis]) ** 2).sum() for axis in (first, second)}
         turned = spread[second] > spread[first] and about[first] > 1.3 * about[second]
-    forward = second if turned else first
-    if (forward, up) == UPRIGHT and len(legs) > 2:  # it walks as well either way
+    return second if turned else first
+
+
+def _forward(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Limb], up: str) -> tuple[str, str]:
+    """The forward axis, and a clause on what speaks against it, if anything does."""
+    forward = length_axis(data, legs, up)
+    if not legs or ((forward, up) == UPRIGHT and len(legs) > 2):  # it walks as well either way
         return forward, ""
+    hips = data.xanchor[[leg.joints[0] + 1 for leg in legs]]
+    hips -= hips.mean(axis=0)
     ahead, left = AXES[forward], np.cross(AXES[up], AXES[forward])
     mujoco.mju_rotVecQuat(heading := np.zeros(3), ahead, model.qpos0[3:7])
     # Names outweigh the habit of facing +x, or the knees, but not both; a clear foot outweighs all of them.
@@ -103,9 +109,7 @@ def _forward(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Limb], up: s
         "the file's frame": 1.0 if (forward, up) == UPRIGHT else float(np.round(heading[0])),
         "the joints' names": 1.5 * _names_vote(model, legs, hips @ ahead, hips @ left),
     }
-    if v1:
-        votes["the joints' names"] = 1.5 * _names_vote_v1(model, legs, hips @ left)
-    elif len(legs) == 2:
+    if len(legs) == 2:
         votes |= {"the feet": _feet_vote(model, data, legs[0], ahead), "the knees": _knee_vote(model, legs[0], ahead)}
     sign = 1 if sum(votes.values()) > -1e-6 else -1
     against = [what for what, vote in votes.items() if sign * vote <= -1]
@@ -122,12 +126,6 @@ def _names_vote(model: mujoco.MjModel, legs: list[Limb], along: np.ndarray, acro
     names = [model.joint(legs[index].joints[0] + 1).name.lower() for index in front]
     differing = next((a + b for a, b in zip(*names, strict=False) if a != b), "")
     return {"lr": 1.0, "rl": -1.0}.get(differing, 0.0)
-
-
-def _names_vote_v1(model: mujoco.MjModel, legs: list[Limb], across: np.ndarray) -> float:
-    """The same by what format version 1 takes for "left" in a name."""
-    named = np.array([bool(_LEFT_V1.search(model.joint(leg.joints[0] + 1).name.lower())) for leg in legs])
-    return float(np.sign(across[named].sum().round(6))) if 2 * named.sum() == len(legs) else 0.0
 
 
 def _feet_vote(model: mujoco.MjModel, data: mujoco.MjData, leg: Limb, ahead: np.ndarray) -> float:

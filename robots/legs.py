@@ -8,7 +8,7 @@ import numpy as np
 from ..core.errors import InputError, unknown
 from ..core.schema import build, option
 from .anatomy import Leg, posed, search_ranges
-from .limbs import Limb, find_limbs
+from .limbs import Limb, foot_bodies, own_joints
 
 
 @dataclass
@@ -22,7 +22,7 @@ class _StoredLeg:
     flat: bool = option(False, "As in `Leg`.")
 
 
-def find_legs(model: mujoco.MjModel, name: str, limbs: list[Limb], named: bool, v1: bool) -> list[Leg]:
+def find_legs(model: mujoco.MjModel, name: str, limbs: list[Limb], named: bool) -> list[Leg]:
     """The legs in pairs, front before rear and left before right.
 
     They are all of `limbs` if those were `named`, and else the ones that reach deepest under the centre of mass.
@@ -30,7 +30,7 @@ def find_legs(model: mujoco.MjModel, name: str, limbs: list[Limb], named: bool, 
     rest = posed(model, model.qpos0[7:])
     hips = {limb.body: rest.xanchor[limb.joints[0] + 1].copy() for limb in limbs}
     data = mujoco.MjData(model)
-    depth = {limb.body: _reach(model, data, limb, limb.tip, limb.joints) for limb in limbs}
+    depth = {limb.body: deepest_reach(model, data, limb, limb.tip, limb.joints) for limb in limbs}
     deepest = max(depth.values(), default=0.0) + rest.subtree_com[1, 2]
     limbs = [limb for limb in limbs if named or depth[limb.body] + rest.subtree_com[1, 2] > 0.7 * deepest]
     across = [hips[limb.body][1] for limb in limbs] or [0.0]
@@ -46,11 +46,11 @@ def find_legs(model: mujoco.MjModel, name: str, limbs: list[Limb], named: bool, 
     legs = []
     for label, limb in zip(_names(len(left)), sum(zip(left, right, strict=True), ()), strict=True):
         tip, hip, reach = limb.tip, hips[limb.body], depth[limb.body]
-        ankle = _ankle(model, rest, limb, reach, v1) if len(left) == 1 else None
+        ankle = _ankle(model, rest, limb) if len(left) == 1 else None
         if ankle is not None:  # a foot is no part of the leg's length: it stays flat rather than pointing down
             # Nor is the width of the hip, which rolling the leg under the body would turn into depth.
-            upright = [joint for joint in limb.joints if v1 or abs(rest.xaxis[joint + 1, 0]) < 0.9]
-            tip, reach = ankle, _reach(model, data, limb, ankle, upright)
+            upright = [joint for joint in limb.joints if abs(rest.xaxis[joint + 1, 0]) < 0.9]
+            tip, reach = ankle, deepest_reach(model, data, limb, ankle, upright)
         if not reach + hip[2] > 1e-3:
             raise InputError(f"{name} is no legged robot: its limbs do not reach below their hips.")
         shape = {"tip": tip, "length": float(reach + hip[2]), "hip": hip, "flat": ankle is not None}
@@ -65,18 +65,19 @@ def stored_legs(model: mujoco.MjModel, stored: object, feet: list[str]) -> tuple
     entries = [build(_StoredLeg, entry, f"legs.{label}.") for label, entry in stored.items()]
     if not feet or [entry.body for entry in entries] != feet:
         return None
-    limbs, bodies = find_limbs(model, feet, v1=True), {model.body(body).name: body for body in range(model.nbody)}
+    limbs = own_joints(model, foot_bodies(model, feet))
+    bodies = {model.body(body).name: body for body in range(model.nbody)}
     geoms = [model.geom(geom).name for geom in range(model.ngeom)]
     whole = all(len(entry.hip) == len(entry.tip) == 3 and entry.geoms for entry in entries)
     if not whole or len(limbs) != len(entries) or len(limbs) % 2:
         raise InputError("'legs' does not fit the model; leave it out, and the legs are found anew.")
     legs = []
-    for label, limb, entry in zip(_names(len(limbs) // 2), limbs, entries, strict=True):
+    for label, (body, joints), entry in zip(_names(len(limbs) // 2), limbs.items(), entries, strict=True):
         for what, names, known in (("toe", entry.toes, bodies), ("geom", entry.geoms, geoms)):
             if missing := [name for name in names if name not in known]:
                 raise unknown(f"{what} under 'legs':", missing[0], known)
         shape = {"tip": np.array(entry.tip), "length": entry.length, "hip": np.array(entry.hip), "flat": entry.flat}
-        legs.append(Leg(label, limb.body, tuple(limb.joints), toes=tuple(bodies[toe] for toe in entry.toes), **shape))
+        legs.append(Leg(label, body, tuple(joints), toes=tuple(bodies[toe] for toe in entry.toes), **shape))
     return legs, [entry.geoms for entry in entries]
 
 
@@ -87,14 +88,14 @@ def _names(pairs: int) -> list[str]:
     return [row + side for row in ("F", *middle, "R") for side in "LR"]
 
 
-def _ankle(model: mujoco.MjModel, rest: mujoco.MjData, limb: Limb, depth: float, v1: bool) -> np.ndarray | None:
+def _ankle(model: mujoco.MjModel, rest: mujoco.MjData, limb: Limb) -> np.ndarray | None:
     """The last joint's place in its body, if what follows it is short enough to be a foot and not a shin."""
-    joint = model.body_jntadr[limb.body] if v1 else limb.joints[-1] + 1
-    longest = 0.3 * depth if v1 else 0.5 * np.linalg.norm(rest.xanchor[joint] - rest.xanchor[limb.joints[0] + 1])
+    joint = limb.joints[-1] + 1
+    longest = 0.5 * np.linalg.norm(rest.xanchor[joint] - rest.xanchor[limb.joints[0] + 1])
     return model.jnt_pos[joint].copy() if np.linalg.norm(limb.tip - model.jnt_pos[joint]) < longest else None
 
 
-def _reach(model: mujoco.MjModel, data: mujoco.MjData, limb: Limb, tip: np.ndarray, joints: list[int]) -> float:
+def deepest_reach(model: mujoco.MjModel, data: mujoco.MjData, limb: Limb, tip: np.ndarray, joints: list[int]) -> float:
     """How far under the base `joints` get a point of the limb's last body, by coordinate descent on a grid."""
     low, high = search_ranges(model).T
     data, depth = posed(model, np.clip(model.qpos0[7:], low, high), data), -np.inf

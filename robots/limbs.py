@@ -20,44 +20,40 @@ class Limb:
     tip: np.ndarray  # (3,) its far end, in the frame of `body`
 
 
-def find_limbs(model: mujoco.MjModel, feet: list[str], v1: bool) -> list[Limb]:
+def find_limbs(model: mujoco.MjModel, feet: list[str]) -> list[Limb]:
     """The limbs with two joints or more of their own; only those that end in `feet`, if any are named.
 
     Where a file puts a hinge along its axis means nothing, so this slides the limbs' hinges in `model` to where their
-    neighbours are. That changes no motion. Under `v1` they stay, frames count as shapes do, and there are no toes.
+    neighbours are. That changes no motion.
     """
     rest = posed(model, model.qpos0[7:])
-    moving = [body for body in range(2, model.nbody) if model.body_dofnum[body]]
-    if feet:
-        bodies = {model.body(body).name: body for body in range(2, model.nbody) if model.body_weldid[body] > 1}
-        if missing := [foot for foot in feet if foot not in bodies]:
-            raise unknown("foot body", missing[0], bodies)
-        ends = [int(model.body_weldid[bodies[foot]]) for foot in feet]
-    else:
-        kept = moving
-        while not v1 and (toes := [body for body in _leaves(model, kept) if _is_toe(model, rest, body)]):
+    kept = moving = [body for body in range(2, model.nbody) if model.body_dofnum[body]]
+    if not (ends := foot_bodies(model, feet)):
+        while toes := [body for body in leaves(model, kept) if _is_toe(model, rest, body)]:
             kept = [body for body in kept if body not in toes]
-        ends = _leaves(model, kept)
-    own = _own_joints(model, ends)
-    if not (v1 or feet):  # a stub on a thigh would make the hip look like a spine
-        own = _own_joints(model, list(own))
-    limbs, lines = [], {} if v1 else {body: lineage(model, body) for body in moving}
-    for body, joints in own.items():
-        if v1:
-            limbs.append(Limb(body, joints, [], _local(rest, body, _tip_v1(model, rest, body))))
-            continue
+        ends = list(own_joints(model, leaves(model, kept)))  # a stub on a thigh would make the hip look like a spine
+    limbs, lines = [], {body: lineage(model, body) for body in moving}
+    for body, joints in own_joints(model, ends).items():
         pivots = _pivots(model, rest, joints)
         for joint, pivot in zip(joints, pivots, strict=True):
-            model.jnt_pos[joint + 1] = _local(rest, model.jnt_bodyid[joint + 1], pivot)
+            model.jnt_pos[joint + 1] = in_body_frame(rest, model.jnt_bodyid[joint + 1], pivot)
         toes = [other for other in moving if other != body and body in lines[other]]
-        limbs.append(Limb(body, joints, toes, _local(rest, body, _tip(model, rest, body, pivots))))
+        limbs.append(Limb(body, joints, toes, in_body_frame(rest, body, _tip(model, rest, body, pivots))))
     return limbs
+
+
+def foot_bodies(model: mujoco.MjModel, feet: list[str]) -> list[int]:
+    """The jointed body that each named one is, or is fixed to."""
+    bodies = {model.body(body).name: body for body in range(2, model.nbody) if model.body_weldid[body] > 1}
+    if missing := [foot for foot in feet if foot not in bodies]:
+        raise unknown("foot body", missing[0], bodies)
+    return [int(model.body_weldid[bodies[foot]]) for foot in feet]
 
 
 def find_wheels(model: mujoco.MjModel) -> list[str]:
     """The joints that spin a round body without end, about a level axis, at the bottom of the upright robot."""
     rest, wheels, down = posed(model, model.qpos0[7:]), [], np.array([0, 0, -1.0])
-    for body in _leaves(model, np.flatnonzero(model.body_dofnum).tolist()[1:]):
+    for body in leaves(model, np.flatnonzero(model.body_dofnum).tolist()[1:]):
         joint = model.body_jntadr[body] + model.body_jntnum[body] - 1
         endless = not model.jnt_limited[joint] or np.ptp(model.jnt_range[joint]) > 2 * np.pi
         axis, geoms = rest.xaxis[joint], colliding_geoms(model, body)
@@ -72,19 +68,21 @@ def find_wheels(model: mujoco.MjModel) -> list[str]:
     return wheels
 
 
-def _leaves(model: mujoco.MjModel, moving: list[int]) -> list[int]:
+def leaves(model: mujoco.MjModel, moving: list[int]) -> list[int]:
+    """Those of the jointed bodies `moving` from which none of the others hangs."""
     parents = set(model.body_weldid[model.body_parentid[moving]].tolist())
     return [body for body in moving if body not in parents]
 
 
-def _own_joints(model: mujoco.MjModel, ends: list[int]) -> dict[int, list[int]]:
+def own_joints(model: mujoco.MjModel, ends: list[int]) -> dict[int, list[int]]:
+    """By end body, the joints that move no other end; only for the ends that have a limb's worth of them."""
     chains = {body: chain(model, body) for body in ends}
     uses = np.bincount([joint for joints in chains.values() for joint in joints], minlength=model.njnt)
     own = {body: [joint for joint in joints if uses[joint] == 1] for body, joints in chains.items()}
     return {body: joints for body, joints in own.items() if 2 <= len(joints) >= len(chains[body]) - _MAX_SPINE}
 
 
-def _local(data: mujoco.MjData, body: int, point: np.ndarray) -> np.ndarray:
+def in_body_frame(data: mujoco.MjData, body: int, point: np.ndarray) -> np.ndarray:
     return (point - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
 
 
@@ -140,10 +138,10 @@ def _is_toe(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> bool:
 def _tip(model: mujoco.MjModel, data: mujoco.MjData, body: int, pivots: list[np.ndarray]) -> np.ndarray:
     """The world point at which the limb's shapes end. A link without shapes counts only well beyond them."""
     geoms, pivot = colliding_geoms(model, body), pivots[-1]
-    tip = _farthest([*_shape_points(model, data, geoms), pivot], pivot)
+    tip = farthest([*shape_points(model, data, geoms), pivot], pivot)
     ends = []
     for geom in geoms:
-        for end in _long_ends(model, data, geom):
+        for end in long_ends(model, data, geom):
             if (
                 model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH.value
             ):  # a bent shin ends off its bounding box's axis
@@ -151,13 +149,13 @@ def _tip(model: mujoco.MjModel, data: mujoco.MjData, body: int, pivots: list[np.
                 along = vertices @ (end - data.geom_xpos[geom])
                 end = vertices[along > along.max() - 0.01 * np.ptp(along)].mean(axis=0)
             ends.append(end)
-    tip = _extended(pivot, tip, ends)
+    tip = extended(pivot, tip, ends)
     bare = _bare_links(model, data, body, pivot)
-    marker = _farthest([*bare, pivot], pivot)
+    marker = farthest([*bare, pivot], pivot)
     if np.linalg.norm(tip - pivot) < 0.3 * np.linalg.norm(marker - pivot):
         return marker
     if len(geoms):
-        return _extended(pivot, tip, bare)
+        return extended(pivot, tip, bare)
     # Nothing marks the end. After five joints or more comes a foot; after fewer, a shin, taken for an even rod.
     return pivot if len(pivots) > 4 else 2 * data.subtree_com[body] - pivot
 
@@ -172,25 +170,18 @@ def _bare_links(model: mujoco.MjModel, data: mujoco.MjData, body: int, pivot: np
     return points
 
 
-def _tip_v1(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.ndarray:
-    """The shape or frame that is farthest from the anchor of the body's first joint."""
-    geoms, anchor = colliding_geoms(model, body), data.xanchor[model.body_jntadr[body]]
-    tip = _farthest([*data.xpos[model.body_weldid == body], *_shape_points(model, data, geoms)], anchor)
-    return _extended(anchor, tip, [end for geom in geoms for end in _long_ends(model, data, geom)])
-
-
-def _farthest(points: list[np.ndarray], origin: np.ndarray) -> np.ndarray:
+def farthest(points: list[np.ndarray], origin: np.ndarray) -> np.ndarray:
     return points[np.linalg.norm(np.array(points) - origin, axis=1).argmax()]
 
 
-def _extended(origin: np.ndarray, tip: np.ndarray, others: list[np.ndarray]) -> np.ndarray:
+def extended(origin: np.ndarray, tip: np.ndarray, others: list[np.ndarray]) -> np.ndarray:
     """`tip`, or the farthest of `others` if that is well beyond it, and in line."""
-    end = _farthest([tip, *others], origin)
+    end = farthest([tip, *others], origin)
     near, far = np.linalg.norm(tip - origin), np.linalg.norm(end - origin)
     return end if far > 1.4 * near and (tip - origin) @ (end - origin) > 0.9 * near * far else tip
 
 
-def _shape_points(model: mujoco.MjModel, data: mujoco.MjData, geoms: np.ndarray) -> list[np.ndarray]:
+def shape_points(model: mujoco.MjModel, data: mujoco.MjData, geoms: np.ndarray) -> list[np.ndarray]:
     """World positions of the shapes' centres, and of the centres of capsules' caps."""
     points = list(data.geom_xpos[geoms])
     for geom in geoms[model.geom_type[geoms] == mujoco.mjtGeom.mjGEOM_CAPSULE.value]:
@@ -199,7 +190,7 @@ def _shape_points(model: mujoco.MjModel, data: mujoco.MjData, geoms: np.ndarray)
     return points
 
 
-def _long_ends(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
+def long_ends(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
     """World positions of the two ends of an oblong box, cylinder or mesh, such as a shin that has no foot."""
     centre, half = model.geom_aabb[geom].reshape(2, 3)
     if half.max() < 2 * sorted(half)[1] or model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_CAPSULE.value:

@@ -14,7 +14,7 @@ from ..core.files import check_version
 from ..core.schema import build, option, section
 from ..core.yaml_reader import read_yaml
 from .base import Axis
-from .source import is_path
+from .source import is_path, names_a_file
 
 FORMAT_VERSION = 3
 MAX_CURVE_POINTS = 32
@@ -98,6 +98,19 @@ class RobotFile:
             angles[joint] = np.r_[points[:, 0], points[-1, 0] + 1 + np.arange(missing)]
             shares[joint] = np.pad(points[:, 1], (0, missing), "edge")
         return angles, shares
+
+
+def is_yaml(robot: str | Path) -> bool:
+    return Path(robot).suffix.lower() in (".yaml", ".yml")
+
+
+def stated_by(robot: str | Path) -> RobotFile:
+    """What a robot YAML states. A name or a model's file states only the model."""
+    if not is_yaml(robot):
+        return RobotFile(model=str(robot), name=None if names_a_file(str(robot)) else str(robot))
+    stated = read_robot_file(Path(os.path.expanduser(robot)))
+    stated.name = stated.name or Path(robot).stem
+    return stated
 
 
 def read_robot_file(file: Path) -> RobotFile:

@@ -5,9 +5,11 @@ import re
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 import mujoco
 
@@ -21,6 +23,13 @@ MAX_BYTES = 256 * 2**20
 MAX_BODIES = 500
 _TOKEN_MASS = 1e-6  # kg
 _INCLUDE = re.compile(r"""<include\s+file\s*=\s*(["'])(.*?)\1""")
+
+
+@dataclass
+class Source:
+    name: str
+    spec: mujoco.MjSpec  # it compiles
+    speeds: dict[str, float]  # a URDF's velocity limits, by joint
 
 
 def is_path(robot: str) -> bool:
@@ -69,7 +78,7 @@ def noting_warnings(notes: list[str]) -> Iterator[None]:
         notes += [Caution(f"MuJoCo warns: {warning}") for warning in list(dict.fromkeys(found))[:5]]
 
 
-def default_name(file: Path, spec: mujoco.MjSpec) -> str:
+def _default_name(file: Path, spec: mujoco.MjSpec) -> str:
     """The file's name, unless that only says that it is a scene: then the model's, or else the folder's."""
     if not re.fullmatch(r"scene([_-].*)?", file.stem, re.IGNORECASE):
         return file.stem
@@ -77,8 +86,9 @@ def default_name(file: Path, spec: mujoco.MjSpec) -> str:
     return named if named not in ("", "MuJoCo Model") else file.resolve().parent.name or file.stem
 
 
-def read_spec(file: Path, notes: list[str], v1: bool) -> tuple[mujoco.MjSpec, dict[str, float]]:
-    """The compiled-once spec of an MJCF, MJZ or URDF file, and a URDF's velocity limits by joint."""
+def read_source(model: str, notes: list[str], edit_urdf: Callable[[Element], None] | None = None) -> Source:
+    """What a name or an MJCF, MJZ or URDF file holds. `edit_urdf` may change a URDF's tree before it is read."""
+    file = find_model_file(model)
     speeds: dict[str, float] = {}
     try:
         if file.suffix == ".mjz":
@@ -92,7 +102,7 @@ def read_spec(file: Path, notes: list[str], v1: bool) -> tuple[mujoco.MjSpec, di
             if "<mujoco" in text and "<robot" not in text.split("<mujoco", 1)[0]:
                 spec = _mjcf_spec(file, text)
             elif "<robot" in text:
-                spec, speeds = urdf_spec(file, text, notes, v1)
+                spec, speeds = urdf_spec(file, text, notes, edit_urdf)
             else:
                 raise InputError(f"{file} is neither MJCF nor URDF: it has no <mujoco> or <robot> element.")
         if len(spec.bodies) > MAX_BODIES:
@@ -102,7 +112,7 @@ def read_spec(file: Path, notes: list[str], v1: bool) -> tuple[mujoco.MjSpec, di
         raise
     except (ValueError, zipfile.BadZipFile, mujoco.FatalError) as error:
         raise InputError(f"MuJoCo cannot load {file}: {' '.join(str(error).split())}") from None
-    return spec, speeds
+    return Source(_default_name(file, spec), spec, speeds)
 
 
 def _mjcf_spec(file: Path, text: str) -> mujoco.MjSpec:

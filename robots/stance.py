@@ -8,14 +8,12 @@ import numpy as np
 from .anatomy import Leg, find_mirror, foot_shapes, joint_ranges, lowest_point, posed, search_ranges, tip_position
 from .stride import SMALL
 
-# For two legs and for more, as shares of their full depth: the height to aim for, and the range in which a keyframe
-# leaves room to step.
-_CROUCH = {2: (0.94, 0.8, 0.97), 4: (0.72, 0.55, 0.88)}
+# Shares of the legs' full depth: the height to aim for, and the range in which a keyframe leaves room to step.
+Crouch = tuple[float, float, float]
+CROUCH: dict[int, Crouch] = {2: (0.94, 0.8, 0.97), 4: (0.72, 0.55, 0.88)}  # for two legs, and for more
 _SMALL_BIPED = (0.86, 0.8, 0.97)  # its knees are slow, and a bent knee lifts the foot faster
-
-
-def _crouches(legs: list[Leg], v1: bool) -> tuple[float, float, float]:
-    return _SMALL_BIPED if len(legs) == 2 and legs[0].length < SMALL and not v1 else _CROUCH[min(len(legs), 4)]
+# (model, legs, leg, all angles, height of the foot) -> that leg's angles
+LegSolver = Callable[[mujoco.MjModel, list[Leg], Leg, np.ndarray, float], np.ndarray]
 
 
 def sole_height(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg) -> float:
@@ -28,13 +26,13 @@ def _crouch(data: mujoco.MjData, leg: Leg) -> float:
     return float(data.xanchor[leg.joints[0] + 1, 2] - tip_position(data, leg)[2]) / leg.length
 
 
-def stands(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, v1: bool = False) -> bool:
+def _stands(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, crouch: Crouch) -> bool:
     """Whether the pose is within limits, on level feet and bent legs, with its weight between the feet."""
     data, length = posed(model, angles), legs[0].length
     low, high = joint_ranges(model).T
     soles = np.array([sole_height(model, data, leg) for leg in legs])
     tips = np.array([tip_position(data, leg)[:2] for leg in legs])
-    _, lowest, highest = _crouches(legs, v1)
+    _, lowest, highest = crouch
     return bool(
         ((angles >= low - 1e-3) & (angles <= high + 1e-3)).all()
         and np.ptp(soles) < 0.03 * length
@@ -44,13 +42,20 @@ def stands(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, v1: bool 
 
 
 def standing_pose(
-    model: mujoco.MjModel, legs: list[Leg], keyframes: dict[str, np.ndarray], notes: list[str], v1: bool
+    model: mujoco.MjModel,
+    legs: list[Leg],
+    keyframes: dict[str, np.ndarray],
+    notes: list[str],
+    crouch: Crouch | None = None,
+    solver: LegSolver | None = None,
 ) -> np.ndarray:
-    """(J,) joint angles to stand in. `keyframes` are the file's, (J,) each. Under `v1`, no leg sprawls."""
+    """(J,) joint angles to stand in. `keyframes` are the file's, (J,) each."""
+    crouch = crouch or (_SMALL_BIPED if len(legs) == 2 and legs[0].length < SMALL else CROUCH[min(len(legs), 4)])
+    solver = solver or _place_foot
     for name, angles in keyframes.items():
-        if stands(model, legs, angles, v1):
+        if _stands(model, legs, angles, crouch):
             notes.append(f"The standing pose is the keyframe '{name}'.")
-            return angles
+            return angles.round(6) + 0.0
     reason = "No keyframe stands on bent legs" if keyframes else "The file has no keyframe"
     notes.append(f"{reason}; the standing pose was solved for.")
     low, high = joint_ranges(model).T
@@ -60,17 +65,19 @@ def standing_pose(
         toes = np.isin(model.jnt_bodyid[1:], leg.toes)
         angles[toes] = np.clip(model.qpos0[7:], low, high)[toes]
     rest = posed(model, model.qpos0[7:])
-    floor = max(rest.xanchor[leg.joints[0] + 1, 2] - _crouches(legs, v1)[0] * leg.length for leg in legs)
-    angles = _bend_legs(model, legs, angles, np.full(len(legs), floor), v1)
+    floor = max(rest.xanchor[leg.joints[0] + 1, 2] - crouch[0] * leg.length for leg in legs)
+    angles = _bend_legs(model, legs, angles, np.full(len(legs), floor), solver)
     data = posed(model, angles)
     soles = np.array([sole_height(model, data, leg) for leg in legs])
     if np.ptp(soles) > 0.005 * legs[0].length:  # feet of unequal size, or legs that fell short
         tips = np.array([tip_position(data, leg)[2] for leg in legs])
-        angles = _bend_legs(model, legs, angles, tips + soles.max() - soles, v1)
-    return angles
+        angles = _bend_legs(model, legs, angles, tips + soles.max() - soles, solver)
+    return angles.round(6) + 0.0
 
 
-def _bend_legs(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, floors: np.ndarray, v1: bool) -> np.ndarray:
+def _bend_legs(
+    model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, floors: np.ndarray, solver: LegSolver
+) -> np.ndarray:
     """`angles` with each leg's tip at its height in `floors`; a right leg copies the left if the robot is symmetric."""
     angles, mirror = angles.copy(), find_mirror(model, model.qpos0[7:], 0.03 * legs[0].length)
     for index, (leg, floor) in enumerate(zip(legs, floors, strict=True)):
@@ -78,19 +85,26 @@ def _bend_legs(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, floor
         if mirror is not None and index % 2:
             partner, sign = mirror
             angles[joints] = (model.qpos0[7:] + sign * (angles - model.qpos0[7:])[partner])[joints]
-        elif len(legs) > 2 and not v1 and (swivel := _swivel(model, leg)) is not None:
-            angles[joints] = _spread_leg(model, leg, swivel, angles, floor)
         else:
-            angles[joints] = _bend_leg(model, legs, leg, angles, floor, v1)
+            angles[joints] = solver(model, legs, leg, angles, floor)
     return angles
 
 
-def _bend_leg(
-    model: mujoco.MjModel, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: float, v1: bool
+def _place_foot(model: mujoco.MjModel, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: float) -> np.ndarray:
+    if len(legs) > 2 and (swivel := _swivel(model, leg)) is not None:
+        return _spread_leg(model, leg, swivel, angles, floor)
+    return bend_leg(model, legs, leg, angles, floor, thigh=int(len(leg.joints) > 2))
+
+
+def bend_leg(
+    model: mujoco.MjModel, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: float, thigh: int
 ) -> np.ndarray:
-    """The leg's angles with its foot under the hip at height `floor`; a biped's sole stays as level as at rest."""
+    """The leg's angles with its foot under the hip at height `floor`; a biped's sole stays as level as at rest.
+
+    `thigh` counts the leg's joints before the one at which the thigh starts.
+    """
     joints, biped = list(leg.joints), len(legs) == 2
-    neutral, thigh = model.qpos0[7:][joints], int(v1 or len(joints) > 2)  # the joint at which the thigh starts
+    neutral = model.qpos0[7:][joints]
     rest, data, angles = posed(model, model.qpos0[7:]), mujoco.MjData(model), angles.copy()
     hips = np.array([rest.xanchor[other.joints[thigh] + 1] for other in legs])
     hip, level = rest.xanchor[joints[thigh] + 1].copy(), rest.xmat[leg.body].copy()

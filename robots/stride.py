@@ -18,7 +18,9 @@ def natural_stride(height: float, leg_length: float, speed: float = np.inf) -> t
     A small robot's legs are often much longer than it is tall, and swing at the pace of their own length. Its servos
     are often slow too: if its joints' top `speed` (rad/s) falls short, it steps less often and lower.
     """
-    frequency, step = stride_v1(max(height, min(leg_length, SMALL)))[0], min(0.25 * height, 0.1)
+    # A pendulum's frequency, with a floor under which a tall robot sways too widely.
+    frequency = max(float(0.42 * np.sqrt(GRAVITY / max(height, min(leg_length, SMALL)))), 1.65)
+    step = min(0.25 * height, 0.1)
     if min(height, leg_length) >= SMALL:
         return frequency, step
     needed = 25 * frequency * step / leg_length  # about the peak speed of a knee in the generated gaits
@@ -30,11 +32,6 @@ def top_speed(model: mujoco.MjModel, legs: list[Leg], torque_limit: np.ndarray, 
     """The speed of the legs' slowest joint, at which its motor gives out or its damping takes all the torque, rad/s."""
     damped = torque_limit / np.maximum(model.dof_damping[6:], 1e-12)
     return float(np.minimum(damped, motors.velocity_limit)[leg_joints(model, legs)].min())
-
-
-def stride_v1(height: float) -> tuple[float, float]:
-    """The same by the height alone. The frequency is a pendulum's; under its floor, a tall robot sways too widely."""
-    return max(float(0.42 * np.sqrt(GRAVITY / height)), 1.65), float(np.clip(0.25 * height, 0.05, 0.1))
 
 
 def free_axes(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray) -> tuple[bool, bool, bool]:

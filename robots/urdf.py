@@ -2,6 +2,7 @@
 
 import os
 import xml.etree.ElementTree as ET
+from collections.abc import Callable
 from pathlib import Path
 
 import mujoco
@@ -30,11 +31,10 @@ def _find_mesh(reference: str, urdf: Path, compiler: dict[str, str]) -> Path | N
     return None
 
 
-def urdf_spec(file: Path, text: str, notes: list[str], v1: bool) -> tuple[mujoco.MjSpec, dict[str, float]]:
-    """The spec of a URDF's inertias, joints and collision shapes, without visuals; and velocity limits by joint.
-
-    Under `v1` the file's <mujoco> element and velocity limits are not read, and MuJoCo alone reads its ranges.
-    """
+def urdf_spec(
+    file: Path, text: str, notes: list[str], edit: Callable[[ET.Element], None] | None
+) -> tuple[mujoco.MjSpec, dict[str, float]]:
+    """The spec of a URDF's inertias, joints and collision shapes, without visuals; and velocity limits by joint."""
     if "<!ENTITY" in text:
         raise InputError(f"{file} declares XML entities; expand them first.")
     try:
@@ -43,11 +43,13 @@ def urdf_spec(file: Path, text: str, notes: list[str], v1: bool) -> tuple[mujoco
         raise InputError(f"{file} is not valid XML: {error}.") from None
     if any("xacro" in element.tag for element in robot.iter()):
         raise InputError(f"{file} holds xacro macros; expand it first with `xacro {file.name} > robot.urdf`.")
-    compiler = {} if v1 else {key: value for found in robot.findall("mujoco/compiler") for key, value in found.items()}
+    if edit:
+        edit(robot)
+    compiler = {key: value for found in robot.findall("mujoco/compiler") for key, value in found.items()}
     assets = _prepare_shapes(robot, file, compiler, notes)
     _mend_inertias(robot, notes)
     _drop_world_link(robot)
-    speeds = {} if v1 else _read_limits(robot, notes)
+    speeds = _read_limits(robot, notes)
     if others := sorted({part.tag for part in robot.findall("mujoco/*")} - {"compiler"}):
         notes.append(Caution(f"Of the file's <mujoco> element, these parts are left out: {listing(others)}."))
     for extension in robot.findall("mujoco"):

@@ -1,0 +1,80 @@
+"""A robot's model on its own, upright and with its legs found: all that comes before a pose and gains."""
+
+from dataclasses import dataclass, field
+
+import mujoco
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.text import printable
+from .actuators import Drives, read_drives
+from .anatomy import Leg, joint_names, posed
+from .base import UPRIGHT, centre_base, turn_base
+from .couplings import Coupling
+from .heading import find_axes
+from .isolation import isolate
+from .legs import find_legs, stored_legs
+from .limbs import find_limbs, find_wheels
+from .notes import listing
+from .robot_file import RobotFile
+from .source import Source
+from .stance import sole_height
+
+
+@dataclass
+class Skeleton:
+    name: str
+    spec: mujoco.MjSpec
+    model: mujoco.MjModel  # `spec`, compiled
+    original: mujoco.MjModel  # the file's whole world
+    couplings: list[Coupling]  # their joints are locked
+    drives: Drives  # what the file says of the motors of `model`
+    keyframes: dict[str, np.ndarray]  # the file's, (J,) each
+    axes: tuple[str, str] = UPRIGHT  # forward and up in the file
+    legs: list[Leg] = field(default_factory=list)
+    foot_geoms: list[list[str]] = field(default_factory=list)  # known this early only for a saved robot
+
+    def standing_height(self, pose: np.ndarray) -> float:
+        """Of the base over the lowest sole, m."""
+        data = posed(self.model, pose)
+        if not (height := -min(sole_height(self.model, data, leg) for leg in self.legs)) > 0:
+            raise InputError(
+                f"{self.name} does not stand: its feet are above its base. Correct `pose` in a robot YAML."
+            )
+        return height
+
+
+def read_skeleton(source: Source, stated: RobotFile, notes: list[str], mend: bool) -> Skeleton:
+    """The robot of a file, before its legs are found. `mend` is as in `isolate`."""
+    stated.name = name = printable(stated.name or source.name)
+    original, couplings = isolate(source.spec, name, notes, mend)
+    model = source.spec.compile()
+    if not model.body_mass.sum() > 1e-3:
+        raise InputError(f"{name} weighs less than a gram; state the masses of its links.")
+    joints = joint_names(model)
+    ids = [original.joint(joint).id for joint in joints]
+    drives = read_drives(original).of(ids)
+    drives.velocity_limit = np.minimum(drives.velocity_limit, [source.speeds.get(joint, np.inf) for joint in joints])
+    angles = original.key_qpos[:, original.jnt_qposadr[ids]]
+    keyframes = {original.key(key).name or str(key): angles[key] for key in range(original.nkey)}
+    return Skeleton(name, source.spec, model, original, couplings, drives, keyframes)
+
+
+def find_anatomy(body: Skeleton, stated: RobotFile, notes: list[str]) -> None:
+    """Turn the base upright, move it between the hips, and fill in `axes` and `legs`."""
+    given, feet = (stated.forward, stated.up), stated.feet
+    if stated.legs and (saved := stored_legs(body.model, stated.legs, feet)) and given == UPRIGHT:
+        body.legs, body.foot_geoms = saved
+        return
+    limbs = find_limbs(body.model, feet)
+    body.axes = find_axes(body.model, limbs, list(body.keyframes.values()), given, notes)
+    if (upright := turn_base(body.spec, body.model, body.axes)) is not body.model:
+        body.model, limbs = upright, find_limbs(upright, feet)
+    if wheels := find_wheels(body.model):
+        raise InputError(
+            f"{body.name} is no legged robot that gaitscope can train: it rolls on wheels ({listing(wheels)}), which "
+            "are out of scope. To have it walk on them, make those joints fixed."
+        )
+    body.legs = find_legs(body.model, body.name, limbs, bool(feet))
+    if centred := centre_base(body.spec, body.model, body.legs, notes):
+        body.model, body.legs = centred, find_legs(centred, body.name, find_limbs(centred, feet), bool(feet))
