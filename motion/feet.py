@@ -11,7 +11,7 @@ from .clip import Clip
 from .ik import foot_frames
 
 _CHUNK = 4096  # frames at a time, since the Jacobians that come along are large
-_DRIFT_SPEED = 0.3  # legs a second; soles that rise faster have left the ground
+_DRIFT_SPEED = 0.6  # legs a second; soles that rise faster have left the ground
 _DRIFT = 0.1  # legs; a ground that wanders by less is the capture's noise
 
 
@@ -76,7 +76,7 @@ def ground_drift(lowest: np.ndarray, fps: float, length: float) -> np.ndarray:
     # The highest curve under the soles that is no steeper than the ramp. Frames far over it are in flight.
     rising, falling = np.minimum.accumulate(lowest - ramp), np.minimum.accumulate((lowest + ramp)[::-1])[::-1]
     grounded = lowest < np.minimum(rising + ramp, falling - ramp) + _DRIFT * length / 2
-    if grounded.sum() < fps:
+    if grounded.sum() < max(fps / 2, 2):
         return np.zeros(len(lowest))
     half = round(0.75 * fps)
     level = median_filter(np.interp(frames, frames[grounded], lowest[grounded]), 2 * half + 1, mode="nearest")

@@ -127,9 +127,7 @@ def from_table(file: Path, table: Table, options: ReadOptions, notes: list[str])
         notes.append(f"These columns are no part of a pose, and are left out: {left_out}.")
     pose = {index: label for index, label in labels.items() if index not in derived}
     position, rotation = _find(file, pose, _POSITION, "xyz"), _find(file, pose, _ROTATION, "wxyz")
-    quaternion, three = None, _three_angles(file, pose) if position else None
-    if three and rotation:
-        derived, three = derived + [i for i in three if i not in rotation], None
+    quaternion, three = None, _three_angles(file, pose) if position and not rotation else None
     if position and (rotation or three):
         times = [i for i, label in pose.items() if _TIME.fullmatch(label.key)]
         clocks = times + [i for i, label in labels.items() if _COUNTER.fullmatch(label.key)]
@@ -137,6 +135,7 @@ def from_table(file: Path, table: Table, options: ReadOptions, notes: list[str])
         clocks = times = list(range(lead := _leading_columns(values)))
         position = [lead, lead + 1, lead + 2]
     if rotation:
+        derived += [i for i, label in pose.items() if re.fullmatch("(root|base)?(roll|pitch|yaw)", label.key)]
         quaternion = "".join(labels[i].key[-1] for i in sorted(rotation))
         quaternion, rotation = (quaternion, sorted(rotation)) if quaternion == "xyzw" else ("wxyz", rotation)
     else:

@@ -100,6 +100,13 @@ def test_a_drifting_ground_is_levelled(tmp_path, robots, name, shape):
     assert load_clip(tmp_path / "stored.npz", robot).qpos.tobytes() == kept.qpos.tobytes()
 
 
+@pytest.mark.parametrize("name", ["quadruped", "humanoid"])
+def test_a_short_clip_may_drift_quickly(tmp_path, robots, name):
+    drifting = (qpos := walking(robots[name], seconds=1)).copy()
+    drifting[:, 2] += np.linspace(0, 0.2, len(qpos))
+    assert_same(load_clip(gmr(tmp_path, drifting), robots[name]), qpos, atol=0.01)
+
+
 def test_jumps_are_no_drift(tmp_path, robots):
     robot, time = robots["quadruped"], np.arange(121) / 30
     qpos, since = np.tile(robot.standing_qpos, (len(time), 1)), (time + 0.3) % 0.8
