@@ -11,15 +11,15 @@ from ..core.files import existing_file
 from ..policies import ExportError, OnnxPolicy, Policy, TorchPolicy
 from ..tasks.environment import Env
 from ..tasks.vec_env import RslRlEnv
-from ..trainer.settings import read_settings, with_values
-from ..trainer.stages.inheriting import with_parent
-from ..trainer.store import run as store
+from ..trainer.run import Run as StoredRun
+from ..trainer.settings import Configs, read_settings, with_values
+from ..trainer.store.folder import to_json
 from ..trainer.training import train_run
 
 Checkpoint = str | int | None  # an iteration, "best" or a file; None is the newest
 
 
-class Run(store.Run):
+class Run(StoredRun):
     """A run's `folder` and its frozen `config`. `summary()` tells how training went."""
 
     def policy(self, checkpoint: Checkpoint = None) -> TorchPolicy:
@@ -28,7 +28,7 @@ class Run(store.Run):
 
     def evaluate(self, checkpoint: Checkpoint = None, seed: int = 0) -> dict[str, Any]:
         """The task's own test, as `gaitscope eval --json` prints it."""
-        return json.loads(store.to_json(self.test(self.checkpoint(checkpoint), seed)))
+        return json.loads(to_json(self.test(self.checkpoint(checkpoint), seed)))
 
     def make_env(self, num_envs: int | None = None, seed: int | None = None) -> RslRlEnv:
         """The environment that the run trained in; by default with its own size and seed."""
@@ -37,12 +37,13 @@ class Run(store.Run):
         return RslRlEnv(Env.for_training(self.setup(training=True), config.num_envs, [config.seed, 0]))
 
 
-def train(config: str | os.PathLike | None = None, *, trust: bool = False, **settings: Any) -> Run:
+def train(config: Configs = None, *, trust: bool = False, **settings: Any) -> Run:
     """Train a new run, as `gaitscope train CONFIG key=value ...` does. Groups of settings are dicts.
 
-    `config` is a YAML file or a shipped config's name, and `trust` lets it name Python modules.
+    `config` is a YAML file, a shipped config's name, a dict, an OmegaConf `DictConfig`, a run's `config`, or a list of
+    them. `trust` lets a file or a parent run name Python modules.
     """
-    folder, summary = train_run(with_parent(read_settings(config and os.fspath(config), settings, trust), trust))
+    folder, summary = train_run(read_settings(config, settings, trust))
     if summary["signal"]:  # the run has saved; now the signal does what the caller expects of it
         signal.raise_signal(summary["signal"])
     return Run.open(folder)

@@ -11,8 +11,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from gaitscope.core.words import parse_words
 from gaitscope.diagnostics import HealthAlarms
-from gaitscope.trainer.settings import parse_overrides
 from gaitscope.trainer.store.events import read_scalars
 from gaitscope.trainer.training import resume, train
 
@@ -46,9 +46,9 @@ def broken_run(alarm: str, seed: int) -> str:
     """Train until `alarm` fires or LAST is reached. Tell when each alarm first fired, and whether the fault took."""
     start, later = FAULTS[alarm]
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        summary = train(parse_overrides([*SMALL, *start, f"seed={seed}", f"iterations={LATER}", f"run_dir={folder}"]))
+        summary = train(parse_words([*SMALL, *start, f"seed={seed}", f"iterations={LATER}", f"run_dir={folder}"]))
         while alarm not in first_firings(summary["alarms"]) and summary["iteration"] < LAST:
-            summary = resume(folder, parse_overrides([*later, f"iterations={summary['iteration'] + CHUNK}"]))
+            summary = resume(folder, parse_words([*later, f"iterations={summary['iteration'] + CHUNK}"]))
         curves = read_scalars(Path(folder))
     changes = (f"{tag} {curves[tag][LATER]:.3g} to {curves[tag][summary['iteration']]:.3g}" for tag in SYMPTOMS)
     return f"{first_firings(summary['alarms']) or 'nothing fired'}; {', '.join(changes)}"

@@ -35,4 +35,5 @@ def run(args: argparse.Namespace) -> int:
     from ..trainer.study.conduct import conduct
     from ..trainer.study.plan import read_study
 
-    return conduct(read_study(*split_arguments(words), args.trust), args.jobs, address)
+    files, words = split_arguments(words)
+    return conduct(read_study(files[0] if files else None, [*files[1:], *words], args.trust), args.jobs, address)

@@ -7,7 +7,8 @@ import re
 import textwrap
 
 from ..core.errors import unknown
-from ..core.schema import all_keys, build
+from ..core.keys import all_keys
+from ..core.schema import build
 from ..core.words import parse_words
 
 # Each has a module in `motion_actions` with a dataclass `Settings` of its key=value words, `add_arguments(parser)`,
@@ -56,6 +57,6 @@ def run(args: argparse.Namespace) -> int | None:
 def _describe_keys(cls: type) -> str:
     rows = []
     for key, field in sorted(all_keys(cls).items(), key=lambda item: item[0] != "robot"):
-        text = field.metadata["doc"] + ("" if field.default is None else f" Default: {field.default}.")
+        text = field.doc + ("" if field.default is None else f" Default: {field.default}.")
         rows.append(textwrap.fill(text, 100, initial_indent=f"  {key:<12} ", subsequent_indent=" " * 15))
     return "keys:\n" + "\n".join(rows)

@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from .text import printable
 
@@ -20,3 +22,15 @@ def show_messages() -> None:
     logger.addHandler(_StandardError())
     logger.setLevel(logging.INFO)
     logger.propagate = False  # or an application's own root handler would show each message again
+
+
+@contextmanager
+def silenced(quiet: bool = True) -> Iterator[None]:
+    """Show no messages inside, if `quiet`: another process shows the same ones."""
+    logger = logging.getLogger("gaitscope")
+    level = logger.level
+    logger.setLevel(logging.ERROR if quiet else level)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -1,17 +1,17 @@
-"""Declaring settings: dataclass fields that carry their meaning, their range, and when they have no effect."""
+"""Declaring settings: dataclass fields that carry their meaning, their range, and what kind of key they are."""
 
 import copy
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, FrozenInstanceError, dataclass
+from dataclasses import FrozenInstanceError, dataclass
 from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Idle:
+class NoEffect:
     """A condition under which nothing reads a setting, so that stating it is a mistake."""
 
     reason: str  # completes "'key' has no effect ..."
@@ -19,26 +19,28 @@ class Idle:
     entries: tuple[str, ...] = ()  # of a mapping: only these names; by default all
 
 
-def option(
-    default: Any,
-    doc: str,
-    low: float = -math.inf,
-    high: float = math.inf,
-    *,
-    idle: Sequence[Idle] = (),
-    resumable: bool = False,
-    was: Any = MISSING,
-) -> Any:
+@dataclass(frozen=True)
+class Declaration:
+    """What `option` says about a setting, beside its type and its default."""
+
+    doc: str = ""
+    low: float = -math.inf
+    high: float = math.inf
+    no_effect: Sequence[NoEffect] = ()
+    resumable: bool = False  # a run that has begun may change it
+    path: bool = False  # it names files, which a config file's folder may hold, and which a run compares by content
+    or_name: bool = False  # of a path: without a dot, it is the name of a robot or a module
+    per_machine: bool = False  # it may differ between the ranks of a job, and between the seeds of an arm
+    bookkeeping: bool = False  # runs that differ only in it are seeds of one arm
+    inherited: bool = True  # a run takes it over from its parent
+
+
+def option(default: Any, doc: str, low: float = -math.inf, high: float = math.inf, **kind: Any) -> Any:
     """A setting. Numbers, also those inside a list or mapping, must lie in [low, high].
 
-    Args:
-        idle: When it has no effect.
-        resumable: Whether a run that has begun may change it.
-        was: Release 1's default, if that was another; for a newer key, the value under which runs behave as they did
-            then. A stored run that lacks the key gets it, and stating it is never refused as idle.
+    `kind` sets the other fields of `Declaration`, such as `resumable=True`.
     """
-    metadata = {"doc": doc, "low": low, "high": high, "idle": idle, "resumable": resumable, "was": was}
-    return _field(default, metadata)
+    return _field(default, {"declaration": Declaration(doc, low, high, **kind)})
 
 
 def _field(default: Any, metadata: Any) -> Any:
@@ -47,9 +49,10 @@ def _field(default: Any, metadata: Any) -> Any:
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def section(cls: type, *, idle: Sequence[Idle] = (), choose: Callable[[dict], type] | None = None) -> Any:
-    """A nested group of settings. `idle` holds for all of them; `choose` picks the class from the stated values."""
-    return dataclasses.field(default_factory=cls, metadata={"idle": idle, "choose": choose})
+def section(cls: type, *, no_effect: Sequence[NoEffect] = (), inherited: bool = True) -> Any:
+    """A nested group of settings. The other arguments hold for every setting in it."""
+    declaration = Declaration(no_effect=no_effect, inherited=inherited)
+    return dataclasses.field(default_factory=cls, metadata={"declaration": declaration, "section": cls})
 
 
 def _refuse(*_: object, **__: object) -> NoReturn:
@@ -64,7 +67,8 @@ class Group:
 
     def __init_subclass__(cls) -> None:
         for name, inherited in getattr(cls, "__dataclass_fields__", {}).items():
-            if not isinstance(default := vars(cls).get(name, inherited), dataclasses.Field):
+            default = vars(cls).get(name, inherited)
+            if inherited.metadata and not isinstance(default, dataclasses.Field):
                 cls.__annotations__[name] = inherited.type
                 setattr(cls, name, _field(default, inherited.metadata))
 

@@ -29,7 +29,9 @@ class ReadOptions(Group):
         None, "Order of the joints in a file without names: the model's, Isaac's breadth-first one, or a 23-joint G1's."
     )
     joints: list[str] | None = option(None, "The name of each joint column of the file, in order.")
-    source: str | None = option(None, "The robot that the file was made for, if another: retarget from it.")
+    source: str | None = option(
+        None, "The robot that the file was made for, if another: retarget from it.", path=True, or_name=True
+    )
     frames: tuple[int, int] | None = option(None, "The first and the last frame to keep, from 0.", 0, MAX_FRAMES)
     ground: bool | None = option(None, "Move the clip up or down until its feet touch z = 0; by default, if near.")
     clip: str | None = option(None, "Which clip to read from a file of several: its name, or a part of that.")

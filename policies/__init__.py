@@ -3,12 +3,11 @@
 from .export import ExportError, to_onnx
 from .mirror import Mirrored, Reflection
 from .model import PolicyModel
-from .networks import MLP, NETWORKS, SimBa, network
+from .networks import MLP, SimBa
 from .runtime import OnnxPolicy, Policy, TorchPolicy
 
 __all__ = [
     "MLP",
-    "NETWORKS",
     "ExportError",
     "Mirrored",
     "OnnxPolicy",
@@ -17,6 +16,5 @@ __all__ = [
     "Reflection",
     "SimBa",
     "TorchPolicy",
-    "network",
     "to_onnx",
 ]

@@ -1,41 +1,10 @@
 """Networks for actor and critic: (B, inputs) -> (B, outputs), on observations that are already normalised."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
-
-Builder = TypeVar("Builder", bound=Callable[..., nn.Module])
-NETWORKS: dict[str, Callable[..., nn.Module]] = {}
-_BY_MODULE: dict[tuple[str, str], Callable[..., nn.Module]] = {}
-
-
-def network(builder: Builder) -> Builder:
-    """Register a class or function `(inputs, outputs, ...) -> nn.Module` as `network.kind=<its name>`.
-
-    It receives those of the `network.*` settings that it names as arguments, and `head_gain` if it names that.
-    The name is in lower case. Diagnostics take the input of its last `nn.Linear` as its features.
-    """
-    name = builder.__name__.lower()
-    _BY_MODULE[builder.__module__, name] = builder
-    if name in NETWORKS and NETWORKS[name].__module__ == __name__:
-        warnings.warn(
-            f"the network '{name}' is built in, so yours acts only in runs that name its file in `modules`; "
-            "give it another name to use it anywhere.",
-            stacklevel=2,
-        )
-    else:
-        NETWORKS[name] = builder
-    return builder
-
-
-def find_network(name: str, modules: Sequence[str]) -> Callable[..., nn.Module]:
-    """The network as a run with these Python modules has it."""
-    own = [_BY_MODULE[module, name] for module in modules if (module, name) in _BY_MODULE]
-    return own[-1] if own else NETWORKS[name]
 
 
 def _linear(inputs: int, outputs: int, initialize: Callable[[Tensor], Tensor]) -> nn.Linear:
@@ -57,7 +26,6 @@ class _ELU(nn.Module):
         return torch.maximum(x, x.clamp(max=0).exp_().sub_(1))
 
 
-@network
 class MLP(nn.Sequential):
     """Linear layers with ELU between them."""
 
@@ -82,7 +50,6 @@ class _Block(nn.Module):
         return x.add(self.branch(x), alpha=self.scale) if self.residual else self.branch(x)
 
 
-@network
 class SimBa(nn.Sequential):
     """Lee et al. 2024: a linear embedding, N blocks `x + W2 relu(W1 LayerNorm(x)) / sqrt(N)`, LayerNorm, a head."""
 

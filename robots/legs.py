@@ -6,7 +6,8 @@ import mujoco
 import numpy as np
 
 from ..core.errors import InputError, unknown
-from ..core.schema import build, option
+from ..core.options import option
+from ..core.schema import build
 from .anatomy import Leg, posed, search_ranges
 from .limbs import Limb, foot_bodies, own_joints
 

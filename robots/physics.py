@@ -20,8 +20,8 @@ class PhysicsConfig(Group):
     engine: Literal["auto", "compiled", "mujoco"] = option(
         "auto",
         "What simulates training. Auto: the compiled engine where it can, with 1 robot in 64 on MuJoCo; else MuJoCo.",
-        was="mujoco",
+        inherited=False,
     )
     foot_friction: Literal["full", "sliding"] = option(
-        "full", "Under PGS: keep the file's impratio, and its feet's torsional and rolling friction.", was="sliding"
+        "full", "Under PGS: keep the file's impratio, and its feet's torsional and rolling friction."
     )

@@ -11,7 +11,8 @@ import numpy as np
 
 from ..core.errors import InputError, shown, unknown
 from ..core.files import check_version
-from ..core.schema import build, option, section
+from ..core.options import option, section
+from ..core.schema import build
 from ..core.yaml_reader import read_yaml
 from .base import Axis
 from .source import is_path, names_a_file

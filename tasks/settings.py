@@ -1,73 +1,72 @@
 """The settings that every task has. A task's own class adds to `TaskSettings`, and may change its defaults."""
 
-from dataclasses import MISSING, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import ClassVar, Literal
 
-from ..core.options import Group, Idle, option, section
+from ..core.options import Group, NoEffect, option, section
 from ..robots.physics import PhysicsConfig
 
 Range = tuple[float, float]
 
-STYLE_ALONE = Idle("with amp.weight=1", lambda c: c.amp.weight == 1)
-_OFF = [Idle("with task.randomization.enabled=false", lambda c: not c.task.randomization.enabled)]
-_FLAT = Idle("on a flat floor (see task.terrain.kinds)", lambda c: not c.task.terrain.kinds)
+STYLE_ALONE = NoEffect("with amp.weight=1", lambda c: c.amp.weight == 1)
+_OFF = [NoEffect("with task.randomization.enabled=false", lambda c: not c.task.randomization.enabled)]
+_FLAT = NoEffect("on a flat floor (see task.terrain.kinds)", lambda c: not c.task.terrain.kinds)
 
 
-def _without(kind: str) -> list[Idle]:
-    return [_FLAT, Idle(f"without '{kind}' in task.terrain.kinds", lambda c: kind not in c.task.terrain.kinds)]
+def _without(kind: str) -> list[NoEffect]:
+    return [_FLAT, NoEffect(f"without '{kind}' in task.terrain.kinds", lambda c: kind not in c.task.terrain.kinds)]
 
 
 @dataclass
 class RandomizationConfig(Group):
     enabled: bool = option(True, "Randomise at all; off also removes pushes and observation noise.")
-    friction: Range = option((0.4, 1.25), "Sliding friction of every contact.", 0.01, 10, idle=_OFF)
-    link_mass: Range = option((0.9, 1.1), "Factor on each link's mass and inertia.", 0.1, 10, idle=_OFF)
-    payload: Range = option((-0.03, 0.1), "Mass added to the base, as a share of the robot's.", -0.5, 5, idle=_OFF)
+    friction: Range = option((0.4, 1.25), "Sliding friction of every contact.", 0.01, 10, no_effect=_OFF)
+    link_mass: Range = option((0.9, 1.1), "Factor on each link's mass and inertia.", 0.1, 10, no_effect=_OFF)
+    payload: Range = option((-0.03, 0.1), "Mass added to the base, as a share of the robot's.", -0.5, 5, no_effect=_OFF)
     com_shift: float = option(
-        0.05, "Largest shift of the base's centre of mass, in leg lengths per axis.", 0, 1, idle=_OFF
+        0.05, "Largest shift of the base's centre of mass, in leg lengths per axis.", 0, 1, no_effect=_OFF
     )
-    gains: Range = option((0.85, 1.15), "Factor on each joint's kp and kd.", 0.1, 10, idle=_OFF)
-    delay: Range = option((0.0, 0.035), "Action delay, s, rounded to physics steps.", 0, 0.2, idle=_OFF, was=(0, 0.015))
+    gains: Range = option((0.85, 1.15), "Factor on each joint's kp and kd.", 0.1, 10, no_effect=_OFF)
+    delay: Range = option((0.0, 0.035), "Action delay, s, rounded to physics steps.", 0, 0.2, no_effect=_OFF)
     push_speed: float = option(
-        1.5, "Largest change of the base's planar velocity in a push, m/s per axis.", 0, 10, idle=_OFF, was=0.4
+        1.5, "Largest change of the base's planar velocity in a push, m/s per axis.", 0, 10, no_effect=_OFF
     )
-    push_every: Range = option((1.5, 4.0), "Time between pushes, s.", 0.1, 1e4, idle=_OFF, was=(3, 8))
-    noise: float = option(1.0, "Factor on the actor's observation noise.", 0, 100, idle=_OFF)
-    damping: Range = option((0.0, 1.2), "Factor on the joints' passive damping.", 0, 100, idle=_OFF, was=(1, 1))
-    joint_friction: Range = option((0.0, 1.5), "Factor on the joints' dry friction.", 0, 100, idle=_OFF, was=(1, 1))
-    armature: Range = option((0.9, 1.3), "Factor on the joints' armature.", 0.1, 10, idle=_OFF, was=(1, 1))
-    strength: Range = option((0.85, 1.1), "Factor on the motors' torque limits.", 0.05, 10, idle=_OFF, was=(1, 1))
-    torsion: Range = option((0.1, 1.4), "Factor on torsional and rolling friction.", 0.01, 100, idle=_OFF, was=(1, 1))
-    encoder_offset: float = option(0.03, "Largest offset of each encoder, rad.", 0, 1, idle=_OFF, was=0)
-    imu_tilt: float = option(2.0, "Largest roll and pitch of the IMU's mounting, degrees.", 0, 45, idle=_OFF, was=0)
-    gyro_bias: float = option(0.02, "Largest bias of the gyro, rad/s per axis.", 0, 10, idle=_OFF, was=0)
+    push_every: Range = option((1.5, 4.0), "Time between pushes, s.", 0.1, 1e4, no_effect=_OFF)
+    noise: float = option(1.0, "Factor on the actor's observation noise.", 0, 100, no_effect=_OFF)
+    damping: Range = option((0.0, 1.2), "Factor on the joints' passive damping.", 0, 100, no_effect=_OFF)
+    joint_friction: Range = option((0.0, 1.5), "Factor on the joints' dry friction.", 0, 100, no_effect=_OFF)
+    armature: Range = option((0.9, 1.3), "Factor on the joints' armature.", 0.1, 10, no_effect=_OFF)
+    strength: Range = option((0.85, 1.1), "Factor on the motors' torque limits.", 0.05, 10, no_effect=_OFF)
+    torsion: Range = option((0.1, 1.4), "Factor on torsional and rolling friction.", 0.01, 100, no_effect=_OFF)
+    encoder_offset: float = option(0.03, "Largest offset of each encoder, rad.", 0, 1, no_effect=_OFF)
+    imu_tilt: float = option(2.0, "Largest roll and pitch of the IMU's mounting, degrees.", 0, 45, no_effect=_OFF)
+    gyro_bias: float = option(0.02, "Largest bias of the gyro, rad/s per axis.", 0, 10, no_effect=_OFF)
     push_ramp: float = option(
         50.0,
         "Pushes grow from nothing over this much of each robot's training, in simulated s.",
         0,
         1e9,
-        idle=_OFF,
-        was=0,
+        no_effect=_OFF,
     )
 
 
 @dataclass
 class TerrainConfig(Group):
     kinds: list[Literal["rough", "slopes", "stairs"]] = option([], "Kinds of terrain; none is a flat floor.")
-    levels: int = option(6, "Curriculum levels, from flat to the full difficulty.", 1, 20, idle=[_FLAT])
+    levels: int = option(6, "Curriculum levels, from flat to the full difficulty.", 1, 20, no_effect=[_FLAT])
     roughness: float = option(
-        0.05, "Peak-to-peak height of rough ground at the last level, m.", 0, 1, idle=_without("rough")
+        0.05, "Peak-to-peak height of rough ground at the last level, m.", 0, 1, no_effect=_without("rough")
     )
-    slope: float = option(18.0, "Slope at the last level, degrees.", 0, 60, idle=_without("slopes"))
-    stair_height: float = option(0.1, "Stair height at the last level, m.", 0, 1, idle=_without("stairs"))
-    stair_depth: float = option(0.3, "Stair depth, m.", 0.1, 1, idle=_without("stairs"))
-    resolution: float = option(0.05, "Spacing of the height field's samples, m.", 0.02, 0.5, idle=[_FLAT])
+    slope: float = option(18.0, "Slope at the last level, degrees.", 0, 60, no_effect=_without("slopes"))
+    stair_height: float = option(0.1, "Stair height at the last level, m.", 0, 1, no_effect=_without("stairs"))
+    stair_depth: float = option(0.3, "Stair depth, m.", 0.1, 1, no_effect=_without("stairs"))
+    resolution: float = option(0.05, "Spacing of the height field's samples, m.", 0.02, 0.5, no_effect=[_FLAT])
 
 
-def reward_weights(weights: dict[str, float], *idle: Idle, was: Any = MISSING) -> dict[str, float]:
+def reward_weights(weights: dict[str, float], *no_effect: NoEffect) -> dict[str, float]:
     """The `rewards` field of a task's settings, with these defaults."""
     doc = "Weight of each reward term; 0 turns it off. Set one as `task.rewards.NAME=WEIGHT`."
-    return option(weights, doc, -1e6, 1e6, idle=[STYLE_ALONE, *idle], resumable=True, was=was)
+    return option(weights, doc, -1e6, 1e6, no_effect=[STYLE_ALONE, *no_effect], resumable=True)
 
 
 SENSORS = ("gyro", "gravity", "joint_pos", "joint_vel", "last_action")
@@ -76,6 +75,8 @@ PRIVILEGED = ("base_velocity", "base_height", "foot_contact", "foot_height", "ph
 
 @dataclass
 class TaskSettings(Group):
+    generates_gaits: ClassVar[bool] = False  # whether the keys of the gait generator and its teacher, under `amp`, act
+
     name: str = option("velocity", "The task: a built-in one, or one that `modules` register.")
     episode_seconds: float = option(12.0, "Length of an episode, s.", 0.05, 1e4)
     action: Literal["position", "impedance"] = option(
@@ -87,7 +88,13 @@ class TaskSettings(Group):
         ["command", *SENSORS, *PRIVILEGED], "The critic's observations, which have no noise and no history."
     )
     rewards: dict[str, float] = reward_weights({})
-    fall_penalty: float = option(5.0, "Subtracted from the reward when an episode fails.", 0, 1e6, idle=[STYLE_ALONE])
+    fall_penalty: float = option(
+        5.0, "Subtracted from the reward when an episode fails.", 0, 1e6, no_effect=[STYLE_ALONE]
+    )
     physics: PhysicsConfig = section(PhysicsConfig)
     randomization: RandomizationConfig = section(RandomizationConfig)
     terrain: TerrainConfig = section(TerrainConfig)
+
+    def commands_from_clips(self) -> bool:
+        """Whether `amp.clips` are read even without a style reward."""
+        return False

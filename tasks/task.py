@@ -1,7 +1,7 @@
 """What a task is: all that makes one thing to learn differ from another."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -14,6 +14,7 @@ from ..robots import Robot
 from .clips import clip_files, clips_memory, read_clip, style_library
 from .environment import Env
 from .misses import missed
+from .recipe import Recipe, Trial
 from .rollout import Policy, Trajectory, drive, record
 from .settings import TaskSettings
 from .setup import Setup
@@ -54,7 +55,7 @@ class Task:
     """
 
     Settings: ClassVar[type[TaskSettings]] = TaskSettings
-    recipe: ClassVar[str | Mapping[str, Any]] = "basic"  # a shipped recipe's name, or settings as in a config file
+    recipe: ClassVar[Recipe] = "basic"
     command_size: ClassVar[int] = 0
     command_signs: ClassVar[tuple[float, ...] | None] = None  # what a left-right mirror does to each entry
     reward_floor: ClassVar[float | None] = 0.0  # with it, ending an episode early never pays
@@ -143,7 +144,7 @@ class Task:
     # Settings, clips and the teacher
 
     @classmethod
-    def choose_recipe(cls, robot: Robot, trial: Any) -> str | Mapping[str, Any]:
+    def choose_recipe(cls, robot: Robot, trial: Trial) -> Recipe:
         """The recipe for this robot."""
         return cls.recipe
 

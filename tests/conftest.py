@@ -46,12 +46,18 @@ def standing_env():
     """Nominal robots that stand at the origin, on the MuJoCo pool; by default under the physics of training."""
     from gaitscope.motion import find_gait
     from gaitscope.tasks.environment import Env
-    from gaitscope.tasks.task import Setup
-    from gaitscope.tasks.velocity import TaskConfig
+    from gaitscope.tasks.setup import Setup
+    from gaitscope.tasks.velocity import TaskConfig, Velocity
 
     def make(robot, count=1, config=None, physics=None, ground=None, library=None, **options):
         config, gait = config or TaskConfig(), find_gait(robot, "walk" if robot.is_biped else "trot")
-        return Env(Setup(robot, config, gait, library, threads=1), count, physics or config.physics, ground, **options)
+        return Env(
+            Setup(robot, config, gait, library, threads=1, task=Velocity),
+            count,
+            physics or config.physics,
+            ground,
+            **options,
+        )
 
     return make
 

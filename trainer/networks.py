@@ -1,32 +1,105 @@
-"""The actor and the critic that a config describes."""
+"""Networks by name, and the actor and the critic that a config describes."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
+from typing import Any, TypeVar
 
+import torch
 from torch import nn
 
-from ..core.errors import InputError, unknown
-from ..policies import NETWORKS, PolicyModel, Reflection
-from ..policies.networks import find_network
+from ..core.errors import InputError, first_line, unknown
+from ..core.nested import as_settings
+from ..core.registry import Registry
+from ..motion import Clip
+from ..policies import MLP, PolicyModel, Reflection, SimBa
+from ..robots import Robot
+from ..tasks.environment import Env
 from ..tasks.layout import Layout
-from .config import Config, NetworkConfig
+from .config import PRESETS, Config, NetworkConfig
+from .settings import module_name
+from .task_setup import make_setup
 
+Builder = TypeVar("Builder", bound=Callable[..., nn.Module])
+NETWORKS = Registry[Callable[..., nn.Module]]("network")
 _SHAPE_KEYS = ("hidden", "width", "blocks", "layer_norm", "residual")
 
 
+def network(builder: Builder) -> Builder:
+    """Register a class or function `(inputs, outputs, ...) -> nn.Module` as `network.kind=<its name in lower case>`.
+
+    It receives the stated `network.*` settings that it names as arguments, and `head_gain` if it names that.
+    Diagnostics take the input of its last `nn.Linear` as its features.
+    """
+    NETWORKS.add(builder, builder, builder.__name__.lower())
+    return builder
+
+
+network(MLP)
+network(SimBa)
+
+
+def _arguments(kind: str, modules: Sequence[str]) -> dict[str, inspect.Parameter]:
+    """Those of the network's builder, after its inputs and outputs."""
+    if kind not in NETWORKS:
+        raise unknown("value of 'network.kind':", kind, NETWORKS)
+    return dict(list(inspect.signature(NETWORKS.find(kind, modules)).parameters.items())[2:])
+
+
+def own_defaults(config: Config, stated: Container[str]) -> dict[str, Any]:
+    """The settings by which a user's network keeps its default for an argument that is named like a built-in key."""
+    arguments = _arguments(config.network.kind, [*map(module_name, config.modules)])
+    values = {}
+    for key in () if config.network.kind in PRESETS else arguments.keys() & _SHAPE_KEYS:
+        unstated = f"network.{key}" not in stated and key not in config.network.options
+        if unstated and arguments[key].default is not inspect.Parameter.empty:
+            values[f"network.options.{key}"] = as_settings(arguments[key].default)
+    return values
+
+
 def _network(config: NetworkConfig, modules: Sequence[str], inputs: int, outputs: int, head_gain: float) -> nn.Module:
-    if config.kind not in NETWORKS:
-        raise unknown("value of 'network.kind':", config.kind, NETWORKS)
-    builder = find_network(config.kind, modules)
-    accepted, default = list(inspect.signature(builder).parameters)[2:], NetworkConfig()
+    accepted, default = _arguments(config.kind, modules), NetworkConfig()
     for key in _SHAPE_KEYS:
-        if key not in accepted and getattr(config, key) != getattr(default, key):
+        if (key not in accepted or key in config.options) and getattr(config, key) != getattr(default, key):
             raise InputError(f"'network.{key}' has no effect on a network of kind {config.kind}; leave it out.")
     if strangers := [name for name in config.options if name not in accepted]:
         raise unknown(f"argument of {config.kind} under 'network.options':", strangers[0], accepted)
     offered = {key: getattr(config, key) for key in _SHAPE_KEYS} | {"head_gain": head_gain} | config.options
-    return builder(inputs, outputs, **{name: value for name, value in offered.items() if name in accepted})
+    arguments = {name: value for name, value in offered.items() if name in accepted}
+    return NETWORKS.find(config.kind, modules)(inputs, outputs, **arguments)
+
+
+def check_network(config: Config, robot: Robot, clips: Sequence[Clip]) -> None:
+    """Refuse a user's network whose output is not a function of its own row of observations, as PPO assumes."""
+    modules, kind = [*map(module_name, config.modules)], config.network.kind
+    if kind in PRESETS and not NETWORKS.own(kind, modules):
+        return
+    layout = Env.layout_of(make_setup(config, robot, clips))
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        obs, others = torch.randn(2, 8, layout.actor.size)
+        try:
+            net = _network(config.network, modules, layout.actor.size, layout.action.size, 1.0)
+            first, again, among_others = [net(x.clone()) for x in (obs, obs, torch.cat([obs[:2], others[2:]]))]
+        except InputError:
+            raise
+        except Exception as error:  # the user's code may raise anything
+            raise InputError(
+                f"the network '{kind}' cannot be built and run ({type(error).__name__}: {first_line(error)}); "
+                "check it, and give its own arguments as network.options.NAME=VALUE."
+            ) from None
+    if not isinstance(first, torch.Tensor) or first.shape != (len(obs), layout.action.size):
+        raise InputError(f"the network '{kind}' must map a (B, inputs) tensor to one (B, outputs) tensor.")
+    if not torch.allclose(first, again, atol=1e-5):
+        raise InputError(
+            f"the network '{kind}' gives other outputs for the same observations, so it keeps a state or draws random "
+            "numbers, as dropout does. PPO and the export cannot follow that; remove it. For memory, use task.history."
+        )
+    if not torch.allclose(first[:2], among_others[:2], atol=1e-5):
+        raise InputError(
+            f"the network '{kind}' lets one robot's observations change another's outputs, as BatchNorm does. "
+            "PPO and the export cannot follow that; use LayerNorm."
+        )
 
 
 def build_actor(config: Config, layout: Layout, modules: Sequence[str] = ()) -> PolicyModel:

@@ -14,7 +14,6 @@ import torch
 from ..core.errors import InputError
 from ..core.files import existing_file
 from ..core.nested import Settings, as_settings, flatten, merge
-from ..core.schema import build
 from ..robots import Robot
 from ..tasks.environment import Env
 from .algorithms.optim import NonFiniteLoss
@@ -26,19 +25,14 @@ from .memory import check_memory
 from .preparing import prepare
 from .ranks import Ranks
 from .run import Run
-from .settings import resolve_resumed, with_values
+from .settings import Stated, keys_marked, read_settings, resolve_resumed, with_values
 from .stages.parents import read_parent
 from .store.checkpoints import read_checkpoint, read_newest
 from .store.folder import check_unused, locked, new_folder
 from .store.wandb_log import check_logger
 
-_PER_MACHINE = (
-    *("run_dir", "robot", "amp.clips", "amp.read.source", "modules", "task.clip", "init_from", "distill_from"),
-    *("max_seconds", "device", "threads", "logger", "ppo.threads", "ppo.precision"),
-)
 
-
-def train(settings: Settings | None = None, started: float | None = None) -> dict[str, Any]:
+def train(settings: Stated | Settings | None = None, started: float | None = None) -> dict[str, Any]:
     """Train a new run from nested settings, such as `{"seed": 1, "amp": {"weight": 0.5}}`, and return its summary.
 
     `max_seconds` counts from `started`, a `time.monotonic` value; by default from now.
@@ -47,16 +41,16 @@ def train(settings: Settings | None = None, started: float | None = None) -> dic
 
 
 def train_run(
-    settings: Settings | None = None, started: float | None = None, robot: Robot | None = None
+    settings: Stated | Settings | None = None, started: float | None = None, robot: Robot | None = None
 ) -> tuple[Path, dict[str, Any]]:
     """The same, and it tells the run's folder too. `robot` is the one that the settings name, if already loaded."""
-    settings = merge(settings or {})
+    stated = read_settings(settings)
 
     def stage(scratch: Path, rank: int) -> Run:
-        config, loaded, clips = prepare(settings, quiet=rank > 0, robot=robot)
+        config, loaded, clips = prepare(stated, quiet=rank > 0, robot=robot)
         return Run.stage(scratch, _settled(config), loaded, clips, read_parent(config))
 
-    return _train_new(stage, build(Config, settings).run_dir, started)
+    return _train_new(stage, stated.known("run_dir"), started)
 
 
 def train_like(source: Run, changes: Settings, started: float | None = None) -> dict[str, Any]:
@@ -124,18 +118,16 @@ def _open_learner(run: Run, ranks: Ranks, stack: ExitStack, fresh: bool = False)
 
 
 def resume(
-    folder: str | Path, settings: Settings | None = None, trust: bool = False, started: float | None = None
+    folder: str | Path, settings: Stated | Settings | None = None, trust: bool = False, started: float | None = None
 ) -> dict[str, Any]:
     """Go on from a run's newest whole checkpoint, and return the summary. `iterations` is the total."""
-    started, settings, checkpoint = started or time.monotonic(), merge(settings or {}), None
+    started, settings, checkpoint = started or time.monotonic(), read_settings(settings), None
     with ExitStack() as stack:
         ranks = stack.enter_context(closing(Ranks.join()))
         with ranks.together():
             run = Run.open(folder)
             run.trust_modules(trust)
-            config, notes = fit_to_machine(
-                resolve_resumed(run.config, settings), run.machine(), dict(flatten(settings))
-            )
+            config, notes = fit_to_machine(resolve_resumed(run.config, settings), run.machine(), settings)
             config = run.config = settle_automatic(config)
             if ranks.rank == 0:
                 stack.enter_context(locked(run.folder))
@@ -189,7 +181,8 @@ def refuse_in_job(error: InputError) -> NoReturn:
 
 def _check_agreement(config: Config, ranks: Ranks) -> None:
     """Ranks with other settings would drift apart, or wait for each other for ever."""
-    own = {key: value for key, value in flatten(as_settings(config)) if key not in _PER_MACHINE}
+    local = keys_marked(config, "path", "per_machine")
+    own = {key: value for key, value in flatten(as_settings(config)) if key not in local}
     own["device"] = config.device.partition(":")[0]  # a CPU's collectives and a GPU's never meet
     first, *others = ranks.gather(own)
     for rank, other in enumerate(others, 1):

@@ -1,3 +1,3 @@
-# Get up after a drop. The recipe is in ../defaults/getup.yaml.
+# Get up after a drop. The recipe is in ../recipes/getup.yaml.
 task:
   name: getup

@@ -1,3 +1,3 @@
-# Follow the clip that `task.clip` names. The recipe is in ../defaults/tracking.yaml.
+# Follow the clip that `task.clip` names. The recipe is in ../recipes/tracking.yaml.
 task:
   name: tracking

@@ -7,10 +7,8 @@ import os
 
 import lazy_loader
 
-from . import _aliases
 from .core.log import show_messages
 
-_aliases.install()
 show_messages()
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

@@ -7,12 +7,14 @@ from .api import train as train
 from .core.errors import InputError as InputError
 from .core.options import option as option
 from .policies import Policy as Policy
-from .policies import network as network
 from .robots import load_robot as load_robot
 from .tasks.registry import task as task
 from .tasks.state import State as State
+from .tasks.task import CommandRanges as CommandRanges
 from .tasks.task import Task as Task
+from .tasks.teacher import WarmStart as WarmStart
 from .tasks.terms.base import Stateful as Stateful
 from .tasks.terms.observations import observation as observation
 from .tasks.terms.observations import signs as signs
 from .tasks.terms.rewards import reward as reward
+from .trainer.networks import network as network

@@ -1,4 +1,4 @@
-"""The settings of the paper's task. Its commands, randomisation and PPO are in `configs/defaults/paper.yaml`."""
+"""The settings of the paper's task. Its commands, randomisation and PPO are in `configs/recipes/paper.yaml`."""
 
 from dataclasses import dataclass
 

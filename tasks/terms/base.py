@@ -1,14 +1,11 @@
-"""What observation and reward terms share: their registry, and terms that remember."""
+"""What observation and reward terms share, and terms that remember."""
 
-import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
 
 import numpy as np
 
 from ..state import State
 
-T = TypeVar("T")
 Reader = Callable[[State], np.ndarray]
 
 
@@ -44,30 +41,3 @@ def restore_arrays(owner: object, arrays: dict[str, np.ndarray]) -> None:
     """An array keeps the order in memory of the one that it replaces, since that decides how its sums round."""
     for name, value in arrays.items():
         setattr(owner, name, value.copy("F" if np.isfortran(np.asarray(getattr(owner, name, value))) else "C"))
-
-
-class Registry(dict[str, T], Generic[T]):
-    """Terms by name. A user's term never takes a built-in one's place outside the runs that name its module."""
-
-    def __init__(self, what: str) -> None:
-        self._what, self._built_in, self._by_module = what, set[str](), dict[tuple[str, str], T]()
-
-    def add(self, source: Any, entry: T) -> None:
-        """`source` is the decorated function or class."""
-        name, module = source.__name__, source.__module__
-        self._by_module[module, name] = entry
-        if module.startswith("gaitscope."):
-            self._built_in.add(name)
-        elif name in self._built_in:
-            warnings.warn(
-                f"the {self._what} '{name}' is built in, so yours acts only in runs that name its file in `modules`; "
-                "give it another name to use it anywhere.",
-                stacklevel=3,
-            )
-            return
-        self[name] = entry
-
-    def find(self, name: str, modules: Sequence[str]) -> T:
-        """The term as a run with these Python modules has it."""
-        own = [self._by_module[module, name] for module in modules if (module, name) in self._by_module]
-        return own[-1] if own else self[name]

@@ -6,9 +6,10 @@ from typing import Any, TypeVar, cast, overload
 
 import numpy as np
 
+from ...core.registry import Registry
 from ..state import State
 from ..terrain import SCAN_MIRROR
-from .base import Reader, Registry, Stateful
+from .base import Reader, Stateful
 
 T = TypeVar("T", bound=Reader | type[Stateful])
 Mirror = tuple[np.ndarray, np.ndarray]  # mirrored[i] = sign[i] * values[source[i]], as (source, sign)

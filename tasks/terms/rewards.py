@@ -7,11 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from ...core.registry import Registry
 from ...motion.gaits import foot_lift
 from ...robots.anatomy import posed
 from ...robots.gains import GRAVITY
 from ..state import State
-from .base import Reader, Registry, Stateful
+from .base import Reader, Stateful
 from .observations import mean_yaw_error
 
 T = TypeVar("T", bound=Reader | type[Stateful])

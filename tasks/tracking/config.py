@@ -9,9 +9,11 @@ from ..settings import SENSORS, TaskSettings
 
 @dataclass
 class TrackingConfig(TaskSettings):
-    clip: str | None = option(None, "The file of the clip to follow.")
-    warm_start: int = option(16, "Rounds of imitating the clip's plan before PPO, if its file has one.", 0, 200)
-    read: ReadOptions = section(ReadOptions)
+    clip: str | None = option(None, "The file of the clip to follow.", path=True)
+    warm_start: int = option(
+        16, "Rounds of imitating the clip's plan before PPO, if its file has one.", 0, 200, inherited=False
+    )
+    read: ReadOptions = section(ReadOptions, inherited=False)
     name = "tracking"
     history = 1
     fall_penalty = 0.0

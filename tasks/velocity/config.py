@@ -1,42 +1,33 @@
 """The settings of the velocity task."""
 
-from dataclasses import dataclass, make_dataclass
+from dataclasses import dataclass
 from typing import Any
 
-from ...core.options import Group, Idle, option, section
-from ...robots.physics import PhysicsConfig
-from ..settings import (
-    PRIVILEGED,
-    SENSORS,
-    RandomizationConfig,
-    Range,
-    TaskSettings,
-    TerrainConfig,
-    reward_weights,
-)
-
-__all__ = ["CommandConfig", "PhysicsConfig", "RandomizationConfig", "StrideConfig", "TaskConfig", "TerrainConfig"]
+from ...core.options import Group, NoEffect, option, section
+from ..settings import PRIVILEGED, SENSORS, Range, TaskSettings, reward_weights
 
 
 def _no_clock(c: Any) -> bool:
     return c.task.clock is False or (c.task.clock is None and bool(c.amp.clips) and not c.amp.weight)
 
 
-NO_STYLE = Idle("with amp.weight=0", lambda c: not c.amp.weight)
-NO_GAIT = Idle("without generated clips or a gait clock", lambda c: _no_clock(c) and (c.amp.clips or not c.amp.weight))
-_FROM_CLIPS = [Idle("with task.commands.from_clips=true", lambda c: c.amp.clips and c.task.commands.from_clips)]
+NO_STYLE = NoEffect("with amp.weight=0", lambda c: not c.amp.weight)
+NO_GAIT = NoEffect(
+    "without generated clips or a gait clock", lambda c: _no_clock(c) and (c.amp.clips or not c.amp.weight)
+)
+_FROM_CLIPS = [NoEffect("with task.commands.from_clips=true", lambda c: c.amp.clips and c.task.commands.from_clips)]
 
 
 @dataclass
 class CommandConfig(Group):
-    forward: Range = option((-1.1, 1.1), "Forward velocity commands, m/s.", -10, 10, idle=_FROM_CLIPS)
-    sideways: Range = option((-0.6, 0.6), "Sideways velocity commands, m/s.", -10, 10, idle=_FROM_CLIPS)
-    yaw: Range = option((-1.1, 1.1), "Yaw rate commands, rad/s.", -10, 10, idle=_FROM_CLIPS)
-    standing: float = option(0.2, "Share of commands that say stand still.", 0, 1, idle=_FROM_CLIPS, was=0.05)
-    hold: Range = option((1.0, 3.0), "How long a command lasts, s.", 0.1, 1e4, was=(2, 6))
+    forward: Range = option((-1.1, 1.1), "Forward velocity commands, m/s.", -10, 10, no_effect=_FROM_CLIPS)
+    sideways: Range = option((-0.6, 0.6), "Sideways velocity commands, m/s.", -10, 10, no_effect=_FROM_CLIPS)
+    yaw: Range = option((-1.1, 1.1), "Yaw rate commands, rad/s.", -10, 10, no_effect=_FROM_CLIPS)
+    standing: float = option(0.2, "Share of commands that say stand still.", 0, 1, no_effect=_FROM_CLIPS)
+    hold: Range = option((1.0, 3.0), "How long a command lasts, s.", 0.1, 1e4)
     from_clips: bool = option(False, "Draw commands from the reference clips' own velocities, not from the ranges.")
     ends: float = option(
-        0.3, "Share of each axis's commands that lie at an end of its range.", 0, 0.9, idle=_FROM_CLIPS, was=0
+        0.3, "Share of each axis's commands that lie at an end of its range.", 0, 0.9, no_effect=_FROM_CLIPS
     )
 
 
@@ -50,16 +41,10 @@ class StrideConfig(Group):
     )
 
 
-# A dataclass keeps the order of its last base, and programs may give these arguments by position.
-_RELEASED = (
-    *("episode_seconds", "action", "clock", "history", "actor_obs", "critic_obs", "rewards", "fall_penalty"),
-    *("reference_starts", "stride", "physics", "commands", "randomization", "terrain"),
-)
-_ReleasedOrder = make_dataclass("_ReleasedOrder", [(name, object) for name in _RELEASED])
-
-
 @dataclass
-class TaskConfig(TaskSettings, _ReleasedOrder):  # pyright: ignore[reportGeneralTypeIssues]
+class TaskConfig(TaskSettings):
+    generates_gaits = True
+
     clock: bool | None = option(
         None, "Give the policy a gait clock and reward keeping to it. Null: on, unless `amp.clips` share no rhythm."
     )
@@ -81,18 +66,13 @@ class TaskConfig(TaskSettings, _ReleasedOrder):  # pyright: ignore[reportGeneral
             "torque": -0.2,
             "inertial_power": -0.05,
         },
-        Idle("without a gait clock (see task.clock)", _no_clock, entries=("gait_contact", "gait_height")),
-        was={
-            "track_linear": 0.7,
-            "track_yaw": 0.3,
-            "gait_contact": -0.3,
-            "gait_height": -0.3,
-            "foot_slip": -0.05,
-            "action_rate": -0.02,
-        },
+        NoEffect("without a gait clock (see task.clock)", _no_clock, entries=("gait_contact", "gait_height")),
     )
     reference_starts: float = option(
-        0.8, "Share of episodes that start from a frame of a reference clip.", 0, 1, idle=[NO_STYLE]
+        0.8, "Share of episodes that start from a frame of a reference clip.", 0, 1, no_effect=[NO_STYLE]
     )
-    stride: StrideConfig = section(StrideConfig, idle=[NO_GAIT])
+    stride: StrideConfig = section(StrideConfig, no_effect=[NO_GAIT])
     commands: CommandConfig = section(CommandConfig)
+
+    def commands_from_clips(self) -> bool:
+        return self.commands.from_clips

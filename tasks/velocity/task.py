@@ -12,10 +12,11 @@ from ...motion import Clip, Gait, MotionLibrary
 from ...robots import Robot
 from ..clips import clips_memory
 from ..environment import Env
+from ..recipe import Recipe, Trial
 from ..rollout import Policy, Trajectory, follow, held
 from ..task import CommandRanges, Result, Setup, Task
 from ..teacher import WarmStart
-from . import ranking, references, walk_test
+from . import ranking, recipes, references, walk_test
 from .commands import command_bounds, draw_commands, trained_bounds, trained_to_stand
 from .config import TaskConfig
 from .road_report import describe_road
@@ -26,7 +27,6 @@ from .teacher import ClipTeacher
 class Velocity(Task):
     Settings = TaskConfig
     command_size, command_signs = 3, (1, -1, -1)
-    recipe = "velocity"
     pass_text, fail_text = "is roadworthy", "is not roadworthy"
     ranking_rule = ranking.RULE
 
@@ -91,6 +91,11 @@ class Velocity(Task):
         return follow(policy, env, held(commands, seconds, env.dt), fell=self.failed)
 
     # Settings, clips and the teacher
+
+    @classmethod
+    def choose_recipe(cls, robot: Robot, trial: Trial) -> Recipe:
+        """One that suits the robot, unless a subclass names its own."""
+        return recipes.choose_recipe(robot, trial) if cls.recipe is Task.recipe else cls.recipe
 
     @classmethod
     def check_settings(cls, config: Any) -> None:

@@ -74,5 +74,5 @@ def test_a_reflection_must_undo_itself():
 def test_the_default_simba_has_at_least_the_default_mlps_parameters(name, standing_env):
     robot = load_robot(name)
     layout = standing_env(robot).layout()
-    mlp, simba = (build_actor(resolve({"policy": policy}, robot.is_biped), layout) for policy in ("mlp", "simba"))
+    mlp, simba = (build_actor(resolve({"policy": policy}), layout) for policy in ("mlp", "simba"))
     assert simba.parameter_count() >= mlp.parameter_count()

@@ -24,7 +24,7 @@ for words, expected in json.loads(sys.argv[1]):
 def test_help_and_cheap_refusals_import_nothing_heavy(run_python, tmp_path):
     (tmp_path / "notes.txt").touch()
     helps = [["--help"], ["--version"], *([name, "--help"] for name in COMMANDS)]
-    mistakes = [["sed=1"], ["no.yaml"], ["policy=x"], ["amp.weight=0", "amp.batch=7"], ["run_dir=."], ["--resume", "x"]]
+    mistakes = [["sed=1"], ["no.yaml"], ["policy=x"], ["amp.batch=0"], ["run_dir=."], ["--resume", "x"]]
     cases = [(words, 0) for words in helps] + [(["train", *words], 2) for words in mistakes]
     result = run_python("-c", WITHOUT_HEAVY_IMPORTS, json.dumps(cases), cwd=tmp_path)
     assert result.returncode == 0, result.stderr

@@ -1,18 +1,14 @@
 """Configs as people type them give the same settings; anything else gets one message that names the cause."""
 
 import random
-import runpy
-from pathlib import Path
 
-import mujoco
 import pytest
 
 from gaitscope.core.errors import InputError
-from gaitscope.core.schema import all_keys, build
+from gaitscope.core.keys import all_keys
+from gaitscope.core.schema import build
 from gaitscope.core.yaml_reader import MAX_BYTES, parse_yaml
-from gaitscope.robots.source import BUILT_IN
 from gaitscope.trainer.config import Config
-from gaitscope.trainer.preparing import prepare
 from gaitscope.trainer.settings import read_settings, resolve, resolve_resumed, restore, shipped, to_yaml
 
 TYPED = """\
@@ -57,10 +53,9 @@ def test_later_layers_win(read):
     config = read("policy: simba\nseed: 3\ntask: {rewards: {upright: -7}}", "seed=010", "task.rewards.torque=0")
     assert (config.seed, config.network.kind) == (10, "simba")
     assert config.task.rewards == read().task.rewards | {"upright": -7, "torque": 0}
-    assert resolve({"iterations": 7}, biped=True).iterations == 7 and resolve({}, biped=True).amp.gaits == ["walk"]
 
 
-@pytest.mark.parametrize("name", ["1e3", "007", "1.10", "a: #b", "${oc.env:HOME}", "???", "yes", "x=1", "走る"])
+@pytest.mark.parametrize("name", ["1e3", "007", "1.10", "a: #b", "???", "yes", "x=1", "走る"])
 def test_text_stays_text_also_in_the_stored_config(read, name):
     config = read("run_dir: other", f"run_dir={name}", f"amp.clips={name}")
     assert config.run_dir == name and config.amp.clips == [name]
@@ -115,6 +110,14 @@ def test_a_bad_file_is_refused_by_cause(read, text):
     [
         ("seed=1 seed=2", "'seed' is given twice"),
         ("seed", "write key=value"),
+        ("task.rewards.upright=x", "'task.rewards.upright' must be a finite number"),
+        ("task.commands.yaw=[1,2,3]", "'task.commands.yaw' must be a range"),
+        ("seed=${sed}", "'seed' cannot be interpolated"),
+        ("seed=${iterations} iterations=${seed}", "cannot be interpolated"),
+        ("run_dir=${", "'run_dir' has a broken"),
+        ("ppo.gamma=${iterations}", "'ppo.gamma' must be between"),
+        ("network.hidden=${robot}", "'network.hidden' must be a list"),
+        ("extends=ruogh", "did you mean 'rough'"),
         ("seed=1.5", "'seed' must be a whole number"),
         ("seed=???", "'seed' must be a whole number"),
         ("evaluate=maybe", "'evaluate' must be true or false"),
@@ -122,7 +125,7 @@ def test_a_bad_file_is_refused_by_cause(read, text):
         ("device=gpu", "'device'"),
         ("task.action=impedence", "did you mean 'impedance'"),
         ("task.commands.yaw=[1,-1]", "'task.commands.yaw' must list its lower end first"),
-        ("task.rewards=[1]", "'task.rewards' must map names"),
+        ("task.rewards=[1]", "'task.rewards' must be a mapping of names"),
         ("num_envs=1 ppo.steps=1 ppo.minibatches=2", "'ppo.minibatches'"),
         ("a." * 2000 + "a=1", "limit of 16 levels"),
     ],
@@ -208,30 +211,3 @@ def test_mangled_input_gives_a_config_or_one_message(read):
         assert build(Config, parse_yaml(to_yaml(config), "stored")) == config, arguments
         accepted += 1
     assert 15 < accepted < 250
-
-
-def test_the_page_of_settings_is_current():
-    docs = Path(__file__).parents[2] / "docs"
-    page = runpy.run_path(str(docs / "make_config_page.py"))["page"]()
-    assert page == (docs / "config.md").read_text(encoding="utf-8"), "run `make docs`"
-
-
-def test_a_robot_without_abduction_is_not_asked_to_go_sideways(tmp_path, capsys):
-    spec = mujoco.MjSpec.from_file(str(BUILT_IN["quadruped"]))
-    for item in [*spec.keys, *(joint for joint in spec.joints if abs(joint.axis[0]) == 1)]:
-        spec.delete(item)
-    (file := tmp_path / "planar.xml").write_text(spec.to_xml())
-    commands = prepare({"robot": str(file)})[0].task.commands
-    assert commands.sideways == (0, 0) and commands.forward[1] > 1 and "sideways" in capsys.readouterr().err
-
-
-def test_runs_with_and_without_a_warm_start_have_equal_budgets(read):
-    warm, cold = read(), read(None, "amp.warm_start=0")
-    assert cold.ppo.noise > warm.ppo.noise
-    assert (cold.iterations, cold.num_envs, cold.ppo.steps) == (warm.iterations, warm.num_envs, warm.ppo.steps)
-
-
-def test_what_release_1_accepted_is_not_refused_for_a_new_default(read):
-    assert read(None, "num_envs=2", "ppo.steps=2").ppo.minibatches == 4
-    assert read(None, "task.randomization.enabled=false", "task.randomization.push_speed=0.4")
-    assert read(None, "task.clock=false", "task.rewards.gait_contact=-0.3")

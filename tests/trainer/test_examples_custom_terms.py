@@ -6,9 +6,9 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gaitscope.cli.main import main
-from gaitscope.policies import NETWORKS
 from gaitscope.tasks.terms.observations import OBSERVATIONS
 from gaitscope.tasks.terms.rewards import REWARDS
+from gaitscope.trainer.networks import NETWORKS
 from gaitscope.trainer.store.run import Run
 
 onnxruntime = pytest.importorskip("onnxruntime")

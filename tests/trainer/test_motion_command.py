@@ -10,7 +10,7 @@ from PIL import Image
 
 from gaitscope.cli.main import main
 from gaitscope.core.errors import InputError
-from gaitscope.core.schema import all_keys
+from gaitscope.core.keys import all_keys
 from gaitscope.motion.options import STRIDE_RANGES
 from gaitscope.tasks.velocity.config import StrideConfig
 
@@ -122,4 +122,4 @@ def test_training_refuses_a_stride_that_it_could_not_store(tmp_path, train_tiny,
 
 def test_the_fitted_strides_limits_are_the_settings_own():
     keys = all_keys(StrideConfig)
-    assert {key: (keys[key].metadata["low"], keys[key].metadata["high"]) for key in STRIDE_RANGES} == STRIDE_RANGES
+    assert {key: (keys[key].low, keys[key].high) for key in STRIDE_RANGES} == STRIDE_RANGES

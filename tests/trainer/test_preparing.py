@@ -1,4 +1,4 @@
-"""The defaults that are fitted to a robot."""
+"""Recipes, and how they are fitted to a robot."""
 
 from pathlib import Path
 
@@ -6,7 +6,9 @@ import mujoco
 import numpy as np
 import pytest
 
+from gaitscope.core.errors import InputError
 from gaitscope.robots import load_robot
+from gaitscope.tasks.velocity import recipes
 from gaitscope.trainer import preparing
 
 
@@ -22,7 +24,7 @@ def test_a_cap_on_damping_reaches_the_physics_and_the_stored_robot_and_is_said(t
 
 def test_a_teacher_that_is_worse_than_standing_still_is_dropped_unless_the_user_asks_for_it(monkeypatch, capsys):
     assert preparing.prepare({})[0].amp.warm_start > 0
-    monkeypatch.setattr(preparing, "try_teacher", lambda _: (1.5, 0))
+    monkeypatch.setattr(recipes, "try_teacher", lambda _: (1.5, 0))
     config = preparing.prepare({})[0]
     assert config.amp.warm_start == 0 and config.ppo.noise > 1 and "random weights" in capsys.readouterr().err
     assert preparing.prepare({"amp": {"warm_start": 3}})[0].amp.warm_start == 3
@@ -40,13 +42,13 @@ def test_an_axis_without_joints_is_named_and_never_commanded(tmp_path, capsys):
 
 def test_stuttering_feet_cost_more_unless_the_user_says_otherwise(monkeypatch, capsys):
     assert "stutter" not in preparing.prepare({})[0].task.rewards
-    monkeypatch.setattr(preparing, "try_teacher", lambda _: (0.5, 0.5))
+    monkeypatch.setattr(recipes, "try_teacher", lambda _: (0.5, 0.5))
     config = preparing.prepare({"ppo": {"noise": 0.7}})[0]
     assert config.task.rewards["stutter"] < 0 and config.ppo.noise == 0.7 and "bounce" in capsys.readouterr().err
 
 
 def test_a_small_biped_steps_quicker_unless_the_user_says_otherwise(monkeypatch):
-    monkeypatch.setattr(preparing, "try_teacher", lambda _: (0.5, 0))
+    monkeypatch.setattr(recipes, "try_teacher", lambda _: (0.5, 0))
     settings = {"robot": str(Path(__file__).parents[1] / "robots" / "cases" / "servo_biped.xml")}
     config, robot, _ = preparing.prepare(settings)
     assert config.task.stride.period < 0.8 / robot.stride_frequency and config.task.rewards["gait_height"] < -5
@@ -60,3 +62,24 @@ def test_a_warm_started_quadruped_on_a_floor_trots_quicker_unless_the_user_says_
     assert config.task.rewards["track_yaw"] == 0.25
     for settings in ({"amp": {"warm_start": 0}}, {"task": {"terrain": {"kinds": ["rough"]}}}):
         assert preparing.prepare(settings)[0].task.stride.period is None
+
+
+def test_a_stated_recipe_takes_the_place_of_the_chosen_one():
+    default, cold = (preparing.configure(settings)[0] for settings in ({}, {"amp": {"warm_start": 0}}))
+    assert (default.recipe, cold.recipe) == ("quadruped", "velocity_no_warm_start")
+    assert preparing.configure({"recipe": cold.recipe})[0] == cold
+    assert (cold.iterations, cold.num_envs, cold.ppo.steps) == (default.iterations, default.num_envs, default.ppo.steps)
+    with pytest.raises(InputError, match="did you mean 'quadruped'"):
+        preparing.configure({"recipe": "quadraped"})
+
+
+def test_a_formula_takes_the_robots_facts_and_runs_no_code():
+    config, robot, _ = preparing.configure({"task": {"fall_penalty": "${formula:'mass / legs'}"}})
+    assert config.task.fall_penalty == pytest.approx(mujoco.mj_getTotalmass(robot.model) / 4, abs=1e-3)
+    with pytest.raises(InputError, match=r"'task.fall_penalty' cannot be interpolated"):
+        preparing.configure({"task": {"fall_penalty": """${formula:'__import__("os").getpid()'}"""}})
+
+
+def test_delays_are_drawn_around_the_robots_own(tmp_path):
+    (file := tmp_path / "late.yaml").write_text("model: quadruped\ndelay: 0.05\nuncertainty: {delay: 0.03}\n")
+    assert preparing.configure({"robot": str(file)})[0].task.randomization.delay == pytest.approx((0.02, 0.08))

@@ -1,16 +1,19 @@
-"""From a config file and `key=value` words to a frozen `Config`. Nothing here needs torch."""
+"""From config files and `key=value` words to a frozen `Config`. Nothing here needs torch."""
 
-from .modules import import_modules, module_file, module_name, require_trust
-from .reading import anchor_paths, parse_overrides, read_settings, split_arguments
-from .resolving import check_new_run, resolve, resolve_resumed, restore, shipped, to_yaml, why_idle, with_values
+from .migrations import restore
+from .modules import import_modules, module_file, module_name, require_trust, stored_modules
+from .reading import Configs, read_settings, shipped, split_arguments, stated_in
+from .resolving import keys_marked, resolve, resolve_resumed, to_yaml, with_values
+from .stated import Layer, Stated
 
 __all__ = [
-    "anchor_paths",
-    "check_new_run",
+    "Configs",
+    "Layer",
+    "Stated",
     "import_modules",
+    "keys_marked",
     "module_file",
     "module_name",
-    "parse_overrides",
     "read_settings",
     "require_trust",
     "resolve",
@@ -18,7 +21,8 @@ __all__ = [
     "restore",
     "shipped",
     "split_arguments",
+    "stated_in",
+    "stored_modules",
     "to_yaml",
-    "why_idle",
     "with_values",
 ]

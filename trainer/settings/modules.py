@@ -3,17 +3,27 @@
 import hashlib
 import importlib
 import importlib.util
+import linecache
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from ...core.errors import InputError, shown
 from ...core.files import existing_file
+from ..store.migrations.modules import migrated
 
 
-def require_trust(modules: Sequence[str], trust: bool, source: str) -> None:
+def require_trust(modules: Any, trust: bool, source: str) -> None:
     if modules and not trust:
-        raise InputError(f"{source} names Python code to run ({', '.join(modules)}); add --trust if you trust it.")
+        names = ", ".join(map(str, modules if isinstance(modules, list) else [modules]))
+        raise InputError(f"{source} names Python code to run ({names}); add --trust if you trust it.")
+
+
+def stored_modules(run: Path, modules: Sequence[str]) -> list[str]:
+    """The entries of a run's `modules`, with the run's own copy in place of each file."""
+    return [str(migrated(run / "modules" / Path(name).name)) if str(name).endswith(".py") else name for name in modules]
 
 
 def module_file(name: str) -> Path | None:
@@ -34,15 +44,21 @@ def import_modules(modules: Sequence[str]) -> None:
     if len(set(files)) < len(files):
         raise InputError("two files in 'modules' have the same name, and a run stores them side by side; rename one.")
     for name in modules:
-        if (file := module_file(name)) is None:
-            try:
-                importlib.import_module(name)
-            except (ModuleNotFoundError, TypeError, ValueError) as error:
-                raise InputError(
-                    f"cannot import {shown(name)} of 'modules' ({error}); give the path of its .py file."
-                ) from None
+        if file := module_file(name):
+            _run_file(file, module_name(name))
             continue
-        spec = importlib.util.spec_from_file_location(module_name(name), file)
-        assert spec is not None and spec.loader is not None
-        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[spec.name])
+        try:
+            importlib.import_module(name)
+        except (ModuleNotFoundError, TypeError, ValueError) as error:
+            raise InputError(
+                f"cannot import {shown(name)} of 'modules' ({error}); give the path of its .py file."
+            ) from None
+
+
+def _run_file(file: Path, name: str) -> None:
+    """From the source, since Python's cached bytecode misses an edit that keeps the file's size and second."""
+    source = importlib.util.decode_source(file.read_bytes())
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(file)
+    linecache.cache.pop(str(file), None)
+    exec(compile(source, file, "exec", dont_inherit=True), vars(module))

@@ -4,67 +4,71 @@ import os
 from pathlib import Path
 
 from ...core.errors import InputError
-from ...core.nested import Settings, as_settings, flatten, merge, nest
-from ...core.schema import build
+from ...core.keys import all_keys, split_key
+from ...core.nested import as_settings, flatten, nest
+from ...tasks.registry import settings_class
 from ..config import Config
-from ..settings import require_trust
-from ..store.folder import stored_config
+from ..settings import Layer, Stated, require_trust, stored_modules
+from ..store.folder import is_run, stored_config
 
-# These belong to a machine, to the reading of files that the parent has stored as read, or to a warm start.
-_NEVER = (
-    *("ppo.precision", "ppo.threads", "ppo.update", "task.physics.engine", "amp.read.", "task.read."),
-    *("amp.warm_start", "task.warm_start"),
-)
-_ANY_TASK = ("policy", "network.", "task.history", "task.physics.control_rate")
+_ANY_TASK = ("network.", "task.history", "task.physics.control_rate")
 _SAME_TASK = (*_ANY_TASK, "ppo.", "amp.", "task.")
 
 
-def parent_of(settings: Settings) -> tuple[Path, str | None] | None:
+def parent_of(settings: Stated | Config) -> tuple[Path, str | None] | None:
     """The folder of the parent that the settings name, and its checkpoint's file if they name that."""
-    stated = build(Config, {key: settings.get(key) for key in ("init_from", "distill_from")})
-    if "" in (stated.init_from, stated.distill_from):
+    get = settings.get if isinstance(settings, Stated) else vars(settings).get
+    if "" in (names := (get("init_from"), get("distill_from"))):
         raise InputError("the path of the parent run is empty; if it is a shell variable, set it.")
-    if not (name := stated.init_from or stated.distill_from):
+    if not any(names):
         return None
-    path = Path(os.path.abspath(os.path.expanduser(name)))
-    return (path.parents[1], str(path)) if path.suffix == ".pt" and os.path.isfile(path) else (path, None)
+    path = Path(os.path.abspath(os.path.expanduser(str(names[0] or names[1]))))
+    if not os.path.isfile(path):
+        return path, None
+    if not (folder := next(filter(is_run, path.parents), None)):
+        raise InputError(f"{path} lies in no run, and a checkpoint needs its run's robot; copy it into that folder.")
+    return folder, str(path)
 
 
-def with_parent(settings: Settings, trust: bool = False) -> Settings:
+def _final(values: dict) -> Stated:
+    return Stated((Layer(nest(values.items()), interpolated=False, own=False),))
+
+
+def with_parent(stated: Stated) -> Stated:
     """The settings with the parent's robot, task and modules, where they name none. The paths are of its own copies."""
-    if not (found := parent_of(settings)):
-        return settings
-    folder, parent = found[0], stored_config(found[0])
-    own = build(Config, {"modules": settings.get("modules") or []}).modules
+    if not (found := parent_of(stated)):
+        return stated
+    folder, parent, own = found[0], stored_config(found[0]), stated.get("modules")
     missing = [name for name in parent.modules if Path(name).name not in {Path(other).name for other in own}]
-    require_trust(missing, trust, f"run {folder}")
-    modules = [str(folder / "modules" / Path(name).name) if name.endswith(".py") else name for name in missing]
-    inherited = {"robot": str(folder / "robot" / "robot.yaml"), "task": {"name": parent.task.name}}
-    return merge(inherited, settings, {"modules": [*modules, *own]})
+    require_trust(missing, stated.trust, f"run {folder}")
+    inherited = _final({"robot": str(folder / "robot" / "robot.yaml"), "task.name": parent.task.name})
+    return inherited | stated | _final({"modules": [*stored_modules(folder, missing), *own]})
 
 
-def inherited_defaults(settings: Settings) -> Settings:
-    """What takes the place of the defaults. `settings` are those of `with_parent`, whose modules have been run."""
-    if not (found := parent_of(settings)):
-        return {}
-    folder, parent, stated = found[0], stored_config(found[0]), build(Config, settings)
-    same, own = stated.task.name == parent.task.name, dict(flatten(settings))
-    values = {
-        key: value
-        for key, value in flatten(as_settings(parent))
-        if key.startswith(_SAME_TASK if same else _ANY_TASK) and not key.startswith(_NEVER)
-    }
-    if own.get("policy", parent.policy) != parent.policy or own.get("network.kind") not in (None, parent.network.kind):
-        values = {key: value for key, value in values.items() if not key.startswith(("policy", "network."))}
+def inherited_settings(stated: Stated) -> Stated:
+    """The parent's settings that take the place of the recipe's. The modules of `with_parent` must have been run."""
+    if not (found := parent_of(stated)):
+        return Stated()
+    folder, parent, name = found[0], stored_config(found[0]), stated.get("task.name")
+    same, keys, values = name == parent.task.name, all_keys(Config(task=settings_class(name)())), {}
+    for key, value in flatten(as_settings(parent)):
+        declared = keys.get(split_key(keys, key)[0])
+        if (
+            declared
+            and declared.inherited
+            and not declared.per_machine
+            and key.startswith(_SAME_TASK if same else _ANY_TASK)
+        ):
+            values[key] = value
+    if ("policy" in stated or "network.kind" in stated) and stated.get("network.kind") != parent.network.kind:
+        values = {key: value for key, value in values.items() if not key.startswith("network.")}
     clips = [str(file) for file in sorted((folder / "clips").glob("*.npz"))]
-    if values.get("task.clip"):
-        values["task.clip"] = clips[0] if clips else None
-    if values.get("amp.clips"):
-        values["amp.clips"] = clips
+    for key in [key for key, value in values.items() if value and key in keys and keys[key].path]:
+        values[key] = clips if isinstance(values[key], list) else next(iter(clips), None)
     if not same:  # the new task's observations, and those that the parent added to its own task's
         values.pop("network.mirror", None)
-        usual = build(Config, {"task": {"name": parent.task.name}}).task
+        usual = settings_class(parent.task.name)()
         for key in ("actor_obs", "critic_obs"):
-            added = [name for name in getattr(parent.task, key) if name not in getattr(usual, key)]
-            values[f"task.{key}"] = list(dict.fromkeys([*getattr(stated.task, key), *added]))
-    return merge(nest(values.items()), {"amp": {"warm_start": 0}})
+            added = [term for term in getattr(parent.task, key) if term not in getattr(usual, key)]
+            values[f"task.{key}"] = list(dict.fromkeys([*keys[f"task.{key}"].default, *added]))
+    return _final(values | {"amp.warm_start": 0})

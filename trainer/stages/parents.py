@@ -1,7 +1,6 @@
 """Reading the run that `init_from` or `distill_from` names."""
 
 from ...core.errors import InputError
-from ...core.nested import as_settings
 from ...tasks.engines.still import StillEngine
 from ...tasks.environment import Env
 from ..config import Config
@@ -16,7 +15,7 @@ _SAME = {"task.action": lambda c: c.task.action, "task.physics.control_rate": la
 
 def read_parent(config: Config) -> Parent | None:
     """That of a new run, whose modules have been run. One whose actions mean something else is refused."""
-    if not (found := parent_of(as_settings(config))):
+    if not (found := parent_of(config)):
         return None
     run = Run.open(found[0])
     for key, read in _SAME.items():

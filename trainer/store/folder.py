@@ -81,7 +81,7 @@ def stored_config(folder: Path) -> Config:
         raise InputError(f"{folder} is not a gaitscope run: it lacks config.yaml or run.json.")
     stored = read_yaml(folder / "config.yaml", "config file")
     try:
-        return restore(stored)
+        return restore(stored, folder)
     except InputError as error:
         raise InputError(f"{folder / 'config.yaml'}: {error}") from None
 

@@ -11,12 +11,7 @@ from typing import Any
 from ...core.nested import as_settings, flatten
 from ...core.yaml_reader import read_yaml
 from ..config import Config
-
-# They tell where an input was found or where the run lies. The inputs themselves are known by their digests.
-_PATH_KEYS = (
-    *("run_dir", "robot", "modules", "init_from", "distill_from"),
-    *("amp.clips", "amp.read.source", "task.clip", "task.read.source"),
-)
+from ..settings import keys_marked
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,9 @@ class Identity:
 
 
 def settings_without_paths(config: Config) -> dict[str, Any]:
-    return {key: value for key, value in flatten(as_settings(config)) if key not in _PATH_KEYS}
+    """Paths only tell where an input was found or where the run lies. Inputs are known by their digests."""
+    paths = ["run_dir", *keys_marked(config, "path")]
+    return {key: value for key, value in flatten(as_settings(config)) if key not in paths}
 
 
 def digest(content: Any) -> str:

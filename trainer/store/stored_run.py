@@ -23,7 +23,7 @@ from ...tasks.registry import task_class
 from ...tasks.task import Task
 from ..config import Config
 from ..machine import describe_machine
-from ..settings import import_modules, module_file, module_name, require_trust, to_yaml
+from ..settings import import_modules, module_file, module_name, require_trust, stored_modules, to_yaml
 from ..task_setup import task_of
 from .checkpoints import Damaged, list_checkpoints, read_checkpoint, read_newest
 from .folder import (
@@ -39,7 +39,6 @@ from .folder import (
 )
 from .identity import Identity, digest, digest_files, digest_weights, settings_without_paths
 from .migrations import checkpoints as old_checkpoints
-from .migrations.modules import migrated
 from .parent import Parent
 
 log = logging.getLogger(__name__)
@@ -178,10 +177,7 @@ class StoredRun:
 
     def module_entries(self) -> list[str]:
         """The `modules` of the config, with the run's own copies in place of files."""
-        stored = self.folder / "modules"
-        return [
-            str(migrated(stored / Path(name).name)) if name.endswith(".py") else name for name in self.config.modules
-        ]
+        return stored_modules(self.folder, self.config.modules)
 
     @cached_property
     def module_names(self) -> tuple[str, ...]:

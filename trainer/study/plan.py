@@ -13,6 +13,7 @@ from typing import Any
 from ...core.errors import InputError, unknown
 from ...core.nested import Settings, as_settings, flatten, merge, nest
 from ...core.schema import build
+from ...core.words import parse_words
 from ...core.yaml_reader import read_yaml
 from ...diagnostics.report.comparison import MAX_ARMS
 from ...motion import Clip
@@ -22,7 +23,7 @@ from ..config import Config
 from ..networks import build_actor, build_critic
 from ..preparing import prepare
 from ..references import make_setup
-from ..settings import anchor_paths, parse_overrides, require_trust, shipped, with_values
+from ..settings import Stated, read_settings, shipped, stated_in, with_values
 from ..stages.inheriting import with_parent
 from ..store.folder import is_run, stored_config
 from .inputs import PATH_KEYS, load_robot_as_of, robot_version
@@ -32,7 +33,17 @@ MAX_SEEDS = 1000
 _SECTIONS = ("seeds", "settings", "arms", "grid")
 # Where, for how long and with what bookkeeping a run trains. Runs that differ only in these are seeds of one arm.
 _INCIDENTAL = {
-    *("seed", "run_dir", "iterations", "max_seconds", "threads", "device", "checkpoint_every", "keep_checkpoints"),
+    *(
+        "recipe",
+        "seed",
+        "run_dir",
+        "iterations",
+        "max_seconds",
+        "threads",
+        "device",
+        "checkpoint_every",
+        "keep_checkpoints",
+    ),
     *("evaluate", "ppo.threads", "ppo.precision", "diagnostics.enabled", "diagnostics.every"),
     *("diagnostics.pictures_every", "logger"),
 }
@@ -61,25 +72,23 @@ def steps_per_iteration(config: Config) -> int:
 def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False) -> Study:
     """`name` is a path or a shipped study's name. Later layers win: `settings`, the arm's own, the words."""
     file = _find(name or DEFAULT_STUDY)
-    content, overrides = read_yaml(file, "study"), parse_overrides(words)
+    content, overrides = read_yaml(file, "study"), dict[str, Any](parse_words(words))
     for section in content:
         if section not in _SECTIONS:
             raise unknown(f"section in study {file}:", section, _SECTIONS)
-    seeds = _seeds(overrides.pop("seeds", content.get("seeds", 3)))
+    seeds = _seeds(overrides.pop("seeds").read_as(Any, "seeds") if "seeds" in overrides else content.get("seeds", 3))
     folder = build(Config, {"run_dir": overrides.pop("run_dir", None)}).run_dir or Path("runs") / file.stem
     _layer(overrides, "the command line")
     folder, shared = Path(os.path.expanduser(folder)), _layer(content.get("settings"), f"'settings' of {file}")
-    stated: dict[str, Settings] = {}
+    stated: dict[str, Stated] = {}
     for arm, own in _arms(_crossed(content, file), file).items():
         with blaming(arm):
-            in_file = merge(shared, _layer(own, "an arm"))
-            require_trust(build(Config, in_file).modules, trust, f"study {file}")
-            anchor_paths(in_file, file.resolve().parent)
-            stated[arm] = with_parent(merge(in_file, overrides), trust)
+            in_file = stated_in(shared, file.resolve(), trust) | stated_in(_layer(own, "an arm"), file.resolve(), trust)
+            stated[arm] = with_parent(in_file | read_settings(None, overrides, trust))
     version, robots = robot_version(filter(is_run, folder.glob("*/seed_*"))), {}
     for arm, settings in stated.items():
         with blaming(arm):
-            robots[arm] = load_robot_as_of(build(Config, settings).robot, version)
+            robots[arm] = load_robot_as_of(settings.get("robot"), version)
     kept, arms, inputs = _kept_values(folder, stated, robots), {}, {}
     for arm, settings in stated.items():
         with blaming(arm):
@@ -90,7 +99,7 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
     return Study(file.stem, folder, seeds, arms, inputs, version)
 
 
-def _kept_values(folder: Path, stated: dict[str, Settings], robots: dict[str, Robot]) -> dict[str, Settings]:
+def _kept_values(folder: Path, stated: dict[str, Stated], robots: dict[str, Robot]) -> dict[str, Settings]:
     """For each arm, the keys that nobody sets and whose default has changed since the study began, as it has them.
 
     A new arm takes those of the first that has runs, so that it stays comparable.
@@ -100,11 +109,10 @@ def _kept_values(folder: Path, stated: dict[str, Settings], robots: dict[str, Ro
         if runs := sorted(filter(is_run, (folder / arm).glob("seed_*"))):
             with blaming(arm):
                 today = _lasting(prepare(settings, quiet=True, robot=robots[arm])[0])
-            own = dict(flatten(settings))
             stored = _lasting(stored_config(runs[0]))
             stored |= {key: 0 for key in today.keys() - stored.keys() if key.startswith("task.rewards.")}
             kept[arm] = nest(
-                (key, value) for key, value in stored.items() if key not in own and value != today.get(key)
+                (key, value) for key, value in stored.items() if key not in settings and value != today.get(key)
             )
     return {arm: kept.get(arm, next(iter(kept.values()))) for arm in stated} if kept else {}
 
