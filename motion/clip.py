@@ -10,7 +10,7 @@ from ..robots import Robot
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """Coordinates are MuJoCo's: z up, the ground at 0, metres and radians."""
+    """A motion of one robot, in MuJoCo's coordinates: z up, the ground at 0, metres and radians."""
 
     name: str
     fps: float
@@ -25,7 +25,7 @@ class Clip:
 
     @property
     def duration(self) -> float:
-        """From the first frame to the last, s."""
+        """The time from the first frame to the last, s."""
         return (self.frames - 1) / self.fps
 
     def qvel(self) -> np.ndarray:

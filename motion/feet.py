@@ -59,7 +59,7 @@ def sole_heights(robot: Robot, qpos: np.ndarray) -> np.ndarray:
 
 
 def ground_level(heights: np.ndarray) -> float:
-    """Roughly the height at which feet rest, from their heights (T, ...): the lower quartile of the lowest one's.
+    """The rough height at which feet rest: the lower quartile of the lowest of their `heights` (T, ...).
 
     The minimum would follow the capture's noise, and the median a gait's flight.
     """

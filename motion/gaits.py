@@ -14,7 +14,7 @@ from .ik import foot_frames, solve_legs, solve_with_tilt
 
 @dataclass(frozen=True)
 class Gait:
-    """Half a stride later, every gait is its own mirror image."""
+    """A periodic pattern of footfalls. Half a stride later, every gait is its own mirror image."""
 
     touchdown: tuple[float, ...]  # per foot, as a share of the stride
     duty: float  # share of the stride that a foot is down

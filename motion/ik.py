@@ -48,7 +48,7 @@ def solve_legs(
 
 
 def solve_with_tilt(robot: Robot, qpos: np.ndarray, feet: np.ndarray, iterations: int = 5) -> np.ndarray:
-    """As `solve_legs`, and the base rolls and pitches too. Legs of two joints need that to keep their feet planted."""
+    """`qpos` with the legs solved and the base tilted, which legs of two joints need to keep their feet planted."""
     qpos, length, (low, high) = qpos.copy(), robot.legs[0].length, robot.joint_range.T
     joints = np.concatenate([leg.joints for leg in robot.legs])
     level, tilt = qpos[:, 3:7].copy(), np.zeros((len(qpos), 2))

@@ -12,7 +12,7 @@ from ..core.errors import InputError
 from ..robots import Robot
 from ..robots.anatomy import posed
 from .options import ReadOptions
-from .readers.recording import Recording, say
+from .readers.recording import Recording, hint
 from .readers.unitree import G1_23, G1_WITHOUT_WRISTS, Variant, plain_name, variant_of
 
 MISSING = -1
@@ -74,7 +74,7 @@ def joint_orders(recording: Recording, robot: Robot, options: ReadOptions) -> li
         return [_named(recording, recording.joint_names, robot)]
     if (legs := options.legs or recording.legs) and not options.joint_order:
         if count != 12 or (columns := by_legs(legs, robot)) is None:
-            raise _misfit(recording, robot)
+            raise _count_mismatch(recording, robot)
         note = f"Legs are in the order {' '.join(legs)}, by {'option' if options.legs else 'convention'}."
         orders = [JointOrder(columns, f"legs=[{','.join(legs)}]", (note,)), *_leg_orders(robot)]
     elif count == len(robot.joint_names):
@@ -87,15 +87,15 @@ def joint_orders(recording: Recording, robot: Robot, options: ReadOptions) -> li
         if order.usual or not (options.joint_order or options.legs):
             distinct.setdefault(order.columns.tobytes(), order)
     if not distinct:
-        raise _misfit(recording, robot)
+        raise _count_mismatch(recording, robot)
     return list(distinct.values())
 
 
-def _misfit(recording: Recording, robot: Robot) -> InputError:
+def _count_mismatch(recording: Recording, robot: Robot) -> InputError:
     return InputError(
         f"{recording.file} has {recording.angles.shape[1]} unnamed joints, which do not fit {robot.name}, a "
         f"{robot.kind} with {len(robot.joint_names)}. Check robot=, or name the robot that the clip was made for with "
-        f"{say('source=ROBOT')}, or its columns with joints=[NAME,...]."
+        f"{hint('source=ROBOT')}, or its columns with joints=[NAME,...]."
     )
 
 
@@ -111,7 +111,7 @@ def _named(recording: Recording, names: list[str], robot: Robot) -> JointOrder:
             nearest = difflib.get_close_matches(lacking[0], unused or names, n=1, cutoff=0.0)[0]
             raise InputError(
                 f"{recording.file} has no joint '{lacking[0]}' of {robot.name}; its nearest name is '{nearest}'. Check "
-                f"robot=, or name the robot that the clip was made for with {say('source=ROBOT')}, or the columns "
+                f"robot=, or name the robot that the clip was made for with {hint('source=ROBOT')}, or the columns "
                 "with joints=[NAME,...] or joint_order=model."
             )
     notes = ["Joints are matched by name."] * (names != robot.joint_names)
@@ -161,7 +161,7 @@ def _leg_orders(robot: Robot) -> list[JointOrder]:
 
 
 def _own_orders(recording: Recording, robot: Robot, options: ReadOptions) -> list[JointOrder]:
-    """For a nameless file with as many joints as the robot."""
+    """The common orders of a nameless file that has as many joints as the robot."""
     orders = [
         ("model", np.arange(len(robot.joint_names))),
         ("breadth_first", _breadth_first(robot, alphabetical=True)),
@@ -179,8 +179,8 @@ def _own_orders(recording: Recording, robot: Robot, options: ReadOptions) -> lis
         cause = "" if recording.bodies is None else f", and its bodies fit {robot.name} in no usual order"
         legs = ", legs=[FR,FL,RR,RL]" * (len(robot.legs) == 4)
         raise InputError(
-            f"{recording.file} does not name its joints{cause}. Give {say('joint_order=model')} or breadth_first{legs} "
-            "or joints=[NAME,...]; for another robot's clip, source=ROBOT."
+            f"{recording.file} does not name its joints{cause}. Give {hint('joint_order=model')} or breadth_first"
+            f"{legs} or joints=[NAME,...]; for another robot's clip, source=ROBOT."
         )
     said = f"The joint order is '{usual}', by {'option' if options.joint_order else 'convention'}."
     own = [
@@ -196,7 +196,7 @@ def _own_orders(recording: Recording, robot: Robot, options: ReadOptions) -> lis
 
 
 def _variant_orders(recording: Recording, robot: Robot, usual: str | None) -> list[JointOrder]:
-    """For the nameless file of one of Unitree's humanoids, whose joints are matched with the robot's by name."""
+    """The orders in which a nameless file may be that of one of Unitree's humanoids; its bodies may choose one."""
     orders = []
     for variant in recording.possible_variants if robot.is_biped else ():
         for order in ("model", "breadth_first"):

@@ -17,7 +17,7 @@ from .readers import read_recording
 from .readers.archives import read_numpy
 from .readers.arrays import check_own_version
 from .readers.conventions import applicable, prepare
-from .readers.recording import Recording, say
+from .readers.recording import Recording, hint
 from .readings import choose_reading
 from .retarget import fit_path, retarget_clip, retarget_feet, scaled_command
 from .storage import EXTRA
@@ -44,7 +44,7 @@ def load_clip(
 def load_with_recording(
     path: str | Path, robot: Robot, options: ReadOptions, notes: list[str], trust: bool = False
 ) -> tuple[Clip, Recording]:
-    """As `load_clip`, with the file's own motion beside the clip."""
+    """The clip of `load_clip`, and the file's own motion beside it."""
     recording = read_recording(path, options, notes)
     options = applicable(options, recording, notes)
     recording = prepare(recording, options, notes)
@@ -78,7 +78,7 @@ def _fit(recording: Recording, robot: Robot, options: ReadOptions, notes: list[s
     if recording.format != "gaitscope":
         recording, order = choose_reading(recording, robot, options, notes)
     elif recording.feet is None:
-        order = _told_order(recording, robot, options, notes)
+        order = _stated_order(recording, robot, options, notes)
     qpos, scale = (
         _by_feet(recording, robot, options, notes) if order is None else _by_angles(recording, order, robot, notes)
     )
@@ -96,13 +96,13 @@ def _fit(recording: Recording, robot: Robot, options: ReadOptions, notes: list[s
     if not options.ground and abs(shift) > _NEAR_GROUND * robot.height:
         raise InputError(
             f"{recording.file}: {robot.name}'s feet would be {abs(shift):.3g} m {'under' if shift > 0 else 'over'} the "
-            f"ground. Positions must be in metres. If the file's y axis is up, give {say('up=y')}; if it is another "
+            f"ground. Positions must be in metres. If the file's y axis is up, give {hint('up=y')}; if it is another "
             "robot's, source=ROBOT; if only its ground is elsewhere, ground=true."
         )
     return grounded, recording
 
 
-def _told_order(recording: Recording, robot: Robot, options: ReadOptions, notes: list[str]) -> JointOrder:
+def _stated_order(recording: Recording, robot: Robot, options: ReadOptions, notes: list[str]) -> JointOrder:
     order = joint_orders(recording, robot, options)[0]
     notes += order.notes
     return order
@@ -155,7 +155,7 @@ def _match_feet(
     else:
         legs = _leg_order(recording, options, notes)
         stated = options.joints or options.joint_order
-        columns = _told_order(recording, robot, options, notes).columns if stated else by_legs(legs, robot)
+        columns = _stated_order(recording, robot, options, notes).columns if stated else by_legs(legs, robot)
     feet = recording.feet[:, [legs.index(name) for name in robot.foot_names]]
     if columns is None:
         return None, feet
@@ -178,7 +178,7 @@ def _leg_order(recording: Recording, options: ReadOptions, notes: list[str]) -> 
     # Each foot is compared with the other of its pair, since a galloping dog runs askew.
     legs = ["RF"[int(end)] + "RL"[int(side > y[front == end].mean())] for end, side in zip(front, y, strict=True)]
     if len(set(legs)) != 4:
-        raise InputError(f"{recording.file}: the feet do not tell the legs' order; give {say('legs=[FR,FL,RR,RL]')}.")
+        raise InputError(f"{recording.file}: the feet do not tell the legs' order; give {hint('legs=[FR,FL,RR,RL]')}.")
     notes.append(f"Legs are in the order {' '.join(legs)}, by where the feet are.")
     return legs
 

@@ -18,7 +18,7 @@ GaitName = Literal["trot", "pace", "walk"]
 
 @dataclass
 class ReadOptions(Group):
-    """None means not said: the file, or the usual convention of its layout, decides."""
+    """The options for reading a clip file. Where one is None, the file or its layout's convention decides."""
 
     fps: float | None = option(None, "Frames per second of the file.", 1, MAX_FPS)
     quaternion: Literal["wxyz", "xyzw"] | None = option(None, "Order of the root's quaternion in the file.")

@@ -19,8 +19,8 @@ _SHUFFLES = 11
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """Lengths are in legs, and speeds in legs a second. The lowest feet are down, if near the ground."""
+class Plausibility:
+    """The physical sense that one reading makes. Lengths are in legs, and speeds in legs a second."""
 
     upright: float  # median cosine of the base's tilt
     resting: bool  # of a robot that is not upright: whether it lies on the file's ground, or leaps from it
@@ -33,12 +33,12 @@ class Evidence:
 
     @property
     def cost(self) -> float:
-        """Lower for the reading that fits better. A capture that is read right has about 0.2."""
+        """The misfit of the reading as one number. A capture that is read right has about 0.2."""
         return self.slip + 3 * self.excess + (1 - UPRIGHT if self.resting else 1 - self.upright)
 
 
-def weigh(recording: Recording, columns: np.ndarray | None, robot: Robot) -> Evidence:
-    """For a recording with wxyz quaternions and z up. Without `columns`, the file's own feet stand for the robot's."""
+def measure_plausibility(recording: Recording, columns: np.ndarray | None, robot: Robot) -> Plausibility:
+    """The plausibility of a recording with wxyz quaternions and z up. Without `columns`, its own feet are judged."""
     assert recording.fps is not None
     count, length = len(recording.angles), robot.legs[0].length
     step = int(np.clip(round(recording.fps / 30), 1, count - 1))
@@ -56,7 +56,7 @@ def weigh(recording: Recording, columns: np.ndarray | None, robot: Robot) -> Evi
         angles, (low, high) = pick(recording.angles[frames], columns, robot), robot.joint_range.T
         soles = sole_points(robot, np.c_[position, rotation, angles])
         beyond = np.maximum(np.maximum(low - angles, angles - high), 0)
-        resting = upright < UPRIGHT and _rests(robot, position, matrices, angles, soles)
+        resting = upright < UPRIGHT and _lies_or_leaps(robot, position, matrices, angles, soles)
 
     before, after = np.split(soles, 2)
     heights = before[..., 2].min(axis=2)
@@ -70,7 +70,7 @@ def weigh(recording: Recording, columns: np.ndarray | None, robot: Robot) -> Evi
     speeds = np.linalg.norm((slid + (scales - 1) * moved[:, None, None]) / np.minimum(scales, 1), axis=-1).min(axis=3)
     lowest = heights[down] <= heights[down].min(axis=1, keepdims=True) + 0.06 * length
     slips = np.where(lowest, speeds, np.inf).min(axis=2)
-    return Evidence(
+    return Plausibility(
         upright,
         resting,
         level / length,
@@ -86,11 +86,13 @@ def shuffled_misfit(recording: Recording, columns: np.ndarray, robot: Robot) -> 
     """The median of slip plus excess when the file's joint columns are shuffled: what a meaningless order scores."""
     rng = np.random.default_rng(0)
     orders = (rng.permutation(recording.angles.shape[1])[columns] for _ in range(_SHUFFLES))
-    found = (weigh(recording, np.where(columns == MISSING, MISSING, order), robot) for order in orders)
+    found = (measure_plausibility(recording, np.where(columns == MISSING, MISSING, order), robot) for order in orders)
     return float(np.median([each.slip + each.excess for each in found]))
 
 
-def _rests(robot: Robot, position: np.ndarray, matrices: np.ndarray, angles: np.ndarray, soles: np.ndarray) -> bool:
+def _lies_or_leaps(
+    robot: Robot, position: np.ndarray, matrices: np.ndarray, angles: np.ndarray, soles: np.ndarray
+) -> bool:
     """Whether a robot that is mostly not upright has the file's ground under it, as a misread one has not."""
     near = 0.2 * robot.legs[0].length
     feet_y, along_y = np.median(soles[..., 1].min(axis=(1, 2))), matrices[:, 1, 1:].max(axis=1) > UPRIGHT

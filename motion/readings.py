@@ -11,9 +11,9 @@ from ..core.rotations import quat_multiply
 from ..robots import Robot
 from .joints import MISSING, JointOrder, bodies_fit, joint_orders
 from .options import ReadOptions
-from .plausibility import UPRIGHT, Evidence, shuffled_misfit, weigh
+from .plausibility import UPRIGHT, Plausibility, measure_plausibility, shuffled_misfit
 from .readers.conventions import orient
-from .readers.recording import Recording, say
+from .readers.recording import Recording, hint
 
 _OUTSIDE = 0.3  # share of the frames in which a joint may be far outside its range
 _TRAVELS, _SLIDES = 0.3, 0.75  # a root that travels, legs/s; the share of its speed at which a foot does not hold it
@@ -34,8 +34,8 @@ class Reading:
     proven: bool  # by bodies in the world that lie where this reading puts them
 
     @cached_property
-    def evidence(self) -> Evidence:
-        return weigh(self.recording, self.order and self.order.columns, self.robot)
+    def evidence(self) -> Plausibility:
+        return measure_plausibility(self.recording, self.order and self.order.columns, self.robot)
 
     @cached_property
     def faults(self) -> dict[str, str]:
@@ -46,7 +46,7 @@ class Reading:
 
     @property
     def departures(self) -> int:
-        """From the layout's conventions."""
+        """The number of the layout's conventions that this reading breaks."""
         return (not self.usual_quaternion) + (not self.usual_frame) + bool(self.order and not self.order.usual)
 
     @property
@@ -80,14 +80,14 @@ def choose_reading(
             example = next((word for word in choices if " " not in word), "joints=[NAME,...]")
             raise InputError(
                 f"{recording.file}: the motion does not tell {', nor '.join(choices.values())}. State the right one, "
-                f"such as {say(example)}; for another robot's clip, source=ROBOT."
+                f"such as {hint(example)}; for another robot's clip, source=ROBOT."
             )
     if recording.usual_rate and options.fps is None and not chosen.usual_quaternion:
         raise InputError(
             f"{recording.file} fits quaternion={chosen.quaternion}, so it is not Unitree's CSV and its rate is not "
-            f"known; give {say('fps=RATE')}."
+            f"known; give {hint('fps=RATE')}."
         )
-    notes += _explained(chosen, usual, recording, options)
+    notes += _reading_notes(chosen, usual, recording, options)
     notes += [f"As the options have it, {fault}." for fault in chosen.faults.values()]
     return chosen.recording, chosen.order
 
@@ -132,7 +132,7 @@ def _frames(recording: Recording, robot: Robot) -> list[tuple[Recording, list[st
 
 
 def _faults(reading: Reading) -> dict[str, str]:
-    """What no honest clip shows, by kind."""
+    """The signs that a reading is wrong, in words, by kind."""
     recording, robot, order, evidence = reading.recording, reading.robot, reading.order, reading.evidence
     faults, length = {}, robot.legs[0].length
     if evidence.upright < UPRIGHT and not evidence.resting:
@@ -195,9 +195,9 @@ def _refusal(usual: Reading) -> InputError:
     if "zeros" in faults:
         return InputError(
             f"{usual.recording.file}: {faults['zeros']}. Add any default pose to the angles, or for another robot's "
-            f"clip give {say('source=ROBOT')}. With quaternion= and joints= stated, the clip is taken as it is."
+            f"clip give {hint('source=ROBOT')}. With quaternion= and joints= stated, the clip is taken as it is."
         )
-    fixes = [f"the quaternion order, with {say('quaternion=wxyz')} or xyzw"]
+    fixes = [f"the quaternion order, with {hint('quaternion=wxyz')} or xyzw"]
     if faults.keys() - {"joints"}:
         fixes.append("the up axis, with up=y or z")
     if usual.order and usual.order.name and faults.keys() - {"tilt"}:
@@ -209,7 +209,7 @@ def _refusal(usual: Reading) -> InputError:
     )
 
 
-def _explained(chosen: Reading, usual: Reading, recording: Recording, options: ReadOptions) -> list[str]:
+def _reading_notes(chosen: Reading, usual: Reading, recording: Recording, options: ReadOptions) -> list[str]:
     """Notes on how the file was read, and why if not by its layout's conventions."""
     notes = []
     if options.quaternion and recording.quaternion != "converted":

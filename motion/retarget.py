@@ -20,8 +20,8 @@ _CHUNK = 4096  # frames solved at a time
 
 
 @dataclass(frozen=True)
-class _Footwork:
-    """A motion at the size of the robot that is to follow it."""
+class _Targets:
+    """The paths of the root and the feet, at the size of the robot that is to follow them."""
 
     root: np.ndarray  # (T, 7)
     feet: np.ndarray  # (T, feet, 3) world; heights are over that of a standing foot
@@ -45,11 +45,11 @@ def retarget_clip(clip: Clip, source: Robot, robot: Robot, notes: list[str] | No
     if robot.is_biped:
         level, own_level = (foot_poses(each, each.standing_qpos[None])[1] for each in (source, robot))
         rotations = turned @ level.mT @ own_level
-    footwork = _Footwork(root, scale * (feet - source.stance * [0, 0, 1]), scale * source.stance[:, :2], rotations)
+    targets = _Targets(root, scale * (feet - source.stance * [0, 0, 1]), scale * source.stance[:, :2], rotations)
     angles = np.clip(pick(clip.qpos[:, 7:], by_name(source.joint_names, robot), robot), *robot.joint_range.T)
     notes = [] if notes is None else notes
     notes.append(f"Retargeted from {source.name} by foot positions; lengths and speeds are scaled by {scale:.3f}.")
-    qpos = _follow(footwork, robot, angles, clip.fps, notes)
+    qpos = _solve_poses(targets, robot, angles, clip.fps, notes)
     return Clip(clip.name, clip.fps, qpos, robot.joint_names, command=scaled_command(clip.command, scale))
 
 
@@ -75,19 +75,19 @@ def retarget_feet(
     home = (home + home[[1, 0, 3, 2]] * [1, -1]) / 2  # a lopsided gait stays lopsided
     root = np.c_[scale * (root[:, :3] - floor) + [0, 0, robot.stance[:, 2].mean()], root[:, 3:]]
     notes.append(f"Retargeted by the file's foot positions; lengths and speeds are scaled by {scale:.3f}.")
-    footwork = _Footwork(root, scale * (world - floor), scale * home)
-    return _follow(footwork, robot, np.tile(robot.pose, (len(root), 1)), fps, notes), scale
+    targets = _Targets(root, scale * (world - floor), scale * home)
+    return _solve_poses(targets, robot, np.tile(robot.pose, (len(root), 1)), fps, notes), scale
 
 
-def _follow(footwork: _Footwork, robot: Robot, angles: np.ndarray, fps: float, notes: list[str]) -> np.ndarray:
+def _solve_poses(targets: _Targets, robot: Robot, angles: np.ndarray, fps: float, notes: list[str]) -> np.ndarray:
     """(T, nq) with the legs solved for, and the other joints at `angles`."""
-    feet, rotations = footwork.feet + robot.stance * [0, 0, 1], footwork.rotations
-    heading = yaw_of(footwork.root[:, None, 3:]) if rotations is None else _foot_headings(robot, rotations)
-    feet[..., :2] += rotate_planar(robot.stance[:, :2] - footwork.home, heading)
-    qpos = np.c_[footwork.root, angles]
+    feet, rotations = targets.feet + robot.stance * [0, 0, 1], targets.rotations
+    heading = yaw_of(targets.root[:, None, 3:]) if rotations is None else _foot_headings(robot, rotations)
+    feet[..., :2] += rotate_planar(robot.stance[:, :2] - targets.home, heading)
+    qpos = np.c_[targets.root, angles]
     legs = [joint for leg in robot.legs for joint in leg.joints]
     qpos[:, 7:][:, legs] = robot.pose[legs]  # knees start bent the robot's own way
-    if (drop := _drop(robot, qpos, feet, rotations, fps)).max() > 1e-3:
+    if (drop := _base_drop(robot, qpos, feet, rotations, fps)).max() > 1e-3:
         notes.append(f"The base is lowered by up to {drop.max() * 1e3:.0f} mm, to keep the feet within reach.")
     qpos[:, 2] -= drop
     for start in range(0, len(qpos), _CHUNK):
@@ -104,7 +104,9 @@ def _foot_headings(robot: Robot, rotations: np.ndarray) -> np.ndarray:
     return np.arctan2(-turned[..., 0, 1], turned[..., 1, 1])
 
 
-def _drop(robot: Robot, qpos: np.ndarray, feet: np.ndarray, rotations: np.ndarray | None, fps: float) -> np.ndarray:
+def _base_drop(
+    robot: Robot, qpos: np.ndarray, feet: np.ndarray, rotations: np.ndarray | None, fps: float
+) -> np.ndarray:
     """(T,) how far to lower the base, smoothly, so that no leg is stretched straight, m."""
     data, matrices, drop = posed(robot.model, robot.pose), _matrices(qpos), np.zeros(len(qpos))
     for index, (leg, site) in enumerate(zip(robot.legs, robot.foot_sites, strict=True)):
@@ -121,7 +123,7 @@ def _drop(robot: Robot, qpos: np.ndarray, feet: np.ndarray, rotations: np.ndarra
 
 
 def fit_path(qpos: np.ndarray, robot: Robot) -> tuple[np.ndarray, float]:
-    """For joint angles copied from a robot of unknown size: `qpos` with the root's path scaled, and that scale.
+    """`qpos` with the root's path scaled, and that scale, for joint angles copied from a robot of unknown size.
 
     The scale is the one at which the slowest point of the soles, frame by frame, slides least. A noisy capture slides
     least when it is shrunk, so a scale that takes the feet far from the file's ground gives way to their height.

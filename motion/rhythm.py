@@ -11,7 +11,7 @@ from .clip import Clip
 from .feet import clip_contacts, sole_heights
 from .gaits import Gait
 from .options import STRIDE_RANGES
-from .readers.recording import say
+from .readers.recording import hint
 from .strides import stride_timing
 
 _SPREAD = 1.25  # the largest ratio of two clips' stride periods that one clock serves
@@ -28,7 +28,7 @@ def fit_gait(robot: Robot, clips: list[Clip]) -> tuple[Gait, list[Clip]] | None:
     if not periods or any(map(math.isnan, periods.values())) or max(periods.values()) > _SPREAD * min(periods.values()):
         return None
     duty = float(np.mean([contacts[clip].mean() for clip in periods]))
-    beats = {clip: _beats(contacts[clip], period * clip.fps) for clip, period in periods.items()}
+    beats = {clip: _stride_phasors(contacts[clip], period * clip.fps) for clip, period in periods.items()}
     lags = np.angle(np.concatenate([beat[:, :1] * beat.conj() for beat in beats.values()]).sum(axis=0)) / (2 * np.pi)
     gait = Gait(
         tuple(round(float(lag + side) % 1, 3) % 1 for lag in lags for side in (0, 0.5)),
@@ -51,7 +51,7 @@ def _check_ranges(gait: Gait, robot: Robot, name: str) -> None:
     }
     for key, (low, high) in STRIDE_RANGES.items():
         if not low <= found[key] <= high:
-            fix = f"If its rate is wrong, give {say('fps=RATE')}; otherwise train" if key == "period" else "Train"
+            fix = f"If its rate is wrong, give {hint('fps=RATE')}; otherwise train" if key == "period" else "Train"
             raise InputError(
                 f"clip '{name}' has a stride {key} of {found[key]:.3g}, and 'task.stride.{key}' must be {low:g} to "
                 f"{high:g}. {fix} without a gait clock, with task.clock=false."
@@ -64,7 +64,7 @@ def _period(clip: Clip, down: np.ndarray) -> float:
     return stride_timing(down, clip.fps).period
 
 
-def _beats(down: np.ndarray, period: float) -> np.ndarray:
+def _stride_phasors(down: np.ndarray, period: float) -> np.ndarray:
     """(T, pairs of legs) the fundamental of left minus right, over the nearest whole stride of `period` frames.
 
     Its angle is 0 when the left foot is halfway through its time on the ground.
@@ -77,6 +77,6 @@ def _beats(down: np.ndarray, period: float) -> np.ndarray:
 
 
 def _step_height(clip: Clip, robot: Robot) -> float:
-    """About the peak of a usual swing, m."""
+    """The height of a usual swing, m."""
     low, high = np.quantile(sole_heights(robot, clip.qpos), [0.15, 0.95], axis=0)
     return float((high - low).mean())

@@ -10,7 +10,7 @@ _FLICKER = 0.05  # a contact or a swing shorter than this is noise, s
 
 @dataclass(frozen=True)
 class StrideTiming:
-    """NaN where the contacts hold too little of a stride."""
+    """A gait's period and duty factor. They are NaN where the contacts hold too little of a stride."""
 
     period: float  # s
     duty_factor: float  # share of a stride that a foot is down
@@ -30,7 +30,7 @@ def _runs(down: np.ndarray, shortest: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def stride_timing(contacts: np.ndarray, fps: float) -> StrideTiming:
-    """From (T, feet) or (T, N, feet) booleans at `fps`, with no reset inside.
+    """The stride's timing in (T, feet) or (T, N, feet) boolean contacts at `fps`, with no reset inside.
 
     A stride is one foot's contact and the swing next to it. Those over 1.5 times the median, which hold a pause, or
     under 1 / 1.5 of it are left out of the means. A clip about one stride long may show no foot's whole stride; then

@@ -20,7 +20,7 @@ from .tables import Table, read_table
 
 
 def read_recording(path: str | Path, options: ReadOptions, notes: list[str]) -> Recording:
-    """What the file holds, in its own conventions."""
+    """The motion in a file, in the file's own conventions."""
     file = existing_file(path, "clip", MAX_BYTES)
     with np.errstate(all="ignore"):  # damaged values are refused later, with their frame
         content = _content(file, notes)

@@ -20,7 +20,7 @@ COMPRESSED = (*_ZLIB, _BZIP2, *_LZMA, _LZ4)  # how such files start
 
 
 def read_compressed(file: Path) -> Any:
-    """What a pickle holds that `joblib.dump` has compressed."""
+    """The content of a pickle that `joblib.dump` has compressed."""
     data = file.read_bytes()
     if data.startswith(_LZ4):
         raise InputError(f"{file} is compressed with LZ4; unpack it with `lz4 -d`, or save it with compress=3.")

@@ -35,7 +35,7 @@ def own(file: Path, content: Content, notes: list[str]) -> Recording:
 
 
 def _three_arrays(file: Path, content: Content, layout: str, keys: str, quaternion: str, order: str) -> Recording:
-    """From the `keys` of the root's position, its quaternion and the joint angles."""
+    """The recording under three `keys`: the root's position, its quaternion and the joint angles."""
     position_key, rotation_key, angles_key = keys.split()
     position = numbers(file, content, position_key, (None, 3))
     rotation = numbers(file, content, rotation_key, (len(position), 4))

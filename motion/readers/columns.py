@@ -10,7 +10,7 @@ import numpy as np
 from ...core.errors import InputError, shown
 from ..options import ReadOptions
 from .header import DEGREES, LENGTHS, TIMES, Label, read_labels, stated_rate, timed_rate
-from .recording import Recording, quaternions, say
+from .recording import Recording, hint, quaternions
 from .tables import MIN_COLUMNS, Table
 from .unitree import G1_WITHOUT_WRISTS, variant_of, variants_with
 
@@ -50,7 +50,7 @@ def _from_three_angles(file: Path, angles: np.ndarray, label: Label, degrees: bo
     if not label.unit and not degrees and (np.abs(angles) > 4 * np.pi).any():
         raise InputError(
             f"{file}: the root turns more than twice if {shown(label.text)} and the next two are radians. If all "
-            f"angles are degrees, give {say('angles=degrees')}; otherwise end those three names in (deg) or (rad)."
+            f"angles are degrees, give {hint('angles=degrees')}; otherwise end those three names in (deg) or (rad)."
         )
     angles = np.radians(angles) if label.unit in DEGREES or (degrees and not label.unit) else angles
     euler, vector = quaternions(angles, "xyz"), quaternions(angles, None)
@@ -88,7 +88,7 @@ def _leading_columns(values: np.ndarray) -> int:
 
 
 def _rate(file: Path, table: Table, labels: dict[int, Label], times: list[int], notes: list[str]) -> float | None:
-    """By the time columns, else by the title."""
+    """The frame rate that the time columns give, or else the title."""
     rates = {}
     for column in times:
         unit = "ms" if labels[column].key.endswith("ms") else labels[column].unit
@@ -101,7 +101,7 @@ def _rate(file: Path, table: Table, labels: dict[int, Label], times: list[int], 
         return stated_rate(file, table.title, notes)
     if max(rates.values()) > 1.01 * min(rates.values()):
         both = " and ".join(str(column + 1) for column in rates)
-        raise InputError(f"{file}: the time columns {both} disagree; give the rate with {say('fps=RATE')}.")
+        raise InputError(f"{file}: the time columns {both} disagree; give the rate with {hint('fps=RATE')}.")
     column, rate = next(iter(rates.items()))
     notes.append(f"Column {column + 1} is the time, which gives the rate.")
     return rate

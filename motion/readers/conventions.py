@@ -12,7 +12,7 @@ from ..options import MAX_FPS, ReadOptions
 from . import laikago
 from .damage import check_values, repair_first_frame, report_jumps
 from .header import named_rate
-from .recording import Recording, say
+from .recording import Recording, hint
 
 _Y_TO_Z = np.array([[1, 1, 0, 0]]) / np.sqrt(2)  # a quarter turn about x
 _PER_FRAME = ("position", "rotation", "angles", "feet", "bodies", "phase")
@@ -84,7 +84,7 @@ def _rate(recording: Recording, options: ReadOptions, notes: list[str]) -> float
             fault = f"is a table with {recording.angles.shape[1]} joint columns, in no known layout, and {fault}"
         if recording.format == "bones_seed":
             fault += " (BONES-SEED's own files have 120 Hz, and other programs write its layout at any rate)"
-        raise InputError(f"{recording.file} {fault}; give one from 1 to {MAX_FPS:,} Hz with {say('fps=RATE')}.")
+        raise InputError(f"{recording.file} {fault}; give one from 1 to {MAX_FPS:,} Hz with {hint('fps=RATE')}.")
     return recording.fps
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
-from .recording import Recording, say
+from .recording import Recording, hint
 
 _MAX_ANGLE = 4 * np.pi
 _MAX_DISTANCE = 1e4  # m
@@ -16,7 +16,7 @@ _JOINT_JUMP = 1.5  # rad from one frame to the next
 
 def _refuse(recording: Recording, first: int, bad: np.ndarray, fault: str, fix: str = "") -> None:
     if len(frames := np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1))):
-        fix = fix or f"Repair it, or keep a sound part with {say('frames=[FIRST,LAST]')}."
+        fix = fix or f"Repair it, or keep a sound part with {hint('frames=[FIRST,LAST]')}."
         raise InputError(f"{recording.file}, frame {first + frames[0]}: {fault}. {fix}")
 
 
@@ -40,12 +40,12 @@ def check_values(recording: Recording, first: int) -> None:
     fix = "Check that the root's position is followed by a quaternion." if stretched.all() else ""
     _refuse(recording, first, stretched, "the root's quaternion does not have length 1", fix)
     wound = np.abs(recording.angles) > _MAX_ANGLE
-    fix = f"If they are degrees, give {say('angles=degrees')}." if wound.any(axis=1).mean() > 0.5 else ""
+    fix = f"If they are degrees, give {hint('angles=degrees')}." if wound.any(axis=1).mean() > 0.5 else ""
     _refuse(recording, first, wound, "a joint angle is more than two turns", fix)
 
 
 def repair_first_frame(recording: Recording, first: int, notes: list[str]) -> Recording:
-    """Retargeters start from a default pose, which leaves one frame far from the rest: continue the rest backwards."""
+    """`recording` without a glitch in its first frame, which retargeters leave as they start from a default pose."""
     if len(recording.angles) < 8:
         return recording
     pose = np.c_[recording.angles[:12], 3 * recording.position[:12]]  # a metre counts as three radians

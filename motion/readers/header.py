@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import InputError, shown
-from .recording import say
+from .recording import hint
 
 LENGTHS = {"": 1.0, "cm": 0.01, "mm": 0.001} | dict.fromkeys(("m", "meter", "meters", "metre", "metres"), 1.0)
 DEGREES = ("deg", "degree", "degrees", "°")
@@ -49,7 +49,7 @@ class Label:
 
 
 def read_labels(header: list[str], units: list[str] | None) -> list[Label]:
-    """`units` is a row of them, which serves columns whose own label has none."""
+    """The name and unit of each column. `units` is a row of units, for columns whose own label has none."""
     labels = []
     for text, below in zip(header, units or [""] * len(header), strict=True):
         name = text.lstrip("# ")
@@ -74,7 +74,7 @@ def stated_rate(file: Path, title: str, notes: list[str]) -> float | None:
     if other := next((each for each in found if rate(each) != rate(found[0])), None):
         raise InputError(
             f"{file}: the text above the numbers has both {shown(found[0][0])} and {shown(other[0])}; give the rate "
-            f"with {say('fps=RATE')}."
+            f"with {hint('fps=RATE')}."
         )
     notes.append(f"The text above the numbers gives the rate: {shown(found[0][0])}.")
     return rate(found[0])
@@ -87,7 +87,7 @@ def named_rate(file: Path, usual: float | None, notes: list[str]) -> float | Non
         if rates == {usual}:
             return usual
         if len(rates) > 1 or (rates and _FILTER.search(name)):
-            raise InputError(f"{file} holds no rate, and its name leaves it in doubt; give it with {say('fps=RATE')}.")
+            raise InputError(f"{file} holds no rate, and its name leaves it in doubt; give it with {hint('fps=RATE')}.")
         if rates:
             notes.append(f"The file holds no rate, so {min(rates):g} Hz is taken from the name {shown(name)}.")
             return min(rates)
@@ -101,6 +101,6 @@ def timed_rate(file: Path, time: np.ndarray) -> float:
     if len(uneven := np.flatnonzero(~(np.abs(steps - usual) < 0.45 * usual))):
         raise InputError(
             f"{file}, frame {uneven[0] + 1}: the time column does not advance evenly. Repair it, or ignore it with "
-            f"{say('fps=RATE')}."
+            f"{hint('fps=RATE')}."
         )
     return float(len(steps) / (time[-1] - time[0]))

@@ -10,7 +10,7 @@ from ...core.errors import InputError, shown, unknown
 from ..options import ReadOptions
 from ..storage import VERSION_KEY
 from . import arrays, rows
-from .recording import Content, Recording, say
+from .recording import Content, Recording, hint
 
 _Layout = Callable[[Path, Content, list[str]], Recording]
 _LISTED = 12  # names of clips in a message
@@ -100,6 +100,6 @@ def _chosen(file: Path, names: list[str], wanted: str | None, notes: list[str]) 
     if len(found) > 1:
         listed = ", ".join(map(shown, found[:_LISTED])) + ", ..." * (len(found) > _LISTED)
         which = f" with {shown(wanted)} in their names" if wanted else ""
-        raise InputError(f"{file} holds {len(found)} clips{which}: {listed}. Choose one with {say('clip=NAME')}.")
+        raise InputError(f"{file} holds {len(found)} clips{which}: {listed}. Choose one with {hint('clip=NAME')}.")
     notes.append(f"Of {len(names)} clips, {shown(found[0])} is read.")
     return found[0]

@@ -17,7 +17,7 @@ Content = Mapping[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """Filled as the file is; `conventions` then makes it z-up, wxyz and radians. None: the file does not say."""
+    """A clip file's motion, in the file's conventions until `conventions` converts it. What it omits is None."""
 
     file: Path
     format: str
@@ -56,8 +56,8 @@ def quaternions(angles: np.ndarray, euler: str | None) -> np.ndarray:
     return np.where(sound, rotation.as_quat(scalar_first=True), np.nan)
 
 
-def say(setting: str) -> str:
-    """How a message offers a reading option, which has a prefix in a training config."""
+def hint(setting: str) -> str:
+    """A reading option as a message offers it, with the prefix that it has in a training config."""
     return f"{setting} (amp.read.{setting} when training)"
 
 

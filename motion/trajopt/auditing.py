@@ -21,7 +21,7 @@ _SETTLED = 0.2  # how long a robot must have stood at the end, s
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """`figures` are the result; `audit_plan` lists them. The rest is what they were read from."""
+    """The `figures` of an audit, which `audit_plan` lists, and the measurements that they were read from."""
 
     figures: dict[str, Any]
     footing: Footing  # at the clip's frames
@@ -29,7 +29,7 @@ class Audit:
 
 
 def audit_clip(robot: Robot, clip: Clip) -> Audit:
-    """What the poses alone tell: slip and penetration."""
+    """The audit of a clip without a plan: the slip and penetration of its poses."""
     return Audit(*_poses(robot, clip.qpos, clip.fps))
 
 

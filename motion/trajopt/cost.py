@@ -8,7 +8,7 @@ from .physics import BODY_SENSORS, FOOT_SENSORS
 from .reference import Reference
 from .states import difference, turn_jacobian
 
-_KNEE = 3.0  # past this many tolerances an error costs linearly, so that one impossible demand cannot rule the rest
+_HUBER = 3.0  # past this many tolerances an error costs linearly, so that one impossible demand cannot rule the rest
 _LAST = 5.0  # weight of a window's last state, which stands for all that comes after it
 _CLEARANCE = 0.03  # kept from a joint's stops, which would lend it torque for free, rad
 _EFFORT = 0.5  # the torque that costs as much as an error of one tolerance, as a share of the limit
@@ -60,7 +60,7 @@ class TrackingCost:
     def total(self, first: int, states: np.ndarray, sensors: np.ndarray, torques: np.ndarray) -> np.ndarray:
         """(...) the cost of trajectories (..., T + 1, *) that begin at frame `first`."""
         errors, weights = self._errors(first, states, sensors)
-        each = _KNEE**2 * (np.sqrt(1 + (errors * weights / _KNEE) ** 2) - 1).sum(axis=-1)
+        each = _HUBER**2 * (np.sqrt(1 + (errors * weights / _HUBER) ** 2) - 1).sum(axis=-1)
         return each.sum(axis=-1) + (_LAST - 1) * each[..., -1] + (torques**2 @ self._effort).sum(axis=-1) / 2
 
     def derivatives(
@@ -71,7 +71,7 @@ class TrackingCost:
         `ends` tells whether the last of the n states ends its window.
         """
         errors, weights = self._errors(first, states, sensors)
-        stiffness = weights**2 / np.sqrt(1 + (errors * weights / _KNEE) ** 2)
+        stiffness = weights**2 / np.sqrt(1 + (errors * weights / _HUBER) ** 2)
         stiffness[-1] *= _LAST if ends else 1
         own = np.tile(np.eye(by_state.shape[2]), (len(states), 1, 1))
         own[:, 3:6, 3:6] = turn_jacobian(errors[:, 3:6])

@@ -13,7 +13,7 @@ TOUCHING = 0.005  # a sole is on the ground below this height, in leg lengths
 
 @dataclass(frozen=True, eq=False)
 class Footing:
-    """Arrays with a row per frame and a column per foot."""
+    """The height and slip of the feet, with a row per frame and a column per foot."""
 
     height: np.ndarray  # of the foot's lowest point, m; negative in the ground
     touching: np.ndarray  # bool
@@ -31,7 +31,7 @@ class Footing:
 
 
 def measure_footing(robot: Robot, model: mujoco.MjModel, qpos: np.ndarray, fps: float) -> Footing:
-    """Of poses (T, nq) in a scene of `robot`. A foot that rolls, or pivots on an edge, does not slip."""
+    """The footing of poses (T, nq) in a scene of `robot`. A foot that rolls, or pivots on an edge, does not slip."""
     data, ground, ends = mujoco.MjData(model), model.geom(GROUND).id, np.empty(6)
     feet = [[model.geom(name).id for name in names] for names in robot.foot_geoms]
     bodies = [leg.body for leg in robot.legs]

@@ -22,7 +22,7 @@ class Trajectory:
     cost: float = np.inf
 
     def part(self, first: int, last: int) -> "Trajectory":
-        """From state `first` to state `last`."""
+        """The stretch from state `first` to state `last`."""
         return Trajectory(self.states[first : last + 1], self.controls[first:last], self.gains[first:last])
 
     def then(self, other: "Trajectory") -> "Trajectory":

@@ -18,7 +18,7 @@ FOOT_SENSORS = ("FRAMEPOS", "FRAMELINVEL", "FRAMEANGVEL", "FRAMEXAXIS", "FRAMEZA
 
 @dataclass(frozen=True)
 class Physics:
-    """What a plan holds true under. `friction`, `mass` and `torque` are factors on the robot's own values."""
+    """The physics that a plan is made for. `friction`, `mass` and `torque` are factors on the robot's own values."""
 
     rate: float = 100.0  # torques per second, and physics steps too
     collisions: Collisions = "ground"

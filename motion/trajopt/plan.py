@@ -16,7 +16,7 @@ PLAN_VERSION = 1
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Step t applies `torques[t] + gains[t] (state - states[t])`, clipped to the limits.
+    """A feasible clip with its controls. Step t applies `torques[t] + gains[t] (state - states[t])`, within limits.
 
     The difference of states is position, rotation vector in the base's axes, joint angles, then `qvel`.
     """
@@ -33,7 +33,7 @@ class Plan:
         return np.c_[self.clip.qpos, self.qvel]
 
     def extras(self) -> dict[str, np.ndarray]:
-        """What `save_clip` stores beside the clip, for `load_plan`."""
+        """The arrays that `save_clip` stores beside the clip, for `load_plan`."""
         physics = self.physics
         return {
             "plan_version": np.array(PLAN_VERSION),

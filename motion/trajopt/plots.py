@@ -19,7 +19,7 @@ def check_plot_name(file: Path) -> None:
 
 
 def plot_audit(robot: Robot, clip: Clip, audit: Audit, file: Path) -> None:
-    """Feet for any clip; for a plan also rotation, height, ground force and torques."""
+    """Draw the feet over time and, for a plan, also rotation, height, ground force and torques."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 

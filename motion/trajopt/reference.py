@@ -17,7 +17,7 @@ _PYRAMID = np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Arrays with a row per frame."""
+    """The motion that the optimiser tracks, with a row per frame."""
 
     states: np.ndarray  # (T + 1, nq + nv)
     sensors: np.ndarray  # (T + 1, nsensordata)
@@ -26,7 +26,7 @@ class Reference:
 
 
 def read_reference(robot: Robot, model: mujoco.MjModel, clip: Clip) -> Reference:
-    """`clip` must be at the model's rate."""
+    """The reference of a clip, which must be at the model's rate."""
     states, data = np.c_[clip.qpos, clip.qvel()], mujoco.MjData(model)
     sensors = np.empty((clip.frames, model.nsensordata))
     for frame, state in enumerate(states):

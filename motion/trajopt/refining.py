@@ -26,7 +26,7 @@ _CAUTION = 100.0  # bolder feedback than this trusts the derivatives of contact 
 
 @dataclass(frozen=True)
 class Search:
-    """How hard the optimiser looks."""
+    """The optimiser's settings."""
 
     horizon: float | None = None  # the length of a window, s; it should see a jump's landing from before the take-off
     advance: float = 0.15  # how much of each window is kept, s

@@ -13,7 +13,7 @@ from .states import difference, turn_between
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """Arrays with a row per physics step, all read after `mj_forward`. Vectors are in world axes."""
+    """The record of a replay, with a row per physics step, read after `mj_forward`. Vectors are in world axes."""
 
     step: float  # s
     gravity: float  # m/s²
@@ -43,7 +43,7 @@ class Replay:
         return max(((first, last) for first, last in stretches), key=lambda ends: ends[1] - ends[0], default=None)
 
     def ballistic_time(self, takeoff: int, landing: int) -> float:
-        """How long a stone takes from the centre of mass's height and velocity at one row to its height at another."""
+        """The time of free fall between the centre of mass's state at one row and its height at another, s."""
         rise, drop = self.com_velocity[takeoff, 2], self.com[takeoff, 2] - self.com[landing, 2]
         impact = np.sqrt(max(rise**2 + 2 * self.gravity * drop, 0))
         return float((rise + (impact if self.com_velocity[landing, 2] <= 0 else -impact)) / self.gravity)

@@ -17,7 +17,7 @@ _BATCH = 24  # states whose derivatives are taken at once
 
 
 class Window:
-    """Tracking from a given frame and state on."""
+    """The iLQR problem of tracking the reference from a given frame and state on."""
 
     def __init__(self, model: mujoco.MjModel, cost: TrackingCost, servo: np.ndarray, threads: int) -> None:
         self.limit: np.ndarray = model.actuator_ctrlrange[:, 1].copy()

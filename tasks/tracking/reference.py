@@ -34,7 +34,7 @@ def tracked_frames(robot: Robot) -> tuple[list[str], int]:
 
 @dataclass
 class Errors:
-    """Robots against their frames of the reference; the last axis is the robots'. Body 0 is the trunk.
+    """The robots' errors against their frames of the reference. The last axis is the robots'; body 0 is the trunk.
 
     Those of the bodies' poses are with the reference moved to the robot's place and heading, at its own height.
     """
@@ -73,7 +73,7 @@ class Reference:
         return np.concatenate([out["frame_pos"].T, rotation.T, out["frame_vel"].T], out=motion)
 
     def compare(self, frames: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, origin: np.ndarray) -> Errors:
-        """`origin` (N, 2) is where each robot's copy of the clip has its own."""
+        """The errors of robots at these `frames`. `origin` (N, 2) is where each robot's copy of the clip lies."""
         own, wanted = self._motion(qpos, qvel), self._bodies.take(frames, axis=2)
         (x, y, z), (wanted_x, wanted_y, wanted_z) = (part[3:12].reshape(3, 3, *own.shape[1:]) for part in (own, wanted))
         # The turn about the vertical that best aligns the trunks. Unlike a difference of yaws, it holds in a flip.

@@ -68,8 +68,9 @@ def judge(
     """
     finished, clip = failed_at == 0, reference.qpos[:, :7].astype(float)
     body_errors, routes = errors[:, 0, finished].mean(axis=0), route_length(poses, dt)[finished]
-    clip_route, clip_rotation, rotations = route_length(clip, dt), net_rotation(clip), net_rotation(poses[:, finished])
-    angle = np.linalg.norm(clip_rotation)
+    clip_route, clip_rotation = float(route_length(clip, dt)), net_rotation(clip)
+    rotations = net_rotation(poses[:, finished])
+    angle = float(np.linalg.norm(clip_rotation))
     turned = rotations @ clip_rotation / max(angle, 1e-9)
     limit = max(_SHARE * holding_error(reference), _SMALL_ERROR * height)
     least_route = _SHARE * clip_route if clip_route > height else -np.inf
@@ -98,7 +99,7 @@ def judge(
         "trunk_error": float(trunk_error),
         "clip_seconds": reference.last * dt,
         "failed_at": [{"second": int(second), "robots": int(count)} for second, count in zip(*seconds, strict=True)],
-        "clip_route": float(clip_route),
+        "clip_route": clip_route,
         "route_range": [float(routes.min()), float(routes.max())] if finished.any() else None,
         "clip_rotation": clip_rotation.tolist(),
         "rotation_range": np.quantile(rotations, [0, 1], axis=0).T.tolist() if finished.any() else None,
