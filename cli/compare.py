@@ -9,9 +9,12 @@ from ..core.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "gaitscope compare [STUDY] [key=value ...] [--jobs N] [--ray [ADDRESS]] [--trust]"
-    parser.epilog = "keys: seeds (a count, or a list), run_dir (the study's folder), and those of train, for every arm"
-    parser.add_argument("settings", nargs="*", help="a YAML or shipped study (default from_random_weights), then keys")
-    parser.add_argument("--jobs", type=int, metavar="N", help="how many train at once (default: one for each core)")
+    parser.epilog = (
+        "The default study is from_random_weights. "
+        "Keys: seeds (a count, or a list), run_dir (the study's folder), and those of train, for every arm."
+    )
+    parser.add_argument("settings", nargs="*", help="a YAML, a shipped study or a study's folder; then keys")
+    parser.add_argument("--jobs", type=int, metavar="N", help="how many train at once (default: one a core, or a GPU)")
     parser.add_argument(
         "--ray",
         nargs="?",
@@ -36,4 +39,6 @@ def run(args: argparse.Namespace) -> int:
     from ..trainer.study.plan import read_study
 
     files, words = split_arguments(words)
-    return conduct(read_study(files[0] if files else None, [*files[1:], *words], args.trust), args.jobs, address)
+    if files[1:]:
+        raise InputError(f"'{files[1]}' is no key=value word, and there is one study; add a config by extends=FILE.")
+    return conduct(read_study(next(iter(files), None), words, args.trust), args.jobs, address)

@@ -115,7 +115,7 @@ def _final(name: str, runs: Sequence[RunRecord], colors: dict[str, str]) -> Repo
     axes = chart.axes
     for arm, own in by_arm(runs).items():
         mean, color = estimate(measured(own, name)), colors[arm]
-        label = _wrapped(arm + ("" if mean.seeds == len(own) else f" ({mean.seeds} of {len(own)} measured)"))
+        label = _wrapped(arm + ("" if mean.seeds == len(own) else f" ({mean.seeds} of {len(own)})"))
         axes.text(0.01, y + 0.2, label, va="top", transform=axes.get_yaxis_transform(), in_layout=False)
         y += label.count("\n") + 2.7
         if mean.seeds > 1:

@@ -68,11 +68,11 @@ def contrast_table(comparison: Comparison) -> Table:
 
 def run_table(runs: Sequence[RunRecord], comparison: Comparison) -> Table:
     """A row for each run."""
-    names = main_figures(runs, comparison)
-    table = [["Run", "Arm", "Seed", "Steps", "Test", *(figure(name).label for name in names)]]
+    names, with_arm = main_figures(runs, comparison), not all(run.name.startswith(run.arm) for run in runs)
+    table = [["Run", *["Arm"] * with_arm, "Seed", "Steps", "Test", *(figure(name).label for name in names)]]
     for run in runs:
         values = [number(run.figures[name]) if measured([run], name) else _absent([run], name) for name in names]
-        table.append([run.name, run.arm, str(run.seed), f"{run.steps():,.0f}", run.verdict(), *values])
+        table.append([run.name, *[run.arm] * with_arm, str(run.seed), f"{run.steps():,.0f}", run.verdict(), *values])
     return table
 
 

@@ -1,19 +1,22 @@
-"""Running jobs on Ray. Each is the same process as on one machine, started by an actor that reserves its cores."""
+"""Jobs on a Ray cluster. Each is the same process as on one machine, started by an actor that reserves its cores."""
 
 import logging
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError, first_line
 from ...sim import available_cores
-from .jobs import Job, is_study
-from .local import LocalProcess
+from ..config import Config
+from .folder import is_study
+from .jobs import Job
+from .local import LocalProcess, ThisMachine
 
 _HOME = ("HOME", "USERPROFILE")
+_TRAVELLING = ("WANDB_",)  # the prefixes of the variables that say where a job's log goes, and whether it is uploaded
 
 
 class _Host:
@@ -24,7 +27,8 @@ class _Host:
         os.chdir(directory)
         if not is_study(job.folder.parents[1]):
             raise OSError(f"this node does not see {job.folder.parents[1]}; put run_dir on a shared file system.")
-        self._process = LocalProcess(job, cores)
+        # Ray shows the actor its own GPU alone.
+        self._process = LocalProcess(job, cores, job.config.device.partition(":")[0])
 
     def poll(self, stop: bool) -> int | None:
         if stop:
@@ -65,10 +69,23 @@ class RayProcess:
 
 
 class Cluster:
-    def __init__(self, ray: Any, environment: dict[str, str]) -> None:
-        self._ray, self._environment = ray, environment
+    """Where jobs run with Ray. It has the methods of `ThisMachine`."""
+
+    def __init__(self, ray: Any, environment: dict[str, str], private: bool = False) -> None:
+        travelling = {name: value for name, value in os.environ.items() if name.startswith(_TRAVELLING)}
+        self._ray, self._environment, self._private = ray, environment | travelling, private
         self._nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         self.cores = max(1, sum(int(node.get("CPU", 0)) for node in self._nodes))
+
+    def check(self, device: str) -> None:
+        self.most_cores(device)
+
+    def gpus(self, devices: Collection[str]) -> int:
+        return sum(int(node.get("GPU", 0)) for node in self._nodes) if any(map(_gpus, devices)) else 0
+
+    def precision(self, config: Config) -> str:
+        """Nodes may differ, and more may join later, so it is the one that every CPU has."""
+        return ThisMachine().precision(config) if self._private else "float32"
 
     def most_cores(self, device: str) -> int:
         """Of the nodes that have `device`. Ray would wait for ever for a node that has more."""
@@ -111,7 +128,7 @@ def connected(address: str) -> Iterator[Cluster]:
             cause = " ".join(str(error).split())[:200]
             raise InputError(f"cannot use Ray at '{address}' ({cause}); check it with `ray status`.") from None
         try:
-            yield Cluster(ray, home if address == "local" else {})
+            yield Cluster(ray, home, private=True) if address == "local" else Cluster(ray, {})
         finally:
             ray.shutdown()
 

@@ -1,4 +1,4 @@
-"""Sorting the folders that a user names into arms."""
+"""The arms of a report, from the folders that a user names."""
 
 import json
 import os
@@ -8,11 +8,11 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...core.nested import as_settings, flatten
+from ..run import Run
 from ..store.folder import is_run
-from ..store.run import Run
-from .inputs import INPUTS, difference
-from .jobs import arm_runs, is_finished, is_study, stored_arms
-from .plan import recipe
+from .folder import Manifest, arm_runs, is_study
+from .jobs import is_trained
+from .keys import BOOKKEEPING, INPUT_OF
 
 _NAMED_KEYS, _NAME_LENGTH = 3, 40
 Arms = dict[str, dict[str, Run]]  # by arm, then by the run's name
@@ -26,11 +26,12 @@ def gather(paths: Sequence[Path]) -> tuple[Arms, list[str]]:
     unfinished, seen = [], set()
     for study, label in zip(studies, _short_names(studies), strict=True):
         prefix = f"{label}/" if len(studies) > 1 else ""
-        for arm in stored_arms(study):
-            for folder in arm_runs(study / arm):
+        for own in (manifest := Manifest.read(study)).arms:
+            arm = manifest.names.get(own, own)
+            for folder in arm_runs(study / own).values():
                 run, name = Run.open(folder), f"{prefix}{arm}/{folder.name}"
                 seen.add(folder.resolve())
-                if is_finished(run):
+                if is_trained(run):
                     arms.setdefault(prefix + arm, {})[name] = run
                 else:
                     unfinished.append(name)
@@ -63,40 +64,39 @@ def _short_names(folders: Sequence[Path]) -> list[str]:
     return ["/".join(own[-depth:]) for own in parts]
 
 
-def recipes_by_content(runs: Mapping[str, Run]) -> dict[str, dict[str, Any]]:
-    """Each run's `recipe`, in which the keys that name files are equal just if the files held the same.
+def settings_by_content(runs: Mapping[str, Run]) -> dict[str, dict[str, Any]]:
+    """Each run's settings by dotted key, in which the keys that name files are equal just if the files held the same.
 
     Runs with one content get the path of the first of them. A second content under that path gets its run's name too.
     """
-    recipes = {name: recipe(run.config) | {"amp.read.source": None} for name, run in runs.items()}
-    for key in INPUTS:
-        firsts: list[str] = []
-        for name, run in runs.items():
-            if first := next((first for first in firsts if not difference(runs[first], run, key)), None):
-                recipes[name][key] = recipes[first][key]
-                continue
-            if any(recipes[first][key] == recipes[name][key] for first in firsts):
-                recipes[name][key] = f"{recipes[name][key]} as in {name}"
-            firsts.append(name)
-    return recipes
+    paths, found = {}, {}
+    for name, run in runs.items():
+        identity, found[name] = run.identity, {}
+        for key, value in flatten(as_settings(run.config)):
+            if key in INPUT_OF and value:
+                known = paths.setdefault(key, {})
+                label = f"{value} as in {name}" if value in known.values() else value
+                found[name][key] = known.setdefault(getattr(identity, INPUT_OF[key]), label)
+            elif key != "seed" and (key in INPUT_OF or key in identity.settings):
+                found[name][key] = value
+    rewards = {key: 0.0 for own in found.values() for key in own if key.startswith("task.rewards.")}
+    return {name: own | {key: 0.0 for key in rewards if not own.get(key)} for name, own in found.items()}
 
 
 def _by_config(runs: dict[str, Run]) -> Arms:
-    own = recipes_by_content(runs)
-    essential = {name: own[name] | {"iterations": run.config.iterations} for name, run in runs.items()}
-    everything = {
-        name: {key: value for key, value in flatten(as_settings(run.config)) if key not in ("seed", "run_dir")}
-        | own[name]
-        for name, run in runs.items()
+    everything = settings_by_content(runs)
+    essential = {
+        name: {key: value for key, value in own.items() if key == "iterations" or key not in BOOKKEEPING}
+        for name, own in everything.items()
     }
     groups = _grouped(runs, essential)
     if any(len({run.config.seed for run in group.values()}) < len(group) for _, group in groups):
         groups = _grouped(runs, everything)  # one seed twice: then threads or precision may be the very question
     if len(groups) == 1:
-        return {groups[0][0]["policy"]: runs}
-    recipes = [settings for settings, _ in groups]
-    keys = _telling_keys(recipes)
-    names = [" ".join(_setting(key, settings.get(key)) for key in keys) for settings in recipes]
+        return {groups[0][0]["network.kind"]: runs}
+    described = [settings for settings, _ in groups]
+    keys = _telling_keys(described)
+    names = [" ".join(_setting(key, settings.get(key)) for key in keys) for settings in described]
     if any(len(name) > _NAME_LENGTH for name in names):
         names = [next(iter(group)) + (f" and {len(group) - 1} more" if len(group) > 1 else "") for _, group in groups]
     return {name: group for name, (_, group) in zip(names, groups, strict=True)}
@@ -110,14 +110,14 @@ def _grouped(runs: dict[str, Run], described: dict[str, dict[str, Any]]) -> list
     return list(groups.values())
 
 
-def _telling_keys(recipes: list[dict[str, Any]]) -> list[str]:
+def _telling_keys(described: list[dict[str, Any]]) -> list[str]:
     """The first few keys that differ, and any more that it takes to tell all arms apart."""
 
     def kinds(keys: list[str]) -> int:
-        return len({repr([settings.get(key) for key in keys]) for settings in recipes})
+        return len({repr([settings.get(key) for key in keys]) for settings in described})
 
     keys: list[str] = []
-    for key in dict.fromkeys(key for settings in recipes for key in settings):
+    for key in dict.fromkeys(key for settings in described for key in settings):
         follows_policy = key == "network.kind" and "policy" in keys
         if kinds([*keys, key]) > kinds(keys) or (kinds([key]) > 1 and len(keys) < _NAMED_KEYS and not follows_policy):
             keys.append(key)
@@ -126,4 +126,4 @@ def _telling_keys(recipes: list[dict[str, Any]]) -> list[str]:
 
 def _setting(key: str, value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-    return text if key == "policy" else f"{key}={text}"
+    return text if key == "policy" and value else f"{key}={text}"

@@ -1,109 +1,101 @@
-"""Robots, clips and modules by what they hold: a moved file is the same, and an edited one is not."""
+"""Whether the robot, clips, modules and parent that a study names are still those of its runs.
 
-import os
+A run's `identity` says whether they differ. For a robot or a clip that is not enough: gaitscope may have come to read
+the same file differently, or a robot's name may have come to mean other values. The study then keeps its runs' copies.
+Only a change that the user made is refused.
+"""
+
+import logging
+import shutil
 import tempfile
-import zipfile
-from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from scipy.spatial.transform import Rotation
+from ...core.errors import InputError
+from ...core.nested import as_settings, flatten
+from ...motion import Clip
+from ...robots import Robot
+from ...robots.robot_file import read_robot_file
+from ...robots.source import names_a_file
+from ...tasks.clips import clip_files
+from ..config import Config
+from ..run import Run
+from ..store.folder import PARENT
+from ..store.identity import digest, digest_files
+from ..store.parent import Parent
+from ..task_setup import task_of
+from .keys import INPUT_KEYS
 
-from ...core.yaml_reader import dump_yaml, read_yaml
-from ...robots import Robot, load_robot
-from ...robots.robot_file import FORMAT_VERSION, read_robot_file
-from ...robots.saving import joint_values, torque_curves
-from ..store.run import Run
-
-PATH_KEYS = ("robot", "amp.clips", "amp.read.source", "modules", "task.clip", "task.read.source")
-_MODEL_FIELDS = (
-    *("body_parentid", "body_mass", "body_pos", "body_quat", "body_ipos", "jnt_pos", "jnt_axis", "jnt_range"),
-    *("jnt_stiffness", "qpos0", "geom_bodyid", "geom_type", "geom_size", "geom_pos", "geom_quat", "geom_contype"),
-    *("geom_conaffinity", "geom_condim", "geom_friction", "geom_solref", "geom_solimp", "mesh_vert"),
-)
-
-
-def robot_version(runs: Iterable[Path]) -> int:
-    """The oldest format of these runs' stored robots."""
-    return min((read_robot_file(run / "robot" / "robot.yaml").format_version for run in runs), default=FORMAT_VERSION)
+log = logging.getLogger(__name__)
 
 
-def load_robot_as_of(robot: str, version: int) -> Robot:
-    """What a robot's file leaves open is inferred by the rules of this format version, as in a study's first runs."""
-    if version == FORMAT_VERSION:
-        return load_robot(robot)
-    file = Path(os.path.expanduser(robot))
-    if file.suffix.lower() in (".yaml", ".yml"):
-        content = read_yaml(file, "robot file") | {"model": read_robot_file(file).model}
-    else:
-        content = {"model": str(file.absolute()) if file.is_file() else robot}
-    with tempfile.TemporaryDirectory() as folder:
-        (dated := Path(folder, f"{file.stem}.yaml")).write_text(
-            dump_yaml({"format_version": version} | content), "utf-8"
+@dataclass(frozen=True)
+class Inputs:
+    """All that a new run starts from, as loaded."""
+
+    config: Config
+    robot: Robot
+    clips: list[Clip]
+    parent: Parent | None
+    robot_copy: Path | None = None  # the folder in which another run has stored this very robot
+
+    def stage(self, folder: Path) -> Run:
+        run = Run.stage(folder, self.config, self.robot, self.clips, self.parent)
+        if self.robot_copy:
+            shutil.copytree(self.robot_copy, folder / "robot", copy_function=shutil.copyfile, dirs_exist_ok=True)
+        return run
+
+
+def named_files(config: Config) -> dict[str, str]:
+    """Checksums of the user's own robot and clip files, as they are before gaitscope reads them."""
+    return {part: _checksum(part, paths) for part, paths in _paths(config).items()}
+
+
+def _paths(config: Config) -> dict[str, Any]:
+    return {"robot": config.robot, "clips": task_of(config).clip_paths(config)}
+
+
+def _checksum(part: str, paths: Any) -> str:
+    if part == "clips":
+        return digest_files([Path(file) for path in paths for file in clip_files(path)])
+    if not names_a_file(paths):
+        return digest(paths)
+    files = [Path(paths).expanduser()]
+    if files[0].suffix.lower() in (".yaml", ".yml") and names_a_file(model := read_robot_file(files[0]).model):
+        files.append(Path(model))
+    return digest_files([file for file in files if file.is_file()])
+
+
+def is_untouched(run: Run, part: str, paths: Any, checksums: dict[str, str] | None) -> bool:
+    """Whether the user has left the "robot" or the "clips" as they were when `run` was trained.
+
+    `checksums` is `named_files` of that time. Where the study did not note that, the files go by their names.
+    """
+    if checksums is not None:
+        return checksums.get(part) == _checksum(part, paths)
+    then = run.config.robot if part == "robot" else run.config.amp.clips or getattr(run.config.task, "clip", [])
+    return file_names(paths) == file_names(then)
+
+
+def file_names(paths: Any) -> list[str]:
+    """The last part of a path, or of each in a list."""
+    return [Path(str(path)).name for path in (paths if isinstance(paths, list) else [paths])]
+
+
+def check_inputs(run: Run, inputs: Inputs, checksums: dict[str, str] | None) -> None:
+    """Refuse inputs that the user has changed since `run` was trained."""
+    with tempfile.TemporaryDirectory(prefix="gaitscope-") as scratch:
+        differing = inputs.stage(Path(scratch)).identity.differences(run.identity)
+    paths = _paths(inputs.config)
+    named = [key for config in (inputs.config, run.config) for key, value in flatten(as_settings(config)) if value]
+    for part in (part for part in INPUT_KEYS if part in differing):
+        key = next((key for key in named if key in INPUT_KEYS[part]), part)
+        if part in paths and is_untouched(run, part, paths[part], checksums):
+            log.info(f"The study keeps the {part} of {run.folder}, which '{key}' would no longer give.")
+            continue
+        fix = "name the checkpoint that it started from" if part == "parent" else "set it back"
+        raise InputError(
+            f"what '{key}' names has changed since {run.folder} was trained; {fix} (the run's copy is "
+            f"{run.folder / (PARENT if part == 'parent' else part)}), or choose another run_dir."
         )
-        return load_robot(dated)
-
-
-def difference(a: Run, b: Run, key: str) -> str | None:
-    """How the stored input that `key` names differs between two runs, such as "'kp'"; None if it does not."""
-    folder, read = INPUTS[key]
-    if key == "modules" and _importable(a) != _importable(b):
-        return "their names"
-    if _checksums(a.folder / folder) == _checksums(b.folder / folder):  # which spares loading them
-        return None
-    first, second = read(a), read(b)
-    return next((name for name in first | second if not _same(first.get(name), second.get(name))), None)
-
-
-def _checksums(folder: Path) -> list[Any]:
-    """Of an archive, those of its entries: its own bytes hold the time of writing."""
-
-    def of(file: Path) -> Any:
-        if not zipfile.is_zipfile(file):
-            return file.read_bytes()
-        with zipfile.ZipFile(file) as archive:
-            return [(entry.filename, entry.CRC) for entry in archive.infolist()]
-
-    return [(file.name, of(file)) for file in sorted(folder.glob("*")) if file.is_file()]
-
-
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        # Release 1 stored six digits of a model.
-        return a.shape == b.shape and bool(np.allclose(a, b, rtol=1e-4, atol=1e-5))
-    return type(a) is type(b) and a == b
-
-
-def _robot(run: Run) -> dict[str, Any]:
-    robot, model = run.robot, run.robot.model
-    axes = Rotation.from_quat(model.body_iquat, scalar_first=True).as_matrix()  # ambiguous where two moments are equal
-    inertia = axes * model.body_inertia[:, None] @ axes.mT
-    values = {"joints": robot.joint_names, "feet": robot.foot_geoms, **joint_values(robot)}
-    values |= {"torque_curve": torque_curves(robot), "imu_tilt": robot.sensors.imu_tilt}
-    values |= {"gyro_bias": robot.sensors.gyro_bias}
-    values |= {key: np.array(getattr(robot, key)) for key in ("stride_frequency", "step_height")}
-    values |= {field: getattr(model, field) for field in _MODEL_FIELDS} | {"body_inertia": inertia}
-    return {f"'{name}'": value for name, value in values.items()}
-
-
-def _clips(run: Run) -> dict[str, Any]:
-    clips = run.clips()
-    frames = {f"clip {index}": np.r_[clip.fps, clip.qpos.ravel()] for index, clip in enumerate(clips, 1)}
-    return {"their number": len(clips), **frames}
-
-
-def _modules(run: Run) -> dict[str, Any]:
-    return {file.name: file.read_bytes() for file in sorted((run.folder / "modules").glob("*.py"))}
-
-
-def _importable(run: Run) -> list[str]:
-    return [name for name in run.config.modules if not name.endswith(".py")]
-
-
-# By the key that names it: an input's folder in a run, and its content by the name that a message gives each part.
-INPUTS: dict[str, tuple[str, Callable[[Run], dict[str, Any]]]] = {
-    "robot": ("robot", _robot),
-    "amp.clips": ("clips", _clips),
-    "modules": ("modules", _modules),
-}

@@ -1,68 +1,73 @@
-"""From a study file and `key=value` words to a checked config for every arm."""
+"""A study's plan: a checked config for every job, and the run whose inputs it starts from.
 
-import itertools
-import math
-import os
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+An arm that has runs goes on as its first run is, whatever has become the default since. A new arm is prepared as
+`train` prepares a run.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import InputError, unknown
-from ...core.nested import Settings, as_settings, flatten, merge, nest
-from ...core.schema import build
-from ...core.words import parse_words
-from ...core.yaml_reader import read_yaml
-from ...diagnostics.report.comparison import MAX_ARMS
-from ...motion import Clip
-from ...robots import Robot
+from ...core.errors import InputError
+from ...core.nested import as_settings, flatten, nest
+from ...robots import load_robot
 from ...tasks.environment import Env
 from ..config import Config
 from ..networks import build_actor, build_critic
 from ..preparing import prepare
-from ..references import make_setup
-from ..settings import Stated, read_settings, shipped, stated_in, with_values
-from ..stages.inheriting import with_parent
-from ..store.folder import is_run, stored_config
-from .inputs import PATH_KEYS, load_robot_as_of, robot_version
+from ..run import Run
+from ..settings import resolve_resumed, with_values
+from ..stages.parents import read_parent
+from ..store.identity import settings_without_paths
+from ..task_setup import make_setup
+from .cohorts import Cohort, cohorts_of_file, cohorts_of_folder
+from .folder import Manifest, check_usable
+from .inputs import Inputs, check_inputs, is_untouched, named_files
+from .jobs import Job
+from .keys import BOOKKEEPING, CHANGEABLE
+from .study_file import naming_arm, read_request
 
-DEFAULT_STUDY = "from_random_weights"
-MAX_SEEDS = 1000
-_SECTIONS = ("seeds", "settings", "arms", "grid")
-# Where, for how long and with what bookkeeping a run trains. Runs that differ only in these are seeds of one arm.
-_INCIDENTAL = {
-    *(
-        "recipe",
-        "seed",
-        "run_dir",
-        "iterations",
-        "max_seconds",
-        "threads",
-        "device",
-        "checkpoint_every",
-        "keep_checkpoints",
-    ),
-    *("evaluate", "ppo.threads", "ppo.precision", "diagnostics.enabled", "diagnostics.every"),
-    *("diagnostics.pictures_every", "logger"),
-}
+_CHOSEN = ("policy", "network.kind", "task.name")  # they choose other defaults, so they are never kept unstated
 
 
 @dataclass(frozen=True)
 class Study:
     name: str
     folder: Path
-    seeds: list[int]
-    arms: dict[str, Config]
-    inputs: dict[str, tuple[Robot, list[Clip]]]  # by arm, as their files are now
-    robot_version: int  # see `load_robot_as_of`
+    manifest: Manifest  # as it is to be written
+    cohorts: list[tuple[Cohort, Config, Inputs | None]]  # one without runs has its inputs
 
+    @property
+    def arms(self) -> dict[str, Config]:
+        return {cohort.arm: config for cohort, config, _ in self.cohorts}
 
-def recipe(config: Config) -> dict[str, Any]:
-    """The settings that make an arm what it is, by dotted key."""
-    pairs = flatten(as_settings(config))
-    return {key: value for key, value in pairs if key not in _INCIDENTAL and (value or "task.rewards." not in key)}
+    @property
+    def staging(self) -> Path:
+        """Where the inputs of new arms lie while the study runs."""
+        return self.folder / ".inputs"
+
+    def stage(self) -> None:
+        for index, (_, _, inputs) in enumerate(self.cohorts):
+            if inputs:
+                inputs.stage(self.staging / str(index))
+
+    def jobs(self, precision: str) -> list[Job]:
+        """Seed by seed, so that a study that is cut short has as many seeds of every arm.
+
+        `precision` stands in for `auto`, unless the study has runs already: then it is theirs.
+        """
+        stored = [config.ppo.precision for cohort, config, _ in self.cohorts if cohort.runs]
+        precision, jobs = next((own for own in stored if own != "auto"), precision), []
+        for index, (cohort, config, _) in enumerate(self.cohorts):
+            source = cohort.runs[0].folder if cohort.runs else self.staging / str(index)
+            precisions = {run.folder: run.config.ppo.precision for run in cohort.runs}
+            for seed in cohort.seeds:
+                own = precisions.get(folder := cohort.folder / f"seed_{seed}", config.ppo.precision)
+                values = {"seed": seed, "ppo.precision": precision if own == "auto" else own}
+                jobs.append(Job(cohort.arm, with_values(config, values), folder, source))
+        order = {seed: place for place, seed in enumerate(dict.fromkeys(job.config.seed for job in jobs))}
+        return sorted(jobs, key=lambda job: order[job.config.seed])
 
 
 def steps_per_iteration(config: Config) -> int:
@@ -70,151 +75,104 @@ def steps_per_iteration(config: Config) -> int:
 
 
 def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False) -> Study:
-    """`name` is a path or a shipped study's name. Later layers win: `settings`, the arm's own, the words."""
-    file = _find(name or DEFAULT_STUDY)
-    content, overrides = read_yaml(file, "study"), dict[str, Any](parse_words(words))
-    for section in content:
-        if section not in _SECTIONS:
-            raise unknown(f"section in study {file}:", section, _SECTIONS)
-    seeds = _seeds(overrides.pop("seeds").read_as(Any, "seeds") if "seeds" in overrides else content.get("seeds", 3))
-    folder = build(Config, {"run_dir": overrides.pop("run_dir", None)}).run_dir or Path("runs") / file.stem
-    _layer(overrides, "the command line")
-    folder, shared = Path(os.path.expanduser(folder)), _layer(content.get("settings"), f"'settings' of {file}")
-    stated: dict[str, Stated] = {}
-    for arm, own in _arms(_crossed(content, file), file).items():
-        with blaming(arm):
-            in_file = stated_in(shared, file.resolve(), trust) | stated_in(_layer(own, "an arm"), file.resolve(), trust)
-            stated[arm] = with_parent(in_file | read_settings(None, overrides, trust))
-    version, robots = robot_version(filter(is_run, folder.glob("*/seed_*"))), {}
-    for arm, settings in stated.items():
-        with blaming(arm):
-            robots[arm] = load_robot_as_of(settings.get("robot"), version)
-    kept, arms, inputs = _kept_values(folder, stated, robots), {}, {}
-    for arm, settings in stated.items():
-        with blaming(arm):
-            arms[arm], robot, clips = prepare(settings, quiet=True, kept=kept.get(arm), robot=robots[arm])
-            inputs[arm] = robot, clips
-            _try_building(arms[arm], robot, clips)
-    _check_comparable(arms)
-    return Study(file.stem, folder, seeds, arms, inputs, version)
-
-
-def _kept_values(folder: Path, stated: dict[str, Stated], robots: dict[str, Robot]) -> dict[str, Settings]:
-    """For each arm, the keys that nobody sets and whose default has changed since the study began, as it has them.
-
-    A new arm takes those of the first that has runs, so that it stays comparable.
-    """
-    kept = {}
-    for arm, settings in stated.items():
-        if runs := sorted(filter(is_run, (folder / arm).glob("seed_*"))):
-            with blaming(arm):
-                today = _lasting(prepare(settings, quiet=True, robot=robots[arm])[0])
-            stored = _lasting(stored_config(runs[0]))
-            stored |= {key: 0 for key in today.keys() - stored.keys() if key.startswith("task.rewards.")}
-            kept[arm] = nest(
-                (key, value) for key, value in stored.items() if key not in settings and value != today.get(key)
-            )
-    return {arm: kept.get(arm, next(iter(kept.values()))) for arm in stated} if kept else {}
+    """Plan a study, and refuse whatever can be refused. Nothing is written."""
+    request = read_request(name, words, trust)
+    check_usable(request.folder)
+    manifest = Manifest.read(request.folder)
+    cohorts = (cohorts_of_file if request.arms else cohorts_of_folder)(request, manifest)
+    files, begun, wanted, planned = dict(manifest.files), [cohort for cohort in cohorts if cohort.runs], {}, {}
+    for cohort in sorted(cohorts, key=lambda cohort: not cohort.runs):
+        with naming_arm(cohort.arm):
+            if not request.arms:
+                config, inputs = _as_stored(cohort), None
+            elif cohort.runs:
+                config, inputs = _as_stated(cohort, files.get(cohort.key)), None
+            else:
+                config = (inputs := _new_inputs(cohort, begun)).config
+            wanted[cohort.key], planned[cohort.key] = config, (config if inputs else _continued(cohort, config), inputs)
+            files |= {cohort.key: named_files(config)} if request.arms else {}
+    _check_comparable({cohort.arm: wanted[cohort.key] for cohort in cohorts})
+    folders = {cohort.folder.name: cohort.arm for cohort in cohorts}
+    names = {folder: arm for folder, arm in (manifest.names | folders).items() if folder != arm}
+    manifest = Manifest(list(dict.fromkeys([*folders, *manifest.arms])), names, files)
+    return Study(request.name, request.folder, manifest, [(cohort, *planned[cohort.key]) for cohort in cohorts])
 
 
 def _lasting(config: Config) -> dict[str, Any]:
-    """What a study keeps. The keys that name files, code or presets are left out: only the user may state those."""
-    named = (*PATH_KEYS, "policy", "task.name")
-    return {key: value for key, value in recipe(config).items() if key not in named} | {"iterations": config.iterations}
+    """The settings that a study keeps where nobody states them."""
+    own = settings_without_paths(config)
+    return {key: own[key] for key in own if key == "iterations" or key not in (*BOOKKEEPING, *_CHOSEN)}
 
 
-def _try_building(config: Config, robot: Robot, clips: list[Clip]) -> None:
-    """Some mistakes, such as a misspelt reward, show only in the building, and should not wait for the arm's turn."""
+def _as_stored(cohort: Cohort) -> Config:
+    """The config of an arm whose study has no file: that of its first run, on this machine, and with the words."""
+    for run in cohort.runs:
+        run.trust_modules(cohort.stated.trust)
+    config = cohort.runs[0].config
+    here = {"threads": 0, "ppo.threads": 0, "max_seconds": None, "device": config.device.partition(":")[0]}
+    return resolve_resumed(with_values(config, here), cohort.stated)
+
+
+def _as_stated(cohort: Cohort, checksums: dict[str, str] | None) -> Config:
+    """The config that the study's file gives an arm that has runs, once its inputs are known to be theirs."""
+    first, stated = cohort.runs[0], cohort.stated
+    _check_same(first, {"task.name": stated.get("task.name")})
+    try:
+        robot = load_robot(stated.get("robot"), stated.trust)
+    except InputError:  # gaitscope may have come to refuse a file that the user has not touched
+        if not is_untouched(first, "robot", stated.get("robot"), checksums):
+            raise
+        robot = first.robot
+    config, robot, clips = prepare(stated, quiet=True, kept=nest(_lasting(first.config).items()), robot=robot)
+    _continued(cohort, config)  # first, since a changed setting may be why an input differs
+    check_inputs(first, Inputs(config, robot, clips, read_parent(config)), checksums)
+    first.trust_modules(True)  # they are the ones that have just run
+    return config
+
+
+def _continued(cohort: Cohort, wanted: Config) -> Config:
+    """The first run's config, with what may change taken from `wanted`. All else that is stated must be the same."""
+    values, stated = settings_without_paths(wanted), [*_CHOSEN, *cohort.stated.sources]
+    free = {"seed", *CHANGEABLE} - ({"ppo.precision"} if wanted.ppo.precision != "auto" else set())
+    for run in cohort.runs:
+        _check_same(run, {key: values[key] for key in stated if key in values and key not in free})
+        if (done := max(run.checkpoints(), default=0)) > wanted.iterations:
+            raise InputError(
+                f"'iterations' is the total, and {run.folder} has done {done} already; "
+                "give at least that, or choose another run_dir."
+            )
+    return with_values(cohort.runs[0].config, {key: values[key] for key in CHANGEABLE - {"ppo.precision"}})
+
+
+def _check_same(run: Run, wanted: dict[str, Any]) -> None:
+    stored = dict(flatten(as_settings(run.config)))
+    for key, value in wanted.items():
+        if stored.get(key, 0) != value:  # a reward that a run does not list has no weight
+            raise InputError(
+                f"{run.folder} was trained with {key}={stored.get(key, 0)}, and the study now has {value}; "
+                "set it back, or choose another run_dir."
+            )
+
+
+def _new_inputs(cohort: Cohort, begun: list[Cohort]) -> Inputs:
+    """A new arm of a study that has begun gets its robot, and the defaults that have changed since, from a run."""
+    stated, kept = cohort.stated, {}
+    alike = [other for other in begun if other.stated.get("robot") == stated.get("robot")]
+    runs = [other.runs[0] for other in alike if other.runs[0].config.max_damping in (None, stated.get("max_damping"))]
+    same_task = [other for other in (*alike, *begun) if other.stated.get("task.name") == stated.get("task.name")]
+    for model in sorted(same_task, key=lambda other: other.arm != cohort.arm)[:1]:
+        run = model.runs[0]
+        today, then = _lasting(prepare(model.stated, quiet=True, robot=run.robot)[0]), _lasting(run.config)
+        then |= {key: 0 for key in today.keys() - then.keys() if key.startswith("task.rewards.")}
+        kept = nest((key, value) for key, value in then.items() if key not in model.stated and value != today.get(key))
+    config, robot, clips = prepare(stated, quiet=True, kept=kept, robot=runs[0].robot if runs else None)
+    # Some mistakes, such as a misspelt reward, show only in the building, and should not wait for the arm's turn.
     setup = make_setup(with_values(config, {"amp.generated": 1}), robot, clips)
     layout = Env.layout_of(setup)
     build_actor(config, layout, setup.modules)
     build_critic(config, layout, setup.modules)
-
-
-def _find(name: str) -> Path:
-    studies, path = shipped("studies"), Path(os.path.expanduser(name))
-    if name in studies:
-        return studies[name]
-    if re.fullmatch(r"[\w-]+", name) and not path.exists():
-        raise unknown("study", name, studies)
-    return path
-
-
-@contextmanager
-def blaming(arm: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"arm '{arm}': {error}") from None
-
-
-def _layer(values: Any, where: str) -> Settings:
-    if not isinstance(values, dict | None):
-        raise InputError(f"{where} must hold settings, such as {{policy: simba}}, not {values!r}.")
-    settings = nest(flatten(values or {}))
-    if "seed" in settings:
-        raise InputError(f"{where} cannot set 'seed'; a study takes `seeds`, a count or a list such as [0,1,2].")
-    if "run_dir" in settings:
-        raise InputError(f"{where} cannot set 'run_dir'; give the study's folder on the command line.")
-    return settings
-
-
-def _seeds(value: Any) -> list[int]:
-    if type(value) is int and 1 <= value <= MAX_SEEDS:
-        return list(range(value))
-    seeds = value if isinstance(value, list) else []
-    if not 1 <= len(seeds) <= MAX_SEEDS or not all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds):
-        raise InputError(
-            f"'seeds' must be a count from 1 to {MAX_SEEDS}, or a list such as [0,1,2], not {str(value)[:60]}."
-        )
-    if len(set(seeds)) < len(seeds):
-        raise InputError("'seeds' names a seed twice, which would count it twice; keep one.")
-    return seeds
-
-
-def _crossed(content: Settings, file: Path) -> Any:
-    """The study's `arms`, each at every point of its `grid`; or the points alone."""
-    arms, grid = content.get("arms"), content.get("grid")
-    if grid is None:
-        return arms
-    axes = dict(flatten(grid)) if isinstance(grid, dict) else {}
-    if not axes or not all(isinstance(values, list) and values for values in axes.values()):
-        raise InputError(f"'grid' of {file} must give a list of values for each key, such as {{ppo.epochs: [2, 5]}}.")
-    arms = {"": None} if arms is None else _arms(arms, file)
-    if (count := len(arms) * math.prod(map(len, axes.values()))) > MAX_ARMS:
-        raise InputError(f"study {file} has {count} arms, over the limit of {MAX_ARMS}; split it.")
-    crossed = {}
-    for (arm, own), values in itertools.product(arms.items(), itertools.product(*axes.values())):
-        point, own = nest(zip(axes, values, strict=True)), _layer(own, f"arm '{arm}'")
-        if both := dict(flatten(own)).keys() & dict(flatten(point)).keys():
-            raise InputError(f"'{min(both)}' is set by arm '{arm}' and by the grid of {file}; keep one.")
-        name = " ".join([arm, *map(_label, axes, values)]).strip()
-        # A name is a folder's, so one that is too long or taken ends in the arm's number.
-        name = name if len(name) <= 60 and name not in crossed else f"{name[:54]}_{len(crossed) + 1}"
-        crossed[name] = merge(own, point)
-    return crossed
-
-
-def _label(key: str, value: Any) -> str:
-    text = re.sub(r"[^\w.+-]+", "_", str(value)).strip("_.") or "none"
-    return text if key == "policy" else f"{key.rpartition('.')[2]}={text}"
-
-
-def _arms(arms: Any, file: Path) -> dict[str, Any]:
-    if not isinstance(arms, dict) or not arms:
-        raise InputError(f"study {file} needs `arms`: names with their settings, such as `simba: {{policy: simba}}`.")
-    if len(arms) > MAX_ARMS:
-        raise InputError(f"study {file} has {len(arms)} arms, over the limit of {MAX_ARMS}; split it.")
-    named: dict[str, Any] = {}
-    for key, settings in arms.items():
-        if key is None or isinstance(key, bool):
-            raise InputError(f"YAML reads an arm's name in {file} as {key}; put names such as on and off in quotes.")
-        if not re.fullmatch(r"\w[\w .+=-]{0,59}(?<![ .])", arm := str(key)) or re.match(r"(report|study)\.", arm):
-            raise InputError(f"arm '{arm[:60]}' cannot name a folder; use up to 60 letters, digits, _ and -.")
-        if arm.casefold() in map(str.casefold, named):
-            raise InputError(f"arm '{arm}' differs from another only in case, which not all disks tell; rename it.")
-        named[arm] = settings
-    return named
+    copy = runs[0].folder / "robot" if runs and runs[0].config.max_damping == config.max_damping else None
+    return Inputs(config, robot, clips, read_parent(config), copy)
 
 
 def _check_comparable(arms: dict[str, Config]) -> None:

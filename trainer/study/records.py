@@ -1,7 +1,8 @@
 """Runs on disk as the plain records that a report takes."""
 
+import logging
 import os
-import sys
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,30 +13,22 @@ from google.protobuf.message import DecodeError
 from ...core.errors import InputError
 from ...core.text import printable
 from ...diagnostics import RunRecord, write_report
+from ...diagnostics.report.figures import FIGURES
+from ..run import Run
 from ..store.events import read_scalars
-from ..store.run import Run
-from .grouping import recipes_by_content
-from .inputs import INPUTS
+from .grouping import settings_by_content
+from .keys import BOOKKEEPING, INPUT_OF
 from .plan import steps_per_iteration
+
+log = logging.getLogger(__name__)
 
 _RANKS = ("rank", "rank_moving", "rank_per_std", "rank_per_state", "rank_sensors", "rank_raw", "rank_no_normalizer")
 _CURVES = tuple(f"{group}/" for group in ("train", "amp", *_RANKS, "sensitivity", "features", "jitter"))
-_EVALUATED = (
-    *("walks", "roadworthy", "push_margin", "latency_margin", "transfer_margin", "success_rate", "body_error"),
-    *("velocity_rmse", "yaw_rate_rmse", "fall_rate", "jitter"),
-)
-_SMOOTHNESS = ("joint_hann", "power", "fast", "jerk", "action_second_difference", "torque_rate")
+_SMOOTHNESS = [tag for tag in FIGURES if tag.startswith("jitter/") and not tag.startswith("jitter/segment")]
 
 
-def read_record(run: Run, name: str, arm: str, recipe: dict[str, Any], damage: list[str]) -> RunRecord:
-    """What its log has lost is appended to `damage`."""
-    try:
-        return _record(run, name, arm, recipe, damage)
-    except (DecodeError, KeyError, TypeError, AttributeError):
-        raise InputError(f"the events or summary.json of {run.folder} are damaged; leave that run out.") from None
-
-
-def _record(run: Run, name: str, arm: str, recipe: dict[str, Any], damage: list[str]) -> RunRecord:
+def _record(run: Run, name: str, arm: str, settings: dict[str, Any], damage: list[str]) -> RunRecord:
+    """What the run has lost is appended to `damage`."""
     summary, scalars = run.summary(), read_scalars(run.folder, damage)  # in this order, for a run that is training
     # No checksum shows a file that is missing, or one that was cut between two records.
     if (logged := len(scalars.get("train/reward", []))) < (done := summary.get("iteration", 0)):
@@ -47,45 +40,54 @@ def _record(run: Run, name: str, arm: str, recipe: dict[str, Any], damage: list[
         for tag, values in scalars.items()
         if tag.startswith(_CURVES)
     }
-    # A run that has gone on keeps its old summary until it ends again.
-    outdated = summary.get("iteration", 0) < max(scalars.get("train/reward", [0]))
-    evaluation = (not outdated and summary.get("evaluation")) or {}
-    final = {key: evaluation[key] for key in _EVALUATED if key in evaluation}
-    final |= {tag: v for tag, v in evaluation.get("smoothness", {}).items() if tag.partition("/")[2] in _SMOOTHNESS}
     alarms = [f"iteration {alarm['iteration']}: {alarm['message']}" for alarm in summary.get("alarms", [])]
-    config = run.config
-    about = {"robot": recipe["robot"], "control_hz": config.task.physics.control_rate, "settings": recipe}
-    about["iteration"] = summary.get("iteration")
-    return RunRecord(name, arm, config.seed, summary.get("parameters", {}), curves, final, alarms, **about)
+    about = {"robot": settings["robot"], "control_hz": run.config.task.physics.control_rate, "settings": settings}
+    record = RunRecord(name, arm, run.config.seed, summary.get("parameters", {}), curves, alarms=alarms, **about)
+    try:
+        checkpoint = run.checkpoint()
+    except InputError as error:
+        damage.append(f"{name} cannot be tested or deployed: {error}")
+        return record
+    if not (verdict := run.verdict(checkpoint)):
+        folder = os.path.join(".", run.folder) if str(run.folder).startswith("-") else str(run.folder)
+        command = ["gaitscope", "eval", folder, *["--trust"] * bool(run.config.modules)]
+        return replace(record, test_command=shlex.join(command))
+    final = {key: value for key, value in verdict.figures.items() if key in (*FIGURES, "jitter")}
+    final |= {tag: value for tag, value in verdict.figures.get("smoothness", {}).items() if tag in _SMOOTHNESS}
+    return replace(record, final=final, iteration=verdict.iteration, failures=verdict.failures)
+
+
+def _unlike_seeds(arm: str, runs: list[dict[str, Any]]) -> list[str]:
+    """The caveat for an arm whose runs differ in more than their seeds, if they do."""
+    keys = [key for key in runs[0] if key == "ppo.precision" or key not in BOOKKEEPING]
+    differing = [key for key in keys if any(run.get(key) != runs[0][key] for run in runs)]
+    listed = ", ".join(f"what '{key}' names" if key in INPUT_OF else f"'{key}'" for key in differing[:5])
+    return [f"The runs of {arm} differ in more than their seeds: in {listed}."] if differing else []
 
 
 def publish(
     arms: Mapping[str, Mapping[str, Run]], file: Path, title: str, left_out: Sequence[str] = (), figures: str = "svg"
 ) -> None:
     """Write the report of runs by arm and name, and print its verdict."""
-    recipes, warnings = recipes_by_content({name: run for runs in arms.values() for name, run in runs.items()}), []
-    records = [read_record(run, name, arm, recipes[name], warnings) for arm in arms for name, run in arms[arm].items()]
-    warnings += [
-        f"The runs of {arm} are not seeds of one arm: what '{key}' names was edited between them."
-        for arm, runs in arms.items()
-        for key in INPUTS
-        if len({str(recipes[name][key]) for name in runs}) > 1
-    ]
+    settings = settings_by_content({name: run for runs in arms.values() for name, run in runs.items()})
+    records, warnings = [], []
+    for arm, runs in arms.items():
+        warnings += _unlike_seeds(arm, [settings[name] for name in runs]) if runs else []
+        for name, run in runs.items():
+            try:
+                records.append(_record(run, name, arm, settings[name], warnings))
+            except (DecodeError, KeyError, TypeError, AttributeError):
+                raise InputError(f"the log or summary of {run.folder} is damaged; leave that run out.") from None
     for warning in warnings:
-        print(f"warning: {printable(warning)}", file=sys.stderr)
+        log.warning(printable(warning))
     notes = [*warnings, f"Left out, as unfinished: {', '.join(left_out)}."] if left_out else [*warnings]
-    if not all("jitter" in r.final for r in records) and not all("success_rate" in r.final for r in records):
+    if any("jitter" in record.final for record in records) and not all("jitter" in record.final for record in records):
         # The jitter test and training differ in physics and commands, so one table must not hold both.
-        notes.append("Not every run has been evaluated, so jitter is that of the end of training in all of them.")
+        notes.append("Not every run has had the jitter test, so jitter is that of the end of training in all of them.")
         records = [replace(r, final={k: v for k, v in r.final.items() if "jitter" not in k}) for r in records]
     try:
         found = write_report(records, os.path.expanduser(file), title, notes, figure_format=figures)
     except (ValueError, FileExistsError) as error:
         raise InputError(str(error)) from None
-    lines = [
-        found.recommendation.text,
-        *found.verdict,
-        *found.caveats,
-        f"The report is {file}, with CSV and JSON beside it.",
-    ]
-    print("\n".join(map(printable, lines)))
+    where = f"The report is {file}, with CSV and JSON beside it."
+    print("\n".join(map(printable, [found.recommendation.text, *found.verdict, *found.caveats, where])))

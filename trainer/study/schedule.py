@@ -1,4 +1,4 @@
-"""Keeping jobs running side by side, until all have ended or the user stops them."""
+"""The scheduler, which keeps jobs running side by side until all have ended or the user stops them."""
 
 import time
 from collections import deque
@@ -35,12 +35,12 @@ def run_jobs(jobs: Sequence[Job], slots: int, start: Callable[[Job], Process]) -
     def ended(job: Job, cause: str | None) -> None:
         if cause and not outcome.signals and not job.finished():
             outcome.failed.append(job)
-            board.say(f"{job.name} failed: {cause}")
+            display.say(f"{job.name} failed: {cause}")
         else:
-            board.say(_ending(job))
+            display.say(_ending(job))
 
     try:
-        with noting_signals(outcome.signals), _Board(jobs) as board:
+        with noting_signals(outcome.signals), _ProgressDisplay(jobs) as display:
             while running or (waiting and not outcome.signals):
                 while waiting and len(running) < slots and not outcome.signals:
                     job = waiting.popleft()
@@ -56,7 +56,7 @@ def run_jobs(jobs: Sequence[Job], slots: int, start: Callable[[Job], Process]) -
                     if done:
                         running.remove((job, process))
                         ended(job, cause)
-                board.show([job for job, _ in running])
+                display.show([job for job, _ in running])
     except KeyboardInterrupt:
         for _, process in running:
             process.kill()
@@ -86,7 +86,7 @@ def _cause(job: Job, status: int) -> str:
     return f"{cause} Its output is in {job.log}"
 
 
-class _Board:
+class _ProgressDisplay:
     """A bar over all jobs' saved iterations, or a line now and then where output goes to a file."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:
@@ -103,7 +103,7 @@ class _Board:
         total = sum(job.config.iterations for job in jobs)
         self._task = self._bar.add_task("", total=total, completed=sum(self._done.values()))
 
-    def __enter__(self) -> "_Board":
+    def __enter__(self) -> "_ProgressDisplay":
         if self._console.is_terminal:
             self._bar.start()
         return self

@@ -4,13 +4,17 @@ So a job never outlives the study, however that ends, and asking it to stop work
 """
 
 import json
+import logging
 import os
 import signal
 import sys
 import threading
+from typing import Any
 
 from ...core.errors import InputError
 from .. import STARTED
+
+log = logging.getLogger(__spec__.name if __spec__ else __name__)
 
 
 def _stop_when_input_closes() -> None:
@@ -19,25 +23,35 @@ def _stop_when_input_closes() -> None:
     signal.raise_signal(signal.SIGTERM)
 
 
+def _work(action: str, run_dir: str, changes: dict[str, Any]) -> int | None:
+    """Returns the signal that stopped it, if any."""
+    from ..run import Run
+    from ..settings import with_values
+    from ..training import resume, train_like
+
+    # The study has checked that the run's modules are the ones that its user named or trusted.
+    if action == "resume":
+        return resume(run_dir, changes, True, STARTED)["signal"]
+    (run := Run.open(run_dir)).trust_modules(True)
+    if action == "start":
+        return train_like(run, changes, STARTED)["signal"]
+    run.config = with_values(run.config, {"threads": changes["threads"]})
+    log.info(run.task.describe(run.test(run.checkpoint())))
+    return None
+
+
 def main() -> int:
     order = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_stop_when_input_closes, daemon=True).start()
 
     from ..loop import TrainingFailed
-    from ..training import resume, train_run
-    from .inputs import load_robot_as_of
 
     try:
-        if order["resume"]:
-            # The study has checked that the run's modules are the ones that its user named or trusted.
-            summary = resume(order["resume"], order["settings"], True, STARTED)
-        else:
-            robot = load_robot_as_of(order["settings"]["robot"], order["robot_version"])
-            _, summary = train_run(order["settings"], STARTED, robot)
+        stopped_by = _work(**order)
     except (InputError, TrainingFailed, OSError) as error:
-        print(error, file=sys.stderr)
+        log.info(str(error))  # The study shows the last line as the cause.
         return 1
-    return 128 + summary["signal"] if summary["signal"] else 0
+    return 128 + stopped_by if stopped_by else 0
 
 
 if __name__ == "__main__":
