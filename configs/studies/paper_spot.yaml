@@ -1,5 +1,5 @@
 # The task, the networks and the scale of *Mind the Phase* (Tommaselli et al. 2026): 197 million steps a run.
-# The recipe is in ../defaults/paper.yaml, and docs/study.md lists what differs from the paper.
+# The recipe is in ../recipes/paper.yaml, and docs/results.md lists what differs from the paper.
 seeds: 5
 settings:
   robot: ../robots/paper_spot.yaml

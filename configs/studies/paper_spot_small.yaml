@@ -1,4 +1,4 @@
-# `paper_spot` for a small CPU, with the changes that make its policies follow commands so early. See docs/study.md.
+# `paper_spot` for a small CPU, with the changes that make its policies follow commands so early. See docs/results.md.
 seeds: 3
 settings:
   robot: ../robots/paper_spot.yaml
