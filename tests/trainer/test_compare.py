@@ -13,11 +13,10 @@ import yaml
 from gaitscope.cli.main import main
 from gaitscope.motion import generate_clips, save_clip
 from gaitscope.robots import load_robot
+from gaitscope.trainer.run import Run
 from gaitscope.trainer.store.events import read_scalars
-from gaitscope.trainer.store.run import Run
 from gaitscope.trainer.study import schedule
 from gaitscope.trainer.study.conduct import share_cores
-from gaitscope.trainer.study.jobs import list_jobs
 from gaitscope.trainer.study.plan import read_study
 
 TINY = {"iterations": 2, "num_envs": 16, "amp": {"weight": 0}, "evaluate": False}
@@ -37,12 +36,22 @@ def study(tmp_path, monkeypatch):
 
 
 def test_default_study_is_mlp_against_simba_seed_by_seed():
-    jobs = list_jobs(read_study(None, ["seeds=[4,7]", "ppo.epochs=7"]))
+    jobs = read_study(None, ["seeds=[4,7]", "ppo.epochs=7"]).jobs("float32")
     assert [job.folder.as_posix() for job in jobs] == [
         f"runs/from_random_weights/{arm}/seed_{seed}" for seed in (4, 7) for arm in ("mlp", "simba")
     ]
     assert [(job.config.network.kind, job.config.seed) for job in jobs[1:3]] == [("simba", 4), ("mlp", 7)]
     assert {(job.config.ppo.epochs, job.config.amp.warm_start) for job in jobs} == {(7, 0)}
+
+
+def test_settings_extend_configs_and_interpolate_with_each_jobs_own_seed(study, tmp_path):
+    (tmp_path / "base.yaml").write_text("{ppo.epochs: 7, seed: 9, ppo.minibatches: '${ppo.epochs}'}")
+    settings = TINY | {"extends": ["rough", "base.yaml"], "amp": {"weight": 0}, "task.terrain.kinds": ["rough"]}
+    arms = {"a": {"ppo.epochs": 3}, "b": {"network.hidden": ["1${seed}"]}}
+    jobs = read_study(study(seeds=2, settings=settings, arms=arms)).jobs("float32")
+    assert [(c.seed, c.ppo.minibatches) for c in (job.config for job in jobs)] == [(0, 3), (0, 7), (1, 3), (1, 7)]
+    assert [job.config.network.hidden for job in jobs[1::2]] == [[10], [11]]
+    assert {(job.config.task.terrain.resolution, job.config.iterations) for job in jobs} == {(0.04, 2)}
 
 
 def test_budgets_count_steps_not_iterations(study):
@@ -90,11 +99,12 @@ def test_cores_are_shared_without_oversubscription():
     assert share_cores(16, 6, 1, None) == (6, 2)
     assert share_cores(16, 6, 8, None) == (2, 8)
     assert share_cores(16, 6, 1, 1) == (1, 16)
+    assert share_cores(16, 6, 1, None, gpus=2) == (2, 8)
 
 
 def test_jobs_start_in_order_and_fill_the_slots(study, monkeypatch):
     monkeypatch.setattr(schedule, "_POLL", 0)
-    jobs, started, live, peaks = list_jobs(read_study(study(seeds=3))), [], set(), []
+    jobs, started, live, peaks = read_study(study(seeds=3)).jobs("float32"), [], set(), []
 
     def start(job):
         started.append(job)

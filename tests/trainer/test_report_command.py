@@ -1,16 +1,19 @@
 import json
 import math
+import shlex
+import shutil
 
 import pytest
 
 from gaitscope.cli.main import main
+from gaitscope.trainer.run import Run
 from gaitscope.trainer.settings import resolve, to_yaml
 from gaitscope.trainer.store.events import EventLog
 
 GAPS = {20: 9.0, 40: 9.0, 60: 1.0, 80: math.nan, 100: 2.0}
 
 
-def make_run(folder, seed=0, status="finished", evaluated=True, **settings):
+def make_run(folder, seed=0, status="finished", **settings):
     """A run's folder with known figures."""
     folder.mkdir(parents=True)
     config = resolve({"seed": seed, "iterations": 100, "num_envs": 10, "run_dir": str(folder)} | settings)
@@ -23,9 +26,8 @@ def make_run(folder, seed=0, status="finished", evaluated=True, **settings):
         scalars = {"rank/gap": gap + seed, "features/actor_rank": iteration, "jitter/joint": 0.25}
         log.add(iteration, scalars)
     log.close()
-    evaluation = {"walks": True, "velocity_rmse": 0.125, "jitter": 0.5, "smoothness": {"jitter/joint": 0.5}}
     summary = {"format_version": 1, "status": status, "iteration": 100, "steps": 24_000, "parameters": {"actor": 7}}
-    (folder / "summary.json").write_text(json.dumps(summary | {"evaluation": evaluation if evaluated else None}))
+    (folder / "summary.json").write_text(json.dumps(summary))
     return folder
 
 
@@ -50,14 +52,62 @@ def test_plain_runs_are_grouped_by_config_and_finals_average_the_last_measuremen
     }
     second = found["runs"][1]
     assert (second["steps"], second["parameters"]) == (24_000, {"actor": 7})
-    figures = ("rank/gap", "features/actor_rank", "jitter/joint", "velocity_rmse")
-    assert [second["final"][name] for name in figures] == [2.5, 80, 0.5, 0.125]
+    figures = ("rank/gap", "features/actor_rank", "jitter/joint")
+    assert [second["final"][name] for name in figures] == [2.5, 80, 0.25]
 
 
-def test_jitter_of_the_test_and_of_training_are_never_mixed(tmp_path):
-    found = report(tmp_path, make_run(tmp_path / "a"), make_run(tmp_path / "b", 1, evaluated=False))
-    assert [run["final"]["jitter/joint"] for run in found["runs"]] == [0.25, 0.25]
-    assert "Not every run has been evaluated" in found["caveats"][-1]
+def test_the_page_lists_the_settings_that_name_the_arms(tmp_path):
+    make_run(tmp_path / "runs" / "a", task={"rewards": {"action_rate": 0}})
+    make_run(tmp_path / "runs" / "b", task={"rewards": {"action_rate": -0.5}}, iterations=101)
+    report(tmp_path, tmp_path / "runs")
+    table = (tmp_path / "out" / "r.html").read_text(encoding="utf-8").split('id="differing"')[1].split("</table>")[0]
+    assert all(f">{text}<" in table for text in ("iterations", "101", "task.rewards.action_rate", "0.0", "-0.5"))
+
+
+STRICT = """
+import gaitscope
+
+@gaitscope.task
+class Strict(gaitscope.Task):
+    class Settings(gaitscope.Task.Settings):
+        episode_seconds = 0.1
+        rewards = {"upright": -1.0}
+
+    @classmethod
+    def test(cls, policy, setup, seed=0):
+        return super().test(policy, setup, seed) | {"failures": ["it draws too much current"]}
+"""
+
+
+def test_the_printed_command_tests_a_run_and_its_tasks_failures_count(tmp_path, run_python):
+    (module := tmp_path / "strict.py").write_text(STRICT)
+    words = ["iterations=1", "num_envs=8", "threads=1", "evaluate=false", "diagnostics.enabled=false"]
+    assert main(["train", *words, f"modules={module}", "task.name=strict", f"run_dir={tmp_path / 'a b'}"]) == 0
+    found = report(tmp_path, tmp_path / "a b")
+    assert found["runs"][0]["verdict"] == "not tested" and found["recommendation"]["run"] is None
+    main(shlex.split(found["caveats"][0].partition("to test it: gaitscope ")[2]))
+    # In a new process, which has not run the module.
+    printed = run_python("-c", "from gaitscope.cli.main import main; main()", "report", tmp_path / "a b").stdout
+    assert "fails its test: it draws too much current" in printed and "Deploy" not in printed
+
+
+def test_only_a_stored_verdict_of_a_checkpoint_that_exists_is_reported(tmp_path, train_tiny):
+    for seed, name in enumerate("ab"):
+        assert train_tiny(tmp_path / name, f"seed={seed}", "amp.weight=0", "checkpoint_every=1", "ppo.steps=128") == 0
+    road = {"roadworthy": True, "push_margin": 2.5, "road": {"skipped": None, "failures": []}}
+    run = Run.open(tmp_path / "a")
+    run.record(run.checkpoint(), {"walks": True, "failures": [], "jitter": 7.0} | road)
+    found = report(tmp_path, run.folder)
+    assert (found["recommendation"]["checkpoint"], found["runs"][0]["final"]["jitter/joint"]) == (2, 7)
+
+    found = report(tmp_path, run.folder, tmp_path / "b")
+    assert [own["final"].get("push_margin") for own in found["runs"]] == [2.5, None]
+    assert all(own["final"]["jitter/joint"] < 1 for own in found["runs"])  # that of training, in both
+
+    run.checkpoints()[2].unlink()
+    assert report(tmp_path, run.folder)["recommendation"]["run"] is None
+    shutil.rmtree(run.checkpoint_folder)
+    assert "a cannot be tested or deployed" in " ".join(report(tmp_path, run.folder)["caveats"])
 
 
 def test_a_study_keeps_its_names_and_order_and_leaves_out_unfinished_runs(tmp_path):

@@ -1,8 +1,9 @@
-"""A study and a report know robots, clips and modules by their content."""
+"""A study and a report know robots, clips, modules and parents by their content."""
 
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,10 +12,26 @@ from gaitscope.cli.main import main
 from gaitscope.motion import generate_clips, save_clip
 from gaitscope.robots import load_robot
 from gaitscope.robots.source import BUILT_IN
-from gaitscope.trainer.study.inputs import load_robot_as_of
+from gaitscope.trainer.run import Run
+from gaitscope.trainer.study import local, worker
 
 STUDY = "{seeds: 1, arms: {a: {robot: dog.yaml, amp.clips: trot.npz, modules: mine.py}}}"
 WORDS = ["iterations=1", "amp.generated=2", "diagnostics.enabled=false", "diagnostics.pictures_every=10"]
+PLAIN = "iterations: 1, num_envs: 8, evaluate: false, ppo.steps: 4, amp.weight: 0, diagnostics.enabled: false"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def jobs_in_this_process():
+    """That saves the seconds which a new process takes to import torch."""
+
+    def start(job, cores, device):
+        worker._work(**json.loads(json.dumps(local._order(job, cores, device))))
+        return SimpleNamespace(poll=lambda: 0)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(local, "LocalProcess", start)
+        patch.setattr(local, "available_cores", lambda: 1)
+        yield
 
 
 def write_clip(file, speed):
@@ -27,15 +44,14 @@ def train(train_tiny, folder, *words):
 
 
 @pytest.fixture(scope="module")
-def original(tmp_path_factory, train_tiny):
+def original(tmp_path_factory, tiny_words, jobs_in_this_process):
     folder = tmp_path_factory.mktemp("lab")
     shutil.copyfile(BUILT_IN["quadruped"], folder / "dog.xml")
     (folder / "dog.yaml").write_text("model: dog.xml\nkp: 40\n")
     (folder / "mine.py").write_text("GAIN = 1\n")
     (folder / "study.yaml").write_text(STUDY)
     write_clip(folder / "trot.npz", 0.6)
-    train(train_tiny, folder)
-    (folder / "study" / "study.json").write_text('{"format_version": 1, "arms": ["a"]}')
+    assert main(["compare", f"{folder}/study.yaml", *tiny_words(f"run_dir={folder}/study", *WORDS), "--trust"]) == 0
     return folder
 
 
@@ -62,20 +78,20 @@ def test_a_moved_study_goes_on_whatever_its_comments(compare, capsys):
 
 
 @pytest.mark.parametrize(
-    ("change", "key", "what"),
+    ("change", "key"),
     [
-        (lambda: edit("dog.yaml", "40", "41"), "robot", "'kp'"),
-        (lambda: edit("dog.xml", "<freejoint", '<geom size=".01" mass="0"/><freejoint'), "robot", "'"),
-        (lambda: write_clip("trot.npz", 0.7), "amp.clips", "clip 1"),
-        (lambda: edit("mine.py", "1", "2"), "modules", "mine.py"),
+        (lambda: edit("dog.yaml", "40", "41"), "robot"),
+        (lambda: edit("dog.xml", "<freejoint", '<geom size=".01" mass="0"/><freejoint'), "robot"),
+        (lambda: write_clip("trot.npz", 0.7), "amp.clips"),
+        (lambda: edit("mine.py", "1", "2"), "modules"),
     ],
     ids=["yaml", "model", "clip", "module"],
 )
-def test_an_edited_input_is_refused(compare, capsys, change, key, what):
+def test_an_edited_input_is_refused(compare, capsys, change, key):
     change()
     assert compare("seeds=2") == 2
     message = capsys.readouterr().err
-    assert f"what '{key}' names has changed" in message and f"was trained, in {what}" in message
+    assert f"what '{key}' names has changed" in message
     assert not Path("study/a/seed_1").exists()
 
 
@@ -91,12 +107,87 @@ def test_a_report_pools_runs_by_content(moved, train_tiny, capsys):
 
     second.rename(moved / "study" / "a" / "seed_1")
     assert main(["report", "study"]) == 0
-    assert "warning: The runs of a are not seeds of one arm: what 'robot'" in capsys.readouterr().err
+    assert "warning: The runs of a differ in more than their seeds: in what 'robot'" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["dog.xml", "dog.yaml"])
-def test_an_older_studys_robot_is_read_by_the_rules_of_its_time(moved, name):
-    Path("then.yaml").write_text("format_version: 1\nmodel: dog.xml\n" + "kp: 40" * name.endswith("yaml"))
-    found, stated = load_robot_as_of(name, 1), load_robot("then.yaml")
-    assert found.name == "dog" and found.notes == stated.notes != load_robot(name).notes
-    np.testing.assert_array_equal([found.kp, found.kd], [stated.kp, stated.kd])
+@pytest.fixture
+def plain(tmp_path, monkeypatch):
+    """Runs a small study with these further sections, and returns the exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def compare(sections, *words):
+        Path("s.yaml").write_text(f"{{seeds: 1, settings: {{{PLAIN}}}, {sections}}}")
+        return main(["compare", "s.yaml", *words])
+
+    return compare
+
+
+def reported_arms():
+    return list(json.loads(Path("runs/s/report.json").read_text())["arms"])
+
+
+@pytest.mark.parametrize(("robot", "checksums"), [("quadruped", False), ("dog.yaml", True)])
+def test_a_study_keeps_its_robot_when_the_name_comes_to_mean_another(plain, monkeypatch, robot, checksums):
+    Path("dog.yaml").write_text("model: quadruped")
+    assert plain("arms: {a: {}}", f"robot={robot}") == 0
+    if not checksums:
+        Path("runs/s/study.json").write_text('{"format_version": 1, "arms": ["a"]}')
+        assert plain("arms: {a: {}}", "robot=humanoid", "seeds=2") == 2
+    shutil.copyfile(BUILT_IN["quadruped"], "heavy.xml")
+    edit("heavy.xml", "<freejoint", '<geom size=".01" mass="3"/><freejoint')
+    monkeypatch.setitem(BUILT_IN, "quadruped", Path("heavy.xml").absolute())
+    assert plain("arms: {a: {}, b: {ppo.epochs: 1}}", f"robot={robot}", "seeds=2") == 0
+    runs = list(map(Run.open, sorted(Path("runs/s").glob("*/seed_?"))))
+    masses = {run.robot.model.body_mass.sum() for run in runs}
+    assert len(runs) == 4 and len(masses) == 1 and load_robot(robot).model.body_mass.sum() > masses.pop() + 2
+    assert len({run.identity.robot for run in runs}) == 1
+    assert plain("arms: {a: {}}", "robot=humanoid", "seeds=3") == 2
+
+
+def test_a_study_goes_on_without_its_file_and_keeps_what_is_unstated(plain, monkeypatch):
+    monkeypatch.setattr("gaitscope.trainer.machine._has_bfloat16", lambda: False)
+    assert plain("arms: {a: {}}", "ppo.lam=0.5") == 0  # as if that had been the default
+    monkeypatch.setattr("gaitscope.trainer.machine._has_bfloat16", lambda: True)
+    assert plain("arms: {a: {}, b: {ppo.epochs: 1}}") == 0
+    Path("s.yaml").unlink()
+    assert main(["compare", "runs/s", "seeds=2", "ppo.lam=0.6"]) == 2
+    assert main(["compare", "s", "seeds=2"]) == 0
+    configs = [Run.open(run).config for run in sorted(Path("runs/s").glob("*/seed_?"))]
+    assert [(c.seed, c.ppo.lam, c.ppo.precision) for c in configs] == [(seed, 0.5, "float32") for seed in (0, 1, 0, 1)]
+    assert [config.ppo.epochs == 1 for config in configs] == [False, False, True, True]
+
+
+def test_seeds_of_two_parents_never_form_one_arm(plain, train_tiny, capsys):
+    assert train_tiny("parent", "iterations=1", "amp.weight=0") == 0
+    assert plain("arms: {heir: {init_from: parent}}") == 0
+    assert main(["train", "--resume", "parent", "iterations=2"]) == 0
+    assert plain("arms: {heir: {init_from: parent}}", "seeds=2") == 2
+    assert "what 'init_from' names has changed" in capsys.readouterr().err
+    assert plain("arms: {heir: {init_from: parent/checkpoints/iteration_000001.pt}}", "seeds=2") == 0
+
+    for seed in (0, 1):
+        assert main(["train", "--resume", "parent", f"iterations={3 + seed}"]) == 0
+        assert train_tiny(f"plain/{seed}", f"seed={seed}", "iterations=1", "amp.weight=0", "init_from=parent") == 0
+    assert main(["report", "plain"]) == 0 and len(json.loads(Path("plain/report.json").read_text())["arms"]) == 2
+
+
+def test_a_grids_names_tell_the_truth_and_no_finished_arm_is_trained_again(plain, capsys):
+    axes = "task.rewards.action_rate: [-0.01], task.rewards.inertial_power: [-0.05], task.rewards.track_linear: [1.5]"
+    start = "action_rate=-0.01 inertial_power=-0.05 track_linear=1.5"
+    assert plain(f"grid: {{{axes}, ppo.epochs: [2], ppo.lam: [0.5]}}", "ppo.epochs=3") == 0
+    name = f"{start} epochs=3 lam=0.5"
+    assert reported_arms() == [name]
+    Path("runs/s", name).rename(Path("runs/s", cut := f"{name[:54]}_1"))  # as earlier releases named it
+    Path("runs/s/study.json").write_text(json.dumps({"format_version": 1, "arms": [cut]}))
+    capsys.readouterr()
+    assert plain(f"grid: {{{axes}, ppo.epochs: [3], ppo.lam: [0.4, 0.5]}}") == 0
+    assert "1 of 2 jobs" in capsys.readouterr().out
+    assert main(["report", "runs/s"]) == 0 and reported_arms() == [f"{start} epochs=3 lam=0.4", name]
+
+
+def test_a_study_tests_the_runs_that_have_no_verdict_and_trains_none_again(plain):
+    assert plain("arms: {a: {}}") == 0
+    (checkpoint,) = Path("runs/s/a/seed_0/checkpoints").glob("*1.pt")
+    before = checkpoint.stat().st_mtime_ns
+    assert main(["compare", "runs/s", "evaluate=true"]) == 0 and checkpoint.stat().st_mtime_ns == before
+    assert json.loads(Path("runs/s/report.json").read_text())["runs"][0]["verdict"] == "failed"

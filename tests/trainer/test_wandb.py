@@ -7,9 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from gaitscope.cli.main import main
-from gaitscope.trainer.settings import resolve
 from gaitscope.trainer.store.events import read_scalars
-from gaitscope.trainer.study.plan import recipe
+from gaitscope.trainer.study.keys import BOOKKEEPING
 
 WORDS = ("logger=wandb", "amp.weight=0", "diagnostics.enabled=false")
 
@@ -110,4 +109,4 @@ def test_a_missing_package_is_refused_before_there_is_a_folder(tmp_path, train_t
 
 
 def test_the_logger_does_not_make_another_arm():
-    assert recipe(resolve({"logger": "wandb"})) == recipe(resolve({}))
+    assert "logger" in BOOKKEEPING

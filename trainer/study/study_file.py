@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError, unknown
-from ...core.nested import Settings, flatten, merge, nest
+from ...core.nested import Settings, flatten, nest
 from ...core.schema import build
 from ...core.words import parse_words
 from ...core.yaml_reader import read_yaml
