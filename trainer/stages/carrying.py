@@ -1,4 +1,4 @@
-"""Copying a parent's networks into a new run, whose inputs may differ."""
+"""`init_from`: copying a parent's networks into a new run, whose inputs, scales and pose may differ."""
 
 from collections.abc import Mapping
 
@@ -7,18 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from ...core.errors import InputError
-from ...policies import PolicyModel
+from ...policies import Mirrored, PolicyModel
 from ...tasks.environment import Env
 from ..config import Config
+from ..networks import build_actor, build_critic
 from ..store.parent import Columns, Parent
+from .curriculum import continue_curriculum
+from .units import Affine, columns_of, from_parent, same_command, to_parent
 
 _SHAPE = ("kind", "hidden", "width", "blocks", "layer_norm", "residual", "options", "normalize")
-_STATISTICS = tuple(f"obs_normalizer._{name}" for name in ("mean", "var", "std"))
-
-
-def columns_of(env: Env) -> dict[str, Columns]:
-    observers = {"actor": env.observer, "critic": env.critic_observer}
-    return {use: {name: c.tolist() for name, c in seen.columns().items()} for use, seen in observers.items()}
 
 
 def carry_over(parent: Parent, config: Config, env: Env, models: Mapping[str, PolicyModel]) -> list[str]:
@@ -29,28 +26,38 @@ def carry_over(parent: Parent, config: Config, env: Env, models: Mapping[str, Po
                 f"init_from needs the parent's network, and 'network.{key}' differs; leave it out, or use distill_from."
             )
     notes, other_task = [], config.task.name != parent.config.task.name
-    for use, model in models.items():
-        old, new = parent.columns[use], columns_of(env)[use]
+    parts = {
+        "actor": (env.observer, build_actor, from_parent(parent, env)),
+        "critic": (env.critic_observer, build_critic, Affine(np.ones(1), np.zeros(1))),
+    }
+    for use, (observer, build, outputs) in parts.items():
+        old, new = parent.columns[use], columns_of(observer)
         shared = [
-            n for n in new if n in old and len(old[n][0]) == len(new[n][0]) and not (n == "command" and other_task)
+            n
+            for n in new
+            if n in old and len(old[n][0]) == len(new[n][0]) and (n != "command" or same_command(parent, env))
         ]
-        pairs = [pair for name in shared for pair in zip(old[name], new[name], strict=False)]
-        source, target = (
-            torch.tensor([c for frame in pairs for c in frame[side]], dtype=torch.long) for side in (0, 1)
-        )
-        _fill(model, parent.learner[f"{use}_state_dict"], source, target)
+        frames = [frame for name in shared for frame in zip(old[name], new[name], strict=False)]
+        pairs = np.array([[column for frame in frames for column in frame[side]] for side in (0, 1)], int)
+        with torch.random.fork_rng(devices=[]):
+            stored = build(parent.config, parent.layout, env.setup.modules)
+        stored.load_state_dict(parent.learner[f"{use}_state_dict"])
+        device = next(models[use].parameters()).device
+        _fill(models[use].cpu(), stored, pairs, to_parent(parent, use, env, observer, pairs), outputs)
+        models[use].to(device)
         if lost := _unmatched(old, new, shared):
             notes.append(f"Not carried over to the {use}: {lost}.")
         if added := _unmatched(new, old, shared):
             notes.append(f"New to the {use}, and without effect at first: {added}.")
-    if config.network.mirror != parent.config.network.mirror:
-        notes.append("Not carried over: network.mirror differs, so the actor does not start out as the parent's.")
-    if env.task.actions_from != "pose" and other_task:
+        if use == "actor" and isinstance(stored.mlp, Mirrored) != isinstance(models[use].mlp, Mirrored):
+            notes.append("Not carried over: only one of the two actors is mirrored, so they act differently.")
+    if other_task and not parent.from_pose:
         notes.append(
             f"Not carried over: the meaning of the actions, which here count from the {env.task.actions_from}."
         )
     if config.ppo.noise != parent.config.ppo.noise:  # stated, or another task's
         models["actor"].log_std.data.fill_(np.log(config.ppo.noise))
+    continue_curriculum(env, parent.terrain)
     return notes
 
 
@@ -59,18 +66,58 @@ def _unmatched(own: Columns, other: Columns, shared: list[str]) -> str:
     return ", ".join(whole + [f"older frames of {name}" for name in shared if len(own[name]) > len(other[name])])
 
 
-def _fill(model: PolicyModel, stored: dict[str, Tensor], source: Tensor, target: Tensor) -> None:
-    """Column `source[i]` of the stored network's input becomes `target[i]`. Other inputs get weights of 0."""
-    stored = {name.replace("mlp.network.", "mlp."): value for name, value in stored.items()}  # with a mirror or without
-    first = next((name for name, part in model.named_modules() if isinstance(part, nn.Linear)), None)
-    state = {}
-    for name, fresh in model.state_dict().items():
-        value = stored.get(name.replace("mlp.network.", "mlp."))
-        if value is not None and (name in _STATISTICS or name == f"{first}.weight") and fresh.shape[1] == model.obs_dim:
-            filled = (fresh if name in _STATISTICS else 0 * fresh).cpu().clone()
-            filled[:, target] = value[:, source]
-            value = filled
-        if value is None or value.shape != fresh.shape:
-            raise InputError(f"the parent's network does not fit in '{name}'; use distill_from instead of init_from.")
-        state[name] = value
-    model.load_state_dict(state)
+@torch.no_grad()
+def _fill(model: PolicyModel, old: PolicyModel, pairs: np.ndarray, inputs: Affine, outputs: Affine) -> None:
+    """Make `model` compute `outputs(old(x))`, where `x[pairs[0]] = inputs(obs[pairs[1]])`.
+
+    The normaliser gets the statistics in the new units, and the linear layers at both ends take up the rest. Inputs
+    that the parent did not have get weights of 0, and those that it has lost stay at their means.
+    """
+    (source, target), network, old_network = torch.from_numpy(pairs), _network(model), _network(old)
+    gain, offset, output_gain, output_offset = (torch.tensor(part, dtype=torch.float32) for part in (*inputs, *outputs))
+    slope, shift = gain, offset  # from the new network's inputs to the old one's
+    if (new := model.normalizer) is not None and (known := old.normalizer) is not None:
+        new.get_buffer("count").copy_(known.get_buffer("count"))
+        new.get_buffer("_mean")[0, target] = (known.mean[source] - offset) / gain
+        new.get_buffer("_std")[0, target] = known.std[source] / gain.abs()
+        new.get_buffer("_var")[0, target] = known.get_buffer("_var")[0, source] / gain**2
+        slope, shift = gain * (new.std[target] + new.eps) / (known.std[source] + known.eps), 0 * offset
+    state, (first, last) = {name: value.clone() for name, value in old_network.state_dict().items()}, _ends(old)
+    for name in first:
+        weight = state[f"{name}weight"][:, source]
+        state[f"{name}weight"] = torch.zeros(len(weight), model.obs_dim).index_copy(1, target, weight * slope)
+        state.get(f"{name}bias", torch.zeros(len(weight))).add_(weight @ shift)
+    for name in last:
+        state[f"{name}weight"] *= output_gain[:, None]
+        state.get(f"{name}bias", output_offset.clone()).mul_(output_gain).add_(output_offset)
+    if model.distribution is not None:
+        model.log_std.copy_(old.log_std + output_gain.abs().log())
+
+    seen = torch.randn(8, model.obs_dim, generator=torch.Generator().manual_seed(0))
+    wanted = old_network.eval()(torch.zeros(8, old.obs_dim).index_copy(1, source, seen[:, target] * slope + shift))
+    fits = all(state[name].shape == value.shape for name, value in network.state_dict().items())
+    if fits:
+        network.load_state_dict(state)
+        fits = torch.allclose(network.eval()(seen), wanted * output_gain + output_offset, rtol=1e-3, atol=1e-3)
+        network.train()
+    if not fits:
+        raise InputError(
+            "the parent's network cannot be converted to this run's observations and actions, since it does not begin "
+            "and end with linear layers; use distill_from instead of init_from."
+        )
+
+
+def _network(model: PolicyModel) -> nn.Module:
+    return model.mlp.network if isinstance(model.mlp, Mirrored) else model.mlp
+
+
+def _ends(model: PolicyModel) -> tuple[list[str], list[str]]:
+    """The prefixes, in the network's state, of the linear layers that take its input, and give its output."""
+    network, obs = _network(model).eval(), torch.zeros(2, model.obs_dim)
+    layers = {layer: f"{name}.".lstrip(".") for name, layer in network.named_modules() if isinstance(layer, nn.Linear)}
+    calls: dict[str, tuple[Tensor, Tensor]] = {}
+    hooks = [layer.register_forward_hook(lambda m, x, y: calls.update({layers[m]: (x[0], y)})) for layer in layers]  # pyright: ignore[reportArgumentType]
+    output = network(obs)
+    for hook in hooks:
+        hook.remove()
+    return [name for name, (x, _) in calls.items() if x is obs], [name for name, (_, y) in calls.items() if y is output]

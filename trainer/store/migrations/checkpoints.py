@@ -1,7 +1,7 @@
 """Checkpoints of older versions.
 
 Version 1 sorts the environments' arrays otherwise. Versions 1 and 2 do not know their run: they have no `run` and no
-`identity`, and keep lacking them when they are rewritten.
+`identity`, and keep lacking them when they are rewritten. A parent's copy of version 2 has no units and no terrain.
 """
 
 from pathlib import Path
@@ -17,7 +17,8 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
     for rank in [state["own"]] if "own" in state else state.get("ranks", []):
         if state["format_version"] < 2:
             rank["env"] = _env_from_version_1(rank["env"])
-    return state
+    of_parent = {"units": {}, "from_pose": True, "command": None, "terrain": {}}
+    return of_parent | state if "columns" in state else state
 
 
 def _env_from_version_1(old: dict[str, Any]) -> dict[str, Any]:
