@@ -21,7 +21,7 @@ from .learner import Learner
 from .progress import Display
 from .run import Run
 from .signals import noting_signals
-from .store.checkpoints import checkpoint_path, slim_checkpoint, survivors, write_checkpoint
+from .store.checkpoints import checkpoint_path, prune_checkpoints, survivors, write_checkpoint
 from .store.events import EventLog
 from .store.folder import FORMAT_VERSION, to_json, write_text
 from .store.wandb_log import WandbLog
@@ -88,7 +88,7 @@ class TrainingLoop:
                 if self.leads:
                     self.events = stack.enter_context(closing(self._rewind(going_on=not status)))
                 if self.leads and self.config.logger == "wandb" and not status:
-                    self.events.copies.append(stack.enter_context(WandbLog(self.run, self.display.say)).add)
+                    self.events.copies.append(stack.enter_context(WandbLog(self.run)).add)
                 status = status or self._loop()
                 summary = self._finish(status) if self.leads else {"status": status}
             return summary | {"signal": self.signals[0] if self.signals else 0}
@@ -212,8 +212,7 @@ class TrainingLoop:
             own = self.ranks.collect(learner.own_state())
             if not self.leads:
                 return
-            files = self.run.checkpoints()
-            rewards = {iteration: self.rewards.get(iteration, -math.inf) for iteration in files}
+            rewards = {iteration: self.rewards.get(iteration, -math.inf) for iteration in self.run.checkpoints()}
             rewards[learner.iteration] = self.latest.get("train/reward", -math.inf)
             self.rewards = {i: rewards[i] for i in survivors(rewards, self.config.keep_checkpoints)}
             state = {
@@ -227,11 +226,7 @@ class TrainingLoop:
             state["engines"] = self.engines and self.engines.state_dict()
             state |= {"events": self.events.lengths(), "seconds": self.seconds, "time": dict(learner.seconds)}
             write_checkpoint(checkpoint_path(self.run.checkpoint_folder, learner.iteration), state)
-            for iteration in files.keys() - self.rewards.keys():
-                files[iteration].unlink(missing_ok=True)
-            older, whole = sorted(files.keys() - {learner.iteration}), self.config.whole_checkpoints
-            if whole and len(older) >= whole and older[-whole] in self.rewards:
-                slim_checkpoint(files[older[-whole]])
+            prune_checkpoints(self.run.checkpoint_folder, self.rewards, self.config.whole_checkpoints)
             self._summarize("running")
 
     def _dump(self, error: NonFiniteLoss, snapshot: dict[str, Any]) -> TrainingFailed:

@@ -9,17 +9,21 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..motion import Clip
 from ..robots import Robot
-from ..tasks.velocity.config import TaskConfig
 from .config import Config
 from .machine import local_processes
+from .task_setup import task_of
 
 _FLOAT, _ROBOT = 4, 10_000  # bytes; the second is what an engine holds for each robot
+_ROUND, _KEPT_ROUNDS = 12, 16  # steps in a round of imitation; rounds that distilling keeps
 
 
 def check_memory(config: Config, robot: Robot, clips: Sequence[Clip] = ()) -> None:
-    """`clips` are the user's."""
+    """Refuse a run whose `estimate` is over any limit. `clips` are the user's."""
     parts = estimate(config, robot, clips)
-    limits = {"the machine has": _machine_limit() / local_processes(), "`ulimit` leaves": _process_limit()}
+    shared = {"the machine or its container has": _machine_limit(), "the SLURM job has": _slurm_limit()}
+    limits = {source: size / local_processes() for source, size in shared.items()} | {
+        "`ulimit` leaves": _process_limit()
+    }
     source, limit = min(limits.items(), key=lambda item: item[1])
     if (needed := sum(parts.values())) > limit:
         each = " for each process" * (local_processes() > 1)
@@ -30,12 +34,12 @@ def check_memory(config: Config, robot: Robot, clips: Sequence[Clip] = ()) -> No
 
 
 def estimate(config: Config, robot: Robot, clips: Sequence[Clip] = ()) -> dict[str, float]:
-    """Bytes of one process, by the keys that decide them."""
+    """The bytes that one process needs, by the keys that decide them."""
     joints, amp, ppo = len(robot.pose), config.amp, config.ppo
     frame, pair = 3 * joints + 6, 2 * (2 * joints + 3 * len(robot.legs) + 7)
     inputs, samples = frame * config.task.history, config.num_envs * ppo.steps
     size_keys, widths = _network(config)
-    styled = isinstance(config.task, TaskConfig) and amp.weight > 0
+    styled = amp.weight > 0
 
     sample = inputs + frame + 3 * joints + 6 + pair * styled
     if ppo.update == "autograd" and config.device == "cpu":  # shuffled copies, and a minibatch's activations
@@ -45,15 +49,23 @@ def estimate(config: Config, robot: Robot, clips: Sequence[Clip] = ()) -> dict[s
         # Two networks with Adam's two moments, the copy of all that from before the update, and a gradient.
         f"the network's size ({size_keys})": 13 * _weights([inputs, *widths]),
     }
+    keys, rounds = _imitation(config)
+    floats[keys] = _ROUND * rounds * config.num_envs * (inputs + joints)
     if styled:
-        floats["num_envs or amp.warm_start"] = 12 * amp.warm_start * config.num_envs * (inputs + joints)
         floats["amp.replay"] = 2 * pair * amp.replay
         floats["amp.batch or amp.hidden"] = 4 * amp.batch * (pair + sum(amp.hidden)) + 7 * _weights([pair, *amp.hidden])
     parts = {keys: _FLOAT * count for keys, count in floats.items()}
     if config.device != "cpu":  # these lie in the device's memory, but for the copy that a checkpoint takes
         parts = {keys: count / 2 for keys, count in parts.items() if "num_envs" not in keys}
         parts["num_envs"] = config.num_envs * _ROBOT
-    return parts | _library(config, robot, clips)
+    return parts | task_of(config).library_memory(config, robot, clips)
+
+
+def _imitation(config: Config) -> tuple[str, int]:
+    """The keys that set how many rounds of a teacher's lessons are kept before PPO, and that number."""
+    if config.distill_from:
+        return "num_envs, for which distilling keeps the teacher's lessons", min(config.distill_rounds, _KEPT_ROUNDS)
+    return "num_envs or amp.warm_start", config.amp.warm_start if config.amp.weight and not config.init_from else 0
 
 
 def _network(config: Config) -> tuple[str, list[int]]:
@@ -68,34 +80,34 @@ def _weights(sizes: list[int]) -> int:
     return sum(a * b for a, b in pairwise(sizes))
 
 
-def _library(config: Config, robot: Robot, clips: Sequence[Clip]) -> dict[str, float]:
-    """The reference clips at the control rate, while they are being laid end to end."""
-    amp, task = config.amp, config.task
-    if not isinstance(task, TaskConfig) or not (amp.weight or task.commands.from_clips):
-        return {}
-    copies = 2 if amp.mirror and robot.mirror is not None else 1
-    # Poses, velocities and accelerations in float64 and float32, the kinematics, and the features.
-    second = task.physics.control_rate * copies * (70 * (len(robot.pose) + 6) + 60 * len(robot.legs))
-    parts = {"amp.clips' length or task.physics.control_rate": second * sum(clip.duration for clip in clips)}
-    if not clips or (task.clock and not task.commands.from_clips):
-        stride = 1 / robot.stride_frequency
-        first, others = task.stride.period or stride, stride * (len(amp.gaits) - 1)
-        # Inverse kinematics takes all of a gait's frames at once, and holds two Jacobians of each foot.
-        solving = task.physics.control_rate * len(robot.legs) * (48 * (len(robot.pose) + 6) + 400)
-        keys = "amp.generated, task.stride.period or task.physics.control_rate"
-        parts[keys] = amp.generated * max(solving * first, second * (first + others))
-    return parts
-
-
-def _machine_limit() -> float:
-    """The machine's memory, or its container's."""
-    limits = []
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for file in (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")):
-        if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdigit():
-            limits.append(int(text))
+def _machine_limit(root: Path = Path("/")) -> float:
+    """The least of the machine's memory and the limits of this process's cgroups, as a container or a job has."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")] if hasattr(os, "sysconf") else []
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        mount, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+        for part in (group := Path(path.lstrip("/")), *group.parents):
+            if (text := _read(root / "sys/fs/cgroup" / mount / part / name).strip()).isdigit():
+                limits.append(int(text))
     return min(limits, default=math.inf)
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _slurm_limit() -> float:
+    """What the job was given on this node. A cluster without cgroups enforces it by killing the job."""
+    node, per_cpu, cpus = (
+        os.environ.get(f"SLURM_{name}", "") for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    megabytes = int(node) if node.isdigit() else int(per_cpu) * int(cpus) if per_cpu.isdigit() and cpus.isdigit() else 0
+    return megabytes * 2**20 or math.inf
 
 
 def _process_limit() -> float:

@@ -16,6 +16,7 @@ from ..core.files import existing_file
 from ..core.nested import Settings, as_settings, flatten, merge
 from ..robots import Robot
 from ..tasks.environment import Env
+from ..tasks.rehearsal import rehearse
 from .algorithms.optim import NonFiniteLoss
 from .config import Config
 from .learner import Learner
@@ -27,7 +28,7 @@ from .ranks import Ranks
 from .run import Run
 from .settings import Stated, keys_marked, read_settings, resolve_resumed, with_values
 from .stages.parents import read_parent
-from .store.checkpoints import read_checkpoint, read_newest
+from .store.checkpoints import read_checkpoint
 from .store.folder import check_unused, locked, new_folder
 from .store.wandb_log import check_logger
 
@@ -101,7 +102,8 @@ def _train_new(
         folder = Path(os.path.expanduser(ranks.share(config.run_dir)))
         loop = TrainingLoop(run if ranks.rank == 0 else Run(folder, config), learner, None, started)
         loop.display.say(
-            f"Training {name} with {config.network.kind} ({learner.actor.parameter_count():,} parameters). "
+            f"Training {name} with {config.network.kind} ({learner.actor.parameter_count():,} parameters)"
+            f"{f', by the recipe {config.recipe}' * bool(config.recipe)}. "
             f"To watch: tensorboard --logdir {shlex.quote(str(folder))}"
         )
         summary = loop.train()
@@ -113,7 +115,8 @@ def _open_learner(run: Run, ranks: Ranks, stack: ExitStack, fresh: bool = False)
     # But for the updates, torch keeps to one thread: its idle threads spin, on the cores that physics needs.
     stack.enter_context(torch_threads(1))
     config = run.config
-    env = stack.enter_context(Env.for_training(run.setup(training=True), config.num_envs, [config.seed, ranks.rank]))
+    rehearse(setup := run.setup(training=True), with_test=fresh)
+    env = stack.enter_context(Env.for_training(setup, config.num_envs, [config.seed, ranks.rank]))
     return stack.enter_context(closing(Learner(config, env, ranks, run.parent() if fresh else None)))
 
 
@@ -191,7 +194,7 @@ def _check_agreement(config: Config, ranks: Ranks) -> None:
 
 
 def _newest_checkpoint(run: Run) -> dict[str, Any] | None:
-    checkpoint = read_newest(run.checkpoint_folder)
+    checkpoint = run.checkpoint() if run.checkpoints() else None
     # Starting afresh would erase the log of a run whose checkpoints were merely not copied.
     if checkpoint is None and (run.folder / "summary.json").exists():
         raise InputError(f"run {run.folder} has lost its checkpoints; restore them, or start a new run.")

@@ -9,7 +9,7 @@ import sys
 import pytest
 import torch
 
-from gaitscope.trainer.store.run import Run
+from gaitscope.trainer.run import Run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 

@@ -11,7 +11,7 @@ import pytest
 
 from gaitscope.cli.main import main
 from gaitscope.deploy.render import write_picture, write_video
-from gaitscope.trainer.store.run import Run
+from gaitscope.trainer.run import Run
 
 resource = pytest.importorskip("resource")
 

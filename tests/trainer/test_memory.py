@@ -12,8 +12,8 @@ from gaitscope.core.errors import InputError
 from gaitscope.motion import Clip
 from gaitscope.robots import load_robot
 from gaitscope.trainer import memory
-from gaitscope.trainer.references import make_setup
-from gaitscope.trainer.settings import resolve
+from gaitscope.trainer.settings import resolve, with_values
+from gaitscope.trainer.task_setup import make_setup
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,30 @@ def test_a_limit_of_the_process_counts(robot, limit, column, monkeypatch):
         memory.check_memory(resolve({"network": {"hidden": [8192] * 4}}), robot)
     with pytest.raises(InputError, match=r"network\.width"):
         memory.check_memory(resolve({"policy": "simba", "network": {"width": 4096}}), robot)
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [
+        ("0::/slurm/job_7/step_0", "slurm/job_7/memory.max"),
+        ("4:memory:/slurm/job_7/step_0", "memory/slurm/job_7/memory.limit_in_bytes"),
+    ],
+)
+def test_the_limit_of_a_jobs_cgroup_counts(line, file, tmp_path):
+    for name, text in {"proc/self/cgroup": f"3:cpu:/\n{line}\n", f"sys/fs/cgroup/{file}": "1048576\n"}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert memory._machine_limit(tmp_path) == 2**20
+
+
+def test_distilling_counts_the_teachers_lessons_against_slurms_limit(robot, monkeypatch):
+    monkeypatch.setattr(memory, "_machine_limit", lambda: 2**40)
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "1280")
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
+    config = with_values(resolve({}), {"num_envs": 40_000, "amp.warm_start": 0})
+    memory.check_memory(config, robot)
+    with pytest.raises(InputError, match=r"the SLURM job has 5\.0; lower num_envs, for which distilling"):
+        memory.check_memory(with_values(config, {"distill_from": "teacher"}), robot)
 
 
 def test_the_users_clips_count_at_the_control_rate(robot, monkeypatch):

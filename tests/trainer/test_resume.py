@@ -17,7 +17,7 @@ from gaitscope.robots.source import BUILT_IN
 from gaitscope.trainer import machine
 from gaitscope.trainer.algorithms.ppo import PPO
 from gaitscope.trainer.learner import Learner
-from gaitscope.trainer.store.run import Run
+from gaitscope.trainer.run import Run
 
 # Episodes end, commands change and robots are pushed within these four iterations.
 EVENTFUL = ["iterations=4", "amp.warm_start=1", "diagnostics.every=3", "task.episode_seconds=0.3"]

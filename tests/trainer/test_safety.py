@@ -7,10 +7,12 @@ import random
 import shlex
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from torch.utils.tensorboard import SummaryWriter
 
 from gaitscope.cli.main import main
 from gaitscope.core.errors import InputError
@@ -18,10 +20,12 @@ from gaitscope.core.files import replacing
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.terms.rewards import REWARDS
 from gaitscope.trainer.algorithms.ppo import PPO
+from gaitscope.trainer.loop import TrainingLoop
+from gaitscope.trainer.run import Run
 from gaitscope.trainer.settings import to_yaml, with_values
 from gaitscope.trainer.store.checkpoints import read_checkpoint, survivors, write_checkpoint
 from gaitscope.trainer.store.events import read_scalars
-from gaitscope.trainer.store.run import Run
+from gaitscope.trainer.store.folder import locked
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +68,62 @@ def test_a_run_whose_checkpoints_are_lost_keeps_its_log(run, capsys):
     assert "no checkpoint" in refusal(capsys, run, "train", "--resume", run, "iterations=3")
     shutil.rmtree(run / "checkpoints")
     assert "lost its checkpoints" in refusal(capsys, run, "train", "--resume", run, "iterations=3")
+
+
+@pytest.mark.parametrize("reader", [(Path, "read_bytes"), (os, "listdir"), (torch, "load")], ids=lambda r: r[1])
+def test_a_passing_read_error_changes_nothing(reader, run, monkeypatch):
+    """Each read in turn fails once, until resuming gets as far as training."""
+    read, before, stops = getattr(*reader), contents(run), 0
+
+    def training(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(TrainingLoop, "train", training)
+    for failing in range(100):
+        calls = iter(range(10**6))
+
+        def flaky(source, *arguments, failing=failing, calls=calls, **options):
+            if (reader[0] is torch or str(source).startswith(str(run))) and next(calls) == failing:
+                raise OSError(errno.ESTALE, os.strerror(errno.ESTALE))
+            return read(source, *arguments, **options)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(*reader, flaky)
+            status = main(["train", "--resume", str(run)])
+        assert contents(run) == before
+        if status == 130:
+            break
+        stops += 1
+    assert stops and next(calls) <= failing  # no error was passed over
+
+
+def test_a_checkpoint_that_is_misread_once_is_not_called_damaged(run, monkeypatch, capsys):
+    read, cuts, before = Path.read_bytes, [100], contents(run)
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_bytes", lambda f: read(f)[: cuts.pop() if cuts and f.suffix == ".pt" else None])
+        assert main(["train", "--resume", str(run), "iterations=3"]) == 1
+    assert "try again" in capsys.readouterr().err and contents(run) == before
+
+
+def test_another_programs_event_file_is_neither_read_nor_deleted(run):
+    with SummaryWriter(str(run)) as writer:
+        writer.add_scalar("train/reward", 99.0, 7)
+    (foreign,) = set(run.glob("*tfevents*")) - set(run.glob("*tfevents.0000.*"))
+    data = foreign.read_bytes()
+    assert main(["train", "--resume", str(run), "iterations=3"]) == 0
+    assert foreign.read_bytes() == data and list(read_scalars(run)["train/reward"]) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_still_admits_one_process(code, run, monkeypatch):
+    def flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    with locked(run), pytest.raises(InputError, match="another process is training"), locked(run):
+        pass
+    with locked(run):
+        assert Run.open(run).checkpoints()
 
 
 def test_a_config_that_was_edited_to_another_network_is_refused(run, capsys):
@@ -169,7 +229,9 @@ def test_pruning_keeps_the_first_the_newest_and_an_even_spread(tmp_path, train_t
 
 
 def test_a_non_finite_loss_stops_the_run_with_a_dump_that_replays(run, monkeypatch, capsys):
-    monkeypatch.setitem(REWARDS, "upright", lambda state: np.full(len(state.qpos), np.nan))
+    monkeypatch.setitem(
+        REWARDS, "upright", lambda state: np.full(len(state.qpos), np.nan if state.task.env.age > 0.33 else 0)
+    )
     before = contents(run / "checkpoints")
     assert main(["train", "--resume", str(run), "iterations=5"]) == 1
     message = capsys.readouterr().err

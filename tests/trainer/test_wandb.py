@@ -1,6 +1,8 @@
 """Weights & Biases, offline or as a stand-in that fails. Nothing here may reach for the network."""
 
 import json
+import os
+import socket
 import sys
 from types import SimpleNamespace
 
@@ -17,8 +19,6 @@ WORDS = ("logger=wandb", "amp.weight=0", "diagnostics.enabled=false")
 def offline(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    monkeypatch.setenv("WANDB_X_DISABLE_STATS", "true")  # its monitors of the machine
-    monkeypatch.setenv("WANDB_X_DISABLE_MACHINE_INFO", "true")
     monkeypatch.delenv("WANDB_PROJECT", raising=False)
     for name in ("CONFIG", "CACHE", "DATA"):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / "home"))
@@ -48,6 +48,8 @@ def test_config_scalars_and_pictures_arrive_and_a_resumed_run_keeps_its_id(tmp_p
         assert train_tiny(run, *WORDS[:2], "diagnostics.pictures_every=1", "seed=7") == 0
         jitter = read_scalars(run)["jitter/joint"][2]  # the closing measurement, which resuming drops
         assert main(["train", "--resume", str(run), "iterations=3", "diagnostics.enabled=false"]) == 0
+        (run / "checkpoints" / "iteration_000003.pt").unlink()  # as if it had been killed before this one
+        assert main(["train", "--resume", str(run)]) == 0
     finally:
         wandb.teardown()
     records = [record for file in sorted(run.glob("wandb/offline-*/*.wandb")) for record in offline_records(file)]
@@ -57,6 +59,12 @@ def test_config_scalars_and_pictures_arrive_and_a_resumed_run_keeps_its_id(tmp_p
     configs = [values(start.config.update) for start in starts]
     assert (configs[0]["seed"], configs[0]["iterations"], configs[-1]["iterations"]) == (7, 2, 3)
     rows = {row["_step"]: row for row in (values(r.history.item) for r in records if r.HasField("history"))}
+    assert sum(record.HasField("history") for record in records) == len(rows)  # no step twice
+    sent = b"".join(record.SerializeToString() for record in records)
+    assert not [
+        text for text in (socket.gethostname(), str(tmp_path), sys.prefix, os.getcwd()) if text.encode() in sent
+    ]
+    assert {file.suffix for file in run.glob("wandb/offline-*/files/**/*.*")} == {".png"}
     curves = read_scalars(run)
     assert "rank/global" in rows.pop(0)  # measured before any update
     assert {step: row["train/reward"] for step, row in rows.items()} == pytest.approx(curves["train/reward"])
@@ -87,7 +95,7 @@ def service(monkeypatch):
 def test_training_outlasts_the_service(failing, service, tmp_path, train_tiny, capsys):
     service.failing = failing
     assert train_tiny(tmp_path, *WORDS) == 0
-    assert capsys.readouterr().out.count("Weights & Biases failed (no answer)") == 1
+    assert capsys.readouterr().err.count("Weights & Biases failed (no answer)") == 1
     assert list(read_scalars(tmp_path)["train/reward"]) == [1, 2]
 
 

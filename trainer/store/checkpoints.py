@@ -1,5 +1,6 @@
 """Checkpoint files: written whole or not at all, checked when read, and pruned by one rule."""
 
+import errno
 import io
 import logging
 import re
@@ -53,9 +54,11 @@ def read_checkpoint(file: Path) -> dict[str, Any]:
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile
         state = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
-    except MemoryError:  # no fault of the file
-        raise
-    except Exception:  # a changed byte can make the zip and pickle readers raise nearly anything
+    except Exception as error:  # a changed byte can make the zip and pickle readers raise nearly anything
+        if isinstance(error, OSError | MemoryError) or "allocate memory" in str(error):
+            raise
+        if file.read_bytes() != data:
+            raise OSError(errno.EIO, "it gave other bytes when it was read again; try again", str(file)) from None
         raise Damaged(f"checkpoint {file} is damaged, or holds more than tensors and plain values.") from None
     version = state.get("format_version") if isinstance(state, dict) else None
     check_version(version, FORMAT_VERSION, f"checkpoint {file}")
@@ -67,14 +70,22 @@ def read_checkpoint(file: Path) -> dict[str, Any]:
         raise Damaged(f"{file} is not a gaitscope checkpoint.") from None
 
 
-def slim_checkpoint(file: Path) -> None:
-    """Keep the networks, and drop what only exact resuming needs, which is nineteen twentieths of the file."""
-    with suppress(Damaged):
-        state = read_checkpoint(file)
-        learner = state["learner"]
-        for adam in (learner["actor_adam"], learner["critic_adam"], (learner["amp"] or {}).get("adam", {})):
-            adam |= {"mean": torch.zeros(()), "square": torch.zeros(()), "steps": 0}
-        write_checkpoint(file, state | {"ranks": [], "watch": None, "engines": None})
+def prune_checkpoints(folder: Path, kept: Iterable[int], whole: int | None) -> None:
+    """Delete the checkpoints that are not `kept`, and slim down the one that has just left the newest `whole`."""
+    files, kept = list_checkpoints(folder), sorted(kept)
+    for iteration in files.keys() - kept:
+        files[iteration].unlink(missing_ok=True)
+    if whole and len(files) > whole and (iteration := list(files)[-whole - 1]) in kept:
+        with suppress(Damaged, OSError):  # it only saves room
+            write_checkpoint(files[iteration], _networks_only(read_checkpoint(files[iteration])))
+
+
+def _networks_only(state: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint without what only exact resuming needs, which is nineteen twentieths of the file."""
+    learner = state["learner"]
+    for adam in (learner["actor_adam"], learner["critic_adam"], (learner["amp"] or {}).get("adam", {})):
+        adam |= {"mean": torch.zeros(()), "square": torch.zeros(()), "steps": 0}
+    return state | {"ranks": [], "watch": None, "engines": None}
 
 
 def read_newest(folder: Path) -> dict[str, Any] | None:

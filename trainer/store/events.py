@@ -5,9 +5,11 @@ file was, and resuming cuts them back to that, so no step is ever logged twice.
 """
 
 import io
+import logging
+import math
 import os
+import re
 import struct
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -19,9 +21,11 @@ import google_crc32c
 import numpy as np
 from tensorboard.compat.proto import event_pb2
 
-from ...core.text import printable
+from .folder import files_in
 
-_PATTERN = "events.out.tfevents.*"
+log = logging.getLogger(__name__)
+
+_NAME = re.compile(r"events\.out\.tfevents\.(\d{4})\.\d+")  # other programs put the time first, and then a host
 _Event: Any = event_pb2.Event  # pyright: ignore[reportAttributeAccessIssue]
 
 
@@ -31,13 +35,20 @@ def _checksum(data: bytes) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
+def _event_files(folder: Path) -> dict[Path, int]:
+    """The event files that gaitscope wrote, each with the count of the starts before its own."""
+    return {file: int(match[1]) for file in files_in(folder) if (match := _NAME.fullmatch(file.name))}
+
+
 class EventLog:
+    """The event file of one start of training."""
+
     def __init__(self, folder: Path, kept: dict[str, int], next_step: int) -> None:
         """Go on after the lengths in `kept`, which `lengths` gave; whatever was logged since then is dropped."""
-        for file in folder.glob(_PATTERN):
-            if file.name not in kept:
+        for file, count in _event_files(folder).items():
+            if count >= len(kept):
                 file.unlink()
-            elif file.stat().st_size > kept[file.name]:
+            elif file.stat().st_size > kept.get(file.name, math.inf):
                 os.truncate(file, kept[file.name])
         # Readers go by name, and the next machine's clock may be behind: so the count comes before the time.
         self._kept, self._name = kept, f"events.out.tfevents.{len(kept):04d}.{int(time.time())}"
@@ -75,7 +86,7 @@ class EventLog:
         self._write(_Event(summary=custom_scalars(layout)))
 
     def lengths(self) -> dict[str, int]:
-        """Of every file, once all of it is on the disk."""
+        """The length of every file, once all of it is on the disk."""
         os.fsync(self._file.fileno())
         return self._kept | {self._name: self._file.tell()}
 
@@ -85,16 +96,16 @@ class EventLog:
 
 
 def read_scalars(folder: Path, notes: list[str] | None = None) -> dict[str, dict[int, float]]:
-    """Each tag's values by iteration. What is damaged is left out, and told in `notes`, or else on standard error."""
+    """Each tag's values by iteration. What is damaged is left out, and told in `notes`, or else as a warning."""
     curves: dict[str, dict[int, float]] = defaultdict(dict)
     damage = [] if notes is None else notes
-    for file in sorted(folder.glob(_PATTERN)):
+    for file in _event_files(folder):
         for event in map(_Event.FromString, _records(file, damage)):
             for value in event.summary.value:
                 if value.WhichOneof("value") == "simple_value":
                     curves[value.tag][event.step] = value.simple_value
     for note in damage if notes is None else ():
-        print(f"warning: {printable(note)}", file=sys.stderr)
+        log.warning(note)
     return dict(curves)
 
 

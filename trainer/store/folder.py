@@ -1,5 +1,7 @@
 """A run's folder as a place: whether it holds a run, may take one, or is in use. Nothing here needs torch."""
 
+import errno
+import fcntl
 import json
 import math
 import os
@@ -8,7 +10,7 @@ import shlex
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ from ..settings import restore
 FORMAT_VERSION = 3
 PARENT = "parent.pt"
 INPUTS = ("robot", "clips", "modules", PARENT, "layout.json", "run.json")  # written before config.yaml
-_LOCK = ".lock"
+_LOCK, _MARKER = ".lock", ".lock-marker"
 # What only the lock's holder writes. Other commands write films, exports and reports into the folder at any time.
 _LOCKED_FILES = ("config.yaml", "layout.json", "run.json", "summary.json", "study.json", "nonfinite_*.pt")
 
@@ -88,7 +90,7 @@ def stored_config(folder: Path) -> Config:
 
 def _died_at_birth(folder: Path) -> bool:
     names = {entry.name for entry in folder.iterdir() if not entry.name.startswith(PARTIAL)}
-    return _LOCK in names and names <= {_LOCK, *INPUTS}
+    return _LOCK in names and names <= {_LOCK, _MARKER, *INPUTS}
 
 
 @contextmanager
@@ -133,24 +135,34 @@ def new_folder(name: str) -> Path:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Hold the right to write into a run. The system frees the lock when its process dies, however it dies."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(folder / _LOCK)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(
-            f"another process is training in {folder}; stop it first, or choose another run_dir."
-        ) from None
-    except OSError as error:
-        if error.errno in DISK_FULL:
-            raise OSError(error.errno, error.strerror, str(folder)) from error
-        raise InputError(f"cannot write into {folder} ({error.strerror}); choose another run_dir.") from None
-    try:
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context(open(folder / _LOCK, "a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"another process is training in {folder}; stop it first, or choose another run_dir."
+            ) from None
+        except OSError as error:
+            if error.errno in DISK_FULL:
+                raise OSError(error.errno, error.strerror, str(folder)) from error
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise InputError(f"cannot write into {folder} ({error.strerror}); choose another run_dir.") from None
+            stack.enter_context(_marked(folder))
         for pattern in (*(PARTIAL + name for name in _LOCKED_FILES), f"checkpoints/{PARTIAL}iteration_*.pt"):
             for leftover in folder.glob(pattern):
                 leftover.unlink()
         yield
-    finally:
-        lock.release()
+
+
+def _marked(folder: Path) -> AbstractContextManager[object]:
+    """A marker file in place of the lock, for a file system that has no locks, as some NFS and Lustre mounts."""
+    from filelock import SoftFileLock, Timeout
+
+    try:
+        return SoftFileLock(folder / _MARKER).acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"another process is training in {folder}, or was killed there: this file system has no locks that would "
+            f"tell. Stop it, or delete {folder / _MARKER}."
+        ) from None

@@ -1,21 +1,28 @@
 """A copy of a run's log on Weights & Biases. The event files stay the record, so no failure here stops training."""
 
+import logging
 import os
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from ...core.errors import InputError, first_line
-from ...core.nested import as_settings
+from ...core.nested import nest
 from ..config import Config
 from .folder import read_json, to_json, write_text
 from .stored_run import StoredRun
 
+log = logging.getLogger(__name__)
+
 _PATIENCE = 30.0  # s: for logging in, for starting, and for the last upload
+# By itself the client also sends the host's name, paths, the command line, the packages, the console and git's state.
+_ONLY_THE_LOG = {"host": "", "console": "off", "save_code": False, "x_save_requirements": False} | dict.fromkeys(
+    ("disable_code", "disable_git", "x_disable_meta", "x_disable_stats", "x_disable_machine_info"), True
+)
 
 
 def check_logger(config: Config) -> None:
@@ -24,6 +31,7 @@ def check_logger(config: Config) -> None:
 
 
 def _import_wandb() -> ModuleType:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     try:
         import wandb
     except ImportError:
@@ -34,12 +42,14 @@ def _import_wandb() -> ModuleType:
 
 
 class WandbLog:
-    """Where it goes is up to W&B's own environment variables, such as WANDB_PROJECT and WANDB_MODE."""
+    """The run on W&B. Where it goes is up to W&B's own environment variables, such as WANDB_PROJECT."""
 
-    def __init__(self, run: StoredRun, say: Callable[[str], None]) -> None:
-        self._wandb, self._say, self._failed = _import_wandb(), say, False
+    def __init__(self, run: StoredRun) -> None:
+        self._wandb, self._failed = _import_wandb(), False
         self._remote: Any = None
-        self._first_step = 0
+        self._first_step, self._steps_file = 0, run.folder / "wandb" / "next_step"
+        with suppress(FileNotFoundError, ValueError):  # offline, no service can say what it has
+            self._first_step = int(self._steps_file.read_text())
         facts = read_json(file := run.folder / "run.json")
         if "wandb" not in facts:  # before the service is asked, so that the id is the same whatever happens next
             facts["wandb"] = {"id": secrets.token_hex(8), "project": os.environ.get("WANDB_PROJECT") or "gaitscope"}
@@ -51,13 +61,14 @@ class WandbLog:
                 project=facts["wandb"]["project"],
                 name=os.environ.get("WANDB_NAME") or "/".join(run.folder.resolve().parts[-2:]),
                 dir=run.folder,
-                config=as_settings(run.config),
+                config=nest((run.identity.settings | {"robot": run.robot.name}).items()),
                 resume="allow",
                 allow_val_change=True,
                 reinit="create_new",  # a program that calls `train` may have a run of its own
-                settings={"console": "off", **waits},
+                settings=_ONLY_THE_LOG | waits,
             )
-            self._first_step = self._remote.step
+            self._first_step = self._remote.step or self._first_step
+            self._steps_file.parent.mkdir(exist_ok=True)
 
     def add(self, step: int, scalars: dict[str, float], images: dict[str, np.ndarray]) -> None:
         """As `EventLog.add`. W&B forgets no step, so those that a resumed run repeats are not sent again."""
@@ -65,6 +76,7 @@ class WandbLog:
             if not self._failed and step >= self._first_step:
                 pictures = {tag: self._wandb.Image(pixels) for tag, pixels in images.items()}
                 self._remote.log(scalars | pictures, step=step)
+                self._steps_file.write_text(str(step + 1))
 
     def __enter__(self) -> "WandbLog":
         return self
@@ -80,5 +92,5 @@ class WandbLog:
             yield
         except Exception as error:  # the network's, the service's, or the client's own
             if not self._failed:
-                self._say(f"warning: Weights & Biases failed ({first_line(error)}); TensorBoard alone gets the rest.")
+                log.warning(f"Weights & Biases failed ({first_line(error)}); TensorBoard alone gets the rest.")
             self._failed = True
