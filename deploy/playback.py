@@ -68,9 +68,9 @@ class Playback:
     def restart(self) -> None:
         self.fallen = self._over = False
         if self.steered:
-            self.env.stand(_ONE, xy=self._start)
+            self.env.reset(_ONE, xy=self._start)
         else:
-            self.env.start(_ONE, xy=self._start)
+            self.env.start_episodes(_ONE, xy=self._start)
 
     def reset(self) -> None:
         """Start again, and forget the falls."""
@@ -90,11 +90,11 @@ class Playback:
         if self.steered:
             task.command[:] = self.trained_command()
         env.advance(self.policy(env.observe()))
-        self.fallen = bool((task.fallen() if self.steered else task.failed())[0] or env.engine.diverged[0])
+        self.fallen = bool((task.fallen() if self.steered else task.failed())[0] or env.diverged[0])
         self.falls += self.fallen
         done = not self.steered and (task.finished()[0] or env.state.steps[0] >= self._episode_steps)
         self._over = self.fallen or done or (env.ground and (np.abs(self.qpos[:2]) > env.ground.half_size).any())
-        if env.engine.diverged[0]:  # there is no pose to show
+        if env.diverged[0]:  # there is no pose to show
             self.restart()
         elif not self._over and not self.steered:
             task.update()

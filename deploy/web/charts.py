@@ -11,7 +11,7 @@ from ..playback import Playback
 
 _SECONDS, _MEAN_SECONDS = 4.0, 1.0
 _LEAST_SPAN = 0.5  # m/s or rad/s to either side, so that the noise of standing is not magnified
-_CELL = "padding:0 .4em;text-align:right"
+_CELL = "padding:0 .3em;text-align:right"
 
 
 class Charts:
@@ -34,7 +34,7 @@ class Charts:
             scales={"x": {"time": False}, "y": {"range": soft_range}},  # pyright: ignore[reportArgumentType]
             legend={"show": False},
             cursor={"show": False},
-            axes=({"size": 26, "label": "time, s", **label}, {"size": 42, "label": "m/s, rad/s", **label}),  # pyright: ignore[reportArgumentType]
+            axes=({"size": 32, "label": "time, s", **label}, {"size": 42, "label": "m/s, rad/s", **label}),  # pyright: ignore[reportArgumentType]
             height=160,
             padding=(8, 12, 0, 0),
         )
@@ -48,10 +48,12 @@ class Charts:
             (self.down, state.contact[0]),
             (self.due_down, state.swing[0] == 0 if state.gait else False),
         ]
+        self.times = self.times + self.playback.env.dt
         for history, newest in rows:
             history[:-1], history[-1] = history[1:], newest
 
     def clear(self) -> None:
+        self.times = self.times - self.times[-1]
         for history in (self.achieved, self.commanded, self.down, self.due_down):
             history[:] = 0
 
@@ -64,10 +66,12 @@ class Charts:
 
     def _table(self) -> str:
         columns = {"commanded (dashed)": self.playback.trained_command()} if self.playback.steered else {}
-        columns[f"mean of {_MEAN_SECONDS:g} s"] = self.achieved[self.times > -_MEAN_SECONDS].mean(axis=0)
+        columns[f"mean of {_MEAN_SECONDS:g} s"] = self.achieved[self.times > self.times[-1] - _MEAN_SECONDS].mean(
+            axis=0
+        )
         rows = [["", *columns]] + [
             [
-                f'<b style="color:{COLORS[index]}">{axis.title()}</b>, {unit}',
+                f'<b style="color:{COLORS[index]}">{axis.title()}</b>,&nbsp;{unit}',
                 *(f"{c[index]:+z.2f}" for c in columns.values()),
             ]
             for index, (axis, unit) in enumerate(AXES.items())

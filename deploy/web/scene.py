@@ -14,10 +14,13 @@ from ..render import camera_distance
 
 _SHOWN_GROUPS = 3  # MuJoCo's viewers hide the geoms of later groups, which are collision shapes
 _MOST_GROUND_POINTS = 500_000  # 20 MB to send; a larger field is thinned out
+_NARROW = 0.7  # width over height
 _GROUND_COLOR, _CHECKER = np.array([70, 80, 95]), 0.5  # RGB; m
 
 
 class Scene:
+    """The meshes of the page, which `update` moves to the playback's present pose."""
+
     def __init__(self, server: viser.ViserServer, playback: Playback) -> None:
         self.playback, self.data, scene = playback, mujoco.MjData(playback.model), server.scene
         self.bodies: dict[int, viser.FrameHandle] = {}
@@ -32,10 +35,21 @@ class Scene:
         else:
             self.ground = scene.add_grid("/ground", 40, 40, cell_size=0.25, fade_distance=20, shadow_opacity=0.3)
         self.floor = self._floor()
-        middle = np.array([0, 0, 0.7 * playback.robot.height])
-        server.initial_camera.look_at, server.initial_camera.fov = middle, np.radians(45)
-        server.initial_camera.position = middle + camera_distance(playback.robot) * np.array([0.7, -1.1, 0.45])
+        self.middle = np.array([0, 0, 0.7 * playback.robot.height])
+        self.view = camera_distance(playback.robot) * np.array([0.7, -1.1, 0.45])  # from the middle to the camera
+        server.initial_camera.look_at, server.initial_camera.fov = self.middle, np.radians(45)
+        server.initial_camera.position = self.middle + self.view
+        server.on_client_connect(self._watch_camera)
         self.update()
+
+    async def _watch_camera(self, client: viser.ClientHandle) -> None:
+        client.camera.on_update(self._fit_narrow_screen)
+
+    def _fit_narrow_screen(self, camera: viser.CameraHandle) -> None:
+        """On a phone the panel covers the lower part of the first view, so that steps back and looks lower."""
+        if camera.aspect < _NARROW and np.allclose(camera.position, self.middle + self.view, atol=0.01):
+            target = self.middle - [0, 0, 0.6 * np.linalg.norm(self.view)]
+            camera.position, camera.look_at = target + 2.2 * self.view, target
 
     def _floor(self) -> float:
         field = self.playback.env.ground

@@ -102,7 +102,7 @@ class WebViewer:
                 client.add_notification(*words, auto_close_seconds=2 * _FALL_SECONDS, color="red")
 
     def _status(self) -> str:
-        falls = f"Falls: {self.playback.falls}."
+        falls = f"Falls: {self.playback.falls}." + " It has just fallen." * self.playback.fallen
         falls = f'<b style="color:#d62728">{falls}</b>' if self.playback.falls else falls
         words = html.escape(self.follower.describe())
         return f'<div style="padding:0 .8em .6em;font-size:.85em">{words} {falls}</div>'
