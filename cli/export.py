@@ -69,9 +69,7 @@ def _write_bundle(export: "Export", args: argparse.Namespace) -> None:
             f"the policy did not train with the run's present {', '.join(edits)}; undo that edit, or add --force."
         )
     if export.verdict is None:
-        log.info(
-            f"Iteration {export.description['iteration']} is not tested yet, so its test runs first. That can take a minute."
-        )
+        log.info(f"Iteration {export.description['iteration']} has no verdict. Testing it can take a minute.")
         export = export.tested()
     if export.verdict and not export.verdict.passed and not args.force:
         advice = "Train for longer or try `--checkpoint best`; --force writes the folder all the same."

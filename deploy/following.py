@@ -12,8 +12,9 @@ class Follower:
 
     def __init__(self, run: Run, checkpoint: dict[str, Any], follows: bool) -> None:
         self.run, self.follows = run, follows
-        self._tried: tuple[int, ...] = ()  # the iteration, size and time of the last file that was read
+        self._damaged: tuple[int, ...] = ()  # the iteration, size and time of a file that is not worth reading again
         self._take(checkpoint)
+        self._newest = self.iteration  # by the file's name
 
     def _take(self, checkpoint: dict[str, Any]) -> None:
         self.policy = TorchPolicy(self.run.actor(checkpoint))
@@ -23,17 +24,18 @@ class Follower:
     def check(self) -> bool:
         """Whether `policy` has changed. A file that cannot be read is tried again once it has changed."""
         files = self.run.checkpoints() if self.follows else {}
-        newest = max(files, default=self.iteration)
-        if newest == self.iteration:
+        newest, version = max(files, default=self._newest), ()
+        if newest == self._newest:
             self._trouble = ""
             return False
         try:
             facts = files[newest].stat()
-            if (version := (newest, facts.st_size, facts.st_ctime_ns)) == self._tried:
+            if (version := (newest, facts.st_size, facts.st_ctime_ns)) == self._damaged:
                 return False
-            self._tried = version
             self._take(self.run.checkpoint(newest))
-        except (InputError, OSError):  # half copied, or pruned meanwhile
+            self._newest = newest
+        except (InputError, OSError) as error:  # half copied, pruned meanwhile, or on a disk that fails for a moment
+            self._damaged = version if isinstance(error, InputError) else ()
             self._trouble = f" Iteration {newest} cannot be read."
         return not self._trouble
 
