@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..trainer.store.verdicts import Verdict
 
 log = logging.getLogger(__name__)
+_REASONS = 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,8 +73,9 @@ def _write_bundle(export: "Export", args: argparse.Namespace) -> None:
         log.info(f"Iteration {export.description['iteration']} has no verdict. Testing it can take a minute.")
         export = export.tested()
     if export.verdict and not export.verdict.passed and not args.force:
-        advice = "Train for longer or try `--checkpoint best`; --force writes the folder all the same."
-        raise InputError(f"{_failures(export.verdict)}\n{advice}")
+        raise InputError(
+            f"{_failures(export.verdict)} Train for longer, or try `--checkpoint best`; --force writes it all the same."
+        )
     export.unitree().write(folder)
     print(f"Wrote {folder}: iteration {export.description['iteration']}, for a {robot.name}.")
     _report(export, args)
@@ -94,10 +96,13 @@ def _report(export: "Export", args: argparse.Namespace) -> None:
     elif verdict.passed:
         print(f"The policy {verdict.text}.")
     else:
-        log.warning(f"{_failures(verdict)}\nDo not try it on a robot.")
+        log.warning(f"{_failures(verdict)} Do not try it on a robot.")
     if ranges and not facts["trained_to_stand"] and not (verdict and verdict.passed):
         log.warning("training never told it to stand still, which released sticks do; see task.commands.standing.")
 
 
 def _failures(verdict: "Verdict") -> str:
-    return "\n  - ".join([f"iteration {verdict.iteration} {verdict.text}:", *verdict.failures])
+    """One sentence with the first few reasons for which a policy fails."""
+    reasons, more = verdict.failures[:_REASONS], len(verdict.failures) - _REASONS
+    rest = [f"and {more} more, which `gaitscope eval` lists"] if more > 0 else []
+    return f"iteration {verdict.iteration} {verdict.text}: {'; '.join(reasons + rest)}."

@@ -39,9 +39,12 @@ class Controller:
         self.output = self.action  # the network's, before clipping
         self.start_phase = 0.0  # of the gait clock, in strides; training starts anywhere
         if sample := meta.get("sample"):  # the first thing to check in a port
-            action = self.session.run(["action"], {"obs": np.array([sample["obs"]], np.float32)})[0][0]
+            action = self.infer(np.array(sample["obs"], np.float32))
             if not np.allclose(action, sample["action"], rtol=1e-3, atol=1e-3):
                 sys.exit(f"{file} does not give the action of its own sample; export it again.")
+
+    def infer(self, obs: np.ndarray) -> np.ndarray:
+        return np.asarray(self.session.run(["action"], {"obs": obs[None]})[0])[0]
 
     def limit_command(self, command: np.ndarray) -> np.ndarray:
         """The nearest command within the ranges of training. One that says to stand still stays as it is."""
@@ -80,7 +83,7 @@ class Controller:
             columns = np.add.outer(term["offsets"], np.arange(term["size"]))  # a row per frame, newest first
             self.obs[columns[1:]] = self.obs[columns[:-1]]
             self.obs[columns[0] if self.steps else columns] = term["scale"] * (values | more)[term["name"]]
-        self.values, self.output = values, self.session.run(["action"], {"obs": self.obs[None]})[0][0]
+        self.values, self.output = values, self.infer(self.obs)
         self.action, self.steps = np.clip(self.output, -meta["action_clip"], meta["action_clip"]), self.steps + 1
 
     def targets(self) -> np.ndarray:

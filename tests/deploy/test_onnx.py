@@ -189,7 +189,7 @@ def test_an_export_carries_its_verdict_and_is_never_refused_for_it(walking_run, 
     run = Run.open(shutil.copytree(walking_run.folder, tmp_path / "run", ignore=shutil.ignore_patterns("verdicts")))
     for failures, result, words in [
         (None, "not tested", "warning: iteration 1 is not tested. Run `gaitscope eval"),
-        (["it fell"], "failed", ":\n  - it fell\nDo not try it"),
+        (["it fell"], "failed", "is not roadworthy: it fell. Do not try it"),
         ([], "passed", "The policy is roadworthy."),
     ]:
         if failures is not None:

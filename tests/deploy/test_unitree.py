@@ -262,7 +262,7 @@ def test_a_policy_is_tested_and_one_that_fails_needs_force(train_tiny, tmp_path,
     message = capsys.readouterr().err
     assert "--force" in message and not (run / "unitree").exists()
     failures = Run.open(run).verdict().failures
-    assert failures and all(failure in message for failure in failures)
+    assert failures[0] in message
     assert main(["export", str(run), "--for", "unitree", "--force"]) == 0
     assert failures[0] in capsys.readouterr().err
     stored = yaml.safe_load((run / "unitree/params/deploy.yaml").read_text())["gaitscope"]["verdict"]
