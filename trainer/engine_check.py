@@ -8,7 +8,7 @@ _STANDARD_ERRORS = 4.0
 
 
 class EngineCheck:
-    """`first_on_pool` is the row at which MuJoCo's robots begin."""
+    """The running mean reward on each engine. `first_on_pool` is the row at which MuJoCo's robots begin."""
 
     def __init__(self, first_on_pool: int, num_envs: int) -> None:
         self.first_on_pool, self.means, self.count, self.warned = first_on_pool, np.zeros(num_envs), 0, False

@@ -16,7 +16,7 @@ _LINE_EVERY = 5.0  # s
 
 
 class Display:
-    """Losing the terminal or the log file never stops a run. `deadline` is a `time.monotonic` value."""
+    """A run's progress on standard output, whose loss never stops it. `deadline` is a `time.monotonic` value."""
 
     def __init__(self, first: int, total: int, quiet: bool = False, deadline: float = math.inf) -> None:
         self._console = TextConsole(soft_wrap=True, quiet=quiet)

@@ -16,7 +16,7 @@ from . import in_job
 
 @dataclass(frozen=True)
 class Ranks:
-    """The processes that train one policy. Alone, every method is trivial."""
+    """This process's place among them. Alone, every method is trivial."""
 
     rank: int = 0
     size: int = 1
@@ -83,6 +83,6 @@ class Ranks:
 
 
 def _cause(error: Exception) -> str:
-    """On one line. NCCL puts the place in its source first, and the reason last."""
+    """An error's text on one line. NCCL puts the place in its source first, and the reason last."""
     text = " ".join(str(error).partition("Exception raised from")[0].split()).rstrip(".") or type(error).__name__
     return text if len(text) <= 600 else f"{text[:200]} ... {text[-400:]}"

@@ -14,7 +14,6 @@ import torch
 from ..core.errors import InputError
 from ..core.files import existing_file
 from ..core.nested import Settings, as_settings, flatten, merge
-from ..robots import Robot
 from ..tasks.environment import Env
 from ..tasks.rehearsal import rehearse
 from .algorithms.optim import NonFiniteLoss
@@ -41,15 +40,13 @@ def train(settings: Stated | Settings | None = None, started: float | None = Non
     return train_run(settings, started)[1]
 
 
-def train_run(
-    settings: Stated | Settings | None = None, started: float | None = None, robot: Robot | None = None
-) -> tuple[Path, dict[str, Any]]:
-    """The same, and it tells the run's folder too. `robot` is the one that the settings name, if already loaded."""
+def train_run(settings: Stated | Settings | None = None, started: float | None = None) -> tuple[Path, dict[str, Any]]:
+    """As `train`, and it returns the run's folder too."""
     stated = read_settings(settings)
 
     def stage(scratch: Path, rank: int) -> Run:
-        config, loaded, clips = prepare(stated, quiet=rank > 0, robot=robot)
-        return Run.stage(scratch, _settled(config), loaded, clips, read_parent(config))
+        config, robot, clips = prepare(stated, quiet=rank > 0)
+        return Run.stage(scratch, _settled(config), robot, clips, read_parent(config))
 
     return _train_new(stage, stated.known("run_dir"), started)
 
@@ -111,7 +108,7 @@ def _train_new(
 
 
 def _open_learner(run: Run, ranks: Ranks, stack: ExitStack, fresh: bool = False) -> Learner:
-    """A `fresh` one has no checkpoint to load, and so needs the run's parent."""
+    """The run's learner. A `fresh` one has no checkpoint to load, and so needs the run's parent."""
     # But for the updates, torch keeps to one thread: its idle threads spin, on the cores that physics needs.
     stack.enter_context(torch_threads(1))
     config = run.config
@@ -183,7 +180,7 @@ def refuse_in_job(error: InputError) -> NoReturn:
 
 
 def _check_agreement(config: Config, ranks: Ranks) -> None:
-    """Ranks with other settings would drift apart, or wait for each other for ever."""
+    """Refuse ranks whose settings differ: they would drift apart, or wait for each other for ever."""
     local = keys_marked(config, "path", "per_machine")
     own = {key: value for key, value in flatten(as_settings(config)) if key not in local}
     own["device"] = config.device.partition(":")[0]  # a CPU's collectives and a GPU's never meet

@@ -38,13 +38,13 @@ def checkpoint_path(folder: Path, iteration: int) -> Path:
 
 
 def write_checkpoint(file: Path, state: dict[str, Any]) -> None:
-    """`state` holds tensors and plain values only."""
+    """Write `state`, which holds only tensors and plain values, in one step."""
     with buffered(file) as stream:
         torch.save({"format_version": FORMAT_VERSION, **state}, stream)
 
 
 def read_checkpoint(file: Path) -> dict[str, Any]:
-    """Runs no code from the file. Only its bytes can make it `Damaged`: a disk that fails raises an OSError."""
+    """A checkpoint, read without running code. Only its bytes can make it `Damaged`; a failing disk is an OSError."""
     data = file.read_bytes()
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -99,6 +99,17 @@ def read_newest(folder: Path) -> dict[str, Any] | None:
                 raise InputError(f"no checkpoint in {folder} can be read; restore one from a backup.") from None
             log.warning(f"{error} Falling back to the one before.")
     return None
+
+
+def set_aside_damaged(folder: Path, resumed: int) -> None:
+    """Rename the checkpoints after the one that is resumed, so that they never count as the newest again."""
+    newer = [file for iteration, file in list_checkpoints(folder).items() if iteration > resumed]
+    for file in newer:
+        with suppress(Damaged):
+            read_checkpoint(file)
+            raise InputError(f"checkpoint {file} could not be read at first, but is whole; try again.")
+    for file in newer:
+        file.replace(file.with_suffix(".damaged"))
 
 
 def survivors(iterations: Iterable[int], keep: int) -> list[int]:

@@ -68,7 +68,7 @@ class StoredRun:
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
-        """Reads the config, and runs no code: call `trust_modules` before building anything."""
+        """The run in `folder`. Opening it runs no code: call `trust_modules` before building anything."""
         folder = Path(os.path.expanduser(folder))
         return cls(folder, stored_config(folder))
 

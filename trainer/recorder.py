@@ -1,0 +1,121 @@
+"""The record of training: the log, the diagnostics and their alarms. Nothing here changes what is learnt."""
+
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from typing import Any
+
+from ..diagnostics import Alarm, headline_scalars, tensorboard_layout
+from ..tasks.engines import MixedEngine
+from .engine_check import EngineCheck
+from .health import HealthCheck
+from .learner import Learner
+from .progress import Display
+from .run import Run
+from .store.events import EventLog
+from .store.wandb_log import WandbLog
+
+_FIRST_PICTURES = 5  # the measurement that has them at the latest; drawing takes as long as five iterations
+
+
+class Recorder:
+    """Measures a learner, and logs the figures. Only the first rank has one."""
+
+    def __init__(self, learner: Learner, display: Display) -> None:
+        self.learner, self.display, self.settings = learner, display, learner.config.diagnostics
+        self.health = HealthCheck(learner) if self.settings.enabled else None
+        env = learner.env
+        self.engines = (
+            EngineCheck(env.engine.first_on_pool, env.num_envs) if isinstance(env.engine, MixedEngine) else None
+        )
+        self.alarms: list[dict[str, Any]] = []
+        self.latest: dict[str, float] = {}  # the last value of each scalar
+        # The measurement that ends a run, with the log's lengths before it. It is dropped if the run goes on.
+        self._closing: dict[str, Any] | None = None
+        self._event_lengths: dict[str, int] = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        """Its entries of a checkpoint."""
+        return {
+            "watch": self.health and self.health.state_dict(),
+            "engines": self.engines and self.engines.state_dict(),
+            "alarms": self.alarms,
+            "latest": self.latest,
+            "closing": self._closing,
+            "events": self.events.lengths(),
+        }
+
+    def load_state_dict(self, checkpoint: dict[str, Any]) -> None:
+        if self.health and checkpoint["watch"]:
+            self.health.load_state_dict(checkpoint["watch"])
+        if self.engines and checkpoint.get("engines"):
+            self.engines.load_state_dict(checkpoint["engines"])
+        self.alarms, self.latest, self._closing = checkpoint["alarms"], checkpoint["latest"], checkpoint["closing"]
+        self._event_lengths = checkpoint["events"]
+
+    def open(self, run: Run, stack: ExitStack, going_on: bool) -> None:
+        """Cut the run's log back to the checkpoint, and go on with it until `stack` closes."""
+        if self.health:
+            stack.callback(self.health.close)
+        if going_on and self._closing:
+            self._event_lengths, self._closing = self._closing["events"], None
+        self.events = stack.enter_context(
+            closing(EventLog(run.folder, self._event_lengths, self.learner.iteration + 1))
+        )
+        if self.health and not self._event_lengths:
+            self.events.add_layout(tensorboard_layout())
+        if going_on and run.config.logger == "wandb":
+            self.events.copies.append(stack.enter_context(WandbLog(run)).add)
+
+    def after_rollout(self) -> None:
+        """Take in the last rollout. The first one also shows the policy before PPO, as iteration 0."""
+        if not self.health:
+            return
+        with self.learner.seconds.timing("diagnostics"):
+            self.health.record()
+            if self.learner.iteration == 0:
+                scalars = self.health.measure(draw=False)[0].scalars
+                self.events.add(0, scalars | headline_scalars(scalars))
+
+    def after_update(self, scalars: dict[str, float], seconds_before: dict[str, float]) -> None:
+        """Log an iteration's `scalars`, with the measurement that is due and the time that each part took."""
+        learner, iteration, images, alarms = self.learner, self.learner.iteration, {}, []
+        if self.engines:
+            figures, warning = self.engines.update(learner.ppo.robot_rewards)
+            scalars, alarms = scalars | figures, [Alarm("engines_differ", iteration, warning)] if warning else []
+        if self.health:
+            with learner.seconds.timing("diagnostics"):
+                if iteration % self.settings.every == 0:
+                    measurement, images = self.health.measure(self._draws(iteration // self.settings.every))
+                    scalars |= measurement.scalars
+                alarms += self.health.alarms.update(iteration, scalars)
+        for alarm in alarms:
+            self.alarms.append(asdict(alarm))
+            self.display.say(f"alarm at iteration {iteration}: {alarm.message}")
+        with learner.seconds.timing("logging"):
+            self.latest |= scalars
+            spent = {f"time/{name}": total - seconds_before.get(name, 0.0) for name, total in learner.seconds.items()}
+            logged = scalars | headline_scalars(scalars) | {tag: value for tag, value in spent.items() if value}
+            self.events.add(iteration, logged, images)
+            self.display.update(iteration, scalars)
+
+    def _draws(self, count: int) -> bool:
+        """Whether the measurement with this number has pictures."""
+        every = self.settings.pictures_every
+        return every > 0 and (count % every == 0 or count == min(every, _FIRST_PICTURES))
+
+    def after_last_update(self) -> None:
+        """Give the last iteration its measurement and its pictures, if it has not had them."""
+        if not self.health:
+            return
+        count, beyond = divmod(self.learner.iteration, self.settings.every)
+        draw = self.settings.pictures_every > 0 and bool(beyond or not self._draws(count))
+        with self.learner.seconds.timing("diagnostics"):
+            measurement, images = self.health.measure(draw)
+            self._closing = {"events": self.events.lengths(), "scalars": (scalars := measurement.scalars)}
+            self.events.add(self.learner.iteration, scalars | headline_scalars(scalars) if beyond else {}, images)
+        for message in measurement.messages:
+            self.display.say(message)
+
+    def summary(self) -> dict[str, Any]:
+        """Its entries of `summary.json`."""
+        return {"alarms": self.alarms, "latest": self.latest | (self._closing["scalars"] if self._closing else {})}
