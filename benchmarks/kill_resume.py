@@ -23,7 +23,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from gaitscope.cli.main import main as gaitscope
-from gaitscope.trainer.store.run import Run
+from gaitscope.trainer.run import Run
 
 SETTINGS = [
     *("iterations=6", "checkpoint_every=1", "keep_checkpoints=3", "num_envs=8", "threads=1", "evaluate=false"),

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..motion import Clip
 from ..robots import Robot
+from ..tasks.task import Task
 from .config import Config
 from .machine import local_processes
 from .task_setup import task_of
@@ -17,9 +18,9 @@ _FLOAT, _ROBOT = 4, 10_000  # bytes; the second is what an engine holds for each
 _ROUND, _KEPT_ROUNDS = 12, 16  # steps in a round of imitation; rounds that distilling keeps
 
 
-def check_memory(config: Config, robot: Robot, clips: Sequence[Clip] = ()) -> None:
-    """Refuse a run whose `estimate` is over any limit. `clips` are the user's."""
-    parts = estimate(config, robot, clips)
+def check_memory(config: Config, robot: Robot, clips: Sequence[Clip] = (), task: type[Task] | None = None) -> None:
+    """Refuse a run whose `estimate` is over any limit. `clips` are the user's, and `task` is a stored run's."""
+    parts = estimate(config, robot, clips, task)
     shared = {"the machine or its container has": _machine_limit(), "the SLURM job has": _slurm_limit()}
     limits = {source: size / local_processes() for source, size in shared.items()} | {
         "`ulimit` leaves": _process_limit()
@@ -33,7 +34,9 @@ def check_memory(config: Config, robot: Robot, clips: Sequence[Clip] = ()) -> No
         )
 
 
-def estimate(config: Config, robot: Robot, clips: Sequence[Clip] = ()) -> dict[str, float]:
+def estimate(
+    config: Config, robot: Robot, clips: Sequence[Clip] = (), task: type[Task] | None = None
+) -> dict[str, float]:
     """The bytes that one process needs, by the keys that decide them."""
     joints, amp, ppo = len(robot.pose), config.amp, config.ppo
     frame, pair = 3 * joints + 6, 2 * (2 * joints + 3 * len(robot.legs) + 7)
@@ -58,7 +61,7 @@ def estimate(config: Config, robot: Robot, clips: Sequence[Clip] = ()) -> dict[s
     if config.device != "cpu":  # these lie in the device's memory, but for the copy that a checkpoint takes
         parts = {keys: count / 2 for keys, count in parts.items() if "num_envs" not in keys}
         parts["num_envs"] = config.num_envs * _ROBOT
-    return parts | task_of(config).library_memory(config, robot, clips)
+    return parts | (task or task_of(config)).library_memory(config, robot, clips)
 
 
 def _imitation(config: Config) -> tuple[str, int]:

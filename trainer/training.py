@@ -59,7 +59,7 @@ def train_like(source: Run, changes: Settings, started: float | None = None) -> 
     config = with_values(source.config, {"run_dir": None} | dict(flatten(merge(changes))))
 
     def stage(scratch: Path, _: int) -> Run:
-        check_memory(config, source.robot, source.clips())
+        check_memory(config, source.robot, source.clips(), source.task)
         check_logger(config)
         return source.restage(scratch, _settled(config))
 
@@ -132,7 +132,7 @@ def resume(
             if ranks.rank == 0:
                 stack.enter_context(locked(run.folder))
                 checkpoint = _newest_checkpoint(run)
-            check_memory(config, run.robot, run.clips())
+            check_memory(config, run.robot, run.clips(), run.task)
             check_logger(config)
             learner = _open_learner(run, ranks, stack, fresh=not run.checkpoints())
         _check_agreement(config, ranks)

@@ -9,7 +9,7 @@ from gaitscope.cli.main import main
 from gaitscope.tasks.terms.observations import OBSERVATIONS
 from gaitscope.tasks.terms.rewards import REWARDS
 from gaitscope.trainer.networks import NETWORKS
-from gaitscope.trainer.store.run import Run
+from gaitscope.trainer.run import Run
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
