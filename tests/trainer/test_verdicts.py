@@ -3,6 +3,7 @@
 import math
 import os
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -133,6 +134,19 @@ def test_a_verdict_is_filed_under_the_robot_that_was_loaded(run, capsys):
     assert "edited since iteration_000004.pt was trained, in: robot" in capsys.readouterr().err
     file.write_text(f"# as it was\n{before}")
     assert Run.open(run.folder).verdict().passed
+
+
+def test_a_verdict_needs_no_user_code_and_expires_with_an_installed_module(train_tiny, tmp_path, monkeypatch):
+    (tmp_path / "lab_terms").mkdir()
+    (source := tmp_path / "lab_terms" / "legs.py").write_text("WEIGHT = 1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert train_tiny(tmp_path / "run", "modules=lab_terms.legs", "amp.weight=0", "diagnostics.enabled=false") == 0
+    run = gaitscope.load_run(tmp_path / "run", trust=True)
+    run.record(run.checkpoint(), result(missed=0))
+    del sys.modules["lab_terms.legs"], sys.modules["lab_terms"]
+    assert Run.open(run.folder).verdict().passed and "lab_terms" not in sys.modules
+    source.write_text("WEIGHT = 2\n")
+    assert Run.open(run.folder).verdict() is None
 
 
 def test_a_verdict_outlasts_moving_resuming_and_other_tests(run, tmp_path):

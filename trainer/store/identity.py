@@ -3,8 +3,11 @@
 import hashlib
 import io
 import json
+import os
 import zipfile
 from dataclasses import dataclass, replace
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +56,18 @@ def digest(content: Any) -> str:
 def digest_files(files: list[Path]) -> str:
     """The digest of files' names and contents."""
     return digest([(file.name, _content(file)) for file in files])
+
+
+def source_of(module: str) -> list[Path]:
+    """The file of an importable module, found without running it or its packages; none if it cannot be found."""
+    top, *inner = module.split(".")
+    try:
+        spec = find_spec(top)
+    except (ImportError, ValueError):
+        return []
+    for name in inner:
+        spec = spec and PathFinder.find_spec(name, list(spec.submodule_search_locations or []))
+    return [Path(spec.origin)] if spec and spec.origin and os.path.isfile(spec.origin) else []
 
 
 def _content(file: Path) -> Any:

@@ -37,7 +37,7 @@ from .folder import (
     undone_on_failure,
     write_text,
 )
-from .identity import Identity, digest, digest_files, digest_weights, settings_without_paths
+from .identity import Identity, digest, digest_files, digest_weights, settings_without_paths, source_of
 from .migrations import checkpoints as old_checkpoints
 from .parent import Parent
 
@@ -151,9 +151,10 @@ class StoredRun:
     def _digest(self, name: str) -> str:
         if name in self._loaded:
             return self._loaded[name]
-        found = digest_files(files_in(self.folder / name, _FILES[name]))
-        imported = [module for module in self.config.modules if not module.endswith(".py")]
-        return digest([found, imported]) if name == "modules" else found
+        files = files_in(self.folder / name, _FILES[name])
+        if name == "modules":  # the run has no copy of those that it imports by name
+            files += [file for entry in self.config.modules if not entry.endswith(".py") for file in source_of(entry)]
+        return digest_files(files)
 
     @contextmanager
     def _loading(self, name: str) -> Iterator[None]:
