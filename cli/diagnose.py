@@ -1,46 +1,83 @@
-"""Rank a run's checkpoints, or measure a policy trained elsewhere on a recording. See docs/comparing.md."""
+"""Measure a run's checkpoints, a policy trained elsewhere, or a real robot's log.
+
+Write `diagnose RUN` to order a run's checkpoints, and `diagnose POLICY RECORDING` for another trainer's policy.
+`diagnose LOG` gives each joint's jitter, chatter and spectrum, and `diagnose RUN LOG` also simulates the log and checks
+the policy's port. See docs/diagnostics.md and docs/hardware.md.
+"""
 
 import argparse
 import os
+from pathlib import Path
+from typing import Any
 
 from ..core.errors import InputError
 
 FORMAT_VERSION = 1
+_PICTURES = (".png", ".svg", ".pdf")
+_FLAGS = {  # those that each form of the command takes
+    "RUN": ("checkpoint",),
+    "POLICY RECORDING": ("activation", "non_sensors"),
+    "LOG": ("plot", "settings"),
+    "RUN LOG": ("checkpoint", "plot", "settings"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "target", metavar="RUN_OR_POLICY", help="a run, or an rsl_rl, ONNX, TorchScript or torch.export file"
+        "target", metavar="RUN|POLICY|LOG", help="a run; an rsl_rl, ONNX, TorchScript or torch.export file; or a log"
     )
-    parser.add_argument("recording", nargs="?", metavar="RECORDING", help="for a policy: an .npz of obs and contacts")
+    parser.add_argument(
+        "recording",
+        nargs="?",
+        metavar="RECORDING|LOG",
+        help="for a policy, an .npz of obs and contacts; for a run, a robot's log (CSV, .npz, .pt, ROS bag or MCAP)",
+    )
+    parser.add_argument(
+        "settings",
+        nargs="*",
+        metavar="key=value",
+        help="what a log leaves unsaid: joints, angles, time_unit, rate, topic, target_topic, command",
+    )
     parser.add_argument("--checkpoint", help="for a run: only this iteration, `best` by tests, or file")
     parser.add_argument("--activation", help="for an rsl_rl checkpoint, unless recorded actions tell it")
     parser.add_argument(
         "--non-sensors", nargs="+", metavar="INPUT", help="for a policy: its named inputs that are not sensors"
     )
+    parser.add_argument("--plot", metavar="FILE", help="for a log: draw each joint's spectrum, as PNG, SVG or PDF")
     parser.add_argument("--seed", type=int, default=0, help="of the test's commands and sampled states (default 0)")
     parser.add_argument("--trust", action="store_true", help="run a torch export, or the modules that a run names")
     parser.add_argument("--json", action="store_true", help="print JSON alone")
 
 
-def _check(args: argparse.Namespace, is_run: bool) -> None:
+def _form(args: argparse.Namespace) -> str:
+    """Which of the four commands this is, once the arguments are known to fit it."""
     if args.seed < 0:
         raise InputError(f"--seed must be 0 or more, not {args.seed}.")
-    if not os.path.exists(os.path.expanduser(args.target)):
-        raise InputError(f"{args.target} does not exist; give a run's folder or a policy's file.")
-    if is_run and (args.recording or args.activation or args.non_sensors):
-        raise InputError(
-            f"{args.target} is a folder, and a run takes no recording or --activation, nor --non-sensors; name a file."
-        )
-    if not is_run and (args.checkpoint or not args.recording):
+    if not os.path.exists(target := os.path.expanduser(args.target)):
+        raise InputError(f"{args.target} does not exist; give a run's folder, a policy's file or a log.")
+    words = [*filter(None, [args.recording]), *args.settings]
+    files = [word for word in words if "=" not in word or os.path.exists(os.path.expanduser(word))]
+    if len(files) > 1:
+        raise InputError(f"diagnose takes one recording or log, not {' and '.join(files)}.")
+    args.recording, args.settings = next(iter(files), None), [word for word in words if word not in files]
+    is_run = os.path.isdir(target) and not os.path.isfile(os.path.join(target, "metadata.yaml"))  # that is a ROS 2 bag
+    form = ("RUN LOG" if files else "RUN") if is_run else "POLICY RECORDING" if files else "LOG"
+    if form == "LOG" and (args.checkpoint or args.activation or target.lower().endswith((".onnx", ".pt2"))):
         raise InputError(
             f"{args.target} is a file: write `diagnose POLICY RECORDING.npz` for a policy, "
             "or `diagnose RUN --checkpoint FILE` for a checkpoint of a gaitscope run."
         )
+    for flag in {flag for flags in _FLAGS.values() for flag in flags} - set(_FLAGS[form]):
+        if getattr(args, flag):
+            given = args.settings[0] if flag == "settings" else f"--{flag.replace('_', '-')}"
+            raise InputError(f"`diagnose {form}` takes no {given}; leave it out.")
+    if args.plot and Path(args.plot).suffix.lower() not in _PICTURES:
+        raise InputError(f"--plot must name a file that ends in {', '.join(_PICTURES)}.")
+    return form
 
 
 def run(args: argparse.Namespace) -> None:
-    _check(args, is_run := os.path.isdir(os.path.expanduser(args.target)))
+    form = _form(args)
 
     import torch
 
@@ -50,12 +87,36 @@ def run(args: argparse.Namespace) -> None:
     from ..trainer.store.folder import to_json
 
     torch.set_num_threads(1)
-    if is_run:
-        stored = Run.open(args.target)
+    if stored := Run.open(args.target) if form.startswith("RUN") else None:
         stored.trust_modules(args.trust)
+    if form.endswith("LOG"):
+        result, text = _diagnose_log(args, stored)
+    elif stored:
         result = diagnose_run(stored, args.checkpoint, args.seed)
         text = describe_run(result, stored.task, args.trust)
     else:
         result = diagnose_policy(args.target, args.recording, args.activation, args.trust, args.seed, args.non_sensors)
         text = describe_policy(result)
     print(to_json({"format_version": FORMAT_VERSION, **result}) if args.json else text)
+
+
+def _diagnose_log(args: argparse.Namespace, stored: Any) -> tuple[dict[str, Any], str]:
+    from ..core.schema import build
+    from ..core.words import parse_words
+    from ..hardware.diagnosis.plot import plot_spectra
+    from ..hardware.diagnosis.summary import DiagnosisOptions, describe_log, diagnose_log, diagnose_port
+
+    options = build(DiagnosisOptions, parse_words(args.settings, "angles=deg"))
+    if stored:
+        result = diagnose_port(stored, args.checkpoint, args.recording, options, args.seed)
+    else:
+        try:
+            result = diagnose_log(args.target, options)
+        except InputError as error:
+            if not args.target.lower().endswith((".pt", ".pth")):
+                raise
+            raise InputError(f"{error} If it is a policy, write `diagnose POLICY RECORDING.npz`.") from None
+    if args.plot and result["measured"]:
+        (file := Path(args.plot).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        plot_spectra(result, file)
+    return result, describe_log(result)

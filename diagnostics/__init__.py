@@ -1,6 +1,7 @@
 """Is a walking policy healthy? Rank by gait phase, feature health, jitter, alarms and reports."""
 
 from .alarms import Alarm, AlarmThresholds, HealthAlarms
+from .chatter import Chatter, joint_chatter
 from .features import feature_health
 from .gap import PhaseRank, phase_rank
 from .jitter import jitter_scalars, joint_jitter, segment_jitter
@@ -12,12 +13,13 @@ from .probe import Probe
 from .report import RunRecord, compare_runs, write_report
 from .runners import rsl_rl_probe
 from .spectra import effective_rank
-from .tracker import NON_SENSORS, RankTracker, Watcher
+from .tracker import NON_SENSORS, RankTracker
 
 __all__ = [
     "NON_SENSORS",
     "Alarm",
     "AlarmThresholds",
+    "Chatter",
     "HealthAlarms",
     "Measurement",
     "Monitor",
@@ -25,12 +27,12 @@ __all__ = [
     "Probe",
     "RankTracker",
     "RunRecord",
-    "Watcher",
     "compare_runs",
     "effective_rank",
     "feature_health",
     "headline_scalars",
     "jitter_scalars",
+    "joint_chatter",
     "joint_jitter",
     "phase_rank",
     "pictures",

@@ -40,7 +40,7 @@ def joint_jitter(
     Power is pooled over joints and environments, and the whole record is one window, which must hold no reset.
     A constant signal scores 0.
     """
-    high, total = _band_power(_signal(positions, "positions", dt), dt, hann, cutoff_hz)
+    high, total = _band_power(as_signal(positions, "positions", dt), dt, hann, cutoff_hz)
     return float(_share(high.sum(), total.sum()))
 
 
@@ -70,7 +70,7 @@ def jitter_scalars(
         window_seconds: Leakage depends on the window's length, so a longer record is cut into windows of this length,
             counted from its end. A shorter one is used whole.
     """
-    positions = _signal(joint_pos, "joint_pos", dt)
+    positions = as_signal(joint_pos, "joint_pos", dt)
     envs, joints = positions.shape[1:]
     keep = np.ones(envs, bool) if valid is None else as_flags(valid, "valid")
     if len(joint_names) != joints or keep.shape != (envs,):
@@ -81,7 +81,7 @@ def jitter_scalars(
     scalars = {"jitter/valid_share": float(keep.mean())}
 
     def select(values: Tensor | ArrayLike, name: str, period: float) -> np.ndarray:
-        signal = _signal(values, name, period)
+        signal = as_signal(values, name, period)
         if signal.shape[1] != envs:
             raise ValueError(f"{name} has {signal.shape[1]} environments, but joint_pos has {envs}.")
         return signal[:, keep].astype(np.float64) if keep.any() else np.full(signal[:, :1].shape, np.nan)
@@ -135,7 +135,7 @@ def segment_jitter(
         dt: The control period in seconds.
         resets: (T, N) bool: steps to cut out. As in the original, those around them are joined.
     """
-    positions = _signal(joint_pos, "joint_pos", dt).astype(np.float64)
+    positions = as_signal(joint_pos, "joint_pos", dt).astype(np.float64)
     shape, command = positions.shape[:2], as_array(forward_command)
     kept = np.ones(shape, bool) if resets is None else ~as_flags(resets, "resets")
     if command.shape not in (shape, shape[:1]) or kept.shape != shape:
@@ -170,7 +170,7 @@ def windows(signal: np.ndarray, dt: float, seconds: float = WINDOW_SECONDS) -> n
     return np.concatenate(np.split(signal[len(signal) % length :], len(signal) // length), axis=1)
 
 
-def _signal(values: Tensor | ArrayLike, name: str, dt: float) -> np.ndarray:
+def as_signal(values: Tensor | ArrayLike, name: str, dt: float) -> np.ndarray:
     signal = as_array(values)
     if signal.ndim != 3 or len(signal) < 4 or not signal.size:
         raise ValueError(f"{name} must have shape (T, N, joints) with T at least 4, got {signal.shape}.")

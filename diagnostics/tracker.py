@@ -216,10 +216,6 @@ class RankTracker:
                     raise ValueError(f"{argument} for {name!r} must lie in 0 to {size - 1}, got {indices}.")
 
 
-Watcher = RankTracker
-"""Its name in release 1."""
-
-
 def _other_conventions(
     groups: GroupJacobians, probe: Probe, obs: Tensor, scale: Tensor, slope: Tensor, main: dict[str, float]
 ) -> Families:

@@ -14,7 +14,7 @@ from ..tasks.jitter import trajectory_jitter
 from ..tasks.layout import Layout
 from .learner import Learner
 
-_UPRIGHT = 0.87  # cosine of 30 degrees
+UPRIGHT = 0.87  # cosine of 30 degrees
 _ROBOTS, _SETTLE, _WINDOW = 2, 0.4, 2.0  # of the jitter probe: time to get going, then one window, s
 
 
@@ -42,7 +42,7 @@ class HealthCheck:
     def _note_step(self, index: int) -> None:
         state = self.learner.env.state
         self._contacts[index], self._phase[index] = state.contact, state.phase
-        self._moving[index] = state.moving * state.gravity[:, 2] < -_UPRIGHT
+        self._moving[index] = state.moving * state.gravity[:, 2] < -UPRIGHT
 
     def record(self) -> None:
         """Take in the learner's last rollout."""

@@ -1,6 +1,7 @@
 """What a log is, whatever file it came from."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -35,11 +36,15 @@ class Channel:
     names: list[str] | None = None  # of the columns, if they are joints or feet and the file names them
     degrees: bool | None = None  # if the file says
 
-    @property
+    @cached_property
     def period(self) -> float:
         """The mean time between samples, not counting those that were dropped."""
         steps = np.diff(self.time)
         return float(steps[steps < 1.75 * np.median(steps)].mean()) if len(steps) else np.inf
+
+    def step_numbers(self) -> np.ndarray:
+        """(n,) each sample's number, counting those that were dropped. One may be 0.75 periods late."""
+        return np.append(0, np.maximum(1, np.floor(np.diff(self.time) / self.period + 0.25)).astype(int).cumsum())
 
     def rows_at(self, time: np.ndarray) -> np.ndarray:
         """The latest sample at each of these instants; before the first sample, the first."""

@@ -49,7 +49,7 @@ def read_log(path: str | Path, joint_names: Sequence[str] | None = None, options
         channels = {name: clean for name, channel in channels.items() if (clean := tidy(channel, name))}
         return _on_grid(file, _in_si_units(channels, options, notes), notes)
     except InputError as error:
-        raise InputError(f"log {file}: {error}") from None
+        raise InputError(f"log {file}: {str(error).replace(f'{file} is', 'it is')}") from None
 
 
 def _by_joint(

@@ -53,8 +53,10 @@ def without_repeats(channel: Channel) -> Channel:
     """A signal that was logged faster than it was made, at its own rate."""
     changed = np.append(True, (channel.values[1:] != channel.values[:-1]).any(axis=1))
     changes = np.flatnonzero(changed)
-    if len(changes) < 10 or (hold := np.median(np.diff(changes))) < 2 or hold * channel.period > 1.05 * _LONGEST_HOLD:
+    if len(holds := np.diff(changes)) < 10 or (hold := np.median(holds)) < 2:
         return channel
+    if hold * channel.period > 1.05 * _LONGEST_HOLD or np.mean(np.abs(holds - hold) <= max(1, hold / 4)) < 0.8:
+        return channel  # it has no steady rate
     # Where it stays the same for longer, it was made again with the same value.
     run = np.cumsum(changed) - 1
     age, left = np.arange(len(run)) - changes[run], np.append(changes[1:], 2 * len(run))[run] - np.arange(len(run))

@@ -57,9 +57,8 @@ def diagnose_policy(
         raise unknown("input", strangers[0], list(groups))
     tracker = RankTracker(data.foot_names, None, groups, seed, non_sensors=non_sensors)
     moving = np.ones(data.obs.shape[:2], bool) if data.moving is None else data.moving
-    tracker.record(*(torch.from_numpy(_stretches(values)) for values in (data.obs, data.contacts, moving)))
     try:
-        found = tracker.measure(loaded.probe)
+        scalars, remarks = measure_ranks(tracker, loaded.probe, data.obs, data.contacts, moving)
     except ValueError as error:
         raise InputError(f"{policy}: {error}") from None
     if loaded.probe.used_differences and loaded.kind != "ONNX":
@@ -67,14 +66,22 @@ def diagnose_policy(
     # Without `moving` nobody knows who stands, and the normaliser of an export cannot be left out.
     unknowable = ("rank_moving/", "rank/stance_standing") * (data.moving is None)
     unknowable += ("rank_no_normalizer/",) * (loaded.kind != "rsl_rl")
-    scalars = {tag: value for tag, value in found.scalars.items() if not tag.startswith(unknowable)}
-    for message in found.messages:
-        family = found.message_families.get(message)
-        messages.append(f"{_ROWS[family]}: {message}" if family else message)
+    scalars = {tag: value for tag, value in scalars.items() if not tag.startswith(unknowable)}
+    messages += remarks
     jitter, remarks = _jitter(data)
     steps, robots = data.obs.shape[:2]
     facts = {"policy": policy, "kind": loaded.kind, "recording": recording, "steps": steps, "robots": robots}
     return facts | {"seed": seed, "diagnostics": scalars | jitter, "messages": messages + remarks}
+
+
+def measure_ranks(
+    tracker: RankTracker, probe: Probe, obs: np.ndarray, contacts: np.ndarray, moving: np.ndarray
+) -> tuple[dict[str, float], list[str]]:
+    """The tags of (T, N, ...) recorded steps, and messages that start with their row in `describe_ranks`."""
+    tracker.record(*(torch.from_numpy(_stretches(values)) for values in (obs, contacts, moving)))
+    found = tracker.measure(probe)
+    rows = {text: _ROWS[family] for text, family in found.message_families.items()}
+    return found.scalars, [f"{rows[text]}: {text}" if text in rows else text for text in found.messages]
 
 
 def _stretches(values: np.ndarray) -> np.ndarray:
@@ -115,12 +122,23 @@ def _jitter(data: Recording) -> tuple[dict[str, float], list[str]]:
 
 def describe_policy(result: dict[str, Any]) -> str:
     """The result of `diagnose_policy`, for a terminal."""
-    scalars = result["diagnostics"]
+    title = f"{result['policy']} ({result['kind']}), on {result['steps']:,} steps x {result['robots']:,} robots"
+    parts = [title, describe_ranks(result["diagnostics"]), "\n".join(map(printable, result["messages"]))]
+    return "\n\n".join(filter(None, parts))
+
+
+def describe_ranks(scalars: dict[str, float]) -> str:
+    """The ranks by phase and the other main tags, as tables."""
     ranks = [
         [label, *(number(scalars[family + phase], ".2f") for phase in ("swing", "stance")), gap_text(scalars, family)]
         for family, label in _ROWS.items()
         if f"{family}swing" in scalars
     ]
+    if legs := [tag.removesuffix("gap") for tag in scalars if tag.startswith("rank_leg/") and tag.endswith("_gap")]:
+        swing, stance = (np.mean([scalars[leg + phase] for leg in legs]) for phase in ("swing", "stance"))
+        ranks.append(
+            ["each leg by its own foot", number(swing, ".2f"), number(stance, ".2f"), number(swing - stance, "+.2f")]
+        )
     counts = ["states", *(number(scalars.get(f"rank/count_{phase}"), ",.0f") for phase in ("swing", "stance")), ""]
     others = {
         "features/actor_rank": ("feature rank", ".1f"),
@@ -130,6 +148,4 @@ def describe_policy(result: dict[str, Any]) -> str:
         "jitter/joint": ("jitter, untapered", ".4f"),
     }
     figures = [[label, number(scalars[tag], form)] for tag, (label, form) in others.items() if tag in scalars]
-    title = f"{result['policy']} ({result['kind']}), on {result['steps']:,} steps x {result['robots']:,} robots"
-    parts = [title, table([["", "swing", "stance", "gap (95% interval)"], *ranks, counts]), table(figures)]
-    return "\n\n".join(filter(None, [*parts, "\n".join(map(printable, result["messages"]))]))
+    return f"{table([['', 'swing', 'stance', 'gap (95% interval)'], *ranks, counts])}\n\n{table(figures)}".strip("\n")
