@@ -23,8 +23,8 @@ from gaitscope.policies import TorchPolicy
 from gaitscope.tasks.velocity.commands import steady_commands, trained_bounds
 from gaitscope.tasks.velocity.margins import transfer_margin
 from gaitscope.tasks.velocity.walk_test import largest_command, segment_jitter_test
+from gaitscope.trainer.run import Run
 from gaitscope.trainer.store.events import read_scalars
-from gaitscope.trainer.store.run import Run
 from gaitscope.trainer.study.plan import read_study
 
 FURTHER_EPOCHS = {"simba_further": 5, "simba_doubled_epochs": 10}

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..trainer.store.run import Run
+    from ..trainer.run import Run
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 def open_run(args: argparse.Namespace) -> tuple["Run", dict[str, Any]]:
     """The run, ready to build from, and the chosen checkpoint."""
-    from ..trainer.store.run import Run
+    from ..trainer.run import Run
 
     run = Run.open(args.run)
     run.trust_modules(args.trust)

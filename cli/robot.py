@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
         raise unknown("action", args.action, ["check"])
     from ..robots import load_robot
     from ..trainer.evaluation.robot_check import describe_robot, robot_facts, stand_test
-    from ..trainer.store.run import to_json
+    from ..trainer.store.folder import to_json
 
     source = args.robot if os.path.exists(args.robot) else args.robot.removeprefix("robot=")
     robot = load_robot(source, args.trust)

@@ -84,7 +84,7 @@ def run_outcome():
     """All of a run that must not depend on interruptions. TensorBoard's own reader gives the log, doubles included."""
     from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-    from gaitscope.trainer.store.run import Run
+    from gaitscope.trainer.run import Run
 
     def outcome(folder):
         run, log = Run.open(folder), {}

@@ -98,9 +98,11 @@ def _train_new(
                 run = run.copy_into(folder, config, learner.layout)
         folder = Path(os.path.expanduser(ranks.share(config.run_dir)))
         loop = TrainingLoop(run if ranks.rank == 0 else Run(folder, config), learner, None, started)
+        parent = config.init_from or config.distill_from
+        origin = f", from {parent}" if parent else f", by the recipe {config.recipe}" if config.recipe else ""
         loop.display.say(
             f"Training {name} with {config.network.kind} ({learner.actor.parameter_count():,} parameters)"
-            f"{f', by the recipe {config.recipe}' * bool(config.recipe)}. "
+            f"{origin}. "
             f"To watch: tensorboard --logdir {shlex.quote(str(folder))}"
         )
         summary = loop.train()
