@@ -1,6 +1,7 @@
 """`init_from`: copying a parent's networks into a new run, whose inputs, scales and pose may differ."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import torch
@@ -114,9 +115,13 @@ def _network(model: PolicyModel) -> nn.Module:
 def _ends(model: PolicyModel) -> tuple[list[str], list[str]]:
     """The prefixes, in the network's state, of the linear layers that take its input, and give its output."""
     network, obs = _network(model).eval(), torch.zeros(2, model.obs_dim)
-    layers = {layer: f"{name}.".lstrip(".") for name, layer in network.named_modules() if isinstance(layer, nn.Linear)}
     calls: dict[str, tuple[Tensor, Tensor]] = {}
-    hooks = [layer.register_forward_hook(lambda m, x, y: calls.update({layers[m]: (x[0], y)})) for layer in layers]  # pyright: ignore[reportArgumentType]
+
+    def note(name: str, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        calls[f"{name}.".lstrip(".")] = inputs[0], output
+
+    layers = [(name, layer) for name, layer in network.named_modules() if isinstance(layer, nn.Linear)]
+    hooks = [layer.register_forward_hook(partial(note, name)) for name, layer in layers]
     output = network(obs)
     for hook in hooks:
         hook.remove()
