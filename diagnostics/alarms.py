@@ -81,7 +81,7 @@ class AlarmThresholds:
 
 
 class HealthAlarms:
-    """Feed it each iteration's scalars, whichever there are. An alarm fires once, and again only after it cleared."""
+    """The alarms of one run, fed each iteration's scalars. An alarm fires once, and again only after it cleared."""
 
     def __init__(self, thresholds: AlarmThresholds | None = None) -> None:
         self.thresholds = thresholds or AlarmThresholds()

@@ -94,8 +94,9 @@ def _without_stride(second: np.ndarray, known: np.ndarray, stride: np.ndarray) -
     waves = np.exp(2j * np.pi * stride * np.arange(1, len(_OWN_SIZES) + 1) * time) * known.swapaxes(0, 1)
     waves = np.concatenate([waves, waves[..., :1] * time], axis=2)  # the stride may grow or drift within the window
     basis = np.concatenate([waves.real, waves.imag], axis=2)
-    # The ridge keeps harmonics apart that alias onto one frequency.
-    cos, sin = np.split(np.linalg.solve(basis.mT @ basis + 0.1 * np.eye(basis.shape[2]), basis.mT @ second), 2, axis=1)
+    across = basis.swapaxes(1, 2)
+    gram = across @ basis + 0.1 * np.eye(basis.shape[2])  # the ridge keeps apart harmonics that alias onto each other
+    cos, sin = np.split(np.linalg.solve(gram, across @ second), 2, axis=1)
     size = np.hypot(cos, sin)
     most = np.append(_OWN_SIZES, _OWN_SIZES[0])[:, None] * size[:, :1].max(axis=2, keepdims=True)
     own = np.minimum(1, most / size.clip(min=1e-30))

@@ -1,4 +1,4 @@
-"""How much of a motion is shaking."""
+"""Jitter: the share of the joints' motion that lies above 10 Hz, and figures like it."""
 
 import math
 from collections.abc import Sequence

@@ -56,7 +56,7 @@ def starved_message(phase: str, count: int, needed: int) -> str:
 
 
 class GaitPhaseEstimator:
-    """Estimates the gait phase from one foot: steps since its touchdown, over the length of its previous stride."""
+    """The gait phase as one foot shows it: steps since its touchdown, over the length of its previous stride."""
 
     _NEVER = -(10**6)
 

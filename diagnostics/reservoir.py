@@ -76,9 +76,7 @@ class StateReservoir:
         """Undo `state_dict`."""
         self.batches.clear()
         self.tallies.clear()
-        for stored in state["batches"]:
-            batch = {name: values.cpu().numpy() for name, values in stored.items()}
-            self.batches.append({"landed": np.zeros(len(batch["key"]), bool)} | batch)  # Older states lack it.
+        self.batches.extend({name: as_array(values) for name, values in batch.items()} for batch in state["batches"])
         self.tallies.extend(state["tallies"])
 
     def _pick(self, obs: Tensor, states: States) -> tuple[States, dict[str, int]]:

@@ -1,4 +1,4 @@
-"""Follows a training run: keeps recent states, and measures today's networks on them."""
+"""The ranks of a training run: today's networks, measured on its recent states."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,9 @@ Families = dict[str, dict[str, float]]
 
 
 class RankTracker:
-    """Call `record` at every iteration, and `measure` now and then. Neither touches a network or a global RNG.
+    """A sample of recent states, and the ranks of a network on them.
+
+    Call `record` at every iteration, and `measure` now and then. Neither touches a network or a global RNG.
 
     Args:
         foot_names: In the order of the contacts' last axis.
@@ -168,11 +170,9 @@ class RankTracker:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Undo `state_dict`."""
-        if state["version"] > _STATE_VERSION:
-            raise ValueError(f"The watcher's state has version {state['version']}: upgrade gaitscope to read it.")
+        state = _migrated(state)
         self._records = state["records"]
-        self._gait_phase.memory = as_array(state["clock"])
-        self._last_contacts = as_array(state.get("contacts", self._last_contacts[:0]))
+        self._gait_phase.memory, self._last_contacts = as_array(state["clock"]), as_array(state["contacts"])
         self._reservoir.load_state_dict(state)
 
     def _gaps(
@@ -214,6 +214,14 @@ class RankTracker:
             for name, indices in sets.items():
                 if not all(0 <= index < size for index in indices):
                     raise ValueError(f"{argument} for {name!r} must lie in 0 to {size - 1}, got {indices}.")
+
+
+def _migrated(state: dict[str, Any]) -> dict[str, Any]:
+    """A stored state as `state_dict` gives it today. The earliest ones lack what the phases of six feet need."""
+    if state["version"] > _STATE_VERSION:
+        raise ValueError(f"The tracker's state has version {state['version']}: upgrade gaitscope to read it.")
+    batches = [{"landed": torch.zeros(len(batch["key"]), dtype=torch.bool)} | batch for batch in state["batches"]]
+    return {"contacts": torch.zeros(0, 0, dtype=torch.bool)} | state | {"batches": batches}
 
 
 def _other_conventions(

@@ -43,8 +43,8 @@ def read_log(path: str | Path, joint_names: Sequence[str] | None = None, options
             if getattr(options, key) is not None:
                 raise InputError(f"{key}= has no effect on this kind of file; leave it out.")
         channels = reader(file, options, notes)
-        if "pos" not in channels:
-            raise InputError("it has no joint angles.")
+        if "pos" not in channels or not np.isfinite(channels["pos"].values).any():
+            raise InputError("it has no samples of the joints' angles.")
         channels = _by_joint(channels, joint_names, options, notes)
         channels = {name: clean for name, channel in channels.items() if (clean := tidy(channel, name))}
         return _on_grid(file, _in_si_units(channels, options, notes), notes)
