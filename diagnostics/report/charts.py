@@ -124,7 +124,8 @@ def _final(name: str, runs: Sequence[RunRecord], colors: dict[str, str]) -> Repo
         for slot, run in enumerate(own):
             for value in measured([run], name):
                 chart.dot(value, y - 1.2 + 0.8 * (slot + 0.5) / len(own), color, run, f": {value:.3g}")
-    axes.set(ylim=(y + 0.2, 0), yticks=[])
+        y += 0.5
+    axes.set(ylim=(y - 0.3, 0), yticks=[])
     chart.figure.set_figheight(0.95 + _LINE * y)
     return chart
 
@@ -144,7 +145,7 @@ def _curve(tag: str, runs: Sequence[RunRecord], colors: dict[str, str]) -> Repor
     from matplotlib.ticker import EngFormatter
 
     curves = [(run.arm, *_thinned(*run.curves[tag])) for run in runs if tag in run.curves and len(run.curves[tag][0])]
-    if not any(np.isfinite(values).any() for _, _, values in curves):
+    if not any(np.nan_to_num(values).any() for _, _, values in curves):  # nothing but holes and zeros
         return None
     chart, bands = ReportChart(f"curve_{tag}", FIGURES[tag].name, "environment steps"), []
     for arm, color in colors.items():

@@ -155,10 +155,13 @@ def _weak_evidence(arms: dict[str, list[RunRecord]], judged: list[str]) -> list[
     for arm, own in arms.items():
         if failed := measured(own, "walks").count(0):
             caveats.append(f"{arm} does not walk in {failed} of {len(own)} seeds.")
-        for name in judged:
-            named = sum(bool(run.test_command) and run.faults() is None for run in own) * (name == "velocity_rmse")
-            if (missing := len(own) - len(measured(own, name))) > named:  # the untested have their own caveat
-                caveats.append(f"The {_WORDS[name]} of {arm} was not measured in {missing} of {len(own)} seeds.")
+        missing = {name: len(own) - len(measured(own, name)) for name in judged}
+        if missing.get("velocity_rmse") == sum(bool(run.test_command) and run.faults() is None for run in own):
+            del missing["velocity_rmse"]  # these runs have a caveat of their own
+        for count in sorted({*missing.values()} - {0}):
+            names = [_WORDS[name] for name in missing if missing[name] == count]
+            verb = "were" if names[1:] else "was"
+            caveats.append(f"The {listed(names)} of {arm} {verb} not measured in {count} of {len(own)} seeds.")
     return caveats
 
 

@@ -54,7 +54,7 @@ FIGURES = {  # in the order of the page
     "rank_per_std/gap": Figure("Gap, per standard deviation", _GAP),
     "rank_raw/gap": Figure("Gap, by raw input", _GAP),
     "rank_no_normalizer/gap": Figure("Gap, normaliser left out", _GAP),
-    "sensitivity/all_sensors": Figure("Sensitivity to the sensors", "share of all inputs'"),
+    "sensitivity/all_sensors": Figure("Sensitivity to the sensors", "share of the total"),
     "features/actor_rank": Figure("Actor's feature rank", "effective rank"),
     "features/actor_rank_share": Figure("Actor's feature rank", "share of its width"),
     "features/actor_dormant": Figure("Actor's dormant units", "share", -1),

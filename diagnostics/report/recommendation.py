@@ -47,8 +47,8 @@ def recommend(runs: Runs) -> Recommendation:
     level, reasons = _LEVEL / (len(criteria) * max(len(arms) - 1, 1)), []
     for criterion in criteria:
         best = max(arms, key=lambda arm: _score(arms[arm], criterion))
-        for arm in [arm for arm in arms if arm != best and _beats(arms[best], arms[arm], criterion, level)]:
-            reasons.append(_reason(arms[best], arms.pop(arm), criterion))
+        if losers := [arm for arm in arms if arm != best and _beats(arms[best], arms[arm], criterion, level)]:
+            reasons.append(_reason(arms[best], [arms.pop(arm) for arm in losers], criterion))
     left = sorted(arms, key=lambda arm: [-_score(arms[arm], criterion) for criterion in criteria])
     run = max((run for arm in left for run in arms[arm]), key=lambda run: [_score([run], c) for c in criteria])
     needed = _seeds_needed(criteria, arms[left[0]], arms[left[1]], level) if len(left) > 1 else None
@@ -97,15 +97,16 @@ def _beats(winner: Runs, loser: Runs, criterion: str, level: float) -> bool:
     return varies([ours[0], theirs[0]]) and 2 / math.comb(len(ours) + len(theirs), len(ours)) < level
 
 
-def _reason(winner: Runs, loser: Runs, criterion: str) -> str:
-    ours, theirs = sides = measured(winner, criterion), measured(loser, criterion)
+def _reason(winner: Runs, losers: Sequence[Runs], criterion: str) -> str:
+    sides = [measured(runs, criterion) for runs in (winner, *losers)]
     if criterion == "passed":
         what, values = "seeds that pass their test", [f"{side.count(1)} of {len(side)}" for side in sides]
     else:
-        figure, spread = FIGURES[criterion], difference(theirs, ours)[0]
+        figure, spread = FIGURES[criterion], difference(sides[1], sides[0])[0]
         what = f"the {figure.name.lower()} ({figure.unit})"
         values = [to_uncertainty(float(np.mean(side)), spread.high - spread.mean) for side in sides]
-    return f"{winner[0].arm} beats {loser[0].arm} on {what}: {' against '.join(values)}."
+    beaten = listed([runs[0].arm for runs in losers])
+    return f"{winner[0].arm} beats {beaten} on {what}: {values[0]} against {listed(values[1:])}."
 
 
 def _seeds_needed(criteria: list[str], a: Runs, b: Runs, level: float) -> int | None:

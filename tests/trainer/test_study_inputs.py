@@ -95,6 +95,12 @@ def test_an_edited_input_is_refused(compare, capsys, change, key):
     assert not Path("study/a/seed_1").exists()
 
 
+def test_a_study_without_checksums_still_notices_an_edited_gain(compare):
+    Path("study/study.json").write_text('{"format_version": 1, "arms": ["a"]}')
+    edit("dog.yaml", "40", "41")
+    assert compare("seeds=2") == 2
+
+
 def test_a_report_pools_runs_by_content(moved, train_tiny, capsys):
     (moved / "study" / "a" / "seed_0").rename(moved / "first")
     train(train_tiny, moved, "seed=1")

@@ -1,9 +1,12 @@
 """Where a study's jobs run, against stand-ins for GPUs and for Ray."""
 
+import os
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from gaitscope.trainer.settings import with_values
 from gaitscope.trainer.study import cluster, local
 from gaitscope.trainer.study.plan import read_study
 
@@ -35,3 +38,12 @@ def test_a_cluster_has_one_precision_and_gets_the_loggers_variables(jobs, monkey
     assert place.gpus(["cuda"]) == 4
     config = read_study("mlp_vs_simba", ["amp.weight=0"]).arms["mlp"]
     assert (place.precision(config), local.ThisMachine().precision(config)) == ("float32", "bfloat16")
+
+
+def test_a_node_gives_its_job_the_variables_and_its_own_gpu(jobs, tmp_path, monkeypatch):
+    (tmp_path / "study.json").touch()
+    monkeypatch.setenv("WANDB_MODE", "online")
+    monkeypatch.setattr(cluster, "LocalProcess", lambda job, cores, device: (os.environ["WANDB_MODE"], device))
+    job = replace(jobs[0], config=with_values(jobs[0].config, {"device": "cuda:3"}))
+    (host := cluster._Host()).start(job, 1, os.getcwd(), {"WANDB_MODE": "offline"})
+    assert host._process == ("offline", "cuda")

@@ -29,7 +29,7 @@ def gather(paths: Sequence[Path]) -> tuple[Arms, list[str]]:
         for own in (manifest := Manifest.read(study)).arms:
             arm = manifest.names.get(own, own)
             for folder in arm_runs(study / own).values():
-                run, name = Run.open(folder), f"{prefix}{arm}/{folder.name}"
+                run, name = Run.open(folder), f"{prefix}{own}/{folder.name}"
                 seen.add(folder.resolve())
                 if is_trained(run):
                     arms.setdefault(prefix + arm, {})[name] = run

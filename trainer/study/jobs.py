@@ -21,7 +21,7 @@ class Job:
 
     @property
     def name(self) -> str:
-        return f"{self.arm}/{self.folder.name}"
+        return f"{self.folder.parent.name}/{self.folder.name}"
 
     @property
     def log(self) -> Path:

@@ -4,6 +4,7 @@ An arm that has runs goes on as its first run is, whatever has become the defaul
 `train` prepares a run.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,8 @@ from .inputs import Inputs, check_inputs, is_untouched, named_files
 from .jobs import Job
 from .keys import BOOKKEEPING, CHANGEABLE
 from .study_file import naming_arm, read_request
+
+log = logging.getLogger(__name__)
 
 _CHOSEN = ("policy", "network.kind", "task.name")  # they choose other defaults, so they are never kept unstated
 
@@ -81,17 +84,20 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
     manifest = Manifest.read(request.folder)
     cohorts = (cohorts_of_file if request.arms else cohorts_of_folder)(request, manifest)
     files, begun, wanted, planned = dict(manifest.files), [cohort for cohort in cohorts if cohort.runs], {}, {}
+    outdated: set[str] = set()
     for cohort in sorted(cohorts, key=lambda cohort: not cohort.runs):
         with naming_arm(cohort.arm):
             if not request.arms:
                 config, inputs = _as_stored(cohort), None
             elif cohort.runs:
-                config, inputs = _as_stated(cohort, files.get(cohort.key)), None
+                config, inputs = _as_stated(cohort, files.get(cohort.key), outdated), None
             else:
                 config = (inputs := _new_inputs(cohort, begun)).config
             wanted[cohort.key], planned[cohort.key] = config, (config if inputs else _continued(cohort, config), inputs)
             files |= {cohort.key: named_files(config)} if request.arms else {}
     _check_comparable({cohort.arm: wanted[cohort.key] for cohort in cohorts})
+    for part in sorted(outdated):
+        log.info(f"The study keeps its runs' stored {part}. To train on today's {part}, choose another run_dir.")
     folders = {cohort.folder.name: cohort.arm for cohort in cohorts}
     names = {folder: arm for folder, arm in (manifest.names | folders).items() if folder != arm}
     manifest = Manifest(list(dict.fromkeys([*folders, *manifest.arms])), names, files)
@@ -113,8 +119,11 @@ def _as_stored(cohort: Cohort) -> Config:
     return resolve_resumed(with_values(config, here), cohort.stated)
 
 
-def _as_stated(cohort: Cohort, checksums: dict[str, str] | None) -> Config:
-    """The config that the study's file gives an arm that has runs, once its inputs are known to be theirs."""
+def _as_stated(cohort: Cohort, checksums: dict[str, str] | None, outdated: set[str]) -> Config:
+    """The config that the study's file gives an arm that has runs, once its inputs are known to be theirs.
+
+    `outdated` gains the inputs that would be read differently today.
+    """
     first, stated = cohort.runs[0], cohort.stated
     _check_same(first, {"task.name": stated.get("task.name")})
     try:
@@ -125,7 +134,7 @@ def _as_stated(cohort: Cohort, checksums: dict[str, str] | None) -> Config:
         robot = first.robot
     config, robot, clips = prepare(stated, quiet=True, kept=nest(_lasting(first.config).items()), robot=robot)
     _continued(cohort, config)  # first, since a changed setting may be why an input differs
-    check_inputs(first, Inputs(config, robot, clips, read_parent(config)), checksums)
+    outdated.update(check_inputs(first, Inputs(config, robot, clips, read_parent(config)), checksums))
     first.trust_modules(True)  # they are the ones that have just run
     return config
 
