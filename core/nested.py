@@ -55,6 +55,6 @@ def as_settings(value: Any) -> Any:
         return {str(name): as_settings(item) for name, item in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
         return [as_settings(item) for item in value]
-    if hasattr(value, "tolist"):  # NumPy's numbers and arrays
-        return value.tolist()
+    if tolist := getattr(value, "tolist", None):  # NumPy's numbers and arrays
+        return tolist()
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -22,12 +22,12 @@ from .nested import as_settings, flatten
 from .words import Word
 
 T = TypeVar("T")
+_BEFORE_2_4 = omegaconf.__version__.startswith("2.3.")
 
 
 def add_resolver(name: str, function: Callable[..., Any]) -> None:
     """Make `${name:argument}` call the function. OmegaConf 2.4 has renamed the method for that."""
-    method = "register_new_resolver" if omegaconf.__version__.startswith("2.3.") else "register_resolver"
-    getattr(OmegaConf, method)(name, function, replace=True)
+    getattr(OmegaConf, "register_new_resolver" if _BEFORE_2_4 else "register_resolver")(name, function, replace=True)
 
 
 # Text that OmegaConf would take for an interpolation or a missing value goes through this.
@@ -171,6 +171,8 @@ def _respelt(value: Any, hint: Any, key: str, interpolate: bool) -> Any:
     if isinstance(value, str) and ("${" in value or value.endswith("???")):
         if plain not in (str, Any):
             raise _wrong(key, value, hint)
+        if value.lstrip("\\") == "???" and not _BEFORE_2_4:  # where no resolver may give that, and this escapes it
+            return f"\\{value}"
         return f"${{gaitscope.text:'{quote(value, errors='surrogatepass')}'}}"
     return int(value) if plain is int and isinstance(value, float) and value.is_integer() else value
 
@@ -195,7 +197,7 @@ def _checked(value: Any, hint: Any, limits: Key, key: str) -> Any:
         raise _wrong(key, value, hint, limits)
     if hint in (int, float) and not limits.low <= value <= limits.high:
         raise InputError(f"'{key}' must be {allowed_range(limits.low, limits.high)}, not {value:.10g}.")
-    return value
+    return str(value) if hint is str else value  # OmegaConf gives escaped text a class of its own
 
 
 def _wrong(key: str, value: Any, hint: Any, limits: Key | None = None) -> InputError:

@@ -1,6 +1,7 @@
 """Which of our folders may import which, as docs/internals.md states it."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -15,7 +16,7 @@ MAY_IMPORT["dynamics"] = {"native"}
 EXCEPTIONS = {ROOT / "trainer" / "__main__.py"}  # `torchrun -m gaitscope.trainer` starts the command line
 
 
-def folders_imported(source, package):
+def names_imported(source, package):
     """By any import statement, also inside a function, or by `import_module` of a plain string."""
     names = []
     for node in ast.walk(ast.parse(source)):
@@ -26,7 +27,11 @@ def folders_imported(source, package):
             names += [f"{module}.{alias.name}" for alias in node.names]
         elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
             names += [resolve_name(arg.value, package) for arg in node.args[:1] if isinstance(arg, ast.Constant)]
-    return {name.split(".")[1] for name in names if name.startswith("gaitscope.")}
+    return {name for name in names if name.startswith("gaitscope.")}
+
+
+def folders_imported(source, package):
+    return {name.split(".")[1] for name in names_imported(source, package)}
 
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)
@@ -49,3 +54,16 @@ def test_a_folder_imports_only_what_it_may(folder):
 )
 def test_every_way_to_import_is_seen(line):
     assert folders_imported(line, "gaitscope.sim") == {"tasks"}
+
+
+def test_no_files_import_each_other_in_a_circle():
+    files = {
+        ".".join(["gaitscope", *file.relative_to(ROOT).with_suffix("").parts]).removesuffix(".__init__"): file
+        for folder in MAY_IMPORT
+        for file in [*(ROOT / folder).rglob("*.py"), *(ROOT / folder).rglob("*.pyi")]
+    }
+    graph = {}
+    for module, file in files.items():
+        names = names_imported(file.read_bytes(), ".".join(["gaitscope", *file.parent.relative_to(ROOT).parts]))
+        graph[module] = {name if name in files else name.rpartition(".")[0] for name in names} - {module}
+    assert len(list(TopologicalSorter(graph).static_order())) >= len(files)  # which raises on a cycle, and names it

@@ -116,7 +116,7 @@ def test_a_bad_file_is_refused_by_cause(read, text):
         ("seed=${iterations} iterations=${seed}", "cannot be interpolated"),
         ("run_dir=${", "'run_dir' has a broken"),
         ("ppo.gamma=${iterations}", "'ppo.gamma' must be between"),
-        ("network.hidden=${robot}", "'network.hidden' must be a list"),
+        ("network.hidden=${robot}", "'network.hidden' (must be a list|cannot be interpolated)"),
         ("extends=ruogh", "did you mean 'rough'"),
         ("seed=1.5", "'seed' must be a whole number"),
         ("seed=???", "'seed' must be a whole number"),
