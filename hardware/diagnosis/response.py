@@ -7,11 +7,11 @@ import numpy as np
 
 from ...robots import Robot
 from ...robots.anatomy import posed
-from .steps import Finding, earlier, listing
+from .steps import Finding, earlier, listing, liveliest
 
 _PAST_LIMIT = 0.2  # rad, which no end stop allows
 _UPRIGHT = -0.7  # gravity's z
-_FEWEST_ROWS, _MOST_ROWS = 30, 400
+_FEWEST_ROWS, _MOST_ROWS = 30, 200
 _LONGEST_DELAY = 0.1  # s
 _FOLLOWS = 0.6  # the mean correlation of a joint's motion with its target, from which on the delay is trusted
 
@@ -91,7 +91,7 @@ def check_stance(robot: Robot, pos: np.ndarray, gyro: np.ndarray, gravity: np.nd
 
     If they slide against each other, but would not under another order or sign, that is the true one.
     """
-    rows = slice(min(np.argmax(np.append(gravity[:, 2], 0) > _UPRIGHT), _MOST_ROWS))
+    rows = liveliest(pos[: np.argmax(np.append(gravity[:, 2], 0) > _UPRIGHT)], _MOST_ROWS)
     pos, gyro, gravity = pos[rows], (gyro[rows] + earlier(gyro[rows], 1)) / 2, gravity[rows]
     if len(robot.legs) < 4 or np.isfinite(gyro + gravity).all(1).sum() < _FEWEST_ROWS:
         return

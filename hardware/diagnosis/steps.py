@@ -35,10 +35,7 @@ class Steps:
         every = max(1, round(dt / clock.period)) if source == "target" else 1
         numbers = clock.step_numbers()
         time, numbers = clock.time[numbers % every == 0], numbers[numbers % every == 0] // every
-        motion = np.cumsum(
-            np.abs(np.diff(log.pos[(time / log.dt).astype(int).clip(0, len(log.pos) - 1)], axis=0)).sum(1)
-        )
-        first = int((motion[_MOST_STEPS:] - motion[:-_MOST_STEPS]).argmax()) if len(motion) > _MOST_STEPS else 0
+        first = liveliest(log.pos[(time / log.dt).astype(int).clip(0, len(log.pos) - 1)], _MOST_STEPS).start
         kept = (numbers >= numbers[first]) & (numbers < numbers[first] + _MOST_STEPS)
         time, rows, signals = time[kept], numbers[kept] - numbers[first], {}
         for name, channel in log.recorded.items():
@@ -49,6 +46,13 @@ class Steps:
             signals[name] = np.full((rows[-1] + 1, values.shape[1]), np.nan)
             signals[name][rows] = values
         return Steps(every * clock.period, signals)
+
+
+def liveliest(pos: np.ndarray, count: int) -> slice:
+    """The `count` consecutive rows of (n, J) angles in which the joints move most, or all of them."""
+    motion = np.nancumsum(np.abs(np.diff(pos, axis=0)).sum(1))
+    first = int((motion[count:] - motion[:-count]).argmax()) if len(motion) > count else 0
+    return slice(first, min(first + count, len(pos)))
 
 
 def earlier(values: np.ndarray, steps: int) -> np.ndarray:
