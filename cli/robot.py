@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     file = output_file(args.output or (source if _is_yaml(source) else f"{stem}.yaml"), "--output", _YAMLS)
     picture = output_file(args.picture or file.with_name(f"{stem}_check.png"), "--picture", PICTURES)
     facts, (stand, qpos) = robot_facts(robot), stand_test(robot)
-    written, yaml_message = _write_yaml(robot, source, file, args.force)
+    written, yaml_message = _write_yaml(robot, source, file, args.force, args.trust)
     reason = "--no-picture was given." if args.no_picture else _draw(robot, qpos, picture)
     if args.json:
         files = {"yaml": str(file), "yaml_written": written, "picture": None if reason else str(picture)}
@@ -58,13 +58,13 @@ def _is_yaml(source: str) -> bool:
     return Path(source).suffix.lower() in _YAMLS
 
 
-def _write_yaml(robot: "Robot", source: str, file: Path, force: bool) -> tuple[bool, str]:
+def _write_yaml(robot: "Robot", source: str, file: Path, force: bool, trust: bool) -> tuple[bool, str]:
     """Whether `file` now holds what was shown, and what to tell the user."""
     from ..robots.robot_file import read_robot_file
     from ..robots.saving import robot_yaml, write_robot_yaml
     from ..robots.source import names_a_file
 
-    train = f"gaitscope train {shlex.quote(f'robot={file}')}"
+    train = f"gaitscope train {shlex.quote(f'robot={file}')}" + " --trust" * trust
     if _is_yaml(source):
         checked = Path(os.path.expanduser(source))
         if file.exists() and file.samefile(checked) and not force:

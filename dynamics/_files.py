@@ -5,10 +5,9 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from xml.etree import ElementTree
 
 from ._model import Body, Joint, Model
-from ._urdf import read_urdf
+from ._urdf import parse_xml, read_urdf
 
 MAX_FILE_BYTES = 32 << 20
 
@@ -22,7 +21,7 @@ def read_file(path: str | os.PathLike[str], floating_base: bool | None) -> Model
         if floating_base is None:
             return model
         return _free_base(model) if floating_base else _fix_base(model)
-    except (ValueError, ElementTree.ParseError) as error:
+    except ValueError as error:
         raise ValueError(f"Cannot load {path}: {error}") from None
 
 
@@ -32,7 +31,7 @@ def _parse(path: Path) -> Model:
     data = path.read_bytes()
     root = re.search(rb"<([A-Za-z][\w:.-]*)", re.sub(rb"(?s)<!--.*?(-->|\Z)", b"", data))
     if root and root[1] == b"robot":
-        return read_urdf(ElementTree.fromstring(data))
+        return read_urdf(parse_xml(data))
     if root and root[1] == b"mujoco":
         import mujoco
 

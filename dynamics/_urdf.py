@@ -1,11 +1,12 @@
 """Reading URDF. Only links' inertias and joints are read, so meshes need not exist.
 
-MuJoCo's importer is not used: it drops mimic tags, merges fixed links and derives missing masses from geometry.
+MuJoCo's importer is not used: it needs the meshes, merges fixed links and derives missing masses from geometry.
 """
 
 import math
 from collections import defaultdict
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 import numpy as np
 
@@ -21,9 +22,36 @@ _KINDS: dict[str, JointKind] = {
 }
 
 
+def parse_xml(text: str | bytes) -> Element:
+    """The tree of an XML text, with names as they are written: URDFs use prefixes that they never declare."""
+
+    def refuse_entity(*_: object) -> None:
+        raise ValueError("it declares XML entities; expand them first.")
+
+    parser, tree = expat.ParserCreate(), TreeBuilder()
+    parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
+    parser.EntityDeclHandler = refuse_entity
+    try:
+        parser.Parse(text, True)
+    except expat.ExpatError as error:
+        raise ValueError(f"it is not valid XML: {error}.") from None
+    return tree.close()
+
+
+def has_macros(robot: Element) -> bool:
+    values = (
+        value
+        for part in robot
+        if part.tag in ("link", "joint")
+        for each in part.iter()
+        for value in each.attrib.values()
+    )
+    return any("xacro" in element.tag for element in robot.iter()) or any("${" in value for value in values)
+
+
 def read_urdf(robot: Element) -> Model:
     """Bodies are numbered depth first, siblings in the order of their joints. A root named "world" is body 0."""
-    if any("xacro" in element.tag for element in robot.iter()):
+    if has_macros(robot):
         raise ValueError("it contains xacro macros; expand them first with `xacro FILE -o robot.urdf`.")
     links, joints = _by_name(robot, "link"), _by_name(robot, "joint")
     check_size(len(links), 0)
@@ -39,7 +67,7 @@ def read_urdf(robot: Element) -> Model:
             if joint.kind == "free" and _link_of(element, "parent", links) != root:
                 raise ValueError(f"floating joint {joint.name!r} is not supported below the root link {root!r}.")
             if not joint.mimic:
-                pos, quat = _origin(element, f"joint {joint.name!r}")
+                pos, quat = origin_pose(element, f"joint {joint.name!r}")
                 qpos0 += {"free": pos + quat, "ball": NO_ROTATION}.get(joint.kind, (0.0,) * NQ[joint.kind])
                 nv += NV[joint.kind]
 
@@ -49,7 +77,7 @@ def read_urdf(robot: Element) -> Model:
         body = _with_inertia(Body(name, 0), links[name])
         if element is not None:
             label = element.attrib["name"]
-            pos, quat = _origin(element, f"joint {label!r}")
+            pos, quat = origin_pose(element, f"joint {label!r}")
             moving = (_follow_mimic(label, own, joints),) if label in own else ()
             body = body._replace(parent=index[_link_of(element, "parent", links)], pos=pos, quat=quat, joints=moving)
         bodies.append(body)
@@ -102,7 +130,7 @@ def _joint(element: Element, qpos_index: int, dof_index: int) -> Joint:
     joint = Joint(name, _KINDS[kind], qpos_index, dof_index, mimic=element.find("mimic") is not None)
     if NV[joint.kind] > 1:
         return joint
-    axis = _numbers(element.find("axis"), "xyz", (1.0, 0.0, 0.0), f"joint {name!r}")
+    axis = numbers(element.find("axis"), "xyz", (1.0, 0.0, 0.0), f"joint {name!r}")
     if not any(axis):
         raise ValueError(f"joint {name!r} has a zero axis; give it a direction.")
     return joint._replace(axis=axis)
@@ -119,8 +147,8 @@ def _follow_mimic(name: str, own: dict[str, Joint], elements: dict[str, Element]
             raise ValueError(f"joints {chain} mimic each other; remove one mimic tag.")
         if NV[own[leader].kind] > 1 or NV[own[chain[-1]].kind] > 1:
             raise ValueError(f"{where} mimics {leader!r}; only joints with one degree of freedom can be coupled.")
-        offset += multiplier * _numbers(mimic, "offset", (0.0,), where)[0]
-        multiplier *= _numbers(mimic, "multiplier", (1.0,), where)[0]
+        offset += multiplier * numbers(mimic, "offset", (0.0,), where)[0]
+        multiplier *= numbers(mimic, "multiplier", (1.0,), where)[0]
         chain.append(leader)
     end = own[chain[-1]]
     return own[name]._replace(qpos_index=end.qpos_index, dof_index=end.dof_index, multiplier=multiplier, offset=offset)
@@ -131,20 +159,33 @@ def _with_inertia(body: Body, link: Element) -> Body:
     inertial, where = link.find("inertial"), f"link {body.name!r}"
     if inertial is None:
         return body
-    (mass,) = _numbers(inertial.find("mass"), "value", (0.0,), where)
+    (mass,) = numbers(inertial.find("mass"), "value", (0.0,), where)
     if mass < 0:
         raise ValueError(f"{where} has the negative mass {mass}.")
     keys = ("ixx", "ixy", "ixz", "ixy", "iyy", "iyz", "ixz", "iyz", "izz")
-    tensor = np.reshape([_numbers(inertial.find("inertia"), key, (0.0,), where) for key in keys], (3, 3))
-    com, quat = _origin(inertial, where)
+    tensor = np.reshape([numbers(inertial.find("inertia"), key, (0.0,), where) for key in keys], (3, 3))
+    com, quat = origin_pose(inertial, where)
     axes = np.array(quat_to_matrix(quat))
     return body._replace(mass=mass, com=com, inertia=tuple((axes @ tensor @ axes.T).ravel().tolist()))
 
 
-def _origin(element: Element, where: str) -> tuple[Floats, Floats]:
-    """Position and wxyz quaternion, from roll, pitch and yaw about fixed axes."""
+def origin_pose(element: Element, where: str) -> tuple[Floats, Floats]:
+    """Position and wxyz quaternion, from roll, pitch and yaw about fixed axes or from URDF 1.1's `quat_xyzw`."""
     origin = element.find("origin")
-    rpy = _numbers(origin, "rpy", (0.0, 0.0, 0.0), where)
+    stated = {} if origin is None else {key: value for key, value in origin.items() if not is_zero(value)}
+    if unknown := [key for key in stated if key not in ("xyz", "rpy", "quat_xyzw")]:
+        raise ValueError(
+            f"the origin of {where} has the unknown attribute {unknown[0]!r}; use xyz, and rpy or quat_xyzw."
+        )
+    if element.find("pose") is not None:
+        raise ValueError(f"{where} has a <pose>, which is SDF; URDF has <origin xyz=... rpy=...>.")
+    position = numbers(origin, "xyz", (0.0, 0.0, 0.0), where)
+    if origin is not None and "quat_xyzw" in origin.attrib:
+        x, y, z, w = numbers(origin, "quat_xyzw", (0.0, 0.0, 0.0, 1.0), where)
+        if "rpy" in stated or not (norm := math.hypot(x, y, z, w)):
+            raise ValueError(f"the origin of {where} needs either rpy or a quat_xyzw that is not zero.")
+        return position, (w / norm, x / norm, y / norm, z / norm)
+    rpy = numbers(origin, "rpy", (0.0, 0.0, 0.0), where)
     (sr, sp, sy), (cr, cp, cy) = ([f(angle / 2) for angle in rpy] for f in (math.sin, math.cos))
     quat = (
         cr * cp * cy + sr * sp * sy,
@@ -152,14 +193,20 @@ def _origin(element: Element, where: str) -> tuple[Floats, Floats]:
         cr * sp * cy + sr * cp * sy,
         cr * cp * sy - sr * sp * cy,
     )
-    return _numbers(origin, "xyz", (0.0, 0.0, 0.0), where), quat
+    return position, quat
+
+
+def is_zero(text: str) -> bool:
+    """Whether an attribute holds only zeros, so that passing it over changes nothing."""
+    return not text.strip("0.+- \t\n")
 
 
 def _attribute(element: Element | None, name: str, default: str) -> str:
     return default if element is None else element.get(name, default)
 
 
-def _numbers(element: Element | None, name: str, default: Floats, where: str) -> Floats:
+def numbers(element: Element | None, name: str, default: Floats, where: str) -> Floats:
+    """As many finite numbers from an attribute as `default` has."""
     text = _attribute(element, name, " ".join(map(str, default)))
     try:
         values = tuple(map(float, text.split()))

@@ -24,17 +24,31 @@ class Drives:
         return Drives(*(getattr(self, field.name)[joints] for field in fields(self)))
 
 
-def joint_actuators(model: mujoco.MjModel) -> list[tuple[int, int, float]]:
-    """(actuator, joint, size of the gear) for the actuators that act on one joint."""
+def joint_actuators(model: mujoco.MjModel, enabled: bool = False) -> list[tuple[int, int, float]]:
+    """(actuator, joint, size of the gear) for the actuators that act on one joint.
+
+    With `enabled`, those that `actuatorgroupdisable` turns off are left out, unless it turns off all of them.
+    """
     direct = np.flatnonzero(np.isin(model.actuator_trntype, _ON_JOINT)).tolist()
+    off = [group for group in range(31) if enabled and model.opt.disableactuator >> group & 1]
+    direct = [actuator for actuator in direct if model.actuator_group[actuator] not in off] or direct
     gears = np.abs(model.actuator_gear[model.actuator_outadr, 0])
     return [(actuator, int(model.actuator_trnid[actuator, 0]), float(gears[actuator])) for actuator in direct]
+
+
+def driven_joints(model: mujoco.MjModel) -> set[int]:
+    """The joints that have a torque limit, or that any actuator moves: directly, or by a tendon or a site."""
+    data = mujoco.MjData(model)
+    for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission):
+        stage(model, data)
+    moved = model.dof_jntid[data.moment_colind[: data.moment_rownnz.sum()]]
+    return {*moved.tolist(), *np.flatnonzero(model.jnt_actfrclimited).tolist()}
 
 
 def read_drives(model: mujoco.MjModel) -> Drives:
     """(njnt,) each. A joint's actuators add up, and a limit that differs by direction counts as its smaller side."""
     torque, speed, stall, lag, kp, kd = np.zeros((6, model.njnt))
-    for actuator, joint, gear in joint_actuators(model):
+    for actuator, joint, gear in joint_actuators(model, enabled=True):
         gain, bias = model.actuator_gainprm[actuator], model.actuator_biasprm[actuator]
         force, lags = force_limit(model, actuator), model.actuator_dyntype[actuator] in _FILTERS
         if model.actuator_gaintype[actuator] == mujoco.mjtGain.mjGAIN_DCMOTOR.value:

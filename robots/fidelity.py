@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 
 from .actuators import Drives
-from .anatomy import joint_names, search_ranges
+from .anatomy import Leg, find_mirror, joint_names, joint_ranges, search_ranges
 from .contacts import floor_pair
 from .notes import Caution, listing, listing_where
 
@@ -14,17 +14,24 @@ _PLAIN_DYNAMICS = [getattr(mujoco.mjtDyn, f"mjDYN_{name}").value for name in ("N
 
 
 def compare_with_file(
-    original: mujoco.MjModel, model: mujoco.MjModel, drives: Drives, foot_geoms: list[str], notes: list[str]
+    original: mujoco.MjModel,
+    model: mujoco.MjModel,
+    drives: Drives,
+    locked: dict[str, float],
+    foot_geoms: list[str],
+    notes: list[str],
 ) -> None:
     """Add a note for each way in which `model` and `drives` differ from `original`, the file's whole world.
 
-    Locked joints are at rest in both. `original` gets the gravity of `model`, since that change has its own note.
+    `locked` has the angles of the joints that `model` lacks. `original` gets its gravity, as that has its own note.
     """
     names = joint_names(model)
     joints = np.array([original.joint(name).id for name in names])
     dofs, base = original.jnt_dofadr[joints], original.body(model.body(1).name).id
     original.opt.gravity, original.opt.disableflags = model.opt.gravity, model.opt.disableflags
     theirs, ours, rng = mujoco.MjData(original), mujoco.MjData(model), np.random.default_rng(0)
+    for name, angle in locked.items():
+        theirs.joint(name).qpos[0] = angle
     differs = {"dry friction": _apart(original.dof_frictionloss[dofs], model.dof_frictionloss[6:])}
     whole = False
     for _ in range(STATES):
@@ -55,6 +62,26 @@ def note_doubts(model: mujoco.MjModel, data: mujoco.MjData, foot_geoms: list[str
     vast = model.body_inertia.max(axis=1) > np.maximum(model.body_mass, 0.01 * model.body_mass.sum()) * size**2
     if links := listing_where((model.body(body).name for body in range(model.nbody)), vast):
         notes.append(Caution(f"The inertia of {links} is that of a part larger than the whole robot; check its units."))
+
+
+def note_range_doubts(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, notes: list[str]) -> None:
+    """Add a note for a pose outside the joints' ranges, and for legs whose ranges differ between left and right."""
+    names, (low, high) = joint_names(model), joint_ranges(model).T
+    if outside := listing_where(names, (pose < low - 0.01) | (pose > high + 0.01)):
+        notes.append(Caution(f"The `pose` of {outside} is outside the joint's range."))
+    if (mirror := find_mirror(model, model.qpos0[7:], 0.03 * legs[0].length)) is None:
+        return
+    own = search_ranges(model) - model.qpos0[7:, None]
+    ends = np.stack([own, np.sort(mirror[1][:, None] * own[mirror[0]])])
+    shared, spanned = ends[..., 1].min(0) - ends[..., 0].max(0), ends[..., 1].max(0) - ends[..., 0].min(0)
+    left = np.isin(np.arange(len(names)), [joint for leg in legs[::2] for joint in leg.joints])
+    if joints := listing_where(names, left & (shared < 0.5 * spanned)):
+        notes.append(
+            Caution(
+                f"The ranges of {joints} are no mirror images of those on the right, so the two sides bend unlike. "
+                "Check the signs of their axes and limits."
+            )
+        )
 
 
 def _align(model: mujoco.MjModel, data: mujoco.MjData, wanted: np.ndarray) -> None:

@@ -4,32 +4,39 @@ import mujoco
 import numpy as np
 
 from ..core.errors import InputError
-from .actuators import joint_actuators, move_rotors_to_joints
+from .actuators import move_rotors_to_joints
 from .base import state_inertias
 from .contacts import replace_pairs
 from .couplings import Coupling, find_couplings, tendon_bodies
+from .locking import choose_locks, lock_joints
 from .notes import Caution, listing
+from .robot_file import RobotFile
+from .source import Source
 
 MAX_JOINTS = 100
-_FREE, _BALL = mujoco.mjtJoint.mjJNT_FREE.value, mujoco.mjtJoint.mjJNT_BALL.value
+_FREE = mujoco.mjtJoint.mjJNT_FREE.value
 
 
-def isolate(spec: mujoco.MjSpec, name: str, notes: list[str], mend: bool) -> tuple[mujoco.MjModel, list[Coupling]]:
+def isolate(
+    source: Source, stated: RobotFile, notes: list[str], mend: bool
+) -> tuple[mujoco.MjModel, list[Coupling], dict[str, float]]:
     """Keep the tree of bodies with the most joints, and drop floor, props, actuators, sensors and keyframes.
 
-    Returns the whole world as it was, and the couplings whose joints are now locked. With `mend`, the robot keeps what
-    the dropped parts gave it, and loses the forces that no real robot has.
+    Returns the whole world as it was, the couplings that the YAML leaves open, and the angles of the joints that are
+    now locked. With `mend`, the robot keeps what the dropped parts gave it, and loses forces that no real robot has.
     """
+    spec, name = source.spec, stated.name
     roots = list(spec.worldbody.bodies)
     if not roots:
         raise InputError(f"{name} is no legged robot: it has no bodies.")
     _name_parts(spec)
     root, model = max(roots, key=lambda body: len(body.find_all("joint"))), spec.compile()
     own = [joint for joint in range(model.njnt) if model.body_rootid[model.jnt_bodyid[joint]] == root.id]
-    joints = [joint for joint in own if model.jnt_bodyid[joint] != root.id]
+    floating = _base_joints(model, root.id)
+    joints = [joint for joint in own if joint not in floating]
     if len(joints) > MAX_JOINTS:
         raise InputError(f"{name} has {len(joints)} joints; the limit is {MAX_JOINTS}.")
-    if model.body_dofnum[root.id] not in (0, 6):
+    if np.isin(model.dof_jntid, floating).sum() not in (0, 6):
         raise InputError(
             f"{name} is no legged robot: its base '{root.name}' is tied to the world by a joint. "
             "If it should walk freely, give the base a <freejoint/> instead."
@@ -43,29 +50,25 @@ def isolate(spec: mujoco.MjSpec, name: str, notes: list[str], mend: bool) -> tup
             spec.compiler.settotalmass = -1
         move_rotors_to_joints(spec, model)
     couplings = find_couplings(model, root.id, mend)
-    coupled = list(dict.fromkeys(joint for coupling in couplings for joint in coupling.locked))
-    idle = [model.joint(j).name for j in _passive_joints(model, joints) if model.joint(j).name not in coupled]
+    locked = choose_locks(model, joints, couplings, source.extras, stated, notes, mend)
+    decided = stated.joint_roles([model.joint(joint).name for joint in joints])
+    couplings = [coupling for coupling in couplings if not set(coupling.locked) <= set(decided)]
     replace_pairs(spec, model, root.id, notes, mend)
     _drop_surroundings(spec, root)
-    if coupled:
-        notes.append(Caution(f"Joints in a closed loop, or that follow another, are locked: {listing(coupled)}."))
-    if idle:
-        notes.append(
-            Caution(f"Joints without a motor are locked: {listing(idle)}. Give one an actuator to have it driven.")
-        )
-    if (locked := [*coupled, *idle]) and model.ntendon:
+    if locked and model.ntendon:
         notes.append(Caution("Tendons are left out."))
-    for part in [*spec.tendons, *map(spec.joint, locked)] if locked else []:
-        spec.delete(part)
+        for tendon in list(spec.tendons):
+            spec.delete(tendon)
+    lock_joints(spec, model, locked)
     if not any(model.jnt_type[joint] == _FREE for joint in own):
-        for joint in list(root.joints):  # three slides and a ball, or the like
-            spec.delete(joint)
+        for joint in floating:  # three slides and a ball, or the like
+            spec.delete(spec.joint(model.joint(joint).name))
         root.mocap = False
         root.add_freejoint(name="gaitscope_base")
         notes.append("The base had no free joint; it now floats.")
     _restore_gravity(spec, notes)
     _keep_state_plain(spec, notes)
-    return model, couplings
+    return model, couplings, locked
 
 
 def _name_parts(spec: mujoco.MjSpec) -> None:
@@ -114,12 +117,16 @@ def _drop_unreal_forces(spec: mujoco.MjSpec, model: mujoco.MjModel, root: mujoco
     return found
 
 
-def _passive_joints(model: mujoco.MjModel, joints: list[int]) -> list[int]:
-    """Ball joints, and where the file drives most of its joints, those that it does not."""
-    direct = joint_actuators(model)
-    driven = {joint for _, joint, _ in direct} & set(joints)
-    complete = len(direct) == model.nactuator and 2 * len(driven) > len(joints)
-    return [joint for joint in joints if model.jnt_type[joint] == _BALL or (complete and joint not in driven)]
+def _base_joints(model: mujoco.MjModel, root: int) -> list[int]:
+    """The root's joints. Or six, three of them slides, that shapeless bodies pass down to the base to let it float."""
+    line = [root]
+    while len(children := np.flatnonzero(model.body_parentid == line[-1])) == 1 and not model.body_geomnum[line[-1]]:
+        line.append(int(children[0]))
+    joints = np.flatnonzero(np.isin(model.jnt_bodyid, line))
+    floats = (
+        model.body_dofnum[line].sum() == 6 and (model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_SLIDE.value).sum() == 3
+    )
+    return (joints if floats else np.flatnonzero(model.jnt_bodyid == root)).tolist()
 
 
 def _restore_gravity(spec: mujoco.MjSpec, notes: list[str]) -> None:

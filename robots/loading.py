@@ -13,15 +13,16 @@ from .base import add_payload, set_mass
 from .contacts import check_on_its_feet, exclude_overlaps, fit_foot, site_name, stiffen
 from .control import apply_passive_keys, choose_control, choose_motors, choose_sensors, choose_uncertainty
 from .couplings import blaming_couplings, refuse_coupled_legs
-from .fidelity import compare_with_file, note_doubts
-from .migrations import infer_as_in, migrate
+from .fidelity import compare_with_file, note_doubts, note_range_doubts
+from .migrations import migrate
 from .notes import Caution
 from .robot import Robot
-from .robot_file import EDIT_KEYS, RobotFile, read_robot_file, stated_by
+from .robot_file import EDIT_KEYS, RobotFile, stated_by
 from .skeleton import Skeleton, find_anatomy, read_skeleton
 from .source import noting_warnings, read_source
 from .stance import sole_height, standing_pose
 from .stride import natural_stride, top_speed
+from .visuals import add_visuals
 
 
 def load_robot(robot: str | Path, trust: bool = False) -> Robot:
@@ -29,16 +30,9 @@ def load_robot(robot: str | Path, trust: bool = False) -> Robot:
 
     xacro runs the Python in its file, so it needs `trust`.
     """
-    return load_robot_like(robot, None, trust)
-
-
-def load_robot_like(robot: str | Path, stored: Path | None, trust: bool = False) -> Robot:
-    """`load_robot` by the rules under which the robot YAML `stored` was saved, as a study that is extended needs."""
     notes: list[str] = []
     try:
         stated = stated_by(robot)
-        if stored:
-            infer_as_in(read_robot_file(stored), stated)
         with noting_warnings(notes):
             loaded = _assemble(migrate(stated, notes) or _find_skeleton(stated, notes, trust), stated, notes)
     except InputError as error:
@@ -52,7 +46,11 @@ def load_robot_like(robot: str | Path, stored: Path | None, trust: bool = False)
 
 def _find_skeleton(stated: RobotFile, notes: list[str], trust: bool) -> Skeleton:
     """A saved robot's model, which comes with its `legs`, is taken as it is."""
-    body = read_skeleton(read_source(stated.model, notes), stated, notes, mend=not stated.legs)
+    arguments = {
+        key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in stated.xacro_args.items()
+    }
+    source = read_source(stated.model, notes, arguments if trust else None)
+    body = read_skeleton(source, stated, notes, mend=not stated.legs)
     with blaming_couplings(body.couplings):
         find_anatomy(body, stated, notes)
     return body
@@ -69,7 +67,7 @@ def _assemble(body: Skeleton, stated: RobotFile, notes: list[str]) -> Robot:
     refuse_coupled_legs(model, legs, body.couplings, body.name)
     foot_geoms = body.foot_geoms or [fit_foot(spec, model, data, leg, notes) for leg in legs]
     feet = [geom for geoms in foot_geoms for geom in geoms]
-    compare_with_file(body.original, model, body.drives, feet, notes)
+    compare_with_file(body.original, model, body.drives, body.locked, feet, notes)
 
     if edits := {key: value for key in EDIT_KEYS if (value := getattr(stated, key))}:
         set_mass(spec, model, stated.mass)
@@ -83,14 +81,21 @@ def _assemble(body: Skeleton, stated: RobotFile, notes: list[str]) -> Robot:
     model = body.model = exclude_overlaps(spec, pose, notes)
     data, height = posed(model, pose), body.standing_height(pose)
     note_doubts(model, data, feet, notes)
+    note_range_doubts(model, legs, pose, notes)
     if (mirror := find_mirror(model, pose, 0.04 * legs[0].length)) is None:
         notes.append("The standing robot is not its own mirror image, so mirror symmetry is off.")
     frequency, step = natural_stride(height, legs[0].length, top_speed(model, legs, control["torque_limit"], motors))
+    stance = np.array([data.site(site_name(leg)).xpos - [0, 0, sole_height(model, data, leg)] for leg in legs])
+    model = add_visuals(spec, model, body.visuals, notes)
+    if body.locked:
+        roles = stated.joint_roles([body.original.joint(joint).name for joint in range(body.original.njnt)])
+        edits["joints"] = {joint: roles.get(joint, "locked") for joint in body.locked}
+    edits |= {"xacro_args": stated.xacro_args} if stated.xacro_args else {}
     robot = Robot(
         *(body.name, spec, model, Model.from_mujoco(model), legs, foot_geoms, pose),
         **control,
         height=height,
-        stance=np.array([data.site(site_name(leg)).xpos - [0, 0, sole_height(model, data, leg)] for leg in legs]),
+        stance=stance,
         mirror=mirror,
         notes=notes,
         axes=body.axes,

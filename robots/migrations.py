@@ -30,11 +30,6 @@ from .stance import CROUCH, bend_leg, standing_pose
 _LEFT = re.compile(r"left|(?<![a-z])(l|[fhrb]l|l[fhrb])(?![a-z])")
 
 
-def infer_as_in(stored: RobotFile, stated: RobotFile) -> None:
-    """Have `stated` read by the rules of the format of `stored`, unless it states an older format itself."""
-    stated.format_version = min(stated.format_version, stored.format_version)
-
-
 def migrate(stated: RobotFile, notes: list[str]) -> Skeleton | None:
     """The skeleton of a YAML of format 1, with its inferred values written into `stated`. None for a later format."""
     if stated.format_version > 1:

@@ -41,7 +41,7 @@ class Robot:
     motors: Motors = cast(Motors, None)  # these two are ideal ones unless given
     sensors: Sensors = cast(Sensors, None)
     stride: tuple[float, float] | None = None  # `stride_frequency` and `step_height`, unless its size decides
-    edits: dict[str, Any] = field(default_factory=dict)  # YAML keys that `spec` already has applied
+    edits: dict[str, Any] = field(default_factory=dict)  # the YAML keys whose effect `spec` already holds
     delay: float | None = None  # from a target to the motor, s; None if it was not measured
     uncertainty: Uncertainty = cast(Uncertainty, None)
 

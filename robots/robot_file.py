@@ -23,8 +23,9 @@ CONTROL_KEYS = ("pose", "kp", "kd", "torque_limit", "action_scale")
 MODEL_KEYS = {"armature": "dof_armature", "damping": "dof_damping", "friction": "dof_frictionloss"}
 MOTOR_KEYS = ("velocity_limit", "stall_torque", "lag", "backlash", "strength")
 ENCODER_KEYS = ("encoder_offset", "encoder_step")
+PER_JOINT_KEYS = (*CONTROL_KEYS, *MODEL_KEYS, *MOTOR_KEYS, *ENCODER_KEYS, "torque_curve")
 UNCERTAIN_KEYS = ("damping", "friction", "armature", "encoder_offset", "strength")
-EDIT_KEYS = ("mass", "stiff_feet", "payload", "payload_position")  # a saved robot's model already holds their effect
+EDIT_KEYS = ("mass", "stiff_feet", "payload", "payload_position")  # they change the model
 _NO_LIMIT = ("inf", ".inf", "none")
 
 
@@ -51,6 +52,8 @@ class RobotFile:
     forward: Axis | None = option(None, "The axis of the model's base that points forward.")
     up: Axis | None = option(None, "The axis of the model's base that points up.")
     feet: list[str] = option([], "The last body of each leg, toes apart.")
+    joints: dict[str, Any] = option({}, "By joint: `motor`, `locked`, or the angle at which it is locked, rad.")
+    xacro_args: dict[str, Any] = option({}, "The values of a xacro file's arguments.")
     stride_frequency: float | None = option(None, "Strides per second of the generated gaits, Hz.", 0.1, 100)
     step_height: float | None = option(None, "How high they lift a foot, m.", 1e-5, 10)
     mass: float | None = option(None, "The whole robot's mass, kg. The base takes the difference.", 1e-3, 1e6)
@@ -87,6 +90,21 @@ class RobotFile:
         """(J,) whether a per-joint key mentions each joint."""
         return ~np.isnan(self.per_joint(key, joints, np.nan))
 
+    def joint_roles(self, joints: list[str]) -> dict[str, str | float]:
+        """What `joints` says of each joint that it mentions. A joint that is named under `kp` has a motor."""
+        roles = {joints[joint]: role for joint, role in _matches(self.joints, "joints", joints).items()}
+        for joint, role in roles.items():
+            if role not in ("motor", "locked") and not (type(role) in (int, float) and abs(role) <= 2 * math.pi):
+                raise InputError(f"'joints.{joint}' must be motor, locked or an angle in radians, not {shown(role)}.")
+        return {joint: "motor" for joint in joints if joint in self.kp} | roles
+
+    def forget_joints(self, locked: list[str], joints: list[str]) -> None:
+        """Drop the entries of per-joint keys that concern only `locked` joints, and none of `joints`."""
+        tables = [getattr(self, key) for key in PER_JOINT_KEYS] + [getattr(self.uncertainty, k) for k in UNCERTAIN_KEYS]
+        for table in tables:
+            for name in [name for name in table if _named(name, locked) and not _named(name, joints)]:
+                del table[name]
+
     def curves(self, joints: list[str]) -> tuple[np.ndarray, np.ndarray] | None:
         """`torque_curve` as `Motors` holds it. Shorter curves are continued level."""
         given = {joint: _points(value) for joint, value in _matches(self.torque_curve, "torque_curve", joints).items()}
@@ -119,7 +137,7 @@ def read_robot_file(file: Path) -> RobotFile:
     content = read_yaml(file, "robot file")
     version = build(RobotFile, {"format_version": content.get("format_version", FORMAT_VERSION)}).format_version
     check_version(version, FORMAT_VERSION, str(file))
-    _for_all_joints(content, (*CONTROL_KEYS, *MODEL_KEYS, *MOTOR_KEYS, *ENCODER_KEYS, "torque_curve"))
+    _for_all_joints(content, (*PER_JOINT_KEYS, "joints"))
     _for_all_joints(content.get("uncertainty"), UNCERTAIN_KEYS)
     for joint, speed in (speeds := content.get("velocity_limit") or {}).items():
         speeds[joint] = 0 if str(speed).lower() in _NO_LIMIT else speed
@@ -149,12 +167,15 @@ def _for_all_joints(content: Any, keys: tuple[str, ...]) -> None:
             content[key] = {"*": content[key]}
 
 
+def _named(name: Any, joints: list[str]) -> list[str]:
+    return [str(name)] if str(name) in joints else [joint for joint in joints if fnmatchcase(joint, str(name))]
+
+
 def _matches(given: dict[Any, Any], key: str, joints: list[str]) -> dict[int, Any]:
     """The value for each joint that is mentioned. Its own name beats a pattern, and a later pattern an earlier one."""
     values = {}
     for name, value in sorted(given.items(), key=lambda item: str(item[0]) in joints):
-        named = [str(name)] if str(name) in joints else [joint for joint in joints if fnmatchcase(joint, str(name))]
-        if not named:
+        if not (named := _named(name, joints)):
             raise unknown(f"joint under '{key}':", name, joints)
         values |= {joints.index(joint): value for joint in named}
     return values

@@ -51,13 +51,16 @@ def stable_substeps(robot: Robot, control_rate: float) -> int:
 
 
 def _contact_eigenvalue(model: mujoco.MjModel, step: float) -> float:
-    """2 h b + h^2 k for the stiffest shape, with the damping b and the stiffness k that MuJoCo takes from `solref`."""
+    """2 h b + 3 h^2 k for the stiffest shape, with the damping b and the stiffness k that MuJoCo takes from `solref`.
+
+    The stiffness counts thrice since a contact, which only pushes, chatters well before a spring would blow up.
+    """
     first, second = model.geom_solref[(model.geom_contype | model.geom_conaffinity) != 0].T
     softened = not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_REFSAFE.value
     time = np.maximum(first, 2 * step if softened else 1e-9)
     damping = np.where(first > 0, 2 / time, -second)
     stiffness = np.where(first > 0, np.maximum(time * second, 1e-9) ** -2, -first)
-    return float((2 * step * damping + step**2 * stiffness).max(initial=0))
+    return float((2 * step * damping + 3 * step**2 * stiffness).max(initial=0))
 
 
 def build_scene(

@@ -19,6 +19,8 @@ from .notes import listing
 from .robot_file import RobotFile
 from .source import Source
 from .stance import sole_height
+from .units import check_units
+from .visuals import Visual
 
 
 @dataclass
@@ -28,8 +30,10 @@ class Skeleton:
     model: mujoco.MjModel  # `spec`, compiled
     original: mujoco.MjModel  # the file's whole world
     couplings: list[Coupling]  # their joints are locked
+    locked: dict[str, float]  # the angles of the joints that were locked
     drives: Drives  # what the file says of the motors of `model`
     keyframes: dict[str, np.ndarray]  # the file's, (J,) each
+    visuals: list[Visual]  # not yet in the model
     axes: tuple[str, str] = UPRIGHT  # forward and up in the file
     legs: list[Leg] = field(default_factory=list)
     foot_geoms: list[list[str]] = field(default_factory=list)  # known this early only for a saved robot
@@ -47,17 +51,21 @@ class Skeleton:
 def read_skeleton(source: Source, stated: RobotFile, notes: list[str], mend: bool) -> Skeleton:
     """The robot of a file, before its legs are found. `mend` is as in `isolate`."""
     stated.name = name = printable(stated.name or source.name)
-    original, couplings = isolate(source.spec, name, notes, mend)
+    original, couplings, locked = isolate(source, stated, notes, mend)
     model = source.spec.compile()
     if not model.body_mass.sum() > 1e-3:
         raise InputError(f"{name} weighs less than a gram; state the masses of its links.")
+    if mend:
+        check_units(source.spec, model, name)
     joints = joint_names(model)
+    stated.forget_joints(list(locked), joints)
     ids = [original.joint(joint).id for joint in joints]
     drives = read_drives(original).of(ids)
-    drives.velocity_limit = np.minimum(drives.velocity_limit, [source.speeds.get(joint, np.inf) for joint in joints])
+    speeds = [source.extras.speeds.get(joint, np.inf) for joint in joints]
+    drives.velocity_limit = np.minimum(drives.velocity_limit, speeds)
     angles = original.key_qpos[:, original.jnt_qposadr[ids]]
     keyframes = {original.key(key).name or str(key): angles[key] for key in range(original.nkey)}
-    return Skeleton(name, source.spec, model, original, couplings, drives, keyframes)
+    return Skeleton(name, source.spec, model, original, couplings, locked, drives, keyframes, source.extras.visuals)
 
 
 def find_anatomy(body: Skeleton, stated: RobotFile, notes: list[str]) -> None:

@@ -15,8 +15,10 @@ import mujoco
 
 from ..core.errors import InputError, unknown
 from ..core.files import existing_file, read_text
-from .notes import Caution
-from .urdf import urdf_spec
+from ..dynamics._urdf import has_macros, parse_xml
+from .macros import expand_xacro
+from .notes import Caution, listing
+from .urdf import UrdfExtras, urdf_spec
 
 BUILT_IN = {file.stem: file for file in sorted((Path(__file__).parent / "models").glob("*.xml"))}
 MAX_BYTES = 256 * 2**20
@@ -29,7 +31,7 @@ _INCLUDE = re.compile(r"""<include\s+file\s*=\s*(["'])(.*?)\1""")
 class Source:
     name: str
     spec: mujoco.MjSpec  # it compiles
-    speeds: dict[str, float]  # a URDF's velocity limits, by joint
+    extras: UrdfExtras
 
 
 def is_path(robot: str) -> bool:
@@ -81,28 +83,40 @@ def noting_warnings(notes: list[str]) -> Iterator[None]:
 def _default_name(file: Path, spec: mujoco.MjSpec) -> str:
     """The file's name, unless that only says that it is a scene: then the model's, or else the folder's."""
     if not re.fullmatch(r"scene([_-].*)?", file.stem, re.IGNORECASE):
-        return file.stem
+        return file.stem.removesuffix(".urdf")
     named = re.sub(r"(?i)[\s_-]*scene[\s_-]*", " ", spec.modelname).strip()
     return named if named not in ("", "MuJoCo Model") else file.resolve().parent.name or file.stem
 
 
-def read_source(model: str, notes: list[str], edit_urdf: Callable[[Element], None] | None = None) -> Source:
-    """What a name or an MJCF, MJZ or URDF file holds. `edit_urdf` may change a URDF's tree before it is read."""
-    file = find_model_file(model)
-    speeds: dict[str, float] = {}
+def read_source(
+    model: str,
+    notes: list[str],
+    xacro_args: dict[str, str] | None = None,
+    edit_urdf: Callable[[Element], None] | None = None,
+) -> Source:
+    """What a name or an MJCF, MJZ, URDF or xacro file holds.
+
+    xacro is expanded only if `xacro_args` are given. `edit_urdf` may change a URDF's tree before it is read.
+    """
+    file, extras = find_model_file(model), UrdfExtras()
     try:
         if file.suffix == ".mjz":
             with zipfile.ZipFile(file) as archive:
                 if sum(entry.file_size for entry in archive.infolist()) > 4 * MAX_BYTES:
                     raise InputError(f"{file} unpacks to more than the limit of {4 * MAX_BYTES >> 20} MiB.")
-            spec = mujoco.MjSpec.from_file(str(file))
+                saved = [name for name in archive.namelist() if name.endswith(".xml")] == ["model.xml"]
+            # Only meshes that are in memory are compiled once, and not again with each change to the spec.
+            spec = (mujoco.MjSpec.from_zip if saved else mujoco.MjSpec.from_file)(str(file))
         else:
             text = read_text(file)
             text = re.sub(r"<!--.*?(-->|\Z)", lambda comment: "\n" * comment[0].count("\n"), text, flags=re.DOTALL)
             if "<mujoco" in text and "<robot" not in text.split("<mujoco", 1)[0]:
                 spec = _mjcf_spec(file, text)
             elif "<robot" in text:
-                spec, speeds = urdf_spec(file, text, notes, edit_urdf)
+                robot = _urdf_tree(file, text, xacro_args, notes)
+                if edit_urdf:
+                    edit_urdf(robot)
+                spec, extras = urdf_spec(file, robot, notes)
             else:
                 raise InputError(f"{file} is neither MJCF nor URDF: it has no <mujoco> or <robot> element.")
         if len(spec.bodies) > MAX_BODIES:
@@ -111,8 +125,20 @@ def read_source(model: str, notes: list[str], edit_urdf: Callable[[Element], Non
     except InputError:
         raise
     except (ValueError, zipfile.BadZipFile, mujoco.FatalError) as error:
-        raise InputError(f"MuJoCo cannot load {file}: {' '.join(str(error).split())}") from None
-    return Source(_default_name(file, spec), spec, speeds)
+        raise InputError(f"cannot load {file}: {' '.join(str(error).split())}") from None
+    return Source(_default_name(file, spec), spec, extras)
+
+
+def _urdf_tree(file: Path, text: str, xacro_args: dict[str, str] | None, notes: list[str]) -> Element:
+    robot = parse_xml(text.strip())
+    if not has_macros(robot):
+        return robot
+    if xacro_args is None:
+        raise InputError(
+            f"{file} holds xacro macros, and expanding them runs the Python in them. If you trust the file, "
+            "add --trust (trust=True in Python)."
+        )
+    return parse_xml(expand_xacro(file, text, xacro_args, notes))
 
 
 def _mjcf_spec(file: Path, text: str) -> mujoco.MjSpec:
@@ -138,7 +164,7 @@ def _is_utf8(file: Path) -> bool:
 
 
 def _compile(spec: mujoco.MjSpec, notes: list[str]) -> None:
-    """Compile, mending two things that exporters write and MuJoCo refuses."""
+    """Compile, mending what exporters write and MuJoCo refuses."""
     try:
         spec.compile()
     except ValueError as error:
@@ -151,6 +177,12 @@ def _compile(spec: mujoco.MjSpec, notes: list[str]) -> None:
         elif "volume is too small" in str(error) and (solid := [m for m in spec.meshes if m.inertia != shell]):
             for mesh in [mesh for mesh in solid if f"'{mesh.name}'" in str(error)] or solid:
                 mesh.inertia = shell
+        elif flat := re.search(r"mesh '(.*?)' has (coplanar|colinear|colocated)", str(error)):
+            geoms = [geom for geom in spec.geoms if geom.meshname == flat[1]]
+            links = listing(list(dict.fromkeys(geom.parent.name for geom in geoms)))
+            notes.append(Caution(f"A collision mesh of {links} is flat, so it cannot collide and is left out."))
+            for part in [*geoms, spec.mesh(flat[1])]:
+                spec.delete(part)
         else:
             raise
         _compile(spec, notes)

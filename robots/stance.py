@@ -51,6 +51,7 @@ def standing_pose(
 ) -> np.ndarray:
     """(J,) joint angles to stand in. `keyframes` are the file's, (J,) each."""
     crouch = crouch or (_SMALL_BIPED if len(legs) == 2 and legs[0].length < SMALL else CROUCH[min(len(legs), 4)])
+    balanced = not solver and len(legs) > 2 and all(_swivel(model, leg) is None for leg in legs)
     solver = solver or _place_foot
     for name, angles in keyframes.items():
         if _stands(model, legs, angles, crouch):
@@ -72,21 +73,41 @@ def standing_pose(
     if np.ptp(soles) > 0.005 * legs[0].length:  # feet of unequal size, or legs that fell short
         tips = np.array([tip_position(data, leg)[2] for leg in legs])
         angles = _bend_legs(model, legs, angles, tips + soles.max() - soles, solver)
-    return angles.round(6) + 0.0
+    return (_balance(model, legs, angles) if balanced else angles).round(6) + 0.0
+
+
+def _balance(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray) -> np.ndarray:
+    """`angles` with all feet moved forward or back, until the standing robot's centre of mass is over their middle.
+
+    Bending the legs moves that centre, by an amount that would otherwise depend on where the file has a joint's zero.
+    """
+    angles, (low, high), jacobian = angles.copy(), joint_ranges(model).T, np.zeros((3, model.nv))
+    data = posed(model, angles)
+    targets = np.array([tip_position(data, leg) for leg in legs])
+    for _ in range(12):
+        targets[:, 0] += data.subtree_com[1, 0] - targets[:, 0].mean()
+        for leg, target in zip(legs, targets, strict=True):
+            mujoco.mj_jac(model, data, jacobian, None, tip := tip_position(data, leg), leg.body)
+            joints = np.array(leg.joints)
+            angles[joints] += np.linalg.pinv(jacobian[:, 6 + joints], rtol=0.05) @ (target - tip)
+        posed(model, angles := np.clip(angles, low, high), data)
+    return angles
 
 
 def _bend_legs(
     model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, floors: np.ndarray, solver: LegSolver
 ) -> np.ndarray:
-    """`angles` with each leg's tip at its height in `floors`; a right leg copies the left if the robot is symmetric."""
+    """`angles` with each leg's tip at its height in `floors`; a right leg mirrors the left where it can."""
     angles, mirror = angles.copy(), find_mirror(model, model.qpos0[7:], 0.03 * legs[0].length)
     for index, (leg, floor) in enumerate(zip(legs, floors, strict=True)):
         joints = list(leg.joints)
         if mirror is not None and index % 2:
             partner, sign = mirror
-            angles[joints] = (model.qpos0[7:] + sign * (angles - model.qpos0[7:])[partner])[joints]
-        else:
-            angles[joints] = solver(model, legs, leg, angles, floor)
+            copied = (model.qpos0[7:] + sign * (angles - model.qpos0[7:])[partner])[joints]
+            if np.allclose(copied, np.clip(copied, *joint_ranges(model)[joints].T), atol=1e-3):
+                angles[joints] = copied
+                continue
+        angles[joints] = solver(model, legs, leg, angles, floor)
     return angles
 
 

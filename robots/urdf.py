@@ -1,55 +1,60 @@
 """URDF files as ROS packages ship them, made loadable by MuJoCo."""
 
-import os
+import math
 import xml.etree.ElementTree as ET
-from collections.abc import Callable
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 
 import mujoco
 import numpy as np
 
 from ..core.errors import InputError
-from .meshes import hull_as_obj, mujoco_reads
+from ..dynamics._urdf import is_zero, origin_pose
 from .notes import Caution, listing
+from .units import in_whole_degrees
+from .urdf_shapes import prepare_shapes
+from .visuals import Visual
 
-_MESH_FORMATS = (".stl", ".STL", ".obj", ".msh", ".dae")
 _MASS_SETTINGS = ("boundmass", "boundinertia", "settotalmass", "inertiafromgeom")
+_LIMITS = ("lower", "upper", "effort", "velocity")
+_MOVING = ("revolute", "prismatic", "continuous")
+# The children of these elements that are read, or that say nothing of the robot's geometry.
+_CHILDREN = {
+    ".": "link joint material gazebo transmission ros2_control sensor mujoco",
+    "link": "inertial visual collision material contact collision_checking self_collision_checking self_filter",
+    "link/inertial": "origin mass inertia",
+    "link/collision": "origin geometry material surface contact_coefficients",
+    "joint": "origin parent child axis limit dynamics mimic calibration safety_controller joint_properties hardware",
+}
+_ATTRIBUTES = {
+    "joint/axis": "xyz",
+    "link/collision/geometry/*": "size radius length filename scale",
+}
 
 
-def _find_mesh(reference: str, urdf: Path, compiler: dict[str, str]) -> Path | None:
-    """Resolve `package://`, `file://` and relative names against `meshdir`, the URDF's folder and those above it."""
-    path = Path(reference.removeprefix("package://").removeprefix("file://"))
-    stated = [urdf.parent.resolve() / compiler[key] for key in ("meshdir", "assetdir") if key in compiler]
-    for folder in [*stated[:1], *urdf.resolve().parents]:
-        for skipped in range(len(path.parts)):
-            named = folder.joinpath(*path.parts[skipped:])
-            own = [named.suffix] if named.suffix.lower() in _MESH_FORMATS else []
-            # A COLLADA file often has a twin that MuJoCo reads.
-            for suffix in [*_MESH_FORMATS, *own] if named.suffix.lower() == ".dae" else [*own, *_MESH_FORMATS]:
-                if named.name and os.path.isfile(named.with_suffix(suffix)):
-                    return named.with_suffix(suffix)
-    return None
+@dataclass
+class UrdfExtras:
+    """What a URDF says and MuJoCo's spec does not hold."""
+
+    speeds: dict[str, float] = field(default_factory=dict)  # velocity limits, by joint
+    fixed: dict[str, float] = field(default_factory=dict)  # the angles of the joints whose range is one point
+    unpowered: list[str] = field(default_factory=list)  # the joints whose effort is 0
+    visuals: list[Visual] = field(default_factory=list)
 
 
-def urdf_spec(
-    file: Path, text: str, notes: list[str], edit: Callable[[ET.Element], None] | None
-) -> tuple[mujoco.MjSpec, dict[str, float]]:
-    """The spec of a URDF's inertias, joints and collision shapes, without visuals; and velocity limits by joint."""
-    if "<!ENTITY" in text:
-        raise InputError(f"{file} declares XML entities; expand them first.")
-    try:
-        robot = ET.fromstring(text.strip())
-    except ET.ParseError as error:
-        raise InputError(f"{file} is not valid XML: {error}.") from None
-    if any("xacro" in element.tag for element in robot.iter()):
-        raise InputError(f"{file} holds xacro macros; expand it first with `xacro {file.name} > robot.urdf`.")
-    if edit:
-        edit(robot)
+def urdf_spec(file: Path, robot: ET.Element, notes: list[str]) -> tuple[mujoco.MjSpec, UrdfExtras]:
+    """The spec of a URDF's inertias, joints and collision shapes, and the rest. This edits the tree `robot`."""
+    if robot.find("link") is None:
+        raise InputError(f"{file} has no links. If it only defines macros, name the file that uses them.")
     compiler = {key: value for found in robot.findall("mujoco/compiler") for key, value in found.items()}
-    assets = _prepare_shapes(robot, file, compiler, notes)
-    _mend_inertias(robot, notes)
+    _note_unknown(robot, notes)
     _drop_world_link(robot)
-    speeds = _read_limits(robot, notes)
+    _drop_virtual_base(robot, notes)
+    _read_origins(robot, file, notes)
+    extras = _read_limits(robot, notes)
+    assets, extras.visuals = prepare_shapes(robot, file, compiler.get("meshdir", compiler.get("assetdir")), notes)
+    _mend_inertias(robot, notes)
     if others := sorted({part.tag for part in robot.findall("mujoco/*")} - {"compiler"}):
         notes.append(Caution(f"Of the file's <mujoco> element, these parts are left out: {listing(others)}."))
     for extension in robot.findall("mujoco"):
@@ -63,55 +68,76 @@ def urdf_spec(
         notes.append(Caution("The file states no masses; they are those of the collision shapes, filled with water."))
     elif "inertiafromgeom" not in settings:  # MuJoCo would weigh the shapes of a link that states no mass
         spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
-    return spec, speeds
+    return spec, extras
 
 
-def _read_limits(robot: ET.Element, notes: list[str]) -> dict[str, float]:
-    """Velocity limits by joint; 0 is none. An end of a range that is left out becomes 0, as URDF specifies."""
-    speeds, empty = {}, []
+def _note_unknown(robot: ET.Element, notes: list[str]) -> None:
+    """Name what MuJoCo would pass over. A name with a prefix belongs to another tool, and counts if it ties links."""
+    tags = [
+        part.tag
+        for path, known in _CHILDREN.items()
+        for part in robot.findall(f"{path}/*")
+        if part.tag not in known.split()
+    ]
+    unknown = [f"<{tag}>" for tag in tags if ":" not in tag or tag.endswith(("joint", "constraint"))]
+    unknown += ["<joint> in <gazebo>"] * (robot.find("gazebo/joint") is not None)
+    for path, known in _ATTRIBUTES.items():
+        for part in robot.findall(path):
+            keys = [key for key, value in part.items() if not (key in known.split() or ":" in key or is_zero(value))]
+            unknown += [f"`{key}` in <{part.tag}>" for key in keys]
+    extra = {key for limit in robot.findall("joint/limit") for key in limit.attrib} - set(_LIMITS)
+    unknown += [f"`{key}` in <limit>" for key in extra if get_close_matches(key.lower(), _LIMITS, cutoff=0.8)]
+    if unknown:
+        notes.append(Caution(f"These are not part of URDF, and are left out: {listing(sorted(set(unknown)))}."))
+
+
+def _read_origins(robot: ET.Element, file: Path, notes: list[str]) -> None:
+    """Write each origin with `xyz` and `rpy`, which is all that MuJoCo reads."""
+    doubted = {}
+    for owner in [*robot.findall("joint"), *robot.findall("link")]:
+        for part in [owner] if owner.tag == "joint" else [*owner.findall("inertial"), *owner.findall("collision")]:
+            where = f"{owner.tag} '{owner.get('name')}'"
+            _, (w, x, y, z) = origin_pose(part, where)
+            if (origin := part.find("origin")) is None:
+                continue
+            if origin.attrib.pop("quat_xyzw", None):
+                total, difference = math.atan2(z + x, w - y), math.atan2(z - x, w + y)  # exact at a pitch of 90° too
+                pitch = 2 * math.atan2(math.hypot(w + y, z - x), math.hypot(w - y, z + x)) - math.pi / 2
+                origin.set("rpy", f"{total - difference} {pitch} {total + difference}")
+            elif in_whole_degrees(np.array(origin.get("rpy", "0").split(), float)):
+                if owner.get("type") in _MOVING:
+                    raise InputError(f'{file}: rpy="{origin.get("rpy")}" of {where} looks like degrees; write radians.')
+                doubted[owner.get("name", "")] = None
+    if doubted:
+        notes.append(
+            Caution(f"An `rpy` of {listing(list(doubted))} looks like degrees; as in ROS, it counts as radians.")
+        )
+
+
+def _read_limits(robot: ET.Element, notes: list[str]) -> UrdfExtras:
+    """An end of a range that is left out is 0, as URDF specifies. An effort or a velocity of 0 or less is no limit."""
+    extras, empty = UrdfExtras(), []
     for joint in robot.findall("joint"):
-        if (limit := joint.find("limit")) is None or joint.get("type") not in ("revolute", "prismatic", "continuous"):
+        if (limit := joint.find("limit")) is None or joint.get("type") not in _MOVING:
             continue
-        if (speed := abs(float(limit.get("velocity", 0)))) > 0:
-            speeds[joint.get("name", "")] = speed
+        name = joint.get("name", "")
+        if (speed := float(limit.get("velocity", 0))) > 0:
+            extras.speeds[name] = speed
+        if (effort := float(limit.get("effort", -1))) <= 0:
+            limit.attrib.pop("effort", None)
+            extras.unpowered += [name] * (effort == 0)
         lower, upper = limit.attrib.pop("lower", "0"), limit.attrib.pop("upper", "0")
         if joint.get("type") == "continuous":
             continue
         if float(lower) < float(upper):
             limit.attrib |= {"lower": lower, "upper": upper}
+        elif float(lower) == float(upper) != 0:
+            extras.fixed[name] = float(lower)
         else:  # what exporters write when nobody filled the range in
-            empty.append(joint.get("name", ""))
+            empty.append(name)
     if empty:
         notes.append(Caution(f"The range of {listing(empty)} is empty (`lower` is not under `upper`), so it has none."))
-    return speeds
-
-
-def _prepare_shapes(robot: ET.Element, file: Path, compiler: dict[str, str], notes: list[str]) -> dict[str, bytes]:
-    """Leave only collision shapes that MuJoCo can load. Returns the meshes that had to be converted, by name."""
-    if robot.find("link/collision") is None and (visuals := robot.findall("link/visual")):
-        notes.append(Caution("The file has no collision shapes; its visual shapes stand in for them."))
-        for visual in visuals:
-            visual.tag = "collision"
-    assets, missing = {}, {}
-    for link in robot.findall("link"):
-        for visual in link.findall("visual"):
-            link.remove(visual)
-        for collision in link.findall("collision"):
-            if (mesh := collision.find("geometry/mesh")) is None:
-                continue
-            found = _find_mesh(mesh.get("filename", ""), file, compiler)
-            if found and mujoco_reads(found):
-                mesh.set("filename", str(found))
-            elif found and (hull := hull_as_obj(found)):
-                assets[name := f"hull_{len(assets)}.obj"] = hull
-                mesh.set("filename", name)
-            else:
-                missing[link.get("name", "")] = True
-                link.remove(collision)
-    if missing:
-        links = listing(list(missing))
-        notes.append(Caution(f"No readable STL, OBJ or DAE mesh was found for {links}; those are left out."))
-    return assets
+    return extras
 
 
 def _mend_inertias(robot: ET.Element, notes: list[str]) -> None:
@@ -147,3 +173,30 @@ def _drop_world_link(robot: ET.Element) -> None:
     for link in robot.findall("link"):
         if link.get("name") in worlds:
             robot.remove(link)
+
+
+def _drop_virtual_base(robot: ET.Element, notes: list[str]) -> None:
+    """Remove a chain of shapeless links and their joints that leads to the base, and stands for its freedom."""
+    links = {link.get("name"): link for link in robot.findall("link")}
+    masses = {
+        name: sum(float(m.get("value", 0)) for m in link.findall("inertial/mass")) for name, link in links.items()
+    }
+    roots = set(links) - {child.get("link") for child in robot.findall("joint/child")}
+    name, steps = roots.pop() if len(roots) == 1 else None, []
+    while name in links and links[name].find("*/geometry") is None and len(steps) < len(links):
+        below = [joint for joint in robot.findall("joint") if name in [p.get("link") for p in joint.findall("parent")]]
+        if len(below) != 1:
+            break
+        steps.append((name, below[0]))
+        name = next((child.get("link") for child in below[0].findall("child")), None)
+    slides = any(joint.get("type") in ("prismatic", "planar") for _, joint in steps)
+    while steps and (
+        steps[-1][1].get("type") == "fixed" or masses[steps[-1][0]] > (0.1 if slides else 0.01) * sum(masses.values())
+    ):
+        steps.pop()
+    for name, joint in steps:
+        robot.remove(links[name])
+        robot.remove(joint)
+    if steps:
+        joints = listing([joint.get("name", "") for _, joint in steps])
+        notes.append(f"The joints {joints} only stand for a floating base, and are left out with their links.")
