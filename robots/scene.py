@@ -45,22 +45,23 @@ def stable_substeps(robot: Robot, control_rate: float) -> int:
     for substeps in range(_substeps(control_rate, _LONGEST_STEP), 100):
         step = 1 / (control_rate * substeps)
         joints = np.abs(np.linalg.eigvals(mobility * (2 * step * robot.kd + step**2 * robot.kp))).max()
-        if max(joints, _contact_eigenvalue(robot.model, step)) < 2.8:
+        if joints < 2.8 and _contacts_settle(robot.model, step):
             return substeps
     return 100
 
 
-def _contact_eigenvalue(model: mujoco.MjModel, step: float) -> float:
-    """2 h b + 3 h^2 k for the stiffest shape, with the damping b and the stiffness k that MuJoCo takes from `solref`.
+def _contacts_settle(model: mujoco.MjModel, step: float) -> bool:
+    """Whether each shape's contact is stable, by the damping b and the stiffness k that MuJoCo takes from `solref`.
 
-    The stiffness counts thrice since a contact, which only pushes, chatters well before a spring would blow up.
+    A contact that is entered a step late also gains energy, and bounces for ever unless h k is under about 1.5 b.
     """
     first, second = model.geom_solref[(model.geom_contype | model.geom_conaffinity) != 0].T
     softened = not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_REFSAFE.value
     time = np.maximum(first, 2 * step if softened else 1e-9)
     damping = np.where(first > 0, 2 / time, -second)
     stiffness = np.where(first > 0, np.maximum(time * second, 1e-9) ** -2, -first)
-    return float((2 * step * damping + 3 * step**2 * stiffness).max(initial=0))
+    bounces = (step * stiffness > 1.5 * damping) & (step > 0.001)
+    return bool(((2 * step * damping + step**2 * stiffness < 2.8) & ~bounces).all())
 
 
 def build_scene(
