@@ -44,7 +44,11 @@ def stated_uncertainty(robot: Robot) -> dict[str, Any]:
 
 
 def robot_yaml(robot: Robot, model: str) -> str:
-    """All that was inferred as an editable YAML, whose `model` key is the given name or path."""
+    return dump_yaml(robot_content(robot, model))
+
+
+def robot_content(robot: Robot, model: str) -> dict[str, Any]:
+    """All that was inferred, by the keys of a robot YAML whose `model` is the given name or path."""
     content: dict[str, Any] = {"format_version": FORMAT_VERSION, "name": robot.name, "model": model}
     content["forward"], content["up"] = robot.axes
     content["feet"] = [robot.model.body(leg.body).name for leg in robot.legs]
@@ -61,7 +65,7 @@ def robot_yaml(robot: Robot, model: str) -> str:
     content |= {"imu_tilt": robot.sensors.imu_tilt.tolist(), "gyro_bias": robot.sensors.gyro_bias.tolist()}
     content |= {"delay": robot.delay} if robot.delay is not None else {}
     content |= {"uncertainty": widths} if (widths := stated_uncertainty(robot)) else {}
-    return dump_yaml(content)
+    return content
 
 
 def write_robot_yaml(robot: Robot, file: Path, model: str) -> None:

@@ -7,41 +7,37 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..core.errors import InputError, unknown
-from ..core.files import PICTURES
-from .outputs import output_file
+from ...core.errors import InputError
+from ...core.files import PICTURES
+from ..outputs import output_file
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from ..robots import Robot
+    from ...robots import Robot
 
 _YAMLS = (".yaml", ".yml")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", metavar="check", help="the only action")
-    parser.add_argument("robot", metavar="ROBOT", help="a built-in or Menagerie name, or an MJCF, URDF or YAML file")
     parser.add_argument("--output", metavar="YAML", help="the robot YAML to write (default: NAME.yaml, here)")
     parser.add_argument("--force", action="store_true", help="replace that YAML even if it was edited")
     picture = parser.add_mutually_exclusive_group()
     picture.add_argument("--picture", metavar="PNG", help="the picture to write (default: NAME_check.png by the YAML)")
     picture.add_argument("--no-picture", action="store_true", help="draw nothing")
-    parser.add_argument("--trust", action="store_true", help="expand a xacro file, which runs the Python in it")
     parser.add_argument("--json", action="store_true", help="print JSON alone")
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.action != "check":
-        raise unknown("action", args.action, ["check"])
-    from ..robots import load_robot
-    from ..trainer.evaluation.robot_check import describe_robot, robot_facts, stand_test
-    from ..trainer.store.folder import to_json
+    from ...robots import load_robot
+    from ...robots.robot_file import is_yaml
+    from ...trainer.evaluation.robot_check import describe_robot, robot_facts, stand_test
+    from ...trainer.store.folder import to_json
 
     source = args.robot if os.path.exists(args.robot) else args.robot.removeprefix("robot=")
     robot = load_robot(source, args.trust)
     stem = re.sub(r"[^\w.-]+", "_", robot.name).lstrip(".-")[:100] or "robot"
-    file = output_file(args.output or (source if _is_yaml(source) else f"{stem}.yaml"), "--output", _YAMLS)
+    file = output_file(args.output or (source if is_yaml(source) else f"{stem}.yaml"), "--output", _YAMLS)
     picture = output_file(args.picture or file.with_name(f"{stem}_check.png"), "--picture", PICTURES)
     facts, (stand, qpos) = robot_facts(robot), stand_test(robot)
     written, yaml_message = _write_yaml(robot, source, file, args.force, args.trust)
@@ -54,32 +50,30 @@ def run(args: argparse.Namespace) -> None:
     print(f"No picture: {reason}" if reason else f"Wrote {picture}.", yaml_message, sep="\n")
 
 
-def _is_yaml(source: str) -> bool:
-    return Path(source).suffix.lower() in _YAMLS
-
-
 def _write_yaml(robot: "Robot", source: str, file: Path, force: bool, trust: bool) -> tuple[bool, str]:
     """Whether `file` now holds what was shown, and what to tell the user."""
-    from ..robots.robot_file import read_robot_file
-    from ..robots.saving import robot_yaml, write_robot_yaml
-    from ..robots.source import names_a_file
+    from ...robots.robot_file import is_yaml
+    from ...robots.saving import robot_yaml, write_robot_yaml
 
     train = f"gaitscope train {shlex.quote(f'robot={file}')}" + " --trust" * trust
-    if _is_yaml(source):
-        checked = Path(os.path.expanduser(source))
-        if file.exists() and file.samefile(checked) and not force:
-            return False, f"To train it: {train}"
-        source = read_robot_file(checked).model
-    model = _seen_from(Path(os.path.expanduser(source)), file.parent) if names_a_file(source) else source
+    if is_yaml(source) and file.exists() and file.samefile(os.path.expanduser(source)) and not force:
+        return False, f"To train it: {train}"
+    model = model_for(source, file)
     if file.exists() and not force and file.read_bytes().splitlines() != robot_yaml(robot, model).encode().splitlines():
         return False, f"Kept {file}, which differs from the above; --force replaces it, and --output names another."
     write_robot_yaml(robot, file, model)
     return True, f"Wrote {file}. Correct it if need be, check it in turn, then: {train}"
 
 
-def _seen_from(model: Path, folder: Path) -> str:
-    """The path of `model` for a YAML in `folder`: relative where the two can be moved together, else absolute."""
-    model, folder = model.parent.resolve() / model.name, folder.resolve()
+def model_for(source: str, file: Path) -> str:
+    """The `model` key of a YAML at `file` for the robot `source`. A path is relative if the two can move together."""
+    from ...robots.robot_file import stated_by
+    from ...robots.source import names_a_file
+
+    if not names_a_file(source := stated_by(source).model):
+        return source
+    model = Path(os.path.expanduser(source))
+    model, folder = model.parent.resolve() / model.name, file.parent.resolve()
     if not any(model.is_relative_to(near) for near in (folder, folder.parent) if near != near.parent):
         return model.as_posix()
     relative = Path(os.path.relpath(model, folder)).as_posix()
@@ -88,9 +82,9 @@ def _seen_from(model: Path, folder: Path) -> str:
 
 def _draw(robot: "Robot", qpos: "np.ndarray", file: Path) -> str | None:
     """The robot after the stand test, from its right and from the front left. Returns why not, if it cannot be."""
-    from ..deploy.render import camera_distance, render_frames, write_picture
-    from ..robots.physics import PhysicsConfig
-    from ..robots.scene import build_scene
+    from ...deploy.render import camera_distance, render_frames, write_picture
+    from ...robots.physics import PhysicsConfig
+    from ...robots.scene import build_scene
 
     model, distance = build_scene(robot, PhysicsConfig(), visuals=True), camera_distance(robot)
     try:

@@ -90,6 +90,7 @@ def robot_facts(robot: Robot) -> dict[str, Any]:
         "free_axes": [axis for axis, free in zip(("forward", "sideways", "yaw"), robot.free_axes, strict=True) if free],
         "imu_tilt": robot.sensors.imu_tilt.tolist(),
         "gyro_bias": robot.sensors.gyro_bias.tolist(),
+        "delay": robot.delay,
         "feet": feet,
         "joints": joints,
         "notes": [str(note) for note in robot.notes],
@@ -106,6 +107,7 @@ def describe_robot(facts: dict[str, Any], stand: dict[str, Any]) -> str:
         f"  gaits   {', '.join(facts['gaits'])}",
         f"  moves   {', '.join(facts['free_axes']) or 'along no axis'}",
         f"  IMU     tilt {facts['imu_tilt']} rad, gyro bias {facts['gyro_bias']} rad/s",
+        *([f"  delay   {facts['delay']:g} s"] if facts["delay"] is not None else []),
         "",
     ]
     feet = [

@@ -1,0 +1,1 @@
+"""The actions of `gaitscope robot`, a module each."""
