@@ -3,6 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
+from ..core.startup import import_quickly
+
 if TYPE_CHECKING:
     from ..trainer.run import Run
 
@@ -16,6 +18,8 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 def open_run(args: argparse.Namespace) -> tuple["Run", dict[str, Any]]:
     """The run, ready to build from, and the chosen checkpoint."""
+    if args.own_process:
+        import_quickly("trainer.run")
     from ..trainer.run import Run
 
     run = Run.open(args.run)

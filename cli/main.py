@@ -35,7 +35,7 @@ def _usage() -> str:
     return f"usage: gaitscope COMMAND ...\n\n{rows}\n\n`gaitscope COMMAND --help` lists a command's arguments."
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _dispatch(arguments: list[str], own_process: bool) -> int:
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         print(_usage())
         return 0
@@ -50,6 +50,7 @@ def _dispatch(arguments: list[str]) -> int:
     command = importlib.import_module(f".{name}", __package__)
     parser = _Parser(prog=f"gaitscope {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
+    parser.set_defaults(own_process=own_process)
     args, left_over = parser.parse_known_args(rest)
     # argparse stops filling a list of positionals at the first flag; key=value words may come anywhere.
     if left_over and (not hasattr(args, "settings") or any(word.startswith("-") for word in left_over)):
@@ -64,7 +65,7 @@ def _dispatch(arguments: list[str]) -> int:
 def main(arguments: list[str] | None = None) -> int:
     """Run a command. Status 2 is a user's mistake; 1 is a failure of the machine or of the work itself."""
     try:
-        return _dispatch(sys.argv[1:] if arguments is None else arguments)
+        return _dispatch(sys.argv[1:] if arguments is None else arguments, own_process=arguments is None)
     except InputError as error:
         return _fail(str(error), 2)
     except OSError as error:

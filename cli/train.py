@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import InputError
+from ..core.startup import import_quickly
 from ..trainer import STARTED, in_job
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ def run(args: argparse.Namespace) -> int:
         print(_resolved_yaml(args, settings), end="")
         return 0
 
+    if args.own_process:
+        import_quickly("trainer.training")
     from ..trainer.loop import TrainingFailed
     from ..trainer.training import replay, resume, train
 
