@@ -1,5 +1,6 @@
 """The ranks of a training run: today's networks, measured on its recent states."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -162,6 +163,13 @@ class RankTracker:
         result.input_shares = {phase: {name: shares[phase][name] for name in inputs} for phase in shown}
         result.cycle_ranks = np.array([groups.rank(f"cycle/{index}") for index in range(CYCLE_BINS)])
         return result
+
+    def snapshot(self) -> "RankTracker":
+        """A cheap copy that later calls of `record` do not change, so that another thread can measure on it."""
+        other, reservoir = copy.copy(self), copy.copy(self._reservoir)
+        reservoir.batches, reservoir.tallies = reservoir.batches.copy(), reservoir.tallies.copy()
+        other._reservoir, other._gait_phase = reservoir, copy.deepcopy(self._gait_phase)
+        return other
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values from which a tracker with the same arguments goes on exactly."""

@@ -95,7 +95,10 @@ def run_outcome():
                         log.setdefault(value.tag, []).append((event.step, value.simple_value))
         checkpoint, summary = run.checkpoint(), run.summary()
         state = {key: checkpoint[key] for key in ("learner", "ranks", "watch")}
-        return state | {"log": log, "summary": {key: summary[key] for key in summary.keys() - {"seconds", "time"}}}
+        return state | {
+            "log": log,
+            "summary": {key: summary[key] for key in summary.keys() - {"seconds", "time", "pace"}},
+        }
 
     return outcome
 

@@ -1,18 +1,20 @@
 """The diagnostics of a live run. They have their own robots and random numbers, and change nothing in the learner."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from ..diagnostics import HealthAlarms, Measurement, Probe, RankTracker, pictures
 from ..diagnostics.guard import Guard
-from ..policies import PolicyModel
+from ..policies import PolicyModel, TorchPolicy
 from ..tasks.engines import RecordingPool
 from ..tasks.environment import Env
 from ..tasks.jitter import trajectory_jitter
 from ..tasks.layout import Layout
 from .learner import Learner
+from .networks import build_actor, build_critic
 
 UPRIGHT = 0.87  # cosine of 30 degrees
 _ROBOTS, _SETTLE, _WINDOW = 2, 0.4, 2.0  # of the jitter probe: time to get going, then one window, s
@@ -26,14 +28,29 @@ def make_probe(model: PolicyModel) -> Probe:
     return Probe(model.mlp, model.obs_normalizer)
 
 
+class Snapshot(NamedTuple):
+    """Copies of all that a measurement reads."""
+
+    tracker: RankTracker
+    weights: list[dict[str, torch.Tensor]]  # of the actor and the critic
+    critic_obs: torch.Tensor
+
+
 class HealthCheck:
-    """Ranks, feature health, jitter and alarms. A part that fails gives a warning, and never ends the run."""
+    """Ranks, feature health, jitter and alarms. A part that fails gives a warning, and never ends the run.
+
+    `record` and `snapshot` belong to the thread that trains. Another may `measure`, and keep the `alarms`.
+    """
 
     def __init__(self, learner: Learner) -> None:
         env, config = learner.env, learner.config
         self.learner, self.alarms, self._guard = learner, HealthAlarms(), Guard()
         self.tracker = make_tracker(learner.layout, env.robot.foot_names, config.seed)
-        self._probe = Env(env.setup, _ROBOTS, env.settings.physics, engine=RecordingPool)
+        self._probe = Env(replace(env.setup, threads=1), _ROBOTS, env.settings.physics, engine=RecordingPool)
+        with torch.random.fork_rng(devices=[]):
+            self._models = [
+                build(config, learner.layout, env.setup.modules).eval() for build in (build_actor, build_critic)
+            ]
         shape = (config.ppo.steps, env.num_envs)  # these three: at the instant of each observation of a rollout
         self._contacts = np.zeros((*shape, len(env.robot.legs)), bool)
         self._moving, self._phase = np.zeros(shape, bool), np.zeros(shape, np.float32)
@@ -51,23 +68,30 @@ class HealthCheck:
         with self._guard("record a rollout"):
             self.tracker.record(self.learner.ppo.core.actor_obs, contacts, moving, cycle)
 
-    def measure(self, draw: bool) -> tuple[Measurement, dict[str, np.ndarray]]:
+    def snapshot(self) -> Snapshot:
+        models = self.learner.actor, self.learner.critic
+        weights = [{name: value.to("cpu", copy=True) for name, value in m.state_dict().items()} for m in models]
+        return Snapshot(self.tracker.snapshot(), weights, self.learner.ppo.core.critic_obs.to("cpu", copy=True))
+
+    def measure(self, snapshot: Snapshot, draw: bool) -> tuple[Measurement, dict[str, np.ndarray]]:
         """Ranks, feature health and the deterministic policy's jitter; and pictures, if asked for."""
-        learner, env = self.learner, self._probe
+        env, (actor, critic) = self._probe, self._models
         result, contacts, joints, images = Measurement(foot_names=env.robot.foot_names), None, None, {}
+        for model, weights in zip(self._models, snapshot.weights, strict=True):
+            model.load_state_dict(weights)
         with self._guard("measure ranks"):
-            probes = make_probe(learner.actor), make_probe(learner.critic)
-            result = self.tracker.measure(*probes, learner.ppo.core.critic_obs)
+            result = snapshot.tracker.measure(make_probe(actor), make_probe(critic), snapshot.critic_obs)
         with self._guard("measure jitter"):
-            run, skip = env.task.probe(learner.policy, _SETTLE + _WINDOW), round(_SETTLE / env.dt)
+            run, skip = env.task.probe(TorchPolicy(actor), _SETTLE + _WINDOW), round(_SETTLE / env.dt)
             result.scalars.update(trajectory_jitter(run, env.robot, skip))
             contacts, joints = torch.from_numpy(run.contact[skip:]), torch.from_numpy(run.qpos[skip:, :, 7:])
         with self._guard("draw their pictures"):
             images = pictures(result, contacts, joints, env.dt) if draw else {}
         return result, images
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"watcher": self.tracker.state_dict(), "alarms": self.alarms.state_dict()}
+    def state_dict(self, tracker: RankTracker) -> dict[str, Any]:
+        """`tracker` is a snapshot of the tracker, from the iteration that the alarms have reached."""
+        return {"watcher": tracker.state_dict(), "alarms": self.alarms.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.tracker.load_state_dict(state["watcher"])

@@ -4,6 +4,8 @@ import logging
 import math
 import shlex
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
@@ -22,6 +24,12 @@ from .store.checkpoints import checkpoint_path, prune_checkpoints, set_aside_dam
 from .store.folder import FORMAT_VERSION, to_json, write_text
 
 log = logging.getLogger(__name__)
+
+State = dict[str, Any]
+
+
+def _copied(state: State) -> State:
+    return tree_map_only(torch.Tensor, torch.clone, state)
 
 
 class TrainingFailed(RuntimeError):
@@ -43,6 +51,8 @@ class TrainingLoop:
         self._origin = {"run": run.id, "identity": asdict(run.identity)} if leads else {}
         self._rewards: dict[int, float] = {}  # at each checkpoint that is kept
         self._earlier_seconds = 0.0
+        self._writing: Future[None] | None = None  # the last checkpoint
+        self._pace = {"iterations": 0, "seconds": 0.0}  # of this process's PPO iterations
         if checkpoint:
             with run.fitting():
                 self._restore(checkpoint)
@@ -72,7 +82,7 @@ class TrainingLoop:
                     set_aside_damaged(self.run.checkpoint_folder, self.learner.iteration)
                     self.recorder.open(self.run, stack, going_on=not status)
                 status = status or self._loop()
-                summary = self._finish(status) if self.recorder else {"status": status}
+                summary = self._finish(status, self.recorder) if self.recorder else {"status": status}
             return summary | {"signal": self.signals[0] if self.signals else 0}
         except KeyboardInterrupt:
             self.display.say(f"Stopped without saving. {self._what_is_left()}")
@@ -95,10 +105,13 @@ class TrainingLoop:
             self._save()
             status = self._reason_to_stop()
         while not status:
+            started = time.perf_counter()
             self._iterate()
             status = self._reason_to_stop()
             if status != "finished" and (status or self.learner.iteration % self.config.checkpoint_every == 0):
                 self._save()  # at once: whoever stops the run may not wait long
+            self._pace["iterations"] += 1
+            self._pace["seconds"] += time.perf_counter() - started
             if status in ("finished", "time limit"):
                 if self.recorder:
                     self.recorder.after_last_update()
@@ -117,7 +130,7 @@ class TrainingLoop:
         scalars = learner.ppo.collect()
         if self.recorder:
             self.recorder.after_rollout()
-        snapshot = tree_map_only(torch.Tensor, torch.clone, learner.ppo.state_dict())
+        snapshot = _copied(learner.ppo.state_dict())
         stored = learner.style.amp.stored if learner.style else 0
         try:
             scalars |= learner.ppo.update()
@@ -129,20 +142,30 @@ class TrainingLoop:
             self.recorder.after_update(scalars, seconds)
 
     def _save(self) -> None:
-        learner, folder = self.learner, self.run.checkpoint_folder
+        """Copy the state, for the background to write. Only one checkpoint is ever waiting."""
+        learner, recorder = self.learner, self.recorder
         with learner.seconds.timing("checkpoints"):
             own = self.ranks.collect(learner.own_state())
-            if not self.recorder:
+            if not recorder:
                 return
-            rewards = {iteration: self._rewards.get(iteration, -math.inf) for iteration in self.run.checkpoints()}
-            rewards[learner.iteration] = self.recorder.latest.get("train/reward", -math.inf)
-            self._rewards = {i: rewards[i] for i in survivors(rewards, self.config.keep_checkpoints)}
-            state = {"learner": learner.ppo.state_dict(), "ranks": own, "rewards": self._rewards}
-            state |= {"seconds": self.seconds, "time": dict(learner.seconds), **self.recorder.state_dict()}
-            folder.mkdir(exist_ok=True)
-            write_checkpoint(checkpoint_path(folder, learner.iteration), self._origin | state)
-            prune_checkpoints(folder, self._rewards, self.config.whole_checkpoints)
-            self._summarize("running")
+            if self._writing:
+                recorder.background.wait(self._writing)
+            state = _copied({"learner": learner.ppo.state_dict(), "ranks": own})
+            state |= {"seconds": self.seconds, "time": dict(learner.seconds)}
+            summary = self._summary("running")
+            self._writing = recorder.background.submit(self._write, recorder, state, recorder.state_later(), summary)
+
+    def _write(self, recorder: Recorder, state: State, recorded: Callable[[], State], summary: State) -> None:
+        iteration, folder = state["learner"]["iteration"], self.run.checkpoint_folder
+        rewards = {each: self._rewards.get(each, -math.inf) for each in self.run.checkpoints()}
+        rewards[iteration] = recorder.latest.get("train/reward", -math.inf)
+        self._rewards = {each: rewards[each] for each in survivors(rewards, self.config.keep_checkpoints)}
+        folder.mkdir(exist_ok=True)
+        write_checkpoint(
+            checkpoint_path(folder, iteration), self._origin | state | recorded() | {"rewards": self._rewards}
+        )
+        prune_checkpoints(folder, self._rewards, self.config.whole_checkpoints)
+        self._write_summary(recorder, summary)
 
     def _dump(self, error: NonFiniteLoss, snapshot: dict[str, Any]) -> TrainingFailed:
         """Store a failed update. All ranks fail together, and the dump is of one whose rollout is to blame, if any."""
@@ -151,10 +174,11 @@ class TrainingLoop:
         dumps = self.ranks.collect({"own": self.learner.own_state(), "rollout": rollout})
         if not self.recorder:
             return TrainingFailed(f"{error} in iteration {iteration}.")
+        self.recorder.background.wait()
         dump = min(dumps, key=lambda dump: all(values.isfinite().all() for values in dump["rollout"].values()))
         file = self.run.folder / f"nonfinite_{iteration:06d}.pt"
         write_checkpoint(file, self._origin | {"learner": snapshot, **dump})
-        self._summarize("failed")
+        self._write_summary(self.recorder, self._summary("failed"))
         return TrainingFailed(
             f"{error} in iteration {iteration}; `{self._command('--replay', file)}` repeats that update. "
             f"{self._what_is_left()} Unless you change the cause, it will fail there again."
@@ -168,8 +192,10 @@ class TrainingLoop:
         whole = f"The checkpoint {files[-1].name} is whole" if files else "There is no checkpoint yet"
         return f"{whole}; go on with `{self._command('--resume', self.run.folder)}`."
 
-    def _finish(self, status: str) -> dict[str, Any]:
+    def _finish(self, status: str, recorder: Recorder) -> dict[str, Any]:
         learner, evaluation = self.learner, None
+        with learner.seconds.timing("checkpoints"):
+            recorder.background.wait()
         self.display.close()
         if status == "finished" and self.config.evaluate and self.signals:
             status = "interrupted"  # resuming does the evaluation
@@ -178,7 +204,7 @@ class TrainingLoop:
                 evaluation = learner.env.task.test(learner.policy, learner.env.setup)
             self.run.record({"learner": learner.ppo.state_dict()}, evaluation)
             self.display.say(learner.env.task.describe(evaluation))
-        summary, total = self._summarize(status, evaluation), self.seconds
+        summary, total = self._write_summary(recorder, self._summary(status, evaluation)), self.seconds
         shares = sorted(learner.seconds.items(), key=lambda item: -item[1])
         spent = ", ".join(f"{name} {value / total:.0%}" for name, value in shares if value > 0.005 * total)
         self.display.say(f"{status.capitalize()} at iteration {learner.iteration} after {total:.1f} s: {spent}.")
@@ -187,10 +213,10 @@ class TrainingLoop:
             self.display.say(f"To go on: {self._command('--resume', self.run.folder)}")
         return summary
 
-    def _summarize(self, status: str, evaluation: dict[str, Any] | None = None) -> dict[str, Any]:
-        """Write `summary.json`, and return what it holds."""
+    def _summary(self, status: str, evaluation: State | None = None) -> State:
+        """The entries of `summary.json` that are not the recorder's."""
         learner, config = self.learner, self.config
-        summary = {
+        return {
             "format_version": FORMAT_VERSION,
             "status": status,
             "iteration": learner.iteration,
@@ -198,8 +224,12 @@ class TrainingLoop:
             "seconds": self.seconds,
             "time": dict(learner.seconds),
             "parameters": {"actor": learner.actor.parameter_count(), "critic": learner.critic.parameter_count()},
-            **(self.recorder.summary() if self.recorder else {}),
+            "pace": self._pace | {"threads": learner.env.setup.threads},
             "evaluation": evaluation,
         }
+
+    def _write_summary(self, recorder: Recorder, summary: State) -> State:
+        summary = summary | recorder.summary()
+        summary["pace"]["background_seconds"] = recorder.background.seconds
         write_text(self.run.folder / "summary.json", to_json(summary))
         return summary

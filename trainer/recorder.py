@@ -1,13 +1,17 @@
 """The record of training: the log, the diagnostics and their alarms. Nothing here changes what is learnt."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from ..diagnostics import Alarm, headline_scalars, tensorboard_layout
 from ..tasks.engines import MixedEngine
+from .background import Background
 from .engine_check import EngineCheck
-from .health import HealthCheck
+from .health import HealthCheck, Snapshot
 from .learner import Learner
 from .progress import Display
 from .run import Run
@@ -18,7 +22,11 @@ _FIRST_PICTURES = 5  # the measurement that has them at the latest; drawing take
 
 
 class Recorder:
-    """Measures a learner, and logs the figures. Only the first rank has one."""
+    """Measures a learner, and logs the figures. Only the first rank has one.
+
+    The public methods take copies of what they need, and leave the work to the `background`. The log, the alarms and
+    `latest` belong to its jobs, whose order is fixed, so they come out the same however far training runs ahead.
+    """
 
     def __init__(self, learner: Learner, display: Display) -> None:
         self.learner, self.display, self.settings = learner, display, learner.config.diagnostics
@@ -32,12 +40,15 @@ class Recorder:
         # The measurement that ends a run, with the log's lengths before it. It is dropped if the run goes on.
         self._closing: dict[str, Any] | None = None
         self._event_lengths: dict[str, int] = {}
+        self._measured: tuple[dict[str, float], dict[str, np.ndarray]] = {}, {}  # until its iteration is logged
 
-    def state_dict(self) -> dict[str, Any]:
-        """Its entries of a checkpoint."""
-        return {
-            "watch": self.health and self.health.state_dict(),
-            "engines": self.engines and self.engines.state_dict(),
+    def state_later(self) -> Callable[[], dict[str, Any]]:
+        """A function that gives its entries of this iteration's checkpoint, for the next job of the background."""
+        health, engines = self.health, self.engines and self.engines.state_dict()
+        tracker = health and health.tracker.snapshot()
+        return lambda: {
+            "watch": health and tracker and health.state_dict(tracker),
+            "engines": engines,
             "alarms": self.alarms,
             "latest": self.latest,
             "closing": self._closing,
@@ -65,6 +76,7 @@ class Recorder:
             self.events.add_layout(tensorboard_layout())
         if going_on and run.config.logger == "wandb":
             self.events.copies.append(stack.enter_context(WandbLog(run)).add)
+        self.background = stack.enter_context(Background(threaded=self.learner.env.setup.threads > 1))
 
     def after_rollout(self) -> None:
         """Take in the last rollout. The first one also shows the policy before PPO, as iteration 0."""
@@ -73,30 +85,41 @@ class Recorder:
         with self.learner.seconds.timing("diagnostics"):
             self.health.record()
             if self.learner.iteration == 0:
-                scalars = self.health.measure(draw=False)[0].scalars
-                self.events.add(0, scalars | headline_scalars(scalars))
+                self.background.submit(self._log_first, self.health, self.health.snapshot())
+
+    def _log_first(self, health: HealthCheck, snapshot: Snapshot) -> None:
+        scalars = health.measure(snapshot, draw=False)[0].scalars
+        self.events.add(0, scalars | headline_scalars(scalars))
 
     def after_update(self, scalars: dict[str, float], seconds_before: dict[str, float]) -> None:
         """Log an iteration's `scalars`, with the measurement that is due and the time that each part took."""
-        learner, iteration, images, alarms = self.learner, self.learner.iteration, {}, []
+        learner, iteration, every, alarms = self.learner, self.learner.iteration, self.settings.every, []
         if self.engines:
             figures, warning = self.engines.update(learner.ppo.robot_rewards)
             scalars, alarms = scalars | figures, [Alarm("engines_differ", iteration, warning)] if warning else []
-        if self.health:
+        if self.health and iteration % every == 0:
             with learner.seconds.timing("diagnostics"):
-                if iteration % self.settings.every == 0:
-                    measurement, images = self.health.measure(self._draws(iteration // self.settings.every))
-                    scalars |= measurement.scalars
-                alarms += self.health.alarms.update(iteration, scalars)
-        for alarm in alarms:
+                self.background.submit(
+                    self._measure, self.health, self.health.snapshot(), self._draws(iteration // every)
+                )
+        with learner.seconds.timing("logging"):
+            spent = {f"time/{name}": total - seconds_before.get(name, 0.0) for name, total in learner.seconds.items()}
+            self.background.submit(self._log, iteration, scalars, spent, alarms)
+
+    def _measure(self, health: HealthCheck, snapshot: Snapshot, draw: bool) -> None:
+        measurement, images = health.measure(snapshot, draw)
+        self._measured = measurement.scalars, images
+
+    def _log(self, iteration: int, scalars: dict[str, float], spent: dict[str, float], alarms: list[Alarm]) -> None:
+        (measured, images), self._measured = self._measured, ({}, {})
+        scalars = scalars | measured
+        for alarm in [*alarms, *(self.health.alarms.update(iteration, scalars) if self.health else ())]:
             self.alarms.append(asdict(alarm))
             self.display.say(f"alarm at iteration {iteration}: {alarm.message}")
-        with learner.seconds.timing("logging"):
-            self.latest |= scalars
-            spent = {f"time/{name}": total - seconds_before.get(name, 0.0) for name, total in learner.seconds.items()}
-            logged = scalars | headline_scalars(scalars) | {tag: value for tag, value in spent.items() if value}
-            self.events.add(iteration, logged, images)
-            self.display.update(iteration, scalars)
+        self.latest |= scalars
+        times = {tag: value for tag, value in spent.items() if value}
+        self.events.add(iteration, scalars | headline_scalars(scalars) | times, images)
+        self.display.update(iteration, scalars)
 
     def _draws(self, count: int) -> bool:
         """Whether the measurement with this number has pictures."""
@@ -105,14 +128,16 @@ class Recorder:
 
     def after_last_update(self) -> None:
         """Give the last iteration its measurement and its pictures, if it has not had them."""
-        if not self.health:
-            return
-        count, beyond = divmod(self.learner.iteration, self.settings.every)
+        if self.health:
+            with self.learner.seconds.timing("diagnostics"):
+                self.background.submit(self._log_last, self.health, self.health.snapshot(), self.learner.iteration)
+
+    def _log_last(self, health: HealthCheck, snapshot: Snapshot, iteration: int) -> None:
+        count, beyond = divmod(iteration, self.settings.every)
         draw = self.settings.pictures_every > 0 and bool(beyond or not self._draws(count))
-        with self.learner.seconds.timing("diagnostics"):
-            measurement, images = self.health.measure(draw)
-            self._closing = {"events": self.events.lengths(), "scalars": (scalars := measurement.scalars)}
-            self.events.add(self.learner.iteration, scalars | headline_scalars(scalars) if beyond else {}, images)
+        measurement, images = health.measure(snapshot, draw)
+        self._closing = {"events": self.events.lengths(), "scalars": (scalars := measurement.scalars)}
+        self.events.add(iteration, scalars | headline_scalars(scalars) if beyond else {}, images)
         for message in measurement.messages:
             self.display.say(message)
 

@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import signal
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from gaitscope.robots import load_robot
 from gaitscope.robots.source import BUILT_IN
 from gaitscope.trainer import machine
 from gaitscope.trainer.algorithms.ppo import PPO
+from gaitscope.trainer.health import HealthCheck
 from gaitscope.trainer.learner import Learner
 from gaitscope.trainer.run import Run
 
@@ -86,6 +88,25 @@ def test_seed_and_config_alone_decide_the_weights(word, same, alone, tmp_path, t
     assert (not differences(alone["learner"], Run.open(tmp_path).checkpoint()["learner"])) == same
 
 
+def test_the_record_is_the_same_when_training_runs_ahead_of_it(
+    alone, tmp_path, train_tiny, run_outcome, differences, monkeypatch
+):
+    """The measurement of iteration 3 is held up until the update of iteration 4 is done."""
+    measure, ahead, calls = HealthCheck.measure, threading.Event(), []
+
+    def late(health, snapshot, draw):
+        calls.append(threading.current_thread() is not threading.main_thread() and (len(calls) != 1 or ahead.wait(60)))
+        return measure(health, snapshot, draw)
+
+    monkeypatch.setattr(HealthCheck, "measure", late)
+    after_iteration(monkeypatch, 4, ahead.set)
+    assert train_tiny(tmp_path, *EVENTFUL, "threads=2", "checkpoint_every=3") == 0
+    assert calls == [True] * 3 and not differences(alone, run_outcome(tmp_path))
+    (tmp_path / "checkpoints" / "iteration_000004.pt").unlink()
+    assert main(["train", "--resume", str(tmp_path), "threads=1"]) == 0  # from the checkpoint that was written late
+    assert not differences(alone, run_outcome(tmp_path))
+
+
 @pytest.mark.parametrize("name", [name for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)])
 def test_a_signal_saves_and_prints_the_command_that_resumes(
     name, alone, tmp_path, train_tiny, run_outcome, differences, monkeypatch, capsys
@@ -94,7 +115,7 @@ def test_a_signal_saves_and_prints_the_command_that_resumes(
     handler = signal.signal(number, signal.default_int_handler)  # the tests may run under nohup
     try:
         after_iteration(monkeypatch, 1, lambda: signal.raise_signal(number))
-        assert train_tiny(folder, *EVENTFUL) == 128 + number
+        assert train_tiny(folder, *EVENTFUL, f"threads={1 + (name == 'SIGTERM')}") == 128 + number
     finally:
         assert signal.signal(number, handler) == signal.default_int_handler
     assert list(Run.open(folder).checkpoints()) == [0, 1] and Run.open(folder).summary()["status"] == "interrupted"

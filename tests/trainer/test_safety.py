@@ -177,8 +177,9 @@ def test_a_live_run_is_locked(run, monkeypatch, capsys):
     assert "another process is training" in messages[0]
 
 
+@pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("room", [100, 100_000], ids=["log", "checkpoint"])
-def test_a_full_disk_leaves_the_last_checkpoint_whole(room, run, monkeypatch, capsys):
+def test_a_full_disk_leaves_the_last_checkpoint_whole(room, threads, run, monkeypatch, capsys):
     resource = pytest.importorskip("resource")
     limits, update, before = resource.getrlimit(resource.RLIMIT_FSIZE), PPO.update, contents(run / "checkpoints")
 
@@ -189,7 +190,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(room, run, monkeypatch, ca
     try:
         with monkeypatch.context() as patch:
             patch.setattr(PPO, "update", filling)
-            status = main(["train", "--resume", str(run), "iterations=3"])
+            status = main(["train", "--resume", str(run), "iterations=3", f"threads={threads}"])
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     message = capsys.readouterr().err
