@@ -14,7 +14,8 @@ from collections import defaultdict
 import mujoco
 import numpy as np
 
-from gaitscope.dynamics import Simulator, vector_target
+from gaitscope.dynamics import Simulator
+from gaitscope.native import vector_target
 from gaitscope.robots import load_robot
 from gaitscope.robots.physics import PhysicsConfig
 from gaitscope.tasks.engines.base import Scene

@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ._cache import cache_dir
-from ._cpp import CompilerError, compile_library, run_on_threads, vector_target
+from ..native import CompilerError, cache_dir
 from ._functions import (
     aba,
     center_of_mass,
@@ -33,7 +32,6 @@ __all__ = [
     "cache_dir",
     "center_of_mass",
     "centroidal_momentum",
-    "compile_library",
     "crba",
     "forward_kinematics",
     "frame_acceleration",
@@ -43,8 +41,6 @@ __all__ = [
     "kinetic_energy",
     "potential_energy",
     "rnea",
-    "run_on_threads",
-    "vector_target",
 ]
 
 

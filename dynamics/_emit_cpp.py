@@ -1,7 +1,6 @@
-"""A program as C++: straight-line code on SIMD vectors, around `csrc/lanes.h`."""
+"""A program as C++: straight-line code on SIMD vectors, for `csrc/kernel.cc`."""
 
 import itertools
-from pathlib import Path
 
 from ._graph import Program, operands
 
@@ -10,22 +9,6 @@ from ._graph import Program, operands
 _STAGE = 600
 
 _EXPRESSIONS = {"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "neg": "-{}", "reciprocal": "Real(1) / {}"}
-
-_PREAMBLE = """\
-typedef {real} Real;
-constexpr int kLanes = {lanes}, kSlots = {slots}, kCost = {cost};
-#ifdef __clang__
-#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, Mask{{__VA_ARGS__}})
-#endif
-{shuffles}
-#ifdef _WIN32
-#define EXPORT __declspec(dllexport)
-#else
-#define EXPORT __attribute__((visibility("default")))
-#endif
-"""
 
 
 class _Emitter:
@@ -49,7 +32,7 @@ class _Emitter:
         lines = []
         for i in sorted(i for i in self.results if self.nodes[i][0] == "const"):
             self.slot[i] = self.reserve(1)
-            lines.append(f"s[{self.slot[i]}] = splat({self.nodes[i][1]!r});")
+            lines.append(f"s[{self.slot[i]}] = Splat({self.nodes[i][1]!r});")
         self.definitions.append(_function("static void prepare(Lanes* s)", lines))
 
     def loads(self) -> None:
@@ -110,8 +93,7 @@ class _Emitter:
         return f"v{i}" if i in local else f"s[{self.slot[i]}]"
 
 
-def emit_cpp(program: Program, itemsize: int, vector_bytes: int) -> str:
-    lanes = vector_bytes // itemsize
+def emit_cpp(program: Program, lanes: int) -> str:
     emitter = _Emitter(program, lanes)
     emitter.constants()
     emitter.loads()
@@ -119,16 +101,10 @@ def emit_cpp(program: Program, itemsize: int, vector_bytes: int) -> str:
     emitter.stores()
 
     columns = sum(program.input_sizes) + sum(map(len, program.outputs))
-    preamble = _PREAMBLE.format(
-        real="float" if itemsize == 4 else "double",
-        lanes=lanes,
-        slots=emitter.slot_count,
-        cost=(len(program.nodes) + 12 * columns) // lanes + 1,
-        shuffles=_shuffles(lanes, 16 // itemsize),
-    )
-    support = (Path(__file__).parent / "csrc" / "lanes.h").read_text(encoding="utf-8")
+    cost = (len(program.nodes) + 12 * columns) // lanes + 1
+    sizes = f"constexpr int kSlots = {emitter.slot_count}, kCost = {cost};"
     evaluate = _function("static void evaluate(Real* const* arrays, Index row, Index left, Lanes* s)", emitter.body)
-    return "\n".join([preamble, support, *emitter.definitions, evaluate])
+    return "\n".join([sizes, *emitter.definitions, evaluate])
 
 
 def _cover(columns: list[int], size: int, width: int) -> list[int]:
@@ -138,22 +114,6 @@ def _cover(columns: list[int], size: int, width: int) -> list[int]:
         if not starts or column >= starts[-1] + size:
             starts.append(max(0, min(column, width - size)))
     return starts
-
-
-def _shuffles(lanes: int, piece: int) -> str:
-    """Macros on two vectors: interleave the low or high half of each 16-byte piece; take every other piece."""
-    low = [i - i % piece + i % piece // 2 + i % 2 * lanes for i in range(lanes)]
-    even = [2 * i - i % piece for i in range(lanes)]
-    patterns = {
-        "ZIP_LOW": (low, 0),
-        "ZIP_HIGH": (low, piece // 2),
-        "EVEN_PIECES": (even, 0),
-        "ODD_PIECES": (even, piece),
-    }
-    return "\n".join(
-        f"#define {name}(a, b) SHUFFLE(a, b, {', '.join(str(i + shift) for i in indices)})"
-        for name, (indices, shift) in patterns.items()
-    )
 
 
 def _function(head: str, lines: list[str]) -> str:

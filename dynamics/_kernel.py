@@ -1,6 +1,5 @@
 """Several outputs from one kernel: checking a call's arguments, and finding the kernel for them."""
 
-import ctypes
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +15,6 @@ from ._request import INPUTS, OPTIONAL, OUTPUTS, Shape, join, row_shape
 
 _TORCH_DTYPES = {np.dtype(np.float32): torch.float32, np.dtype(np.float64): torch.float64}
 _CPU = torch.device("cpu")
-_Bytes: Any = ctypes.c_char * 0
 
 
 class Kernel:
@@ -123,8 +121,7 @@ class Kernel:
         if not rows or is_observed(inputs) or not (kernel := self._cpp_kernel(arguments, dtype, positions)):
             return None
         results = {name: _empty((rows, *shape), dtype) for name, shape in self._writes}
-        buffers = [x.contiguous() for x in inputs]
-        kernel.launch([x.data_ptr() for x in (*buffers, *results.values())], rows)
+        kernel([x.contiguous() for x in inputs], list(results.values()))
         return results
 
     def _numpy_shortcut(self, arguments: Sequence[Any]) -> dict[str, np.ndarray] | None:
@@ -143,8 +140,7 @@ class Kernel:
         if not rows or not (kernel := self._cpp_kernel(arguments, _TORCH_DTYPES.get(dtype), positions)):
             return None
         results = {name: np.empty((rows, *shape), dtype) for name, shape in self._writes}
-        # A third of the cost of `x.ctypes.data`.
-        kernel.launch([ctypes.addressof(_Bytes.from_buffer(x)) for x in (*buffers, *results.values())], rows)
+        kernel(buffers, list(results.values()))
         return results
 
     def _cpp_kernel(

@@ -1,6 +1,6 @@
 """Kernels as one torch operator, so that autograd, `vmap` and `torch.compile` see an ordinary function."""
 
-import warnings
+import logging
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeAlias
@@ -9,9 +9,12 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from ._cpp import CompilerError, CppKernel
+from ..native import CompilerError
+from ._cpp import CppKernel
 from ._eager import EagerKernel
 from ._request import derivative_key, signature
+
+log = logging.getLogger(__name__)
 
 Executable: TypeAlias = Callable[[Sequence[Tensor], Sequence[Tensor]], None]
 
@@ -30,7 +33,7 @@ def load(key: str, executor: str, device: str, dtype: torch.dtype) -> Executable
             if device not in _warned:
                 _warned.add(device)
                 fix = "Install g++ or clang++, or point CXX at one" if device == "cpu" else "Run `pip install triton`"
-                warnings.warn(f"Dynamics will run in eager torch, which is slow: {error}. {fix}.", stacklevel=2)
+                log.warning(f"dynamics will run in eager torch, which is slow: {error}. {fix}.")
             return load(key, "eager", device, dtype)
     if executor == "eager":
         return EagerKernel(key)

@@ -4,9 +4,11 @@ A key reads `model digest|outputs|frame indices|inputs`. Each derivative taken a
 of the inputs to differentiate by, and of the outputs that bring a gradient.
 """
 
+import hashlib
 import math
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from ._graph import Graph, Program, prune, pull_back
@@ -65,6 +67,16 @@ def join(items: Iterable[object]) -> str:
 def derivative_key(key: str, wanted: Iterable[int], seeded: Iterable[int]) -> str:
     """The kernel that maps the inputs of `key`, then the `seeded` outputs' gradients, to the `wanted` inputs'."""
     return f"{key}|{join(wanted)}:{join(seeded)}"
+
+
+def cache_key(key: str) -> str:
+    """The name of a generated kernel in the cache. Any change to this package gives new names."""
+    return f"{_package_digest()}|{key}"
+
+
+@cache
+def _package_digest() -> str:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
 
 
 def _integers(text: str) -> list[int]:

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from ._cache import cached_file
+from ..native import cached_file
 from ._graph import Program, operands
-from ._request import trace
+from ._request import cache_key, trace
 
 _EXPRESSIONS = {
     "add": "{} + {}",
@@ -65,7 +65,9 @@ class TritonKernel:
             raise ValueError(f"The 'triton' executor needs CUDA tensors, not {device}, or else TRITON_INTERPRET=1.")
         real = f"float{8 * dtype.itemsize}"
         # Triton reads a kernel's source from its file, and keeps its own cache of binaries.
-        path = cached_file(f"{key}|{real}|triton", ".py", lambda path: path.write_text(emit_triton(trace(key), real)))
+        path = cached_file(
+            f"{cache_key(key)}|{real}", ".py", lambda path: path.write_text(emit_triton(trace(key), real))
+        )
         namespace = {"__name__": f"gaitscope_kernel_{path.stem}"}
         exec(compile(path.read_text(), str(path), "exec"), namespace)
         self._kernel: Any = namespace["kernel"]

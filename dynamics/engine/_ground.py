@@ -6,7 +6,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from ._native import table
+from ...native import address, table
+from ._library import C
 from ._support import Unsupported
 
 MOST_CELLS = 4  # as kMostCells
@@ -63,9 +64,9 @@ class Ground:
             self._ceilings.append(np.maximum(np.maximum(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:]))
             rows = np.maximum(wide[1:-1:2], wide[2::2])
             squares = np.maximum(rows[:, 1:-1:2], rows[:, 2::2])
-        self._grids = table("Grid", [dict(zip(("heights", "columns"), _grid(c), strict=True)) for c in self._ceilings])
-        self.members["ceilings"] = self._grids.ctypes.data
+        self._grids = table(C.Grid, [dict(zip(("heights", "columns"), _grid(c), strict=True)) for c in self._ceilings])
+        self.members["ceilings"] = address(self._grids)
 
 
 def _grid(heights: np.ndarray) -> tuple[int, int]:
-    return heights.ctypes.data, heights.shape[1]
+    return address(heights), heights.shape[1]

@@ -6,7 +6,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from ._native import table
+from ...native import table
+from ._library import C
 from ._softness import softness
 
 
@@ -42,9 +43,9 @@ class Links:
                 link["depth"], link["path"] = parent["depth"] + 1, len(paths)
                 link["chain"] = links[k - 1]["chain"] + (self.parents[k] != k - 1)
                 paths += [5 + k, *paths[parent["path"] : parent["path"] + parent["depth"]]]
-        bodies = table("Body", [self._body(body) for body in range(self.model.nbody)])
+        bodies = table(C.Body, [self._body(body) for body in range(self.model.nbody)])
         order = np.array(sorted(range(count), key=lambda k: -links[k]["depth"]), np.int32)
-        return {"order": order, "links": table("Link", links), "paths": np.array(paths, np.int32), "bodies": bodies}
+        return {"order": order, "links": table(C.Link, links), "paths": np.array(paths, np.int32), "bodies": bodies}
 
     def _joint(self, k: int) -> dict[str, Any]:
         model, step = self.model, self.model.opt.timestep

@@ -7,9 +7,10 @@ from functools import cache
 import mujoco
 import numpy as np
 
+from ...native import table
 from ._ground import Ground
+from ._library import C
 from ._links import Links
-from ._native import table
 from ._softness import contact_parameters
 
 _Geom = mujoco.mjtGeom
@@ -47,7 +48,7 @@ def shape_tables(links: Links, ground: Ground, floor: int, geoms: np.ndarray) ->
         for centre, rim in zip(pos + centres @ rot.T, rims, strict=True):
             points.append({"pos": centre, "radius": radius, "rim": rim, "cells": cells, "warm": warm, "slots": slots})
             warm += slots * (1 + max(2 * (shape["dim"] - 1), 1))
-    return table("Shape", shapes), table("Point", points), int(warm)
+    return table(C.Shape, shapes), table(C.Point, points), int(warm)
 
 
 def _points(model: mujoco.MjModel, geom: int, cell: float | None) -> tuple[np.ndarray, np.ndarray]:

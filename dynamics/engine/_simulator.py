@@ -1,6 +1,5 @@
 """A batch of robots on the compiled engine."""
 
-import ctypes
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -9,19 +8,17 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._cpp import run_on_threads, vector_target
+from ...native import address, table, thread_team, vector_target
 from ._ground import Ground
 from ._inputs import MODEL_PARAMETERS, Parameters, curve_table, robot_ids, shaped
+from ._library import C, load_engine
 from ._links import Links
-from ._native import load_kernel, table
 from ._shapes import shape_tables
 from ._storage import Blocks, aligned_zeros, field_shapes
 from ._support import check_model, ground_contacts
 
 STATE_VERSION = 1
 _OUTPUTS = ("qpos", "qvel", "torque", "contact_force")
-_STEP_GRAIN = 32  # robots that a thread takes at a time: whole cache lines of the outputs
-_RESET_GRAIN = 256  # fewer are done before a helper wakes
 
 
 class Simulator:
@@ -30,7 +27,7 @@ class Simulator:
     Every hinge and slide is driven; J counts them in the model's order. A control step is `substeps` of MuJoCo's Euler
     steps, each with `model.opt.iterations` sweeps of the solver. `contacts` lists geom ids for each of C groups.
     `max_delay` bounds the robots' delays, in substeps. `torque_curve` is (J, K) angles and the (J, K) shares of the
-    torque limit at them. `notify` is told in one line if the kernel has to be compiled first.
+    torque limit at them.
 
     Raises `Unsupported` for a model that it would not simulate as MuJoCo does, and `CompilerError` without a compiler.
     Robots start at `qpos0`, with the model's parameters and no gains.
@@ -54,7 +51,6 @@ class Simulator:
         max_delay: int = 0,
         torque_curve: tuple[ArrayLike, ArrayLike] | None = None,
         threads: int = 1,
-        notify: Callable[[str], None] | None = None,
     ) -> None:
         if min(num_envs, substeps, threads) < 1 or max_delay < 0:
             raise ValueError("num_envs, substeps and threads must be 1 or more, and max_delay 0 or more")
@@ -77,17 +73,16 @@ class Simulator:
             "curve": curve_table(torque_curve, joints),
         }
 
-        vector_bytes, flags = vector_target()
-        self._kernel = load_kernel(vector_bytes, flags, notify)
+        self._kernel = load_engine(target := vector_target())
         sizes = field_shapes(joints, model.nbody, len(geoms), len(contacts), history, warm)
-        self._blocks = blocks = Blocks(sizes, num_envs, vector_bytes // 4)
+        self._blocks = blocks = Blocks(sizes, num_envs, target.vector_bytes // 4)
         padded = len(blocks) * blocks.lanes
         outputs = {name: aligned_zeros(*sizes[name], padded) for name in _OUTPUTS}
         self._tables |= outputs | {"diverged": np.zeros(padded, bool)}
         for name in (*_OUTPUTS, "diverged"):
             setattr(self, name, np.moveaxis(self._tables[name], -1, 0)[:num_envs])
 
-        members = {name: array.ctypes.data for name, array in self._tables.items()} | self._ground.members
+        members = {name: address(array) for name, array in self._tables.items()} | self._ground.members
         members |= {
             "link_count": model.njnt,
             "body_count": model.nbody,
@@ -103,21 +98,21 @@ class Simulator:
             "timestep": model.opt.timestep,
             "gravity": model.opt.gravity,
             "pyramid_softness": 2 / model.opt.impratio,
-            "robots": table("Robots", [blocks.addresses])[0],
+            "robots": table(C.Robots, [blocks.addresses])[0],
             "block_size": blocks.size,
             "count": num_envs,
             "often_warm": min(warm, 8 * joints),
             "stride": len(blocks),
         }
-        self._model = table("Model", [members])
-        self._address, self._lock, self._closed = self._model.ctypes.data, threading.Lock(), False
+        self._model = C.Model.from_buffer(table(C.Model, [members]))
+        self._lock, self._closed = threading.Lock(), False
 
         self._parameters = Parameters(model, [*geoms, floor or 0][: model.ngeom], max_delay)
         start = self._parameters.fields({name: getattr(model, name)[None] for name in MODEL_PARAMETERS}, 1)
         start |= {"qpos": model.qpos0, "torque_limit": np.inf, "velocity_limit": np.inf, "restarting": 1}
         for name, value in (start | {"stall_torque": -1}).items():  # the kernel takes -1 as "the torque limit"
             blocks.fields[name][...] = value
-        self._run(self._kernel.restart, np.arange(len(blocks), dtype=np.int64), len(blocks), _RESET_GRAIN)
+        self._run(self._kernel.restart, np.arange(len(blocks), dtype=np.int64), len(blocks))
 
     def reset(
         self, ids: ArrayLike, qpos: ArrayLike, qvel: ArrayLike, parameters: Mapping[str, ArrayLike] | None = None
@@ -140,12 +135,12 @@ class Simulator:
             fields[name][places] = value
         fields["restarting"][places] = 1
         touched = np.array(sorted(set(places[0].tolist())), np.int64)
-        self._run(self._kernel.restart, touched, len(touched), _RESET_GRAIN)
+        self._run(self._kernel.restart, touched, len(touched))
 
     def step(self, targets: ArrayLike) -> None:
         """One control step towards (N, J) joint positions, with the GIL released."""
         targets = np.ascontiguousarray(shaped("targets", targets, self.torque.shape), np.float32)
-        self._run(self._kernel.step, targets, len(self._blocks), _STEP_GRAIN)
+        self._run(self._kernel.step, targets, 0, len(self._blocks))
 
     def push(self, ids: ArrayLike, velocity: ArrayLike) -> None:
         """Add (n, 3) to the bases' velocities, in the world frame."""
@@ -180,13 +175,10 @@ class Simulator:
         """Refuse further steps. The helper threads are the process's, and sleep; memory goes with the object."""
         self._closed = True
 
-    def _run(self, function: Callable[..., int], array: np.ndarray, blocks: int, grain: int) -> None:
+    def _run(self, function: Callable[..., int], array: np.ndarray, *counts: int) -> None:
         if self._closed:
             raise RuntimeError("this Simulator is closed")
-        arguments = (ctypes.c_void_p * 2)(self._address, array.ctypes.data)
         with self._lock:
-            failed = run_on_threads(
-                function, ctypes.addressof(arguments), blocks, grain // self._blocks.lanes, self.threads
-            )
+            failed = function(self._model, address(array), *counts, thread_team(self.threads))
         if failed:
             raise MemoryError("The engine could not allocate its working memory.")

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ...native import address
+
 _BITS = ("clock", "warm")  # these hold integers too, so they are stored as bit patterns
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
     """Float32 zeros that start on a cache line."""
     memory = np.zeros(math.prod(shape) + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
+    return memory[-address(memory) % 64 // 4 :][: math.prod(shape)].reshape(shape)
 
 
 class Blocks:
@@ -25,7 +27,7 @@ class Blocks:
         for name, shape in shapes.items():
             view = memory[:, start : start + math.prod(shape)].swapaxes(1, 2).reshape(len(memory), lanes, *shape)
             self.fields[name] = view.view(np.int32) if name in _BITS else view
-            self.addresses[name] = memory.ctypes.data + 4 * lanes * start
+            self.addresses[name] = address(memory) + 4 * lanes * start
             start += math.prod(shape)
 
     def __len__(self) -> int:

@@ -17,17 +17,16 @@ PENDULUM = (
     '<mujoco><worldbody><body><joint axis="0 1 0"/><geom size=".1" pos="1 0 0" mass="{}"/></body></worldbody></mujoco>'
 )
 SCRIPT = f"""
-import json, sys, warnings, mujoco, torch
+import contextlib, io, json, sys, mujoco, torch
 from gaitscope.dynamics import Model, crba, rnea
 model, zero = Model.from_mujoco(mujoco.MjModel.from_xml_string({PENDULUM.format(2)!r})), torch.zeros(40, 1)
-with warnings.catch_warnings(record=True) as caught:
-    warnings.simplefilter("always")
+with contextlib.redirect_stderr(io.StringIO()) as messages:
     torque = rnea(model, zero, zero, zero)[20].item()
     if sys.argv[1:]:
         crba(model, zero)
 print(json.dumps({{
     "torque": torque,
-    "warnings": [str(w.message) for w in caught],
+    "warnings": messages.getvalue().splitlines(),
     "traced": "gaitscope.dynamics._outputs" in sys.modules,
     "heavy": [name for name in ("torch._dynamo", "sympy", "triton") if name in sys.modules],
     "denormals": sys.float_info.min / 4 > 0,

@@ -5,6 +5,7 @@ import pytest
 import torch
 from tensordict import TensorDict
 
+from gaitscope.native import Target
 from gaitscope.policies import MLP, PolicyModel, Reflection, SimBa
 from gaitscope.trainer.algorithms.amp import Amp
 from gaitscope.trainer.algorithms.fused import FusedNetwork, library, why_not_fused
@@ -107,7 +108,7 @@ class RoundedProduct(torch.autograd.Function):
 def use_vectors_of(vector_bytes, monkeypatch):
     """Another CPU's packing and tiling, on whatever instructions this one has."""
     flags = library.target(False)[1]
-    monkeypatch.setattr(library, "target", lambda _: (vector_bytes, (*flags, "-O1")))
+    monkeypatch.setattr(library, "target", lambda _: Target(vector_bytes, (*flags, "-O1")))
 
 
 @pytest.mark.parametrize("vector_bytes", [16, 64])

@@ -49,6 +49,20 @@ INLINE Vec<N> Select(Ints mask, const Vec<N>& a, const Vec<N>& b) {
   return EACH(N, mask ? a[i] : b[i]);
 }
 
+// Series for half the angle, which needs no quadrants, then the double-angle formulas. The error is about 3e-7.
+INLINE void SinCos(Lanes angle, Lanes& sine, Lanes& cosine) {
+  constexpr float kRound = 0x1.8p23f;  // adding it leaves the nearest integer
+  const Lanes turns = (angle * 0.15915494309f + kRound) - kRound;
+  const Lanes x = (angle - turns * 6.28125f - turns * 1.9353071796e-3f) * 0.5f, square = x * x;
+  constexpr float kSine[] = {-1 / 39916800.f, 1 / 362880.f, -1 / 5040.f, 1 / 120.f, -1 / 6.f, 1};
+  constexpr float kCosine[] = {-1 / 3628800.f, 1 / 40320.f, -1 / 720.f, 1 / 24.f, -1 / 2.f, 1};
+  Lanes s = Splat(1 / 6227020800.f), c = Splat(1 / 479001600.f);
+  UNROLL for (int i = 0; i < 6; ++i) s = s * square + kSine[i], c = c * square + kCosine[i];
+  s *= x;
+  sine = (s + s) * c;
+  cosine = (c - s) * (c + s);
+}
+
 INLINE Vec3 Splat3(const float* a) { return EACH(3, Splat(a[i])); }
 INLINE Vec3 Up() { return {Lanes{}, Lanes{}, Splat(1)}; }
 INLINE Lanes Dot(const Vec3& a, const Vec3& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }

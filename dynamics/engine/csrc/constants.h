@@ -23,10 +23,10 @@ static void DeriveInertias(const Model& m, const Robots& r) {
 // How easily each joint, and the centre of mass of each shape's body, moves at qpos0. It scales their softness.
 static void DeriveWeights(const Model& m, const Robots& r, Workspace& w) {
   for (int i = 0; i < m.link_count + 6; ++i) w.spare[i] = Splat(m.qpos0[i]), w.qacc[i] = Lanes{};
-  Move(m, r, w.spare, w.qacc, w.tree);
+  Kinematics(m, r, w.spare, w.qacc, w.tree);
   Factor(m, r.dof_armature, w.tree);
   for (int k = 1; k < m.link_count; ++k)
-    r.joint_weight[k - 1] = HalveJoint(m, w.tree, k, (Vec<1>*)w.constraints.memory);
+    r.joint_weight[k - 1] = WhitenJoint(m, w.tree, k, (Vec<1>*)w.constraints.memory);
   for (int index = 0; index < m.shape_count; ++index) {
     const int b = m.shapes[index].body;
     const Body& body = m.bodies[b];
@@ -37,7 +37,7 @@ static void DeriveWeights(const Model& m, const Robots& r, Workspace& w) {
       const Vec3 push = EACH(3, Splat(i == axis));
       Spatial force = Join(Cross(centre, push), push);
       Vec<1>* row = (Vec<1>*)w.constraints.memory;
-      HalveForces<1>(m, w.tree, body.link, &force, row, row + 6);
+      WhitenForces<1>(m, w.tree, body.link, &force, row, row + 6);
       for (int i = 0; i < 6 + m.links[body.link].depth; ++i) sum += row[i][0] * row[i][0];
     }
     r.shape_weight[index] = sum / 3;

@@ -1,4 +1,4 @@
-// MuJoCo's soft constraints as rows on half vectors: joint friction, joint limits, and contacts with pyramidal cones.
+// MuJoCo's soft constraints as rows on whitened vectors: joint friction, joint limits, and pyramidal contacts.
 //
 // A constraint is listed if any lane needs it. In the other lanes its force stays exactly 0, so they keep their bits.
 
@@ -92,7 +92,7 @@ NOINLINE void AddJointRows(const Model& m, const Robots& r, const Tree& tree, Co
 
     Vec<1>* row = (Vec<1>*)c.unused;
     c.unused += 6 + link.depth;
-    const Lanes mobility = HalveJoint(m, tree, k, row);
+    const Lanes mobility = WhitenJoint(m, tree, k, row);
     auto add = [&](Ints active, Lanes* warm, Lanes bias, Lanes impedance, Lanes low, Lanes high) {
       JointRow& j = c.joints[c.joint_count++];
       j.path = m.paths + link.path, j.depth = link.depth, j.active = active, j.row = row, j.warm = warm, j.bias = bias;
@@ -150,7 +150,7 @@ NOINLINE void BuildCone(const Model& m, const Robots& r, const Tree& tree, const
   cone.softness = softness;
 
   Vec<D>* rows = cone.Rows();
-  HalveForces<D>(m, tree, contact.link, forces, rows, rows + 6);
+  WhitenForces<D>(m, tree, contact.link, forces, rows, rows + 6);
   auto mobility = Zero<D*(D + 1) / 2>();
   for (int k = 0; k < length; ++k) {
     UNROLL for (int i = 0; i < D; ++i) {

@@ -1,6 +1,17 @@
 // Projected Gauss-Seidel on the constraints' forces, from those of the solve before.
 //
-// It keeps the half vector of all forces up to date: the base's part in `base`, the joints' in `half`.
+// It keeps the whitened vector of all forces up to date: the base's part in `base`, the joints' in `whitened`.
+
+// Loads memory a few cache lines at a time, amid other work. Between steps, the rest of the program has had the caches.
+struct Prefetcher {
+  const char* next = nullptr;
+  int lines = 0;
+
+  INLINE void Fetch() {
+    for (int i = 0; i < lines; ++i) __builtin_prefetch(next + 64 * i, 1, 2);
+    next += 64 * lines;
+  }
+};
 
 template <int N>
 struct Depth {
@@ -18,29 +29,30 @@ INLINE void WithDepth(int depth, Action action) {
 }
 
 template <int D>
-INLINE Vec<D> Measure(const Vec<D>* rows, const int* path, int depth, const Spatial& base, const Lanes* half,
-                      const Vec<D>& start) {
+INLINE Vec<D> Residual(const Vec<D>* rows, const int* path, int depth, const Spatial& base, const Lanes* whitened,
+                       const Vec<D>& start) {
   Vec<D> sum = start * 1.0f;
-  for (int k = 0; k < depth; ++k) Set(sum, sum + rows[6 + k] * half[path[k]]);
+  for (int k = 0; k < depth; ++k) Set(sum, sum + rows[6 + k] * whitened[path[k]]);
   // The base comes last and in two sums: it is what the constraint before has just changed.
   return (sum + rows[0] * base[0] + rows[1] * base[1] + rows[2] * base[2]) +
          (rows[3] * base[3] + rows[4] * base[4] + rows[5] * base[5]);
 }
 
 template <int D>
-INLINE void Exert(const Vec<D>* rows, const int* path, int depth, const Vec<D>& force, Spatial& base, Lanes* half) {
+INLINE void ApplyForce(const Vec<D>* rows, const int* path, int depth, const Vec<D>& force, Spatial& base,
+                       Lanes* whitened) {
   // The normal, d = 0, comes last, as its sum of edges takes longest.
   UNROLL for (int k = 0; k < 6; ++k) { UNROLL for (int d = 1; d <= D; ++d) base[k] += rows[k][d % D] * force[d % D]; }
   for (int k = 0; k < depth; ++k) {
-    Lanes sum = half[path[k]];
+    Lanes sum = whitened[path[k]];
     UNROLL for (int d = 1; d <= D; ++d) sum += rows[6 + k][d % D] * force[d % D];
-    half[path[k]] = sum;
+    whitened[path[k]] = sum;
   }
 }
 
 template <int D>
-INLINE void Relax(Cone<D>& cone, const int* path, int depth, Spatial& base, Lanes* half) {
-  const Vec<D> error = Measure(cone.Rows(), path, depth, base, half, cone.bias);
+INLINE void Relax(Cone<D>& cone, const int* path, int depth, Spatial& base, Lanes* whitened) {
+  const Vec<D> error = Residual(cone.Rows(), path, depth, base, whitened, cone.bias);
   Vec<Cone<D>::kEdges> change;
   UNROLL for (int e = 0; e < cone.kEdges; ++e) {
     const Lanes force = cone.force[e];
@@ -49,54 +61,56 @@ INLINE void Relax(Cone<D>& cone, const int* path, int depth, Spatial& base, Lane
     change[e] = Max(-force, move);
     cone.force[e] = force + change[e];
   }
-  Exert(cone.Rows(), path, depth, cone.SumEdges(change), base, half);
+  ApplyForce(cone.Rows(), path, depth, cone.SumEdges(change), base, whitened);
 }
 
 // Joints of one depth are listed together, so the lengths of their paths can be known to the compiler.
 template <int kDepth>
-INLINE JointRow* RelaxJoints(JointRow* j, const JointRow* end, Spatial& base, Lanes* half) {
+INLINE JointRow* RelaxJoints(JointRow* j, const JointRow* end, Spatial& base, Lanes* whitened) {
   const int depth = kDepth ? kDepth : j->depth;
   for (; j < end && j->depth == depth; ++j) {
     const Vec<1>* row = j->row;
     const int* path = j->path;
-    const Lanes force = j->force, error = Measure<1>(row, path, depth, base, half, {j->bias + j->softness * force})[0];
+    const Lanes force = j->force,
+                error = Residual<1>(row, path, depth, base, whitened, {j->bias + j->softness * force})[0];
     const Lanes change = Clip(j->step * error, j->low - force, j->high - force);
     j->force = force + change;
-    Exert<1>(row, path, depth, {change}, base, half);
+    ApplyForce<1>(row, path, depth, {change}, base, whitened);
   }
   return j;
 }
 
-// Adds the constraints' forces to `half`.
-NOINLINE void Solve(const Model& m, Constraints& c, Lanes* half, Prefetcher& ahead) {
-  Spatial base = Load<6>(half);
+// Adds the constraints' forces to `whitened`.
+NOINLINE void Solve(const Model& m, Constraints& c, Lanes* whitened, Prefetcher& ahead) {
+  Spatial base = Load<6>(whitened);
   JointRow *const joints = c.joints, *const joints_end = joints + c.joint_count;
   const Contact *const contacts = c.contacts, *const contacts_end = contacts + c.contact_count;
-  for (const JointRow* j = joints; j < joints_end; ++j) Exert<1>(j->row, j->path, j->depth, {j->force}, base, half);
+  for (const JointRow* j = joints; j < joints_end; ++j)
+    ApplyForce<1>(j->row, j->path, j->depth, {j->force}, base, whitened);
   for (const Contact* contact = contacts; contact < contacts_end; ++contact) {
     WithCone(*contact, [&](auto& cone) __attribute__((always_inline)) {
-      Exert(cone.Rows(), contact->path, contact->depth, cone.SumEdges(cone.force), base, half);
+      ApplyForce(cone.Rows(), contact->path, contact->depth, cone.SumEdges(cone.force), base, whitened);
     });
   }
   for (int sweeps = m.sweeps; sweeps > 0; --sweeps) {
     ahead.Fetch();
     for (JointRow* j = joints; j < joints_end;) {
       WithDepth<8>(j->depth, [&](auto depth) __attribute__((always_inline)) {
-        j = RelaxJoints<depth.kValue>(j, joints_end, base, half);
+        j = RelaxJoints<depth.kValue>(j, joints_end, base, whitened);
       });
     }
     for (const Contact* contact = contacts; contact < contacts_end; ++contact) {
       WithCone(*contact, [&](auto& cone) __attribute__((always_inline)) {
-        if (contact->depth == 3) return Relax(cone, contact->path, 3, base, half);
-        Relax(cone, contact->path, contact->depth, base, half);
+        if (contact->depth == 3) return Relax(cone, contact->path, 3, base, whitened);
+        Relax(cone, contact->path, contact->depth, base, whitened);
       });
     }
   }
-  Set(*(Spatial*)half, base);
+  Set(*(Spatial*)whitened, base);
 }
 
 // Keeps the forces as the next solve's start.
-NOINLINE void Remember(const Robots& r, const Constraints& c) {
+NOINLINE void SaveWarmStart(const Robots& r, const Constraints& c) {
   const Lanes clock = *r.clock = (Lanes)((Words)*r.clock + 1);
   auto keep = [&](Ints active, Lanes* slot, const Lanes* forces, int count) __attribute__((always_inline)) {
     slot[0] = active ? clock : slot[0];

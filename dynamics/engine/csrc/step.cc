@@ -1,12 +1,21 @@
 // MuJoCo's Euler step for a block of robots, and the functions that Python calls.
 
-#ifdef _WIN32
-#define EXPORT extern "C" __declspec(dllexport)
-#else
-#define EXPORT extern "C" __attribute__((visibility("default")))
-#endif
+// clang-format off: each header needs those before it
+#include "pool.h"
+#include "simd.h"
+#include "algebra.h"
+#include "interface.h"
+#include "tree.h"
+#include "motors.h"
+#include "terrain.h"
+#include "collide.h"
+#include "constraints.h"
+#include "solver.h"
+#include "workspace.h"
+#include "constants.h"
+// clang-format on
 
-static Robots Block(const Model& m, long long block) {
+static Robots Block(const Model& m, Index block) {
   Lanes* fields[sizeof(Robots) / sizeof(Lanes*)];
   __builtin_memcpy(fields, &m.robots, sizeof(Robots));
   for (Lanes*& field : fields) field += block * m.block_size;
@@ -16,20 +25,20 @@ static Robots Block(const Model& m, long long block) {
 }
 
 // Has the solves of this step load the next block, and asks for the outputs' lines of this one.
-INLINE void LookAhead(const Model& m, const Robots& r, long long block, Prefetcher& ahead) {
+INLINE void LookAhead(const Model& m, const Robots& r, Index block, Prefetcher& ahead) {
   const int lines = ((r.warm - r.qpos) + m.often_warm) * sizeof(Lanes) / 64;
   ahead.next = (const char*)(r.qpos + m.block_size);
   ahead.lines = block + 1 < m.stride ? lines / ((m.substeps + 1) * m.sweeps + 1) + 1 : 0;
   auto ask = [&](const Lanes* output, int count) {
-    for (int i = 0; i < count; ++i) __builtin_prefetch(output + (long long)i * m.stride + block, 1, 2);
+    for (int i = 0; i < count; ++i) __builtin_prefetch(output + (Index)i * m.stride + block, 1, 2);
   };
   ask(m.qpos, m.link_count + 6), ask(m.qvel, m.link_count + 5);
   ask(m.torque, m.link_count - 1), ask(m.contact_force, 3 * m.groups);
 }
 
-// As mj_forward: solves for the constraints' forces under the present torques, and leaves all forces in `w.half`.
+// As mj_forward: solves for the constraints' forces under the present torques, and leaves all forces in `w.whitened`.
 NOINLINE void Forward(const Model& m, const Robots& r, Workspace& w) {
-  Move(m, r, r.qpos, r.qvel, w.tree);
+  Kinematics(m, r, r.qpos, r.qvel, w.tree);
   const int candidates = Collide(m, r, w.tree, w.shapes, w.candidates);
   Factor(m, r.dof_armature, w.tree);
   for (int i = 0; i < 6; ++i) w.forces[i] = -r.dof_damping[i] * r.qvel[i];
@@ -37,7 +46,7 @@ NOINLINE void Forward(const Model& m, const Robots& r, Workspace& w) {
     const Lanes stretch = r.qpos[6 + k] - m.links[k].spring_rest;
     w.forces[5 + k] = r.torque[k - 1] - r.dof_damping[5 + k] * r.qvel[5 + k] - m.links[k].spring * stretch;
   }
-  Halve(m, w.forces, w.tree, w.half);
+  Whiten(m, w.forces, w.tree, w.whitened);
 
   Constraints& c = w.constraints;
   c.joint_count = c.contact_count = 0, c.unused = c.memory;
@@ -45,7 +54,7 @@ NOINLINE void Forward(const Model& m, const Robots& r, Workspace& w) {
   for (int i = 0; i < candidates; ++i) {
     if (Any(w.candidates[i].near)) AddContacts(m, r, w.tree, w.candidates[i], c);
   }
-  Solve(m, c, w.half, w.ahead);
+  Solve(m, c, w.whitened, w.ahead);
 }
 
 // Implicit damping, as (M + h D)^-1 M a = a - (M + h D)^-1 h D a: a lane without any is left exactly as it is.
@@ -61,8 +70,8 @@ NOINLINE void Damp(const Model& m, const Robots& r, Workspace& w) {
   if (!Any(damped)) return;
   Factor(m, w.spare, w.tree);
   for (int k = 0; k < m.link_count; ++k) Set(w.tree.links[k].force, Zero<6>());
-  Halve(m, w.forces, w.tree, w.half);
-  Accelerate(m, w.half, w.tree, w.spare);
+  Whiten(m, w.forces, w.tree, w.whitened);
+  Accelerate(m, w.whitened, w.tree, w.spare);
   for (int i = 0; i < dofs; ++i) w.qacc[i] -= w.spare[i];
 }
 
@@ -83,87 +92,88 @@ NOINLINE void Integrate(const Model& m, const Robots& r, const Lanes* qacc) {
 }
 
 // Where any of `count` values is NaN, or past MuJoCo's own bound.
-INLINE Ints Bad(const Lanes* values, int count) {
+INLINE Ints OutOfBounds(const Lanes* values, int count) {
   Ints good = ~Ints{};
   for (int i = 0; i < count; ++i) good &= Abs(values[i]) < 1e10f;
   return ~good;
 }
 
 // Erases the torques, the delayed targets and the warm start.
-static void Forget(const Model& m, const Robots& r, Ints mask) {
+static void ClearHistory(const Model& m, const Robots& r, Ints mask) {
   for (int j = 0; j < m.link_count - 1; ++j) r.torque[j] = Where(~mask, r.torque[j]);
   *r.primed = Where(~mask, *r.primed);
   *r.clock = (Lanes)((Words)*r.clock + (Words)(mask & 1));
 }
 
 // Reports on the lanes of `mask`, after Forward. Those that have diverged are flagged and put at qpos0.
-NOINLINE void Publish(const Model& m, const Robots& r, const Workspace& w, long long block, Ints mask, Ints lost) {
+NOINLINE void WriteOutputs(const Model& m, const Robots& r, const Workspace& w, Index block, Ints mask, Ints lost) {
   const int joints = m.link_count - 1;
   SumContacts(m, r, w.constraints, mask);
-  lost |= Bad(r.qpos, joints + 7) | Bad(r.qvel, joints + 6) | Bad(w.half, joints + 6);
-  lost = mask & (lost | Bad(r.contact_force, 3 * m.groups));
+  lost |= OutOfBounds(r.qpos, joints + 7) | OutOfBounds(r.qvel, joints + 6) | OutOfBounds(w.whitened, joints + 6);
+  lost = mask & (lost | OutOfBounds(r.contact_force, 3 * m.groups));
   *r.diverged = mask ? Where(lost, Splat(1)) : *r.diverged;
   if (Any(lost)) {
     for (int i = 0; i < joints + 7; ++i) r.qpos[i] = lost ? Splat(m.qpos0[i]) : r.qpos[i];
     for (int i = 0; i < joints + 6; ++i) r.qvel[i] = Where(~lost, r.qvel[i]);
     for (int i = 0; i < 3 * m.groups; ++i) r.contact_force[i] = Where(~lost, r.contact_force[i]);
-    Forget(m, r, lost);
+    ClearHistory(m, r, lost);
   }
   // Adding 0 turns -0 into 0: the sign of a zero is the one thing that another lane's constraints can change.
   auto write = [&](Lanes* to, Lanes* from, int count) {
-    for (int i = 0; i < count; ++i) to[(long long)i * m.stride + block] = from[i] += 0.0f;
+    for (int i = 0; i < count; ++i) to[(Index)i * m.stride + block] = from[i] += 0.0f;
   };
   write(m.qpos, r.qpos, joints + 7), write(m.qvel, r.qvel, joints + 6);
   write(m.torque, r.torque, joints), write(m.contact_force, r.contact_force, 3 * m.groups);
   for (int lane = 0; lane < kLanes; ++lane) m.diverged[block * kLanes + lane] = (*r.diverged)[lane] != 0;
 }
 
-// Both functions take the model and an array, and work on a range of blocks. They return 1 if memory ran out.
+// Calls `body(i, workspace)` for each i in [0, count), with `robots` to a grain. Returns 1 if memory ran out.
+template <class Body>
+static int ForBlocks(const Model& m, const Team& team, Index count, int robots, const Body& body) {
+  return ParallelFor(team, count, robots / kLanes, [&](Index begin, Index end) {
+    Workspace w(m);
+    if (!w.allocated) return 1;
+    const FlushDenormals flush;
+    for (Index i = begin; i < end; ++i) body(i, w);
+    return 0;
+  });
+}
 
-// One control step. The array is the (robots, joints) targets.
-EXPORT int step(void* const* arguments, long long begin, long long end) {
-  const Model& m = *(const Model*)arguments[0];
-  Workspace w(m);
-  if (!w.allocated) return 1;
-  const FlushDenormals flush;
-  for (long long block = begin; block < end; ++block) {
+// One control step of `count` blocks from `start` on, towards the (robots, joints) targets of all blocks.
+EXPORT int step(const Model& m, const float* targets, Index start, Index count, const Team& team) {
+  return ForBlocks(m, team, count, 32, [&](Index i, Workspace& w) {  // 32 robots fill cache lines of the outputs
+    const Index block = start + i;
     const Robots r = Block(m, block);
-    const long long first = block * kLanes, left = m.count - first;
-    ReceiveTargets(m, r, (const float*)arguments[1] + first * (m.link_count - 1), left < kLanes ? left : kLanes);
+    const Index first = block * kLanes, left = m.count - first;
+    ReceiveTargets(m, r, targets + first * (m.link_count - 1), left < kLanes ? left : kLanes);
     LookAhead(m, r, block, w.ahead);
     Ints lost{};
     for (int substep = 0; substep < m.substeps; ++substep) {
       Motors(m, r, substep, w.spare);
       Forward(m, r, w);
-      Remember(r, w.constraints);
-      Accelerate(m, w.half, w.tree, w.qacc);
-      lost |= Bad(w.qacc, m.link_count + 5);
+      SaveWarmStart(r, w.constraints);
+      Accelerate(m, w.whitened, w.tree, w.qacc);
+      lost |= OutOfBounds(w.qacc, m.link_count + 5);
       if (m.implicit_damping) Damp(m, r, w);
       Integrate(m, r, w.qacc);
     }
     Forward(m, r, w);  // for contact forces of the same instant as qpos
-    Remember(r, w.constraints);
-    Publish(m, r, w, block, ~Ints{}, lost);
-  }
-  return 0;
+    SaveWarmStart(r, w.constraints);
+    WriteOutputs(m, r, w, block, ~Ints{}, lost);
+  });
 }
 
-// Finishes the reset of the robots that are marked as `restarting`. The array lists the blocks to look at.
-EXPORT int restart(void* const* arguments, long long begin, long long end) {
-  const Model& m = *(const Model*)arguments[0];
-  Workspace w(m);
-  if (!w.allocated) return 1;
-  const FlushDenormals flush;
-  for (long long i = begin; i < end; ++i) {
-    const long long block = ((const long long*)arguments[1])[i];
+// Finishes the reset of the robots that are marked as `restarting` in the listed blocks.
+EXPORT int restart(const Model& m, const Index* blocks, Index count, const Team& team) {
+  return ForBlocks(m, team, count, 256, [&](Index i, Workspace& w) {  // fewer robots are done before a helper wakes
+    const Index block = blocks[i];
     const Robots r = Block(m, block);
     const Ints mask = *r.restarting != 0;
     *r.restarting = Lanes{};
     DeriveInertias(m, r);
     DeriveWeights(m, r, w);
-    Forget(m, r, mask);
+    ClearHistory(m, r, mask);
     Forward(m, r, w);
-    Publish(m, r, w, block, mask, Ints{});
-  }
-  return 0;
+    WriteOutputs(m, r, w, block, mask, Ints{});
+  });
 }

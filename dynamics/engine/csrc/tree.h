@@ -2,7 +2,8 @@
 //
 // Spatial vectors have the world's axes, and an origin that is at the base and moves with it, so that float32 loses
 // nothing to distance or speed. The articulated-body recursion factors the mass matrix as M = L L^T in O(links).
-// "Half" vectors are L^-1 force, or equally L^T acceleration: in them a constraint is one short row.
+// A whitened vector is L^-1 force, or equally L^T acceleration. In these coordinates the mass matrix is the identity,
+// and a constraint is one short row.
 
 struct LinkState {
   Axes axes;
@@ -21,7 +22,7 @@ struct Tree {
 };
 
 // Poses, velocities and inertias, and in `force` what gravity and the velocities exert on each link.
-NOINLINE void Move(const Model& m, const Robots& r, const Lanes* qpos, const Lanes* qvel, Tree& tree) {
+NOINLINE void Kinematics(const Model& m, const Robots& r, const Lanes* qpos, const Lanes* qvel, Tree& tree) {
   LinkState& base = tree.links[0];
   base.axes = QuaternionAxes(qpos + 3);
   Set(base.pos, Zero<3>());
@@ -73,7 +74,7 @@ NOINLINE void Move(const Model& m, const Robots& r, const Lanes* qpos, const Lan
 }
 
 // Element (i, j) of the inertia that a link's parent feels of it: the link's own, less what the joint gives way to.
-INLINE Lanes Handed(const Symmetric6& articulated, const Spatial& gain, int i, int j) {
+INLINE Lanes Transmitted(const Symmetric6& articulated, const Spatial& gain, int i, int j) {
   return articulated[Packed(i, j)] - gain[i] * gain[j];
 }
 
@@ -83,7 +84,7 @@ INLINE void GatherBranches(const Model& m, const Tree& tree, int k, Symmetric6& 
     const Symmetric6& branch = tree.chains[m.links[child].chain];
     const Spatial gain = tree.links[child].gain * 1.0f;
     UNROLL for (int i = 0; i < 6; ++i) {
-      UNROLL for (int j = 0; j <= i; ++j) a[Packed(i, j)] += Handed(branch, gain, i, j);
+      UNROLL for (int j = 0; j <= i; ++j) a[Packed(i, j)] += Transmitted(branch, gain, i, j);
     }
   }
 }
@@ -97,7 +98,7 @@ INLINE void Articulate(const Model& m, const Tree& tree, int k, Symmetric6& __re
   Spatial force = Zero<6>() * -1.0f;  // -0, as adding it costs nothing
   UNROLL for (int i = 0; i < 6; ++i) {
     UNROLL for (int j = 0; j <= i; ++j) {
-      const Lanes sum = a[Packed(i, j)] = s.inertia.AddTo(kLeaf ? -Lanes{} : Handed(a, gain, i, j), i, j);
+      const Lanes sum = a[Packed(i, j)] = s.inertia.AddTo(kLeaf ? -Lanes{} : Transmitted(a, gain, i, j), i, j);
       if (kLeaf && Inertia::IsZero(i, j)) continue;
       force[i] += sum * s.joint[j];
       if (j < i) force[j] += sum * s.joint[i];
@@ -127,7 +128,7 @@ NOINLINE void Factor(const Model& m, const Lanes* diagonal, Tree& tree) {
   Symmetric6 a;
   UNROLL for (int i = 0; i < 6; ++i) {
     UNROLL for (int j = 0; j <= i; ++j) {
-      const Lanes handed = lone ? Lanes{} : Handed(tree.chains[0], tree.links[1].gain, i, j);
+      const Lanes handed = lone ? Lanes{} : Transmitted(tree.chains[0], tree.links[1].gain, i, j);
       a[Packed(i, j)] = tree.links[0].inertia.AddTo(handed, i, j);
     }
   }
@@ -145,35 +146,35 @@ NOINLINE void Factor(const Model& m, const Lanes* diagonal, Tree& tree) {
   }
 }
 
-INLINE Spatial HalveAtBase(const Tree& tree, const Spatial& force) {
-  Spatial half;
+INLINE Spatial WhitenAtBase(const Tree& tree, const Spatial& force) {
+  Spatial whitened;
   UNROLL for (int i = 0; i < 6; ++i) {
     Lanes rest = force[i];
-    UNROLL for (int j = 0; j < i; ++j) rest -= tree.base[Packed(i, j)] * half[j];
-    half[i] = rest * tree.base[Packed(i, i)];
+    UNROLL for (int j = 0; j < i; ++j) rest -= tree.base[Packed(i, j)] * whitened[j];
+    whitened[i] = rest * tree.base[Packed(i, i)];
   }
-  return half;
+  return whitened;
 }
 
-// The half vector of the dofs' `forces` together with the links' `force`, which it uses up.
-NOINLINE void Halve(const Model& m, const Lanes* forces, Tree& tree, Lanes* half) {
+// The whitened vector of the dofs' `forces` together with the links' `force`, which it uses up.
+NOINLINE void Whiten(const Model& m, const Lanes* forces, Tree& tree, Lanes* whitened) {
   for (const int* next = m.order; *next; ++next) {
     const int k = *next;
     const LinkState& __restrict s = tree.links[k];
     Spatial& __restrict parent = tree.links[m.links[k].parent].force;
     const Spatial force = s.force * 1.0f;
-    const Lanes along = half[5 + k] = (forces[5 + k] + Dot(s.joint, force)) * s.scale;
+    const Lanes along = whitened[5 + k] = (forces[5 + k] + Dot(s.joint, force)) * s.scale;
     Set(parent, parent + force - s.gain * along);
   }
   const LinkState& base = tree.links[0];
-  Set(*(Spatial*)half, HalveAtBase(tree, base.force + Join(base.axes(forces + 3), Load<3>(forces))));
+  Set(*(Spatial*)whitened, WhitenAtBase(tree, base.force + Join(base.axes(forces + 3), Load<3>(forces))));
 }
 
-// The dofs' accelerations for a half vector.
-NOINLINE void Accelerate(const Model& m, const Lanes* half, Tree& tree, Lanes* qacc) {
+// The dofs' accelerations for a whitened vector.
+NOINLINE void Accelerate(const Model& m, const Lanes* whitened, Tree& tree, Lanes* qacc) {
   Spatial a;
   UNROLL for (int i = 5; i >= 0; --i) {
-    Lanes rest = half[i];
+    Lanes rest = whitened[i];
     UNROLL for (int j = 5; j > i; --j) rest -= tree.base[Packed(j, i)] * a[j];
     a[i] = rest * tree.base[Packed(i, i)];
   }
@@ -183,16 +184,16 @@ NOINLINE void Accelerate(const Model& m, const Lanes* half, Tree& tree, Lanes* q
     const int k = m.order[i];
     LinkState& __restrict s = tree.links[k];
     const Spatial& __restrict parent = tree.links[m.links[k].parent].acceleration;
-    const Lanes own = (half[5 + k] - Dot(s.gain, parent)) * s.scale;
+    const Lanes own = (whitened[5 + k] - Dot(s.gain, parent)) * s.scale;
     if (!m.links[k].leaf) Set(s.acceleration, parent + s.joint * own);
     qacc[5 + k] = own;
   }
 }
 
-// The half vectors of D spatial `forces` on a link, which it uses up: 6 entries for the base, then the link's path.
+// The whitened vectors of D spatial `forces` on a link, which it uses up: 6 entries for the base, then the link's path.
 template <int D>
-INLINE void HalveForces(const Model& m, const Tree& tree, int link, Spatial* forces, Vec<D>* __restrict base,
-                        Vec<D>* __restrict path) {
+INLINE void WhitenForces(const Model& m, const Tree& tree, int link, Spatial* forces, Vec<D>* __restrict base,
+                         Vec<D>* __restrict path) {
   for (int k = link; k; k = m.links[k].parent, ++path) {
     const LinkState& s = tree.links[k];
     UNROLL for (int d = 0; d < D; ++d) {
@@ -202,16 +203,16 @@ INLINE void HalveForces(const Model& m, const Tree& tree, int link, Spatial* for
     }
   }
   UNROLL for (int d = 0; d < D; ++d) {
-    const Spatial half = HalveAtBase(tree, forces[d]);
-    UNROLL for (int i = 0; i < 6; ++i) base[i][d] = half[i];
+    const Spatial whitened = WhitenAtBase(tree, forces[d]);
+    UNROLL for (int i = 0; i < 6; ++i) base[i][d] = whitened[i];
   }
 }
 
 // The same for a unit force in the joint of link k. Returns the joint's acceleration under it.
-NOINLINE Lanes HalveJoint(const Model& m, const Tree& tree, int k, Vec<1>* row) {
+NOINLINE Lanes WhitenJoint(const Model& m, const Tree& tree, int k, Vec<1>* row) {
   Spatial force = tree.links[k].gain * -tree.links[k].scale;
   row[6][0] = tree.links[k].scale;
-  HalveForces<1>(m, tree, m.links[k].parent, &force, row, row + 7);
+  WhitenForces<1>(m, tree, m.links[k].parent, &force, row, row + 7);
   Lanes mobility{};
   for (int i = 6; i < 6 + m.links[k].depth; ++i) mobility += row[i][0] * row[i][0];
   return mobility + Dot(EACH(6, row[i][0]), EACH(6, row[i][0]));

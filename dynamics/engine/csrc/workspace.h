@@ -3,20 +3,10 @@
 class Workspace {
  public:
   explicit Workspace(const Model& m) {
-    Lay(m);
-    thread_local struct Buffer {
-      char* start = nullptr;
-      __SIZE_TYPE__ size = 0;
-      ~Buffer() { __builtin_free(start); }
-    } buffer;
-    if (buffer.size < next_) {
-      __builtin_free(buffer.start);
-      buffer.start = (char*)__builtin_malloc(next_ + 64);
-      buffer.size = buffer.start ? next_ : 0;
-    }
-    allocated = buffer.start;
-    next_ = ((__UINTPTR_TYPE__)buffer.start + 63) & -64;
-    Lay(m);
+    Arrange(m);
+    next_ = (__UINTPTR_TYPE__)Scratch(next_);
+    allocated = next_;
+    Arrange(m);
   }
 
   bool allocated;
@@ -25,13 +15,13 @@ class Workspace {
   Constraints constraints;
   ShapeState* shapes;
   Candidate* candidates;
-  Lanes *forces, *half, *qacc, *spare;  // an entry for each dof, and one more
+  Lanes *forces, *whitened, *qacc, *spare;  // an entry for each dof, and one more
 
  private:
   // Sized for every point touching at once. Pages that are never reached cost nothing.
-  void Lay(const Model& m) {
+  void Arrange(const Model& m) {
     const int length = 6 + m.depth, contacts = 2 * m.point_count;
-    Take(forces, m.link_count + 6), Take(half, m.link_count + 6);
+    Take(forces, m.link_count + 6), Take(whitened, m.link_count + 6);
     Take(qacc, m.link_count + 6), Take(spare, m.link_count + 6);
     Take(tree.links, m.link_count), Take(tree.chains, m.links[m.link_count - 1].chain + 1);
     Take(constraints.joints, 2 * m.link_count), Take(constraints.contacts, contacts);

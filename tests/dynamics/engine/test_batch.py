@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gaitscope.dynamics import CompilerError, Simulator, Unsupported, vector_target
+from gaitscope.dynamics import CompilerError, Simulator, Unsupported
+from gaitscope.native import Target, vector_target
 
 
 @pytest.fixture(scope="module", params=["plane", "field"])
@@ -81,7 +82,7 @@ def test_a_push_shows_at_once_and_acts(scene):
 def test_another_vector_width_resumes_the_same_state(model, herd, monkeypatch, vector_bytes):
     native = herd(model, range(21))
     native.run(range(20))
-    target = (vector_bytes, [*vector_target()[1], "-O0"])  # optimising vectors that the CPU lacks takes very long
+    target = Target(vector_bytes, (*vector_target().flags, "-O0"))  # optimising vectors that the CPU lacks is slow
     monkeypatch.setattr("gaitscope.dynamics.engine._simulator.vector_target", lambda: target)
     other = herd(model, range(21))
     other.sim.set_state(native.sim.get_state())
@@ -89,17 +90,17 @@ def test_another_vector_width_resumes_the_same_state(model, herd, monkeypatch, v
     assert_allclose(other.outputs(), native.outputs(), rtol=1e-3, atol=0.01)
 
 
-def test_only_a_first_build_needs_a_compiler_and_says_so(walker, rubble, monkeypatch, tmp_path):
+def test_only_a_first_build_needs_a_compiler_and_says_so(walker, rubble, monkeypatch, tmp_path, capsys):
     Simulator(walker(), 1, 1)
-    said = []
+    capsys.readouterr()
     monkeypatch.setenv("CXX", "no-such-compiler")
-    Simulator(walker(rubble, condim=6), 5, 2, notify=said.append)
-    assert not said
+    Simulator(walker(rubble, condim=6), 5, 2)
+    assert not capsys.readouterr().err
     monkeypatch.setenv("GAITSCOPE_CACHE", str(tmp_path))
     monkeypatch.setenv("CXX", sys.executable)
     with pytest.raises(CompilerError):
-        Simulator(walker(), 1, 1, notify=said.append)
-    assert len(said) == 1 and "Compiling" in said[0]
+        Simulator(walker(), 1, 1)
+    assert capsys.readouterr().err.count("Compiling") == 1
 
 
 def arm(joint="", geom="", last=""):

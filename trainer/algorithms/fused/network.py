@@ -3,23 +3,23 @@
 import ctypes
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from rsl_rl.modules import EmpiricalNormalization
 from torch import Tensor, nn
 
-from ....dynamics import CompilerError, run_on_threads
+from ....native import CompilerError, address, thread_team
 from ....policies import MLP, Mirrored, PolicyModel, SimBa
 from ...config import PPOConfig
 from ..optim import FlatAdam, average_across_ranks
 from . import library
-from .library import DIVERGENCE_SLOT, LOSS_SLOT, Goal, Job, Network, Objective, Record
+from .library import C
 from .packing import Blender, Layout, round_up
 from .plan import Plan
 
-_TILE_ROWS = 128  # at most csrc/network.cc's kMostSamples
-_SLOTS_AT_A_TIME = 4096
+_TILE_ROWS = 128  # at most csrc/interface.h's kMostSamples
 
 
 def why_not_fused(actor: PolicyModel, critic: PolicyModel, config: PPOConfig, device: str = "cpu") -> str | None:
@@ -38,17 +38,10 @@ def why_not_fused(actor: PolicyModel, critic: PolicyModel, config: PPOConfig, de
             return f"the {name} has parameters that are frozen or not float32"
     bfloat16 = config.precision == "bfloat16"
     try:
-        library.load(bfloat16, *library.target(bfloat16))
+        library.load(bfloat16, library.target(bfloat16))
     except CompilerError as error:
         return " ".join(str(error).split())
     return None
-
-
-def _address(array: Tensor, *shape: int) -> int:
-    """The library trusts what it is given."""
-    if array.shape != shape or array.dtype != torch.float32 or not (array.is_cpu and array.is_contiguous()):
-        raise ValueError(f"expected contiguous float32 {shape} on the CPU, not {array.dtype} {tuple(array.shape)}.")
-    return array.data_ptr()
 
 
 class FusedNetwork:
@@ -67,11 +60,10 @@ class FusedNetwork:
         bfloat16: bool = False,
         threads: int = 1,
     ) -> None:
-        vector_bytes, flags = library.target(bfloat16)
-        self._library = library.load(bfloat16, vector_bytes, flags)
+        self._library = library.load(bfloat16, target := library.target(bfloat16))
         self._normalizer, self._weights, self._log_std, self.threads = normalizer, adam.weights, log_std, threads
         self._mirror = network.inputs if isinstance(network, Mirrored) else None
-        layout = Layout(vector_bytes // 4, self._library.panel_width(), self._library.strip_width(), bfloat16)
+        layout = Layout(target.vector_bytes // 4, self._library.panel_width(), self._library.strip_width(), bfloat16)
         plan = Plan(network, adam.parameters, log_std, layout)
         self._plan, self.inputs, self.outputs = plan, plan.input.size, plan.output.size
         self._folds = [np.concatenate(folds) for folds in plan.folds or ()]
@@ -89,7 +81,7 @@ class FusedNetwork:
         self.gradient = torch.zeros_like(self._weights)  # of the last loss, in the order of `adam.weights`
         sizes = plan.rows, plan.row_size, _TILE_ROWS // plan.rows, plan.forward, len(plan.steps), plan.slots
         arrays = self._matrices.data_ptr(), self._vectors.data_ptr(), self._mean.ctypes.data, self._scale.ctypes.data
-        self._network = Network(plan.input, plan.output, *sizes, ctypes.addressof(plan.steps), *arrays)
+        self._network = C.Network(plan.input, plan.output, *sizes, address(plan.steps), *arrays)
 
     @classmethod
     def of(cls, model: PolicyModel, adam: FlatAdam, bfloat16: bool = False, threads: int = 1) -> "FusedNetwork":
@@ -99,24 +91,24 @@ class FusedNetwork:
     def __call__(self, obs: Tensor) -> Tensor:
         """(B, outputs)."""
         outputs = torch.empty(len(obs), self.outputs)
-        self._infer(obs.contiguous(), Objective(Goal.INFER, outputs=outputs.data_ptr()))
+        self._infer(obs.contiguous(), C.Objective(C.kInfer, outputs=outputs.data_ptr()))
         return outputs
 
     def act(
         self, obs: Tensor, noise: Tensor, means: Tensor, actions: Tensor, copies: Sequence[tuple[Tensor, Tensor]]
     ) -> None:
         """Write the outputs to `means`, and with `noise` to `actions`. Also make up to two (from, to) `copies`."""
-        places = (_address(array, len(obs), self.outputs) for array in (means, actions, noise))
+        places = (address(array, len(obs), self.outputs) for array in (means, actions, noise))
         records = [
-            Record(*(_address(x, len(obs), to.shape[1]) for x in (rows, to)), to.shape[1]) for rows, to in copies
+            C.Record(*(address(x, len(obs), to.shape[1]) for x in (rows, to)), to.shape[1]) for rows, to in copies
         ]
-        self._infer(obs, Objective(Goal.INFER, 0, 0, *places), *records)
+        self._infer(obs, C.Objective(C.kInfer, 0, 0, *places), *records)
 
     def regress(self, obs: Tensor, targets: Tensor, rows: Tensor | None = None, smooth_l1: bool = False) -> float:
         """The mean squared or smooth L1 error on `rows` of the arrays. Its gradient goes to `gradient`."""
-        goal = Goal.SMOOTH_L1 if smooth_l1 else Goal.SQUARED_ERROR
-        objective = Objective(goal, targets=_address(targets, len(obs), self.outputs))
-        return self._differentiate(obs, rows, objective)[LOSS_SLOT]
+        goal = C.kSmoothL1 if smooth_l1 else C.kSquaredError
+        objective = C.Objective(goal, targets=address(targets, len(obs), self.outputs))
+        return self._differentiate(obs, rows, objective)[C.kLossSlot]
 
     def surrogate(
         self, obs: Tensor, rollout: Sequence[Tensor], old_log_std: Tensor, rows: Tensor, clip: float, entropy: float
@@ -126,18 +118,18 @@ class FusedNetwork:
         `rollout` is the (B, A) actions and means, and the (B, 1) log-probabilities and advantages.
         """
         assert self._log_std is not None
-        widths, objective = (self.outputs, self.outputs, 1, 1), Objective(Goal.SURROGATE, clip, entropy)
-        places = (_address(array, len(obs), width) for array, width in zip(rollout, widths, strict=True))
+        widths, objective = (self.outputs, self.outputs, 1, 1), C.Objective(C.kSurrogate, clip, entropy)
+        places = (address(array, len(obs), width) for array, width in zip(rollout, widths, strict=True))
         objective.targets, objective.old_means, objective.old_log_probs, objective.advantages = places
-        objective.log_std, objective.old_log_std = self._log_std.data_ptr(), _address(old_log_std, self.outputs)
+        objective.log_std, objective.old_log_std = self._log_std.data_ptr(), address(old_log_std, self.outputs)
         sums = self._differentiate(obs, rows, objective)
-        return sums[LOSS_SLOT], sums[DIVERGENCE_SLOT]
+        return sums[C.kLossSlot], sums[C.kDivergenceSlot]
 
     def descend(self, adam: FlatAdam) -> None:
         """What `adam.step` does, with `gradient`. `adam` is this network's optimiser or a sibling of it."""
         clip = adam.clip_factor(average_across_ranks(self.gradient))
         adam.steps += 1
-        arrays = (_address(x, len(self.gradient)) for x in (self.gradient, adam.mean, adam.square, adam.weights))
+        arrays = (address(x, len(self.gradient)) for x in (self.gradient, adam.mean, adam.square, adam.weights))
         rate, correction = adam.rate / (1 - 0.9**adam.steps), 1 / (1 - 0.999**adam.steps)
         self._library.adam(len(self.gradient), *arrays, clip, rate, correction)
 
@@ -150,7 +142,7 @@ class FusedNetwork:
         moments, added = torch.zeros(2, mean.numel(), dtype=torch.float64), sum(map(len, batches))
         for rows in batches:
             shape = len(rows), mean.numel()
-            self._library.add_moments(_address(rows, *shape), *shape, moments[0].data_ptr(), moments[1].data_ptr())
+            self._library.add_moments(address(rows, *shape), *shape, moments[0].data_ptr(), moments[1].data_ptr())
         first, second = average_across_ranks(moments / added)
         if self._mirror:
             first, second, added = (
@@ -165,11 +157,11 @@ class FusedNetwork:
         variance += rate * ((second - first.square()).clamp_min(0) - variance + (1 - rate) * shift.square())
         torch.sqrt(variance, out=deviation)
 
-    def _infer(self, obs: Tensor, objective: Objective, *records: Record) -> None:
-        self._run(obs, Job(count=len(obs), chunk=self._network.tile, objective=objective, records=records))
+    def _infer(self, obs: Tensor, objective: Any, *records: Any) -> None:
+        self._run(obs, C.Job(count=len(obs), chunk=self._network.tile, objective=objective, records=records))
 
-    def _differentiate(self, obs: Tensor, rows: Tensor | None, objective: Objective) -> list[float]:
-        job = Job(count=len(obs), objective=objective)
+    def _differentiate(self, obs: Tensor, rows: Tensor | None, objective: Any) -> list[float]:
+        job = C.Job(count=len(obs), objective=objective)
         if rows is not None:
             indices = np.ascontiguousarray(rows.numpy(), np.int64)
             if len(indices) and indices.view(np.uint64).max() >= len(obs):
@@ -183,16 +175,13 @@ class FusedNetwork:
             self._chunks = torch.zeros(chunks, self._plan.slots)
         job.chunk, job.gradients = round_up(-(-job.count // chunks), 8), self._chunks.data_ptr()
         self._run(obs, job)
-        run_on_threads(
-            self._library.add_chunks, ctypes.addressof(job), self._plan.slots, _SLOTS_AT_A_TIME, self.threads
-        )
         self._unpack_gradient(self._chunks, self.gradient)
-        return self._chunks[0, : DIVERGENCE_SLOT + 1].tolist()
+        return self._chunks[0, : C.kDivergenceSlot + 1].tolist()
 
-    def _run(self, obs: Tensor, job: Job) -> None:
+    def _run(self, obs: Tensor, job: Any) -> None:
         self._refresh()
-        job.network, job.obs = ctypes.addressof(self._network), _address(obs, len(obs), self.inputs)
-        if run_on_threads(self._library.run_chunks, ctypes.addressof(job), -(-job.count // job.chunk), 1, self.threads):
+        job.network, job.obs = ctypes.addressof(self._network), address(obs, len(obs), self.inputs)
+        if self._library.run(job, thread_team(self.threads)):
             raise MemoryError("The fused update could not allocate its working memory.")
 
     def _refresh(self) -> None:

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from ....native import address
 from ....policies import Reflection
-from .library import BLEND, BLEND_LINE, FOLD
+from .library import C
 
+BLEND = np.dtype(C.Blend)
 LINE = 16  # floats in a cache line
 
 
@@ -53,7 +55,7 @@ def folds(reflection: Reflection) -> list[np.ndarray]:
         np.array(
             [(i, j, parity * sign) for i, (j, sign) in moves if i < j]
             + [(i, i, 1) for i, (j, sign) in moves if i == j and sign == parity],
-            FOLD,
+            C.Fold,
         )
         for parity in (1, -1)
     ]
@@ -112,13 +114,13 @@ class Blender:
     def __init__(self, library: ctypes.CDLL, table: np.ndarray) -> None:
         self._library, self._table = library, table
         rows = padded(table, round_up(len(table), LINE)).reshape(-1, LINE)
-        strides, lines = np.diff(rows["i"]), np.zeros(len(rows), BLEND_LINE)
+        strides, lines = np.diff(rows["i"]), np.zeros(len(rows), C.Line)
         lines["place"], lines["i"], lines["a"] = LINE * np.arange(len(rows)), rows["i"][:, 0], rows["a"][:, 0]
         regular = (strides == strides[:, :1]).all(1) & ((rows["a"] == rows["a"][:, :1]) & (rows["b"] == 0)).all(1)
         regular &= (strides[:, 0] >= 0) & (lines["place"] + LINE <= len(table))
         lines["stride"] = np.where(regular, strides[:, 0], -1)
         self._lines = lines[np.argsort(lines["i"], kind="stable")]
+        self._tables = address(table), address(self._lines)
 
     def __call__(self, source: Tensor, target: Tensor) -> None:
-        tables = self._table.ctypes.data, self._lines.ctypes.data
-        self._library.blend(*tables, len(self._table), source.data_ptr(), target.data_ptr())
+        self._library.blend(*self._tables, len(self._table), address(source), address(target))

@@ -6,16 +6,16 @@ only its even half on the sum of the two hidden vectors, and its odd half on the
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from torch import Tensor, nn
 
 from ....policies import Mirrored, SimBa
-from .library import BLEND, LOG_STD_SLOT, Mode, Operation, Port, Step
-from .packing import LINE, Layout, Table, entries, folded, folds, padded, panels, round_up, scaled
+from .library import C
+from .packing import BLEND, LINE, Layout, Table, entries, folded, folds, padded, panels, round_up, scaled
 
-_THROUGH = {Mode.RELU: Mode.THROUGH_RELU, Mode.ELU: Mode.THROUGH_ELU}
+_THROUGH = {C.kRelu: C.kThroughRelu, C.kElu: C.kThroughElu}
 
 
 class Plan:
@@ -30,11 +30,11 @@ class Plan:
         self._entries, self._layout = entries(parameters), layout
         self._matrices = [Table() for _ in range(1 + layout.bfloat16)]  # with bfloat16, lower and upper halves of pairs
         self._vectors, self._slots, self._width = Table(), Table(), 0
-        self._forward: list[Step] = []
-        self._backward: list[Step] = []  # last step first
-        self._odd: list[Step] = []  # these work a row further on
+        self._forward: list[Any] = []
+        self._backward: list[Any] = []  # last step first
+        self._odd: list[Any] = []  # these work a row further on
         known = [] if log_std is None else [self._entries[log_std]]
-        self._slots.add(np.concatenate([np.zeros(LOG_STD_SLOT, BLEND), *known]))
+        self._slots.add(np.concatenate([np.zeros(C.kLogStdSlot, BLEND), *known]))
 
         self.rows, self.folds = 1, None
         if isinstance(network, Mirrored):
@@ -48,16 +48,16 @@ class Plan:
         for step in self._odd:
             step.source, step.target = step.source + self.row_size, step.target + self.row_size
         self.forward, steps = len(self._forward), self._forward + self._backward[::-1]
-        self.steps = (Step * len(steps))(*steps)
+        self.steps = np.frombuffer((C.Step * len(steps))(*steps), C.Step)
         self.matrices = np.concatenate([table.entries for table in self._matrices])
         self.vectors, self.slots = self._vectors.entries, len(self._slots.entries)
         self.gradient = self._slots.transposed(sum(parameter.numel() for parameter in parameters))
 
     def _perceptron(self, layers: list) -> None:
         linears = layers[::2]
-        activation = Mode.RELU if any(isinstance(layer, nn.ReLU) for layer in layers) else Mode.ELU
+        activation = C.kRelu if any(isinstance(layer, nn.ReLU) for layer in layers) else C.kElu
         if len(linears) == 1:
-            self.output = self._port(1, linears[0].out_features, self._first(linears[0], Mode.SET))
+            self.output = self._port(1, linears[0].out_features, self._first(linears[0], C.kSet))
             return
         place = self._first(linears[0], activation)
         for layer in linears[1:-1]:
@@ -68,40 +68,40 @@ class Plan:
     def _simba(self, layers: list) -> None:
         """The blocks add to one place, the stream."""
         embedding, *blocks, last_norm, head = layers
-        width, stream = embedding.out_features, self._first(embedding, Mode.SET)
+        width, stream = embedding.out_features, self._first(embedding, C.kSet)
         sparse = self._layout.strip and width % self._layout.strip == 0
         for block in blocks:
             norm, expand, _, project = block.branch
-            joins, scale = (Mode.ADD, block.scale) if block.residual else (Mode.SET, 1.0)
+            joins, scale = (C.kAdd, block.scale) if block.residual else (C.kSet, 1.0)
             normed, hidden = self._norm(norm, stream, width, joins), self._reserve(expand.out_features)
             zeros = hidden if sparse else None
-            self._linear(normed, hidden, *self._weights(expand), Mode.RELU, Mode.SET, zeros=zeros)
-            self._linear(hidden, stream, *self._weights(project, scale), joins, Mode.THROUGH_RELU, zeros=zeros)
-        self._head(head, self._norm(last_norm, stream, width, Mode.SET), Mode.SET)
+            self._linear(normed, hidden, *self._weights(expand), C.kRelu, C.kSet, zeros=zeros)
+            self._linear(hidden, stream, *self._weights(project, scale), joins, C.kThroughRelu, zeros=zeros)
+        self._head(head, self._norm(last_norm, stream, width, C.kSet), C.kSet)
 
-    def _first(self, layer: nn.Linear, activation: Mode) -> int:
+    def _first(self, layer: nn.Linear, activation: int) -> int:
         self.input = self._port(0, layer.in_features)
         place, (weight, bias) = self._reserve(layer.out_features), self._weights(layer)
         if self.folds is None:
             self._linear(self.input.place, place, weight, bias, activation, None)
             return place
         even, odd = self.folds[0]
-        self._linear(self.input.place, place, folded(weight, even), bias, Mode.SET, None, "even")
-        self._linear(self.input.place, place, folded(weight, odd), None, Mode.SET, None, "odd")
-        self._elementwise(Operation.BUTTERFLY, place, place, layer.out_features, activation, Mode.SET)
+        self._linear(self.input.place, place, folded(weight, even), bias, C.kSet, None, "even")
+        self._linear(self.input.place, place, folded(weight, odd), None, C.kSet, None, "odd")
+        self._elementwise(C.kButterfly, place, place, layer.out_features, activation, C.kSet)
         return place
 
-    def _head(self, layer: nn.Linear, source: int, back: Mode) -> None:
+    def _head(self, layer: nn.Linear, source: int, back: int) -> None:
         self.output = self._port(1, layer.out_features)
         place, (weight, bias) = self.output.place, self._weights(layer)
         if self.folds is None:
-            self._linear(source, place, weight, bias, Mode.SET, back)
+            self._linear(source, place, weight, bias, C.kSet, back)
             return
-        parts = source if back == Mode.SET else self._reserve(layer.in_features)
-        self._elementwise(Operation.BUTTERFLY, source, parts, layer.in_features, Mode.SET, back)
+        parts = source if back == C.kSet else self._reserve(layer.in_features)
+        self._elementwise(C.kButterfly, source, parts, layer.in_features, C.kSet, back)
         even, odd = (scaled(folded(weight.T, part).T, 0.5) for part in self.folds[1])
-        self._linear(parts, place, even, folded(bias, self.folds[1][0]), Mode.SET, Mode.SET, "even")
-        self._linear(parts, place, odd, None, Mode.SET, Mode.SET, "odd")
+        self._linear(parts, place, even, folded(bias, self.folds[1][0]), C.kSet, C.kSet, "even")
+        self._linear(parts, place, odd, None, C.kSet, C.kSet, "odd")
 
     def _linear(
         self,
@@ -109,8 +109,8 @@ class Plan:
         target: int,
         weight: np.ndarray,
         bias: np.ndarray | None,
-        mode: Mode,
-        back: Mode | None,
+        mode: int,
+        back: int | None,
         part: Literal["even", "odd"] | None = None,
         zeros: int | None = None,
     ) -> None:
@@ -127,50 +127,48 @@ class Plan:
         backward.append(self._weight_gradient(*factors, rows, zeros is not None))
         if bias is not None:
             forward.vector, slot = self._vectors.add(bias), self._slots.add(bias)
-            backward.append(Step(Operation.BIAS_GRADIENT, Mode.ADD, target, target, 0, len(bias), rows, slot=slot))
+            backward.append(C.Step(C.kBiasGradient, C.kAdd, target, target, 0, len(bias), rows, slot=slot))
         self._forward.append(forward)
         self._backward += backward
         if part == "odd":
             self._odd += [forward, *backward]
 
-    def _product(self, source: int, target: int, weight: np.ndarray, mode: Mode, rows: int, zeros: int | None) -> Step:
+    def _product(self, source: int, target: int, weight: np.ndarray, mode: int, rows: int, zeros: int | None) -> Any:
         sparse = zeros == source
-        operation, width = (
-            (Operation.SPARSE_LINEAR, self._layout.strip) if sparse else (Operation.LINEAR, self._layout.panel)
-        )
+        operation, width = (C.kSparseLinear, self._layout.strip) if sparse else (C.kLinear, self._layout.panel)
         depth = -(-len(weight) // len(self._matrices))  # in bfloat16, row k is paired with row k + depth
         places = [
             table.add(panels(weight[i * depth :][:depth], depth, width)) for i, table in enumerate(self._matrices)
         ]
-        return Step(operation, mode, source, target, *weight.shape, rows, matrix=places[0], vector=-1)
+        return C.Step(operation, mode, source, target, *weight.shape, rows, matrix=places[0], vector=-1)
 
-    def _weight_gradient(self, source: int, target: int, weight: np.ndarray, rows: int, sparse: bool) -> Step:
-        operation = Operation.SPARSE_GRADIENT if sparse else Operation.LINEAR_GRADIENT
+    def _weight_gradient(self, source: int, target: int, weight: np.ndarray, rows: int, sparse: bool) -> Any:
+        operation = C.kSparseGradient if sparse else C.kLinearGradient
         width = self._layout.strip if sparse else self._layout.panel
         slot = self._slots.add(panels(weight, round_up(len(weight), 2), width))
-        return Step(operation, Mode.ADD, source, target, *weight.shape, rows, slot=slot)
+        return C.Step(operation, C.kAdd, source, target, *weight.shape, rows, slot=slot)
 
-    def _norm(self, layer: nn.Module, source: int, width: int, back: Mode) -> int:
+    def _norm(self, layer: nn.Module, source: int, width: int, back: int) -> int:
         target = self._reserve(width)
         if not isinstance(layer, nn.LayerNorm):
-            self._elementwise(Operation.COPY, source, target, width, Mode.SET, back)
+            self._elementwise(C.kCopy, source, target, width, C.kSet, back)
             return target
         room = round_up(width, self._layout.lanes)
         both = padded(np.stack([self._entries[layer.weight], self._entries[layer.bias]]), 2, room)
         places = {"vector": self._vectors.add(both), "slot": self._slots.add(both), "kept": self._reserve(room + 3)}
-        self._forward.append(Step(Operation.NORM, Mode.SET, source, target, width, width, self.rows, **places))
-        self._backward.append(Step(Operation.NORM_GRADIENT, back, target, source, width, width, self.rows, **places))
+        self._forward.append(C.Step(C.kNorm, C.kSet, source, target, width, width, self.rows, **places))
+        self._backward.append(C.Step(C.kNormGradient, back, target, source, width, width, self.rows, **places))
         return target
 
-    def _elementwise(self, operation: Operation, source: int, target: int, width: int, mode: Mode, back: Mode) -> None:
-        self._forward.append(Step(operation, mode, source, target, width, width, self.rows))
-        self._backward.append(Step(operation, back, target, source, width, width, self.rows))
+    def _elementwise(self, operation: int, source: int, target: int, width: int, mode: int, back: int) -> None:
+        self._forward.append(C.Step(operation, mode, source, target, width, width, self.rows))
+        self._backward.append(C.Step(operation, back, target, source, width, width, self.rows))
 
-    def _port(self, side: int, size: int, place: int | None = None) -> Port:
+    def _port(self, side: int, size: int, place: int | None = None) -> Any:
         even, odd = self.folds[side] if self.folds else (range(size), ())
         pairs = sum(int(i != j) for i, j, _ in odd)
         place = self._reserve(max(len(even), len(odd))) if place is None else place
-        return Port(size, place, len(even), len(odd), pairs)
+        return C.Port(size, place, len(even), len(odd), pairs)
 
     def _reserve(self, width: int) -> int:
         place = self._width

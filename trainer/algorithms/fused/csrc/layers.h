@@ -8,28 +8,6 @@
 #include "product.h"
 #include "sparse.h"
 
-enum Operation {
-  kLinear,
-  kLinearGradient,
-  kBiasGradient,
-  kCopy,
-  kButterfly,
-  kNorm,
-  kNormGradient,
-  kSparseLinear,
-  kSparseGradient
-};
-
-struct Step {
-  int operation, mode;
-  int source, target;   // places in a sample
-  int inputs, outputs;  // widths at those places
-  int rows;             // of each sample
-  int matrix, vector;   // places among the packed weights; -1 for none
-  int slot;             // place in the packed gradient
-  int kept;             // place of what LayerNorm keeps for its gradient
-};
-
 struct Tile {
   float* values;
   Index samples, sample_size;
@@ -66,7 +44,7 @@ static void PairColumns(const float* from, const Rows& rows, Index half, Operand
 static void PairRows(const float* from, const Rows& rows, Index width, Operand* to) {
   for (Index i = 0; i < rows.count; i += 2, from += 2 * rows.stride, to += PairStride(width)) {
     for (Index k = 0; k < width; k += kLanes) {
-      Store(to + k, Pair(Load(from + k), i + 1 < rows.count ? Load(from + rows.stride + k) : Floats{}));
+      Store(to + k, Pair(Load(from + k), i + 1 < rows.count ? Load(from + rows.stride + k) : Lanes{}));
     }
   }
 }
@@ -137,7 +115,7 @@ static void Butterfly(const Step& step, const Tile& tile) {
   WithMode(step.mode, [rows, width = step.outputs](auto constant) {
     for (Index at = 0; at < rows.count * rows.stride; at += 2 * rows.stride) {
       for (Index j = at; j < at + width; j += kLanes) {
-        const Floats u = Load(rows.source + j), v = Load(rows.source + rows.stride + j);
+        const Lanes u = Load(rows.source + j), v = Load(rows.source + rows.stride + j);
         Put<decltype(constant)::kValue>(rows.target + j, u + v);
         Put<decltype(constant)::kValue>(rows.target + rows.stride + j, u - v);
       }
@@ -151,17 +129,17 @@ static void Norm(const Step& step, const Tile& tile) {
   const Index width = RoundUp(step.outputs, kLanes), last = width - kLanes, end = rows.count * rows.stride;
   const float *gain = tile.vectors + step.vector, *bias = gain + width, share = 1.f / step.outputs;
   float* const kept = tile.values + step.kept;
-  Floats real;  // 0 in the last vector's padding
+  Lanes real;  // 0 in the last vector's padding
   for (int lane = 0; lane < kLanes; ++lane) real[lane] = last + lane < step.outputs;
   // Three short loops over the rows, because the processor can then overlap the rows' long chains of dependence.
   for (Index at = 0; at < end; at += rows.stride) {
-    Floats sum{};
+    Lanes sum{};
     for (Index j = 0; j < width; j += kLanes) sum += Load(rows.source + at + j);
     kept[at + width + 1] = Sum(sum) * share;
   }
   for (Index at = 0; at < end; at += rows.stride) {
     const float mean = kept[at + width + 1];
-    Floats centred = (Load(rows.source + at + last) - mean) * real, squares = centred * centred;
+    Lanes centred = (Load(rows.source + at + last) - mean) * real, squares = centred * centred;
     for (Index j = 0; j < last; j += kLanes) {
       centred = Load(rows.source + at + j) - mean;
       squares += centred * centred;
@@ -171,7 +149,7 @@ static void Norm(const Step& step, const Tile& tile) {
   for (Index at = 0; at < end; at += rows.stride) {
     const float scale = kept[at + width], mean = kept[at + width + 1];
     for (Index j = 0; j < width; j += kLanes) {
-      const Floats unit = (Load(rows.source + at + j) - mean) * scale;
+      const Lanes unit = (Load(rows.source + at + j) - mean) * scale;
       Store(kept + at + j, unit);
       Store(rows.target + at + j, unit * Load(gain + j) + Load(bias + j));
     }
@@ -186,9 +164,9 @@ static void NormGradient(const Step& step, const Tile& tile) {
   float *const kept = tile.values + step.kept, *const by_gain = tile.gradient + step.slot;
   const bool add = step.mode == kAdd;
   for (Index at = 0; at < end; at += rows.stride) {
-    Floats sum{}, along{};
+    Lanes sum{}, along{};
     for (Index j = 0; j < width; j += kLanes) {
-      const Floats slope = Load(rows.source + at + j), moment = slope * Load(kept + at + j);
+      const Lanes slope = Load(rows.source + at + j), moment = slope * Load(kept + at + j);
       Put<kAdd>(by_gain + j, moment);
       Put<kAdd>(by_gain + width + j, slope);
       sum += slope * Load(gain + j);
@@ -200,7 +178,7 @@ static void NormGradient(const Step& step, const Tile& tile) {
   for (Index at = 0; at < end; at += rows.stride) {
     const float scale = kept[at + width], mean = kept[at + width + 1], along = kept[at + width + 2];
     for (Index j = 0; j < width; j += kLanes) {
-      const Floats slope = (Load(rows.source + at + j) * Load(gain + j) - mean - Load(kept + at + j) * along) * scale;
+      const Lanes slope = (Load(rows.source + at + j) * Load(gain + j) - mean - Load(kept + at + j) * along) * scale;
       Store(rows.target + at + j, add ? slope + Load(rows.target + at + j) : slope);
     }
   }
@@ -212,7 +190,7 @@ static void SparseLinear(const Step& step, const Tile& tile) {
   const Rows rows(step, tile);
   for (Index at = 0; at < rows.count * rows.stride; at += rows.stride) {
     for (Index j = 0; j < step.outputs; j += kLanes) {
-      const Floats bias = step.vector < 0 ? Floats{} : Load(tile.vectors + step.vector + j);
+      const Lanes bias = step.vector < 0 ? Lanes{} : Load(tile.vectors + step.vector + j);
       Store(rows.target + at + j, step.mode == kAdd ? Load(rows.target + at + j) + bias : bias);
     }
   }

@@ -3,22 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "simd.h"
-
-enum Goal { kInfer, kSquaredError, kSmoothL1, kSurrogate };
-
-// The first places of a packed gradient. The one at 0 stays 0, and log-std's gradient follows them.
-constexpr int kLossSlot = 1, kDivergenceSlot = 2, kLogStdSlot = 3;
-
-// Arrays have a row for each row of the observations.
-struct Objective {
-  int goal;
-  float clip, entropy;
-  float *outputs, *actions;  // kInfer writes outputs, and outputs + noise to actions, unless that is null
-  const float* noise;
-  const float* targets;  // of a regression; for kSurrogate, the actions that were taken
-  const float *old_means, *old_log_probs, *advantages, *log_std, *old_log_std;
-};
+#include "interface.h"
 
 class Loss {
  public:

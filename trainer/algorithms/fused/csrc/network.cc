@@ -1,76 +1,16 @@
-// The library's entry points. library.py declares the same structures.
+// The library's entry points.
 
 #include <algorithm>
-#include <new>
-#include <vector>
+#include <cstring>
 
 #include "layers.h"
 #include "losses.h"
 
-#ifdef _WIN32
-#define EXPORT extern "C" __declspec(dllexport)
-#else
-#define EXPORT extern "C" __attribute__((visibility("default")))
-#endif
-
-// a x[i] + b x[j]: a packed weight from the parameters, or a parameter's gradient from the packed one.
-struct Blend {
-  int i, j;
-  float a, b;
-};
-
-// A cache line of blends, from `place` on. They are a x[i], a x[i + stride], ... or, if `stride` is -1, irregular.
-struct Line {
-  int place, i, stride;
-  float a;
-};
-
-// x[i] + sign x[j]: a coordinate of the even or the odd part of a vector under a reflection.
-struct Fold {
-  int i, j;
-  float sign;
-};
-
-// A network's inputs or outputs. In a mirrored network the tile holds their even part, and a row further the odd one.
-// Both lists of folds begin with the same `pairs`, of opposite signs; the rest are coordinates that keep their place.
-struct Port {
-  int size, place, even, odd, pairs;
-  const Fold* folds;
-};
-
-constexpr int kMostSamples = 256;  // of a tile
-
-struct Network {
-  Port input, output;
-  int rows, row_size, tile;  // rows of a sample, floats of a row, samples of a tile
-  int forward, steps, slots;
-  const Step* step;
-  const Operand* matrices;
-  const float *vectors, *mean, *scale;
-};
-
-// Rows that are copied on the way, by the threads that are awake anyway.
-struct Record {
-  const float* from;
-  float* to;
-  Index width;
-};
-
-struct Job {
-  const Network* network;
-  const float* obs;
-  const Index* rows;  // of `obs`, or null for all in order
-  Index count, chunk;
-  float* gradients;  // (chunks, slots)
-  Objective objective;
-  Record records[2];
-};
-
-static INLINE void Split(const Network& net, const Port& port, const float* __restrict x, float* __restrict sample) {
+INLINE void Split(const Network& net, const Port& port, const float* __restrict x, float* __restrict sample) {
   float *even = sample + port.place, *odd = even + net.row_size;
-  if (port.even % kLanes) Store(even + port.even / kLanes * kLanes, Floats{});
+  if (port.even % kLanes) Store(even + port.even / kLanes * kLanes, Lanes{});
   if (net.rows == 1) return void(std::copy_n(x, port.size, even));
-  if (port.odd % kLanes) Store(odd + port.odd / kLanes * kLanes, Floats{});
+  if (port.odd % kLanes) Store(odd + port.odd / kLanes * kLanes, Lanes{});
   const Fold* folds = port.folds;
   for (int k = 0; k < port.pairs; ++k) {
     const float first = x[folds[k].i], second = folds[k].sign * x[folds[k].j];
@@ -83,7 +23,7 @@ static INLINE void Split(const Network& net, const Port& port, const float* __re
 }
 
 // The transpose of `Split`.
-static INLINE void Join(const Network& net, const Port& port, const float* __restrict sample, float* __restrict x) {
+INLINE void Join(const Network& net, const Port& port, const float* __restrict sample, float* __restrict x) {
   const float *even = sample + port.place, *odd = even + net.row_size;
   if (net.rows == 1) return void(std::copy_n(even, port.size, x));
   const Fold* folds = port.folds;
@@ -99,22 +39,14 @@ static void Normalize(const Network& net, const float* __restrict raw, float* __
   for (int k = 0; k < net.input.size; ++k) x[k] = (raw[k] - net.mean[k]) * net.scale[k];
 }
 
-// This thread's working memory, aligned to cache lines. It may hold anything.
-static float* Scratch(Index floats) {
-  struct alignas(64) Aligned {
-    float values[16];
-  };
-  thread_local std::vector<Aligned> lines;
-  lines.resize(std::max<size_t>(lines.size(), floats / 16 + 1));
-  return lines.data()->values;
-}
-
-static void RunChunk(const Job& job, Index begin, Index end, float* gradient) {
+// Returns 1 if memory ran out.
+static int RunChunk(const Job& job, Index begin, Index end, float* gradient) {
   const Network& net = *job.network;
   const Index sample_size = net.rows * net.row_size, tile_size = (net.tile + 2) * sample_size, width = net.input.size;
   const Index pairs_size = BFLOAT16 ? (net.tile + 2) * net.rows * (net.row_size + 32) : 0;
   const Index outputs = net.output.size;
-  float* const values = Scratch(tile_size + pairs_size + net.tile * outputs + outputs + 2 * width);
+  float* const values = (float*)Scratch(4 * (tile_size + pairs_size + (net.tile + 1) * outputs + 2 * width + 16));
+  if (!values) return 1;
   float *const y = values + tile_size + pairs_size, *const x = y + net.tile * outputs;
   const Loss loss(job.objective, outputs, job.count, x + 2 * width);
   const auto row = [&](Index i) { return job.rows ? job.rows[i] : i; };
@@ -131,7 +63,7 @@ static void RunChunk(const Job& job, Index begin, Index end, float* gradient) {
     }
     for (const Record& record : job.records) {
       const Index at = first * record.width;
-      if (record.to) std::copy_n(record.from + at, samples * record.width, record.to + at);
+      if (record.target) std::copy_n(record.source + at, samples * record.width, record.target + at);
     }
     for (int s = 0; s < net.forward; ++s) Run(net.step[s], tile);
 
@@ -157,30 +89,32 @@ static void RunChunk(const Job& job, Index begin, Index end, float* gradient) {
       Run(net.step[s], tile);
     }
   }
+  return 0;
 }
 
 EXPORT int panel_width() { return kPanel; }
 EXPORT int strip_width() { return kStrip; }
 
-// Chunks [begin, end) of a job. Each has a gradient of its own, so it does not matter which thread takes it.
-EXPORT int run_chunks(const Job* job, Index begin, Index end) try {
-  for (Index i = begin; i < end; ++i) {
-    float* gradient = job->gradients ? job->gradients + i * job->network->slots : nullptr;
-    RunChunk(*job, i * job->chunk, std::min((i + 1) * job->chunk, job->count), gradient);
-  }
-  return 0;
-} catch (const std::bad_alloc&) {
-  return 1;
-}
-
-// Adds slots [begin, end) of all chunks' gradients to the first one's, in order.
-EXPORT int add_chunks(const Job* job, Index begin, Index end) {
-  float* __restrict total = job->gradients;
-  for (Index i = 1; i * job->chunk < job->count; ++i) {
-    const float* __restrict part = job->gradients + i * job->network->slots;
-    for (Index k = begin; k < end; ++k) total[k] += part[k];
-  }
-  return 0;
+// Runs a job, and leaves its gradient in the first chunk's. Returns 1 if memory ran out.
+// Each chunk has a gradient of its own, and they are added in order, so it does not matter which thread takes which.
+EXPORT int run(const Job& job, const Team& team) {
+  const Index chunks = (job.count + job.chunk - 1) / job.chunk, slots = job.network->slots;
+  const int failed = ParallelFor(team, chunks, 1, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      float* gradient = job.gradients ? job.gradients + i * slots : nullptr;
+      if (RunChunk(job, i * job.chunk, std::min((i + 1) * job.chunk, job.count), gradient)) return 1;
+    }
+    return 0;
+  });
+  if (failed || !job.gradients) return failed;
+  return ParallelFor(team, slots, 4096, [&](Index begin, Index end) {
+    float* __restrict total = job.gradients;
+    for (Index i = 1; i < chunks; ++i) {
+      const float* __restrict part = job.gradients + i * slots;
+      for (Index k = begin; k < end; ++k) total[k] += part[k];
+    }
+    return 0;
+  });
 }
 
 EXPORT void blend(const Blend* table, const Line* lines, Index count, const float* __restrict from,

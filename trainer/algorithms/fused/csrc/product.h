@@ -1,6 +1,6 @@
 // Matrix products on blocks that fit the registers, and what is done with a block while it is still at hand.
 
-#include "simd.h"
+#include "interface.h"
 
 // A block is up to 6 rows of kBlock vectors: 24 sums with 32 registers, 12 with 16. A panel is a block's columns.
 #if VECTOR_BYTES == 64 || defined(__aarch64__)
@@ -10,12 +10,21 @@ constexpr int kBlock = 2;
 #endif
 constexpr int kPanel = kBlock * kLanes;
 
-// How a result meets the value that it overwrites. A gradient overwrites the activation that it goes through.
-enum Mode { kSet, kAdd, kRelu, kElu, kThroughRelu, kThroughElu };
+// x where it is positive or NaN, else exp(x) - 1 = 2^n (exp(r) - 1) + 2^n - 1, with x = n ln 2 + r. Error below 2e-7.
+INLINE Lanes Elu(Lanes x) {
+  constexpr float kRound = 12582912.f + 127;  // adding it leaves n, with the exponent's bias, in the lowest bits
+  const Lanes lowest = -20.f - Lanes{}, bounded = x > lowest ? x : lowest;
+  const Lanes rounded = bounded * 1.44269504f + kRound, r = bounded - (rounded - kRound) * 0.693147181f;
+  const Lanes power = (Lanes)((Words)rounded << 23);
+  const Lanes tail = (r * 8.3125249e-3f + 4.1890113e-2f) * r + 1.6667114e-1f;
+  const Lanes series = ((tail * r + 4.9999232e-1f) * r + 1.f) * r;
+  return x < 0.f ? power * series + (power - 1.f) : x;
+}
 
+// Stores a value in the way that `mode` says.
 template <int mode>
-static INLINE void Put(float* to, Floats value) {
-  const Floats zero{};
+INLINE void Put(float* to, Lanes value) {
+  const Lanes zero{};
   if constexpr (mode == kAdd) value += Load(to);
   if constexpr (mode == kRelu) value = value < zero ? zero : value;
   if constexpr (mode == kElu) value = Elu(value);
@@ -31,7 +40,7 @@ struct Constant {
 
 // Calls `body` with the mode as a compile-time constant.
 template <typename Body>
-static INLINE void WithMode(int mode, Body body) {
+INLINE void WithMode(int mode, Body body) {
   switch (mode) {
     case kSet:
       return body(Constant<kSet>{});
@@ -78,12 +87,11 @@ struct Product {
 };
 
 template <int vectors>
-static __attribute__((noinline)) void PutBlock(int mode, const Floats* block, int rows, float* c, Index c_row) {
+NOINLINE void PutBlock(int mode, const Lanes* block, int rows, float* c, Index c_row) {
   WithMode(mode, [=](auto constant) {
 #pragma GCC unroll 1
     for (int i = 0; i < rows; ++i) {
-#pragma GCC unroll 4
-      for (int j = 0; j < vectors; ++j) {
+      UNROLL for (int j = 0; j < vectors; ++j) {
         Put<decltype(constant)::kValue>(c + i * c_row + j * kLanes, block[i * vectors + j]);
       }
     }
@@ -92,33 +100,28 @@ static __attribute__((noinline)) void PutBlock(int mode, const Floats* block, in
 
 // Each sum runs over k in order, so a row's result does not depend on the block that it falls in.
 template <int rows, int vectors>
-static INLINE void MultiplyBlock(const Product& p, const Operand* a, const Operand* b, const float* bias, float* c) {
+INLINE void MultiplyBlock(const Product& p, const Operand* a, const Operand* b, const float* bias, float* c) {
   const Index a_row = p.a_row, a_step = p.a_step, b_row = p.b_row, c_row = p.c_row;
   if (p.lookahead) p.lookahead->Prefetch();
-  Floats sums[rows * vectors];
-#pragma GCC unroll 24
-  for (int n = 0; n < rows * vectors; ++n) sums[n] = Load(bias + n % vectors * kLanes);
-#pragma GCC unroll 6
-  for (int i = 0; i < rows; ++i) __builtin_prefetch(c + i * c_row, 1);
+  Lanes sums[rows * vectors];
+  UNROLL for (int n = 0; n < rows * vectors; ++n) sums[n] = Load(bias + n % vectors * kLanes);
+  UNROLL for (int i = 0; i < rows; ++i) __builtin_prefetch(c + i * c_row, 1);
   for (Index k = p.depth; k > 0; --k, a += a_step, b += b_row) {
     Operands right[vectors];
-#pragma GCC unroll 4
-    for (int j = 0; j < vectors; ++j) right[j] = Load<Operands>(b + j * kLanes);
-#pragma GCC unroll 6
-    for (int i = 0; i < rows; ++i) {
+    UNROLL for (int j = 0; j < vectors; ++j) right[j] = Load<Operands>(b + j * kLanes);
+    UNROLL for (int i = 0; i < rows; ++i) {
       const Operands left = a[i * a_row] - Operands{};
-#pragma GCC unroll 4
-      for (int j = 0; j < vectors; ++j) sums[i * vectors + j] = MultiplyAdd(sums[i * vectors + j], left, right[j]);
+      UNROLL for (int j = 0; j < vectors; ++j) sums[i * vectors + j] =
+          MultiplyAdd(sums[i * vectors + j], left, right[j]);
     }
   }
-  Floats block[rows * vectors];  // a copy, so that the sums themselves need no address and stay in registers
-#pragma GCC unroll 24
-  for (int n = 0; n < rows * vectors; ++n) block[n] = sums[n];
+  Lanes block[rows * vectors];  // a copy, so that the sums themselves need no address and stay in registers
+  UNROLL for (int n = 0; n < rows * vectors; ++n) block[n] = sums[n];
   PutBlock<vectors>(p.mode, block, rows, c, c_row);
 }
 
 template <int vectors>
-static __attribute__((noinline)) void MultiplyColumns(const Product& p, Index column) {
+NOINLINE void MultiplyColumns(const Product& p, Index column) {
   static const float kNoBias[kPanel] = {};
   const float* bias = p.bias ? p.bias + column : kNoBias;
   const Operand* b = p.b + column / kPanel * p.b_panel + column % kPanel;

@@ -4,8 +4,10 @@
 // Wider vectors or more multipliers would wait for those loads, so they stay with the dense products.
 
 #include <algorithm>
+#include <cstdint>
+#include <cstring>
 
-#include "simd.h"
+#include "interface.h"
 
 #if defined(__AVX2__) && VECTOR_BYTES == 32 && !BFLOAT16
 #define SPARSE 1
@@ -14,34 +16,28 @@ constexpr int kStrip = 64;
 constexpr int kStripVectors = kStrip / kLanes;
 
 // A bit for each of 64 values that is not 0. A NaN is not 0.
-static INLINE uint64_t NonZero(const float* values) {
+INLINE uint64_t NonZero(const float* values) {
   uint64_t bits = 0;
-#pragma GCC unroll 8
-  for (int j = 0; j < 64; j += kLanes) {
-    bits |= static_cast<uint64_t>(__builtin_ia32_movmskps256((Floats)(Load(values + j) != 0.f))) << j;
-  }
+  UNROLL for (int j = 0; j < 64; j += kLanes) { bits |= static_cast<uint64_t>(Bits(Load(values + j) != 0.f)) << j; }
   return bits;
 }
 
-static INLINE void PrefetchStrip(const float* strip) {
+INLINE void PrefetchStrip(const float* strip) {
   for (int j = 0; j < kStrip; j += 16) __builtin_prefetch(strip + j);
 }
 
 // Adds to the strip `c` the sum over the set bits k of a[k a_step] times the strip at b[k b_row].
-static INLINE void AddStrips(uint64_t bits, const float* a, Index a_step, const float* b, Index b_row, float* c) {
-  Floats sums[kStripVectors];
-#pragma GCC unroll 8
-  for (int j = 0; j < kStripVectors; ++j) sums[j] = Load(c + j * kLanes);
+INLINE void AddStrips(uint64_t bits, const float* a, Index a_step, const float* b, Index b_row, float* c) {
+  Lanes sums[kStripVectors];
+  UNROLL for (int j = 0; j < kStripVectors; ++j) sums[j] = Load(c + j * kLanes);
   for (; bits; bits &= bits - 1) {
     const Index k = __builtin_ctzll(bits);
-    const Floats factor = a[k * a_step] - Floats{};
+    const Lanes factor = a[k * a_step] - Lanes{};
     const float* strip = b + k * b_row;
     asm("" : "+r"(strip));  // one address for all eight loads
-#pragma GCC unroll 8
-    for (int j = 0; j < kStripVectors; ++j) sums[j] += factor * Load(strip + j * kLanes);
+    UNROLL for (int j = 0; j < kStripVectors; ++j) sums[j] += factor * Load(strip + j * kLanes);
   }
-#pragma GCC unroll 8
-  for (int j = 0; j < kStripVectors; ++j) Store(c + j * kLanes, sums[j]);
+  UNROLL for (int j = 0; j < kStripVectors; ++j) Store(c + j * kLanes, sums[j]);
 }
 
 // c += a b, for (rows, depth) `a`, a (depth, kStrip) matrix `b`, and a strip in each row of `c`. Depth is a multiple
@@ -64,12 +60,12 @@ static void AddSparseTransposed(const float* a, const float* b, float* c, Index 
   for (Index first = 0; first < rows; first += part, a += part * stride, b += part * stride) {
     const Index count = std::min(part, rows - first);
     for (Index k = 0; k < width; k += 2 * kLanes) {
-      Bits halves[2][2] = {};  // of the masks of 16 columns: rows 0 to 31, then the others
+      Words halves[2][2] = {};  // of the masks of 16 columns: rows 0 to 31, then the others
       for (int half = 0; half < 2; ++half) {
-        Bits left{}, right{};
+        Words left{}, right{};
         for (Index i = std::min<Index>(count, 32 * half + 32) - 1; i >= 32 * half; --i) {
-          left = left + left - (Bits)(Load(a + i * stride + k) != 0.f);
-          right = right + right - (Bits)(Load(a + i * stride + k + kLanes) != 0.f);
+          left = left + left - (Words)(Load(a + i * stride + k) != 0.f);
+          right = right + right - (Words)(Load(a + i * stride + k + kLanes) != 0.f);
         }
         halves[half][0] = left, halves[half][1] = right;
       }

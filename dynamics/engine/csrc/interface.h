@@ -1,4 +1,4 @@
-// What Python hands to the kernel. `_native.py` reads these declarations, so keep to plain members.
+// What Python hands to the kernel. `native.declarations` reads this file, so keep to plain members.
 //
 // A link is what one hinge or slide moves, in a frame whose z axis is the joint's. Link 0 is the floating base; link k
 // has joint k - 1, qvel[5 + k] and qpos[6 + k]. Rotations are stored column after column.

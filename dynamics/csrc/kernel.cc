@@ -1,18 +1,32 @@
-// What every generated kernel starts with. `Real` and `kLanes` are defined before it.
+// The frame around each generated program, which `_emit_cpp.py` writes into generated.h.
 //
 // A kernel works on blocks of kLanes rows, one row to a SIMD lane. A short block is padded and runs the same code, so
-// a row's result does not depend on where it is. No header is included: parsing one takes longer than a small kernel.
+// a row's result does not depend on where it is.
 
-typedef long long Index;
-typedef Real Lanes __attribute__((vector_size(sizeof(Real) * kLanes)));
-typedef decltype(Lanes{} < Lanes{}) Mask;
+#include "pool.h"
+#include "simd.h"
+
 constexpr int kPiece = 16 / sizeof(Real);
 
-#define INLINE static inline __attribute__((always_inline))
-#define NOINLINE static __attribute__((noinline))
-#define UNROLL _Pragma("GCC unroll 16")
+// Shuffles of two vectors: interleave the low or high half of each 16-byte piece; take every other piece.
+constexpr int ZipLow(int i) { return i - i % kPiece + i % kPiece / 2 + i % 2 * kLanes; }
+constexpr int ZipHigh(int i) { return ZipLow(i) + kPiece / 2; }
+constexpr int EvenPieces(int i) { return 2 * i - i % kPiece; }
+constexpr int OddPieces(int i) { return EvenPieces(i) + kPiece; }
 
-INLINE Lanes splat(Real x) { return x - Lanes{}; }
+// Lane i of the result is lane Pattern(i) of `a` and `b` laid end to end. The recursion lists the lanes.
+template <int (*Pattern)(int), int... kIndices, class Vector>
+INLINE Vector Shuffle(Vector a, Vector b) {
+  if constexpr (sizeof...(kIndices) < kLanes) {
+    return Shuffle<Pattern, kIndices..., Pattern(sizeof...(kIndices))>(a, b);
+  } else {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, kIndices...);
+#else
+    return __builtin_shuffle(a, b, Ints{kIndices...});
+#endif
+  }
+}
 
 // Sine and cosine to about one rounding: reduction by quarter turns in three exact steps, then Taylor series.
 // `slots` holds `count` triples of angle, sine and cosine.
@@ -35,22 +49,22 @@ NOINLINE void sin_cos(Lanes* slots, int count) {
   for (Lanes* triple = slots; triple < slots + 3 * count; triple += 3) {
     const Lanes x = triple[0], rounded = x * Real(0.63661977236758134308) + kRound, turns = rounded - kRound;
     const Lanes r = x - turns * kHigh - turns * kMiddle - turns * kLow, square = r * r;
-    Lanes s = splat(kSine[kTerms - 1]), c = splat(kCosine[kTerms - 1]);
+    Lanes s = Splat(kSine[kTerms - 1]), c = Splat(kCosine[kTerms - 1]);
     UNROLL for (int i = kTerms - 2; i >= 0; --i) {
       s = s * square + Real(kSine[i]);
       c = c * square + Real(kCosine[i]);
     }
     s = s * (square * r) + r;
     c = c * square + Real(1);
-    const Mask quadrant = (Mask)rounded, swap = ((Mask)s ^ (Mask)c) & -(quadrant & 1);
-    triple[1] = (Lanes)((Mask)s ^ swap ^ ((quadrant & 2) << kToSign));
-    triple[2] = (Lanes)((Mask)c ^ swap ^ (((quadrant + 1) & 2) << kToSign));
+    const Ints quadrant = (Ints)rounded, swap = ((Ints)s ^ (Ints)c) & -(quadrant & 1);
+    triple[1] = (Lanes)((Ints)s ^ swap ^ ((quadrant & 2) << kToSign));
+    triple[2] = (Lanes)((Ints)c ^ swap ^ (((quadrant + 1) & 2) << kToSign));
     largest = x * x > largest ? x * x : largest;
   }
 
-  Mask far = largest > kReach * kReach;
-  UNROLL for (int i = 1; i < kPiece; i *= 2) far = ZIP_LOW(far, far) | ZIP_HIGH(far, far);
-  UNROLL for (int i = kPiece; i < kLanes; i *= 2) far = EVEN_PIECES(far, far) | ODD_PIECES(far, far);
+  Ints far = largest > kReach * kReach;
+  UNROLL for (int i = 1; i < kPiece; i *= 2) far = Shuffle<ZipLow>(far, far) | Shuffle<ZipHigh>(far, far);
+  UNROLL for (int i = kPiece; i < kLanes; i *= 2) far = Shuffle<EvenPieces>(far, far) | Shuffle<OddPieces>(far, far);
   if (__builtin_expect(!far[0], 1)) return;
   for (Lanes* triple = slots; triple < slots + 3 * count; triple += 3) {
     for (int i = 0; i < kLanes; ++i) {
@@ -65,8 +79,8 @@ INLINE void transpose_within_pieces(Lanes* tile) {
   UNROLL for (int step = 1; step < kPiece; step *= 2) {
     Lanes next[kPiece];
     UNROLL for (int i = 0; i < kPiece / 2; ++i) {
-      next[2 * i] = ZIP_LOW(tile[i], tile[i + kPiece / 2]);
-      next[2 * i + 1] = ZIP_HIGH(tile[i], tile[i + kPiece / 2]);
+      next[2 * i] = Shuffle<ZipLow>(tile[i], tile[i + kPiece / 2]);
+      next[2 * i + 1] = Shuffle<ZipHigh>(tile[i], tile[i + kPiece / 2]);
     }
     UNROLL for (int i = 0; i < kPiece; ++i) tile[i] = next[i];
   }
@@ -78,8 +92,8 @@ INLINE void transpose(Lanes (&tile)[kLanes]) {
     Lanes next[kLanes];
     UNROLL for (int i = 0; i < kLanes / 2; ++i) {
       const int a = 2 * i - i % kPiece, b = a + kPiece;
-      next[i] = EVEN_PIECES(tile[a], tile[b]);
-      next[i + kLanes / 2] = ODD_PIECES(tile[a], tile[b]);
+      next[i] = Shuffle<EvenPieces>(tile[a], tile[b]);
+      next[i + kLanes / 2] = Shuffle<OddPieces>(tile[a], tile[b]);
     }
     UNROLL for (int i = 0; i < kLanes; ++i) tile[i] = next[i];
   }
@@ -94,7 +108,7 @@ INLINE bool tiles_fit(Index left, int width) {
 NOINLINE void load(const Real* rows, Index left, int width, int first, Lanes* slots) {
   if (!tiles_fit(left, width)) {
     for (int j = first; j < first + kLanes && j < width; ++j) {
-      slots[j] = splat(rows[j]);
+      slots[j] = Splat(rows[j]);
       for (int i = 1; i < kLanes && i < left; ++i) slots[j][i] = rows[i * width + j];
     }
     return;
@@ -126,20 +140,20 @@ NOINLINE void store(Real* rows, Index left, int width, const Lanes* slots, const
   }
 }
 
-// Generated: fill the slots that hold constants, and evaluate the block that starts at `row`.
-static void prepare(Lanes* slots);
-static void evaluate(Real* const* arrays, Index row, Index left, Lanes* slots);
+// It defines kSlots, kCost, `prepare`, which fills the slots that hold constants, and `evaluate`, for one block.
+#include "generated.h"
 
 // `arrays` holds the inputs, then the outputs, all contiguous. Returns 0, or 1 if memory ran out.
-extern "C" EXPORT int run(Real* const* arrays, Index begin, Index end) {
-  void* memory = __builtin_malloc((kSlots + 1) * sizeof(Lanes));
-  if (!memory) return 1;
-  Lanes* slots = (Lanes*)(((__UINTPTR_TYPE__)memory + sizeof(Lanes) - 1) & -sizeof(Lanes));
-  prepare(slots);
-  for (Index row = begin; row < end; row += kLanes) evaluate(arrays, row, end - row, slots);
-  __builtin_free(memory);
-  return 0;
+EXPORT int run(Real* const* arrays, Index rows, const Team& team) {
+  constexpr int kGrain = (16000 / kCost / 32 + 1) * 32;  // rows that take some microseconds
+  return ParallelFor(team, rows, kGrain, [=](Index begin, Index end) {
+    Lanes* slots = (Lanes*)Scratch(kSlots * sizeof(Lanes));
+    if (!slots) return 1;
+    prepare(slots);
+    for (Index row = begin; row < end; row += kLanes) evaluate(arrays, row, end - row, slots);
+    return 0;
+  });
 }
 
 // Roughly the vector instructions of one block, divided by its rows.
-extern "C" EXPORT int cost() { return kCost; }
+EXPORT int cost() { return kCost; }

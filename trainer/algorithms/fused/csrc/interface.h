@@ -1,0 +1,112 @@
+// What Python hands to the library. `native.declarations` reads this file, so keep to plain members.
+
+#pragma once
+
+#include "pool.h"
+#include "simd.h"
+
+// An operand of a matrix product: a float, or with BFLOAT16 a pair of bfloat16.
+#if BFLOAT16
+using Operand = unsigned;
+using Operands = Words;
+#else
+using Operand = float;
+using Operands = Lanes;
+#endif
+
+constexpr Index RoundUp(Index count, Index multiple) { return (count + multiple - 1) / multiple * multiple; }
+
+// How a result meets the value that it overwrites. A gradient overwrites the activation that it goes through.
+enum Mode { kSet, kAdd, kRelu, kElu, kThroughRelu, kThroughElu };
+
+// What a step does, in the order of `Run`'s table.
+enum Operation {
+  kLinear,
+  kLinearGradient,
+  kBiasGradient,
+  kCopy,
+  kButterfly,
+  kNorm,
+  kNormGradient,
+  kSparseLinear,
+  kSparseGradient
+};
+
+struct Step {
+  int operation, mode;
+  int source, target;   // places in a sample
+  int inputs, outputs;  // widths at those places
+  int rows;             // of each sample
+  int matrix, vector;   // places among the packed weights; -1 for none
+  int slot;             // place in the packed gradient
+  int kept;             // place of what LayerNorm keeps for its gradient
+};
+
+// What becomes of a network's outputs.
+enum Goal { kInfer, kSquaredError, kSmoothL1, kSurrogate };
+
+// The first places of a packed gradient. The gradient of each log-std follows from the last on.
+enum Slot { kZeroSlot, kLossSlot, kDivergenceSlot, kLogStdSlot };
+
+// Arrays have a row for each row of the observations.
+struct Objective {
+  int goal;
+  float clip, entropy;
+  float *outputs, *actions;  // kInfer writes outputs, and outputs + noise to actions, unless that is null
+  const float* noise;
+  const float* targets;  // of a regression; for kSurrogate, the actions that were taken
+  const float *old_means, *old_log_probs, *advantages, *log_std, *old_log_std;
+};
+
+// a x[i] + b x[j]: a packed weight from the parameters, or a parameter's gradient from the packed one.
+struct Blend {
+  int i, j;
+  float a, b;
+};
+
+// A cache line of blends, from `place` on. They are a x[i], a x[i + stride], ... or, if `stride` is -1, irregular.
+struct Line {
+  int place, i, stride;
+  float a;
+};
+
+// x[i] + sign x[j]: a coordinate of the even or the odd part of a vector under a reflection.
+struct Fold {
+  int i, j;
+  float sign;
+};
+
+// A network's inputs or outputs. In a mirrored network the tile holds their even part, and a row further the odd one.
+// Both lists of folds begin with the same `pairs`, of opposite signs; the rest are coordinates that keep their place.
+struct Port {
+  int size, place, even, odd, pairs;
+  const Fold* folds;
+};
+
+constexpr int kMostSamples = 256;  // of a tile
+
+struct Network {
+  Port input, output;
+  int rows, row_size, tile;  // rows of a sample, floats of a row, samples of a tile
+  int forward, steps, slots;
+  const Step* step;
+  const Operand* matrices;
+  const float *vectors, *mean, *scale;
+};
+
+// Rows that are copied on the way, by the threads that are awake anyway.
+struct Record {
+  const float* source;
+  float* target;
+  Index width;
+};
+
+struct Job {
+  const Network* network;
+  const float* obs;
+  const Index* rows;  // of `obs`, or null for all in order
+  Index count, chunk;
+  float* gradients;  // (chunks, slots)
+  Objective objective;
+  Record records[2];
+};
