@@ -53,7 +53,7 @@ def _form(args: argparse.Namespace) -> str:
     """Which of the four commands this is, once the arguments are known to fit it."""
     if args.seed < 0:
         raise InputError(f"--seed must be 0 or more, not {args.seed}.")
-    if not os.path.exists(target := os.path.expanduser(args.target)):
+    if not os.path.exists(target := os.path.expanduser(str(args.target))):
         raise InputError(f"{args.target} does not exist; give a run's folder, a policy's file or a log.")
     words = [*filter(None, [args.recording]), *args.settings]
     files = [word for word in words if "=" not in word or os.path.exists(os.path.expanduser(word))]

@@ -60,7 +60,7 @@ def _at_50_hz(signal: np.ndarray, dt: float) -> tuple[np.ndarray, np.ndarray]:
     from scipy.interpolate import CubicSpline
 
     signal, dt = signal[:: (skip := max(1, int(0.005 / dt)))], dt * skip
-    time, known = np.arange(len(signal)) * dt, np.isfinite(signal).all(axis=2)
+    time, known = np.arange(len(signal)) * dt, np.isfinite(signal.sum(2))
     # Near 50 Hz the steps are taken as they are: between them, a spline would smooth the fastest shaking away.
     grid = time if abs(dt * RATE - 1) < 0.05 else np.arange(0, time[-1] + 1e-9, 1 / RATE)
     if len(grid) < 8 or known.sum(0).min() < 4:
@@ -93,7 +93,7 @@ def _without_stride(second: np.ndarray, known: np.ndarray, stride: np.ndarray) -
     time = (np.arange(second.shape[1]) - second.shape[1] / 2)[:, None] / RATE
     waves = np.exp(2j * np.pi * stride * np.arange(1, len(_OWN_SIZES) + 1) * time) * known.swapaxes(0, 1)
     waves = np.concatenate([waves, waves[..., :1] * time], axis=2)  # the stride may grow or drift within the window
-    basis = np.concatenate([waves.real, waves.imag], axis=2)
+    basis = np.concatenate([np.real(waves), np.imag(waves)], axis=2)
     across = basis.swapaxes(1, 2)
     gram = across @ basis + 0.1 * np.eye(basis.shape[2])  # the ridge keeps apart harmonics that alias onto each other
     cos, sin = np.split(np.linalg.solve(gram, across @ second), 2, axis=1)

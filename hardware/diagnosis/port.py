@@ -37,8 +37,9 @@ def check_port(log: Log, port: Interface, policy: Policy, trained_delay: float, 
             findings += check_actions(steps, port, policy)
             result["replay_error"] = replay_error(policy, obs, actions)
             checked.append("actions against the policy's")
-        if target is not None and port.from_pose and (actions is not None or obs is not None):
-            findings += check_targets(steps, port, policy(obs) if actions is None and obs is not None else actions)
+        answers = policy(obs) if actions is None and obs is not None else actions
+        if target is not None and port.from_pose and answers is not None:
+            findings += check_targets(steps, port, answers)
             checked.append("targets against actions")
     except TooFewSteps:
         notes.append("The log drops too many steps to compare its observations, actions and targets.")

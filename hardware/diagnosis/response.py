@@ -83,7 +83,7 @@ def _feet(robot: Robot, pos: np.ndarray) -> np.ndarray:
     """(n, feet, 3) in the base's frame."""
     data, sites = posed(robot.model, robot.pose), [robot.model.site(name).id for name in robot.foot_sites]
     feet = np.array([posed(robot.model, angles, data).site_xpos[sites] for angles in np.nan_to_num(pos)])
-    return np.where(np.isfinite(pos).all(1)[:, None, None], feet, np.nan)
+    return np.where(np.isfinite(pos.sum(1))[:, None, None], feet, np.nan)
 
 
 def check_stance(robot: Robot, pos: np.ndarray, gyro: np.ndarray, gravity: np.ndarray, dt: float) -> Iterator[Finding]:

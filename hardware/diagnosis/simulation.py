@@ -53,7 +53,7 @@ def simulated_shaking(
     joints = [robot.joint_names.index(name) for name in log.joint_names]
     if not (up := ~run.fallen[window].any(0)).all():
         notes.append(
-            f"The simulated robot fell in {(~up).sum()} of {len(up)} windows, which are left out of its figures."
+            f"The simulated robot fell in {(~up).sum()} of {len(starts)} windows, which are left out of its figures."
         )
     if not up.any():
         return None

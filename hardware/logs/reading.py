@@ -79,7 +79,7 @@ def _by_joint(
         if channel.names is None and channel.values.shape[1] != count:
             raise InputError(f"it has {count} joints, but '{signal}' has {channel.values.shape[1]} columns.")
         keys = [renamed.get(plain(name), plain(name)) for name in channel.names] if channel.names else map(plain, names)
-        filled = np.isfinite(channel.values).any(axis=0)
+        filled = np.isfinite(channel.values).sum(axis=0)
         if found := {key: index for index, key in enumerate(keys) if filled[index]}:
             columns[signal] = found
     wanted = robot or names

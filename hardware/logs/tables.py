@@ -83,7 +83,7 @@ def _parse(file: Path) -> tuple[list[str], Any, int]:
         except ValueError as error:
             raise InputError(f"its rows do not fit its {len(labels)} columns ({first_line(error)}).") from None
     check_samples(len(frame))
-    if frame[len(labels)].notna().any() or not isinstance(frame.index, pandas.RangeIndex):
+    if np.any(frame[len(labels)].notna()) or not isinstance(frame.index, pandas.RangeIndex):
         raise InputError(
             f"a row has more cells than the header's {len(labels)}; name every column, and use decimal points."
         )
@@ -122,7 +122,7 @@ def _numbers(column: Any, label: str, first_row: int, is_clock: bool) -> np.ndar
     if column.dtype.kind in "biuf":
         return column.to_numpy()
     text = column.astype("string").str.strip().str.lower().replace({"true": "1", "false": "0", "": None})
-    values = pandas.to_numeric(text.str.replace(",", "."), errors="coerce")
+    values: Any = pandas.to_numeric(text.str.replace(",", "."), errors="coerce")
     if is_clock and values.isna().all():
         dates = pandas.to_datetime(column, errors="coerce", format="ISO8601", utc=True)
         values = (dates - dates.min()).dt.total_seconds()

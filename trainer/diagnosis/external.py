@@ -135,7 +135,7 @@ def describe_ranks(scalars: dict[str, float]) -> str:
         if f"{family}swing" in scalars
     ]
     if legs := [tag.removesuffix("gap") for tag in scalars if tag.startswith("rank_leg/") and tag.endswith("_gap")]:
-        swing, stance = (np.mean([scalars[leg + phase] for leg in legs]) for phase in ("swing", "stance"))
+        swing, stance = (float(np.mean([scalars[leg + phase] for leg in legs])) for phase in ("swing", "stance"))
         ranks.append(
             ["each leg by its own foot", number(swing, ".2f"), number(stance, ".2f"), number(swing - stance, "+.2f")]
         )
