@@ -39,7 +39,7 @@ class Snapshot(NamedTuple):
 class HealthCheck:
     """Ranks, feature health, jitter and alarms. A part that fails gives a warning, and never ends the run.
 
-    `record` and `snapshot` belong to the thread that trains. Another may `measure`, and keep the `alarms`.
+    `record` must end before the next `snapshot` or rollout. `measure` and the `alarms` may run beside all of these.
     """
 
     def __init__(self, learner: Learner) -> None:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 from .algorithms.optim import NonFiniteLoss
 from .learner import Learner
@@ -28,8 +27,13 @@ log = logging.getLogger(__name__)
 State = dict[str, Any]
 
 
-def _copied(state: State) -> State:
-    return tree_map_only(torch.Tensor, torch.clone, state)
+def _copied(state: Any) -> Any:
+    """Dicts and lists with their tensors cloned. It runs before every update, where torch's `tree_map` is slow."""
+    if isinstance(state, dict):
+        return {key: _copied(value) for key, value in state.items()}
+    if isinstance(state, list | tuple):
+        return type(state)(map(_copied, state))
+    return state.clone() if isinstance(state, torch.Tensor) else state
 
 
 class TrainingFailed(RuntimeError):

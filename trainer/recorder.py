@@ -76,15 +76,18 @@ class Recorder:
             self.events.add_layout(tensorboard_layout())
         if going_on and run.config.logger == "wandb":
             self.events.copies.append(stack.enter_context(WandbLog(run)).add)
-        self.background = stack.enter_context(Background(threaded=self.learner.env.setup.threads > 1))
+        threaded = self.learner.env.setup.threads > 1
+        self.background = stack.enter_context(Background(threaded))
+        self._sampling = stack.enter_context(Background(threaded))  # it must not queue behind a measurement
 
     def after_rollout(self) -> None:
         """Take in the last rollout. The first one also shows the policy before PPO, as iteration 0."""
         if not self.health:
             return
         with self.learner.seconds.timing("diagnostics"):
-            self.health.record()
+            self._sampling.submit(self.health.record)  # beside the update, which only reads the rollout
             if self.learner.iteration == 0:
+                self._sampling.wait()
                 self.background.submit(self._log_first, self.health, self.health.snapshot())
 
     def _log_first(self, health: HealthCheck, snapshot: Snapshot) -> None:
@@ -97,11 +100,11 @@ class Recorder:
         if self.engines:
             figures, warning = self.engines.update(learner.ppo.robot_rewards)
             scalars, alarms = scalars | figures, [Alarm("engines_differ", iteration, warning)] if warning else []
-        if self.health and iteration % every == 0:
+        if health := self.health:
             with learner.seconds.timing("diagnostics"):
-                self.background.submit(
-                    self._measure, self.health, self.health.snapshot(), self._draws(iteration // every)
-                )
+                self._sampling.wait()
+                if iteration % every == 0:
+                    self.background.submit(self._measure, health, health.snapshot(), self._draws(iteration // every))
         with learner.seconds.timing("logging"):
             spent = {f"time/{name}": total - seconds_before.get(name, 0.0) for name, total in learner.seconds.items()}
             self.background.submit(self._log, iteration, scalars, spent, alarms)
