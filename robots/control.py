@@ -18,7 +18,7 @@ def apply_passive_keys(spec: mujoco.MjSpec, model: mujoco.MjModel, stated: Robot
     for key, field in MODEL_KEYS.items():
         before = getattr(model, field)[6:]
         values = stated.per_joint(key, joints, before)
-        if changed := listing_where(joints, ~np.isclose(values, before, rtol=1e-5, atol=0)):
+        if not stated.note and (changed := listing_where(joints, ~np.isclose(values, before, rtol=1e-5, atol=0))):
             notes.append(f"The YAML's `{key}` takes the place of the model's for {changed}.")
         _set_passive(spec, model, key, values)
 

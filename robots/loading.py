@@ -17,7 +17,7 @@ from .fidelity import compare_with_file, note_doubts, note_range_doubts
 from .migrations import migrate
 from .notes import Caution
 from .robot import Robot
-from .robot_file import EDIT_KEYS, RobotFile, stated_by
+from .robot_file import EDIT_KEYS, RobotFile, add_real_values, stated_by
 from .skeleton import Skeleton, find_anatomy, read_skeleton
 from .source import noting_warnings, read_source
 from .stance import sole_height, standing_pose
@@ -46,6 +46,8 @@ def load_robot(robot: str | Path, trust: bool = False) -> Robot:
 
 def _find_skeleton(stated: RobotFile, notes: list[str], trust: bool) -> Skeleton:
     """A saved robot's model, which comes with its `legs`, is taken as it is."""
+    add_real_values(stated)
+    notes += [stated.note] * bool(stated.note)
     arguments = {
         key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in stated.xacro_args.items()
     }
@@ -104,6 +106,7 @@ def _assemble(body: Skeleton, stated: RobotFile, notes: list[str]) -> Robot:
         stride=(stated.stride_frequency or frequency, stated.step_height or step),
         edits=edits,
         delay=stated.delay,
+        note=printable(stated.note),
         uncertainty=choose_uncertainty(stated, joints),
     )
     motions = ("walk forward", "walk sideways", "turn")

@@ -1,7 +1,8 @@
 """Robot YAMLs of older formats. No other module knows of them.
 
-Format 3 only added keys to format 2. Format 1 inferred what a YAML left out by other rules, and mended nothing in the
-model. Those rules are here: they state every such value, so that the robot stays the one that it was.
+Format 3 only added keys to format 2. Format 1 inferred what a YAML left out by other rules, mended nothing in the
+model, and took a robot's name for its file alone. Those rules are here: they state every such value, so that
+the robot stays the one that it was.
 """
 
 import re

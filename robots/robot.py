@@ -44,6 +44,7 @@ class Robot:
     edits: dict[str, Any] = field(default_factory=dict)  # the YAML keys whose effect `spec` already holds
     delay: float | None = None  # from a target to the motor, s; None if it was not measured
     uncertainty: Uncertainty = cast(Uncertainty, None)
+    note: str = ""  # the YAML's own line on where its values come from
 
     def __post_init__(self) -> None:
         motors = self.motors or Motors.ideal(self.torque_limit)

@@ -19,6 +19,7 @@ from .source import is_path, names_a_file
 
 FORMAT_VERSION = 3
 MAX_CURVE_POINTS = 32
+SHIPPED = Path(__file__).parents[1] / "configs" / "robots"
 CONTROL_KEYS = ("pose", "kp", "kd", "torque_limit", "action_scale")
 MODEL_KEYS = {"armature": "dof_armature", "damping": "dof_damping", "friction": "dof_frictionloss"}
 MOTOR_KEYS = ("velocity_limit", "stall_torque", "lag", "backlash", "strength")
@@ -49,6 +50,7 @@ class RobotFile:
     format_version: int = option(FORMAT_VERSION, "Version of this format.")
     name: str | None = option(None, "The robot's name in reports.")
     model: str = option("", "A built-in name, a Menagerie name, or a path from the YAML's folder.")
+    note: str = option("", "A line for training to print, such as where the values come from.")
     forward: Axis | None = option(None, "The axis of the model's base that points forward.")
     up: Axis | None = option(None, "The axis of the model's base that points up.")
     feet: list[str] = option([], "The last body of each leg, toes apart.")
@@ -130,6 +132,17 @@ def stated_by(robot: str | Path) -> RobotFile:
     stated = read_robot_file(Path(os.path.expanduser(robot)))
     stated.name = stated.name or Path(robot).stem
     return stated
+
+
+def add_real_values(stated: RobotFile) -> None:
+    """Put the values that are shipped for a named robot under those that `stated` has for it."""
+    if names_a_file(stated.model) or not (file := SHIPPED / f"{stated.model}.yaml").is_file():
+        return
+    real = read_robot_file(file)
+    stated.note = stated.note or real.note
+    for key in PER_JOINT_KEYS:  # shipped keys are all patterns, which a later pattern or a joint's name beats
+        own = getattr(stated, key)
+        setattr(stated, key, {name: value for name, value in getattr(real, key).items() if name not in own} | own)
 
 
 def read_robot_file(file: Path) -> RobotFile:

@@ -1,6 +1,7 @@
 """Motors and sensors in the robot YAML, and robots that come back from storage as they were."""
 
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from gaitscope.core.errors import InputError
 from gaitscope.robots import Robot, load_robot, save_robot, write_robot_yaml
 from gaitscope.robots.anatomy import posed
+from gaitscope.robots.source import find_model_file
 
 VERSION_1 = Path(__file__).parent / "version_1"
 THEN = json.loads((VERSION_1 / "as_loaded_then.json").read_text())  # by gaitscope 0.1.0
@@ -78,8 +80,8 @@ def test_values_and_patterns_reach_the_robot_and_its_model(edited):
     assert most[:3] == pytest.approx([23.7 / 2, 23.7, 0])
 
 
-def test_motors_and_sensors_are_ideal_unless_stated():
-    loaded = load_robot("quadruped")
+def test_motors_and_sensors_are_ideal_unless_stated(case):
+    loaded = load_robot(case("quadruped"))
     released = Robot(*list(vars(loaded).values())[:14])
     for robot in (loaded, released, replace(loaded, torque_limit=3 * loaded.torque_limit)):
         least, most = robot.motors.torque_range(robot.torque_limit, robot.pose, np.full(12, 1e3))
@@ -146,6 +148,34 @@ def test_a_payload_acts_as_a_mass_that_is_fixed_to_the_base(edited):
     laden = edited("quadruped", yaml="payload: 3\npayload_position: [0.1, -0.04, 0.09]")
     np.testing.assert_allclose(laden.model.dof_M0, built.model.dof_M0, rtol=1e-6)
     np.testing.assert_allclose(*(posed(robot.model, robot.pose).subtree_com[1] for robot in (laden, built)))
+
+
+@pytest.mark.parametrize(
+    ("name", "knee", "speed"),
+    [
+        ("quadruped", "FL_calf_joint", 15.7),
+        ("humanoid", "left_knee_joint", 20),
+        ("unitree_go1", "FL_calf_joint", 20.06),
+        ("unitree_go2", "FL_calf_joint", 15.7),
+        ("unitree_g1", "left_knee_joint", 20),
+    ],
+)
+def test_a_name_means_the_real_robot_and_a_path_means_the_file(name, knee, speed, tmp_path):
+    if (fetched := name.startswith("unitree")) and "MENAGERIE_ROOT" not in os.environ:
+        pytest.skip("MENAGERIE_ROOT is not set")
+    real, plain = load_robot(name), load_robot(find_model_file(name))
+    speeds, joint = real.motors.velocity_limit, real.joint_names.index(knee)
+    assert np.isfinite(speeds).all() and speeds[joint] == speed and np.isinf(plain.motors.velocity_limit).all()
+    assert ("differs from Menagerie's" in real.note) == fetched and not plain.note and not real.warnings
+    if "go" in name:
+        assert (real.model.dof_damping[6 + joint], real.model.dof_frictionloss[6 + joint]) == (0.09, 0.99)
+        assert plain.model.dof_damping[6 + joint] == 2
+    (file := tmp_path / "mine.yaml").write_text(f'model: {name}\nvelocity_limit: {{"*hip*": 9}}\n')
+    hips = np.array(["hip" in name for name in real.joint_names])
+    assert load_robot(file).motors.velocity_limit.tolist() == np.where(hips, 9, speeds).tolist()
+    file.write_text(f"format_version: 1\nmodel: {name}\n")
+    for old in (file, save_robot(plain, tmp_path / "saved")):
+        assert np.isinf(load_robot(old).motors.velocity_limit).all()
 
 
 def test_a_version_in_quotes_is_read(edited):
