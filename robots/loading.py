@@ -22,6 +22,7 @@ from .skeleton import Skeleton, find_anatomy, read_skeleton
 from .source import noting_warnings, read_source
 from .stance import sole_height, standing_pose
 from .stride import natural_stride, top_speed
+from .units import check_pose_units
 from .visuals import add_visuals
 
 
@@ -62,6 +63,8 @@ def _assemble(body: Skeleton, stated: RobotFile, notes: list[str]) -> Robot:
     spec, model, legs, joints = body.spec, body.model, body.legs, joint_names(body.model)
     complete = stated.states("pose", joints).all()
     pose = stated.per_joint("pose", joints, 0.0 if complete else standing_pose(model, legs, body.keyframes, notes))
+    if not stated.legs:
+        check_pose_units(model, pose)
     data = posed(model, pose)
     if not stated.feet:
         with blaming_couplings(body.couplings):

@@ -4,6 +4,7 @@ import io
 from contextlib import redirect_stderr
 from pathlib import Path
 from unittest.mock import patch
+from xml.dom import minidom
 
 from ..core.errors import InputError, first_line
 from .notes import listing
@@ -26,7 +27,7 @@ def expand_xacro(file: Path, text: str, arguments: dict[str, str], notes: list[s
     with patch.object(substitution_args, "_eval_find", find), redirect_stderr(io.StringIO()) as printed:
         try:
             xacro.init_stacks(str(file.absolute()))
-            xacro.process_doc(document := xacro.parse(text.strip()), mappings=dict(arguments))
+            xacro.process_doc(document := minidom.parseString(text.strip()), mappings=dict(arguments))
         except Exception as error:  # whatever the file's own expressions raise
             message = f"xacro cannot expand {file}: {' '.join(str(error).split())[:400]}."
             if "substitution argument" in message:

@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 if TYPE_CHECKING:
     import trimesh
 
@@ -39,7 +41,7 @@ def hull_as_obj(file: Path) -> bytes | None:
     from trimesh.exchange.obj import export_obj
 
     try:
-        points = [point for part in read_parts(file, materials=False) for point in part.vertices]
+        points = np.concatenate([part.vertices for part in read_parts(file, materials=False)])
         hull = trimesh.convex.convex_hull(points, qhull_options=None)
     except Exception:  # qhull's, for points in a plane or none
         return None
@@ -52,12 +54,13 @@ def read_parts(file: Path, materials: bool) -> "list[trimesh.Trimesh]":
     COLLADA is read as ROS reads it: the scene's transforms and the unit count, and `up_axis` does not.
     """
     import trimesh
+    from trimesh.resolvers import FilePathResolver
 
     kind, content = file.suffix[1:].lower(), file.read_bytes()
     if kind == "dae" and not materials:  # a shape whose material is broken would be skipped
         content = _MATERIALS.sub(b"", content)
     try:
-        resolver = trimesh.resolvers.FilePathResolver(str(file))
+        resolver = FilePathResolver(str(file))
         scene = trimesh.load_scene(io.BytesIO(content), kind, resolver, process=False, skip_materials=not materials)
         parts = (scene.convert_units("meters") if scene.units else scene).dump() if kind in _FORMATS else []
     except Exception:  # trimesh passes on whatever its parsers raise

@@ -63,4 +63,4 @@ class Uncertainty:
 
     @staticmethod
     def none(joints: int) -> "Uncertainty":
-        return Uncertainty(*np.zeros((5, joints)))
+        return Uncertainty(np.zeros(joints), np.zeros(joints), np.zeros(joints), np.zeros(joints), np.zeros(joints))

@@ -24,7 +24,9 @@ def find_package(name: str, file: Path) -> Path | None:
         (folder for source in sources for folder in (source, *_subfolders(source, 3))),
         (share / name for share in installed),
     )
-    return next((folder for folder in folders if os.path.isdir(folder) and name in _package_names(folder)), None)
+    found = next((folder for folder in folders if os.path.isdir(folder) and name in _package_names(folder)), None)
+    # A repository is often named after the package that it holds.
+    return found / name if found and os.path.isfile(found / name / "package.xml") else found
 
 
 def packages_in(references: list[str]) -> set[str]:

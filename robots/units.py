@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 
 from ..core.errors import InputError
-from .anatomy import joint_names, posed
+from .anatomy import joint_names, joint_ranges, posed
 from .notes import listing_where
 
 _SIZES = (0.02, 10.0)  # of a robot, across its joints and shapes, m
@@ -31,6 +31,12 @@ def check_units(spec: mujoco.MjSpec, model: mujoco.MjModel, name: str) -> None:
     weighty = model.body_mass > 1e-3 * mass
     if np.median(model.body_inertia[weighty].max(axis=1) / model.body_mass[weighty]) > 500 * size**2:
         raise InputError(f"The inertias of {name} are far too large for its size, as if in kg mm². State kg m².")
+
+
+def check_pose_units(model: mujoco.MjModel, pose: np.ndarray) -> None:
+    low, high = joint_ranges(model).T
+    if joints := listing_where(joint_names(model), (np.abs(pose) > _TURN) & ((pose < low) | (pose > high))):
+        raise InputError(f"The `pose` of {joints} looks like degrees; write radians.")
 
 
 def robot_size(model: mujoco.MjModel) -> float:

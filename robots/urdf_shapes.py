@@ -60,7 +60,7 @@ def prepare_shapes(
         more = f", and likewise for {len(guessed) - 1} more" * (len(guessed) > 1)
         notes.append(Caution(f"{reference} was not found; {mesh} is taken for it{more}."))
     for reference in list(missing.values())[:1]:
-        text = f"No readable solid STL, OBJ, DAE or PLY mesh was found for {listing(list(missing))} ({reference})"
+        text = f"No readable STL, OBJ, DAE or PLY mesh was found for {listing(list(missing))} ({reference})"
         notes.append(Caution(f"{text}; those are left out."))
     return assets, visuals
 
