@@ -227,7 +227,7 @@ def test_the_order_of_actuators_changes_nothing(tmp_path):
     ids=["site", "site_impedance", "sleep"],
 )
 def test_a_site_named_like_the_base_or_sleeping_changes_nothing(xml, action, tmp_path):
-    np.testing.assert_array_equal(walked(load(tmp_path, xml), action), walked(load_robot("quadruped"), action))
+    np.testing.assert_array_equal(walked(load(tmp_path, xml), action), walked(load(tmp_path, XML), action))
 
 
 def test_a_yaml_can_turn_the_robot_round(tmp_path):
