@@ -63,7 +63,9 @@ class Env(Simulation):
         if randomize:
             max_delay = max(max_delay, delay_range(setup.robot, settings.randomization)[1])
         super().__init__(setup, num_envs, physics, ground, max_delay, engine)
-        state, self.rng = self.state, np.random.default_rng(seed)
+        state, self.rng = self.state, np.random.default_rng(seed)  # for starts, and for whatever a task draws
+        # Each step takes as many numbers from this one, whatever has happened, so a robot's place in it is known ahead.
+        (self.step_rng,) = self.rng.spawn(1)
         self.randomization = settings.randomization if randomize and settings.randomization.enabled else None
         self.episode_steps = max(1, round(settings.episode_seconds / self.dt))
         self.curriculum: Curriculum | None = None
@@ -152,10 +154,11 @@ class Env(Simulation):
         final_obs = self._if_sound(self.critic_observer.read(state), self.critic_obs)
         result = Step(reward, failed, timed_out, self.diverged & ~idle, final_obs)
         if self.gives_amp_pairs:
-            result.amp_pairs = np.hstack([self.features, self._if_sound(self._amp_features(), self.features)])
-        if self.curriculum and len(ended := np.flatnonzero(result.done)):
+            before, self.features = self.features, self._if_sound(self._amp_features(), self.features)
+            result.amp_pairs = np.concatenate([before, self.features], axis=1)
+        if self.curriculum:
             stuck = timed_out & ~crossed & task.stuck()
-            self.curriculum.finish(ended, crossed[ended] & ~failed[ended], (failed | stuck)[ended], self.rng)
+            self.curriculum.move(timed_out & crossed, failed | stuck, self.step_rng.random(self.num_envs))
         self.start_episodes(np.flatnonzero(result.done if due is None else due))
         task.update()
         self._push_due()
@@ -164,16 +167,22 @@ class Env(Simulation):
             result.final_critic_obs[finished] = self.critic_obs[finished]
         return result
 
-    def start_episodes(self, ids: np.ndarray, xy: np.ndarray | float = 0.0) -> None:
-        """Begin an episode of the task for these robots, moved by `xy` unless a curriculum places them."""
-        if not len(ids):
+    def start_episodes(
+        self, ids: np.ndarray, xy: np.ndarray | float = 0.0, states: tuple[np.ndarray, np.ndarray] | None = None
+    ) -> None:
+        """Begin an episode for these robots, randomised if the environment is, and moved by `xy` or onto their tiles.
+
+        They start where the task says, or in these (qpos, qvel) `states`.
+        """
+        if not (count := len(ids)):
             return
-        qpos, qvel = self.task.start(ids)
-        qpos[:, :2] += xy
-        self.place(ids, qpos, qvel)
+        (qpos, qvel), config = states or self.task.start(ids), self.randomization
+        if self.curriculum:
+            xy = self.curriculum.origins(ids) + self.rng.uniform(-0.2, 0.2, (count, 2)) - qpos[:, :2]
+        self.reset(ids, qpos, qvel, Variation.draw(self.robot, count, config, self.rng) if config else None, xy)
         self.task.begin(ids)
         self.episode_end[ids] = self.episode_steps
-        self.push_at[ids] = self.draw_steps(self.settings.randomization.push_every, len(ids))
+        self.push_at[ids] = self.steps_within(self.settings.randomization.push_every, self.rng.random(count))
 
     def start_staggered(self) -> None:
         """Begin new episodes everywhere, of all lengths, so that time-outs do not come in waves."""
@@ -181,37 +190,27 @@ class Env(Simulation):
         self.episode_end[:] = self.rng.integers(1, self.episode_steps + 1, self.num_envs)
         self._observe_all()
 
-    start, restart = start_episodes, start_staggered
-
-    def stand(self, ids: np.ndarray, variation: Variation | None = None, xy: np.ndarray | float = 0.0) -> None:
-        self.reset(ids, variation=variation, xy=xy)
-
     def reseed(self, seed: int | Sequence[int]) -> None:
         """Forget the past: the episodes that start next depend on `seed` alone."""
-        self.rng.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+        fresh = np.random.default_rng(seed)
+        self.rng.bit_generator.state = fresh.bit_generator.state
+        self.step_rng.bit_generator.state = fresh.spawn(1)[0].bit_generator.state
         self.age[...] = 0
         self.task.forget()
         if self.curriculum:
             self.curriculum.level[:] = 0
 
-    def place(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> None:
-        """`reset` as training does: on the curriculum's tiles, and randomised."""
-        if self.curriculum:
-            qpos[:, :2] = self.curriculum.origins(ids) + self.rng.uniform(-0.2, 0.2, (len(ids), 2))
-        config = self.randomization
-        self.reset(ids, qpos, qvel, Variation.draw(self.robot, len(ids), config, self.rng) if config else None)
-
-    def draw_steps(self, seconds: Range, count: int) -> np.ndarray:
-        """(count,) random durations, in control steps."""
-        return np.rint(self.rng.uniform(*seconds, count) / self.dt).astype(np.int64)
+    def steps_within(self, seconds: Range, share: np.ndarray) -> np.ndarray:
+        """Durations in control steps, which lie this `share` of the way through the range."""
+        return np.rint((seconds[0] + (seconds[1] - seconds[0]) * share) / self.dt).astype(np.int64)
 
     def _push_due(self) -> None:
         if not (config := self.randomization):
             return
-        ids = np.flatnonzero(self.state.steps >= self.push_at)
+        due, draws = self.state.steps >= self.push_at, self.step_rng.random((self.num_envs, 3))
         speed = config.push_speed * min(1.0, float(self.age) / config.push_ramp if config.push_ramp else 1.0)
-        self.push(ids, self.rng.uniform(-speed, speed, (len(ids), 2)))
-        self.push_at[ids] += self.draw_steps(config.push_every, len(ids))
+        self.push(np.flatnonzero(due), speed * (2 * draws[due, :2] - 1))
+        self.push_at += due * self.steps_within(config.push_every, draws[:, 2])
 
     def _if_sound(self, new: np.ndarray, old: np.ndarray) -> np.ndarray:
         """`new`, with the rows of `old` for diverged robots. One wild row would ruin a normaliser for all."""
@@ -252,7 +251,7 @@ class Env(Simulation):
     def observe(self) -> np.ndarray:
         """The actor's (N, D) observation, a new array each time. Once per step, since it moves the history on."""
         self._read_command()
-        self.obs = self.observer.advance(self.obs, self.state, self.rng)
+        self.obs = self.observer.advance(self.obs, self.state, self.step_rng)
         return self.obs
 
     def _read_command(self) -> None:
@@ -271,6 +270,7 @@ class Env(Simulation):
             "task": copy_arrays(self.task),
             "terms": {name: copy_arrays(memory_of(term)) for name, term in self.stateful.items()},
             "rng": self.rng.bit_generator.state,
+            "step_rng": self.step_rng.bit_generator.state,
             "level": self.curriculum.level.copy() if self.curriculum else None,
         }
 
@@ -280,7 +280,7 @@ class Env(Simulation):
             restore_arrays(part, stored[name])
         for name, term in self.stateful.items():
             restore_arrays(memory_of(term), stored["terms"].get(name, {}))  # a resumed run may turn a reward on
-        self.rng.bit_generator.state = stored["rng"]
+        self.rng.bit_generator.state, self.step_rng.bit_generator.state = stored["rng"], stored["step_rng"]
         if self.curriculum:
             self.curriculum.level[:] = stored["level"]
         self.sensing.fill(self.state, self.engine, self.qacc)

@@ -48,7 +48,7 @@ class Variation:
             return None if tuple(bounds) == (1, 1) else rng.uniform(*bounds, n)
 
         def error(largest: float | np.ndarray, size: int) -> np.ndarray | None:
-            return rng.uniform(-largest, largest, (n, size)) if np.count_nonzero(largest) else None
+            return largest * (2 * rng.random((n, size)) - 1) if np.count_nonzero(largest) else None
 
         doubt, joints = robot.uncertainty, len(robot.pose)
         variation = Variation(

@@ -1,12 +1,10 @@
 """From an engine's raw arrays to the `State` that terms read."""
 
-from dataclasses import fields
-
 import numpy as np
 
 from ..core.rotations import rotate_planar
 from ..robots import Robot
-from ..robots.kinematics import Features, Kinematics
+from ..robots.kinematics import Features
 from .engines import Engine
 from .state import CONTACT_FORCE, State
 from .terrain import SCAN_OFFSETS, HeightField
@@ -30,15 +28,15 @@ class Sensing:
         self._derive(part, engine.qpos[ids], engine.qvel[ids], qacc[ids], engine.contact_force[ids])
         for name in ("joint_offset", "gravity", "contact", "trunk_contact", "height", "foot_height", "scan"):
             getattr(state, name)[ids] = getattr(part, name)
-        for field in fields(Kinematics):
-            getattr(state.kinematics, field.name)[ids] = getattr(part.kinematics, field.name)
+        for name, rows in vars(part.kinematics).items():
+            getattr(state.kinematics, name)[ids] = rows
 
     def _derive(self, state: State, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray, force: np.ndarray) -> None:
         feet = len(self._soles)
         state.qpos, state.qvel = qpos, qvel
         state.kinematics = kinematics = self.features.kinematics(qpos, qvel, qacc)
         state.joint_offset, state.gravity = qpos[:, 7:] - self._pose, -kinematics.rotation[:, 2]
-        state.contact, state.trunk_contact = force[:, :feet, 2] > CONTACT_FORCE, (force[:, feet:] != 0).any(axis=(1, 2))
+        state.contact, state.trunk_contact = force[:, :feet, 2] > CONTACT_FORCE, force[:, feet:].any(axis=(1, 2))
         state.height, state.foot_height = qpos[:, 2].copy(), kinematics.foot_pos[..., 2] - self._soles
         if self.ground:
             under_feet = self.ground.height(kinematics.foot_pos[..., :2])
@@ -47,7 +45,9 @@ class Sensing:
 
     def _scan(self, qpos: np.ndarray, rotation: np.ndarray) -> np.ndarray:
         scan = np.zeros((len(qpos), len(SCAN_OFFSETS) * self.scans), np.float32)
-        if self.scans and self.ground:
+        if not self.scans:
+            return scan
+        if self.ground:
             heading = np.arctan2(rotation[:, 1, 0], rotation[:, 0, 0])
             scan[:] = self.ground.interpolate(qpos[:, None, :2] + rotate_planar(SCAN_OFFSETS, heading[:, None]))
         return scan - (qpos[:, 2:3] - np.float32(self.robot.height))

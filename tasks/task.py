@@ -104,7 +104,8 @@ class Task:
 
     def phase(self) -> np.ndarray:
         """(N,) of the gait clock, in [0, 1)."""
-        return (self.start_phase + self.state.steps * self._strides_per_step) % 1
+        strides = self.start_phase + self.state.steps * self._strides_per_step
+        return strides - np.floor(strides)  # several times as fast as `% 1`
 
     def set_phase(self, phase: np.ndarray) -> None:
         """Put the gait clocks at (N,) `phase`."""

@@ -91,8 +91,10 @@ class Curriculum:
         """(N,) bool: who has crossed their tile."""
         return np.abs(xy - self.origins(slice(None))).max(axis=1) > TILE / 2
 
-    def finish(self, ids: np.ndarray, passed: np.ndarray, failed: np.ndarray, rng: np.random.Generator) -> None:
-        """Move up or down; who passes the last level goes to a random one, so that easy ground is not forgotten."""
-        levels = len(self.terrain.origins)
-        level = np.maximum(self.level[ids] + passed - failed, 0)
-        self.level[ids] = np.where(level < levels, level, rng.integers(levels, size=len(ids)))
+    def move(self, up: np.ndarray, down: np.ndarray, draws: np.ndarray) -> None:
+        """Move the robots of two bool masks by a level.
+
+        Who passes the last goes to a random one, by (N,) uniform `draws`, so that easy ground is not forgotten.
+        """
+        levels, level = len(self.terrain.origins), np.maximum(self.level + up - down, 0)
+        self.level[:] = np.where(level < levels, level, draws * levels)

@@ -56,7 +56,7 @@ class MixedEngine:
     def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:
         for engine, own, rows in self._split(ids):
             engine.push(own, velocity[rows])
-        self._gather("qvel")
+            self.qvel[ids[rows], :3] = engine.qvel[own, :3]
 
     def get_state(self) -> dict[str, Any]:
         return self.compiled.get_state() | self.pool.get_state()

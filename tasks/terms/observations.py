@@ -14,6 +14,7 @@ from .base import Reader, Stateful
 T = TypeVar("T", bound=Reader | type[Stateful])
 Mirror = tuple[np.ndarray, np.ndarray]  # mirrored[i] = sign[i] * values[source[i]], as (source, sign)
 MirrorOf = Callable[["Mirrors"], Mirror | None]
+_SINE_AND_COSINE = np.array([[0], [np.pi / 2]], np.float32)  # as shifts of a sine
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def clock(s: State) -> np.ndarray:
     """Sine and cosine of the gait clock; zeros while told to stand. Absent without a clock."""
     if s.gait is None:
         return s.command[:, :0]
-    return (np.sin(2 * np.pi * s.phase + np.array([[0], [np.pi / 2]], np.float32)) * s.moving).T
+    return (np.sin(2 * np.pi * s.phase + _SINE_AND_COSINE) * s.moving).T
 
 
 @observation(scale=0.25, noise=0.2, history=True, mirror=signs(-1, 1, -1))

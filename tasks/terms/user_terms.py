@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ...core import registry
 from ...core.errors import InputError
 from ..state import State
 from .base import Reader, Stateful
@@ -16,7 +17,7 @@ T = TypeVar("T")
 
 def is_built_in(source: Any) -> bool:
     """Whether a function or class is gaitscope's own."""
-    return getattr(source, "__module__", "").startswith("gaitscope.")
+    return registry.is_built_in(getattr(source, "__module__", ""))
 
 
 def instantiate(term: Reader | type[Stateful], state: State) -> Reader:

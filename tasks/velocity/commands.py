@@ -19,8 +19,9 @@ def command_bounds(config: CommandConfig) -> np.ndarray:
 def draw_commands(config: CommandConfig, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, 3) forward, sideways and yaw commands."""
     low, high = command_bounds(config)
-    share = ((rng.random((count, 3)) - config.ends / 2) / (1 - config.ends)).clip(0, 1)
-    return (low + (high - low) * share) * (rng.random((count, 1)) >= config.standing)
+    draws = np.asfortranarray(rng.random((count, 3)))  # so that NumPy's inner loops run along the robots
+    share = np.minimum(np.maximum((draws - config.ends / 2) / (1 - config.ends), 0), 1)
+    return ((low + (high - low) * share).T * (rng.random(count) >= config.standing)).T
 
 
 def trained_bounds(setup: Setup) -> np.ndarray:

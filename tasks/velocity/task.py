@@ -36,8 +36,8 @@ class Velocity(Task):
         self.command_end = np.zeros(env.num_envs, np.int64)  # the step of the episode at which it changes
 
     def start(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        self.command[ids] = self._draw_commands(len(ids))
-        return self.start_at(ids, self.rng.integers(len(self.library.qpos), size=len(ids)) if self.library else None)
+        self.command[ids] = self._draw_commands(len(ids), self.rng)
+        return self.start_at(ids, self._draw_frames(len(ids), self.rng) if self.library else None)
 
     def start_at(self, ids: np.ndarray, frames: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """Most robots start at these frames of the library, with their commands; the rest start standing."""
@@ -61,17 +61,21 @@ class Velocity(Task):
         return within | config.from_clips | (~commands.any(axis=1) & (config.standing > 0))
 
     def begin(self, ids: np.ndarray) -> None:
-        self.command_end[ids] = self.env.draw_steps(self.settings.commands.hold, len(ids))
+        self.command_end[ids] = self.env.steps_within(self.settings.commands.hold, self.rng.random(len(ids)))
 
     def update(self) -> None:
-        if len(ids := np.flatnonzero(self.state.steps >= self.command_end)):
-            self.command[ids] = self._draw_commands(len(ids))
-            self.command_end[ids] += self.env.draw_steps(self.settings.commands.hold, len(ids))
+        due, rng = self.state.steps >= self.command_end, self.env.step_rng
+        np.copyto(self.command, self._draw_commands(len(due), rng), where=due[:, None])
+        self.command_end += due * self.env.steps_within(self.settings.commands.hold, rng.random(len(due)))
 
-    def _draw_commands(self, count: int) -> np.ndarray:
+    def _draw_commands(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self.settings.commands.from_clips and self.library:
-            return self.library.command[self.rng.integers(len(self.library.command), size=count)]
-        return draw_commands(self.settings.commands, count, self.rng)
+            return self.library.command[self._draw_frames(count, rng)]
+        return draw_commands(self.settings.commands, count, rng)
+
+    def _draw_frames(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        assert self.library
+        return (rng.random(count) * len(self.library.qpos)).astype(np.intp)
 
     def stuck(self) -> np.ndarray:
         """Who makes less than a third of a brisk command's speed."""

@@ -124,7 +124,7 @@ class ClipTeacher:
         env, library, frames = self.env, self.library, self.frames
         if len(ids := np.flatnonzero(self._lost)):
             frames[ids] = env.rng.choice(library.has_next, len(ids))
-            env.place(ids, *self.task.start_at(ids, frames[ids]))
+            env.start_episodes(ids, states=self.task.start_at(ids, frames[ids]))
         self.task.command[:] = library.command[frames]
         self.task.set_phase(library.phase[frames])
 

@@ -14,7 +14,7 @@ from ..environment import Env
 from ..jitter import NO_JITTER, trajectory_jitter
 from ..misses import missed
 from ..rollout import Policy, Trajectory, follow, held
-from ..task import TEST_ROBOTS, Setup
+from ..task import TEST_ROBOTS, Setup, Task
 from .commands import AXES
 
 SECONDS, SETTLE = 10.0, 1.0
@@ -94,10 +94,9 @@ def jitter_test(policy: Policy, setup: Setup) -> dict[str, float]:
 
 def segment_jitter_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, float]:
     """The `jitter/segment_` tags, of robots randomised as in training and not pushed. The authors take 64 robots."""
-    robot = setup.robot
     with Env.for_testing(setup, _SEGMENT_ROBOTS, seed=seed, randomize=True) as env:
-        standing = np.tile(robot.standing_qpos, (env.num_envs, 1))
-        env.place(np.arange(env.num_envs), standing, np.zeros((env.num_envs, robot.model.nv)))
+        ids = np.arange(env.num_envs)
+        env.start_episodes(ids, states=Task.start(env.task, ids))  # standing, whatever the task's own starts
         run = follow(policy, env, _jitter_schedule(env))
     along = run.command[..., run.command.any(axis=(0, 1)).argmax()]
     return segment_jitter(run.qpos[..., 7:], along, run.dt, run.fallen)

@@ -278,6 +278,24 @@ def test_sensor_errors_reach_the_actor_and_the_motors_but_not_the_critic(robot, 
     np.testing.assert_allclose(env.state.torque[0], -0.06 * robot.kp, rtol=1e-4)
 
 
+def test_a_robots_noise_pushes_and_commands_do_not_depend_on_the_others_falls(robot):
+    def second_robot(topple):
+        randomization = RandomizationConfig(push_every=(0.1, 0.2), push_ramp=0)
+        env = training_env(robot, 2, commands=CommandConfig(hold=(0.1, 0.2)), randomization=randomization)
+        env.episode_end[:], seen, falls = env.episode_steps, [], 0
+        for _ in range(20):
+            if topple:
+                env.engine.pool.bind("qpos")[0, 3:7] = [0, 1, 0, 0]
+            falls += env.step(np.zeros((2, 12), np.float32)).failed
+            seen.append(env.obs[1])
+        assert falls.tolist() == [20 * topple, 0]
+        return np.array(seen)
+
+    calm = second_robot(topple=False)
+    assert len(np.unique(calm[:, 0])) > 1
+    np.testing.assert_array_equal(second_robot(topple=True), calm)
+
+
 def test_the_stated_share_of_commands_lies_at_the_ends():
     config = CommandConfig(forward=(-1, 3), standing=0, ends=0.4)
     forward = draw_commands(config, 20_000, np.random.default_rng(0))[:, 0]

@@ -2,6 +2,7 @@
 
 Version 1 sorts the environments' arrays otherwise. Versions 1 and 2 do not know their run: they have no `run` and no
 `identity`, and keep lacking them when they are rewritten. A parent's copy of version 2 has no units and no terrain.
+Versions 1 and 2 have one stream of random numbers for both starts and steps.
 """
 
 from pathlib import Path
@@ -17,8 +18,17 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
     for rank in [state["own"]] if "own" in state else state.get("ranks", []):
         if state["format_version"] < 2:
             rank["env"] = _env_from_version_1(rank["env"])
+        if state["format_version"] < 3:
+            rank["env"]["step_rng"] = _second_stream(rank["env"]["rng"])
     of_parent = {"units": {}, "from_pose": True, "command": None, "terrain": {}}
     return of_parent | state if "columns" in state else state
+
+
+def _second_stream(stored: dict[str, Any]) -> Any:
+    """The state of a generator far ahead of this one."""
+    generator = np.random.PCG64()
+    generator.state = stored  # pyright: ignore[reportAttributeAccessIssue]
+    return generator.jumped().state
 
 
 def _env_from_version_1(old: dict[str, Any]) -> dict[str, Any]:
