@@ -6,6 +6,7 @@ from typing import Any
 from ...core.text import number
 from ..rollout import Policy
 from ..task import Result, Setup
+from .road_test import is_roadworthy
 from .walk_test import judge, takes_steps, walk
 
 TRACKING_TIE = 0.1
@@ -48,7 +49,7 @@ def in_order(rows: list[Result]) -> list[Result]:
 
 def table_cells(row: Result) -> dict[str, str]:
     return {
-        "roadworthy": {True: "yes", False: "no", None: "-"}[row.get("roadworthy")],
+        "roadworthy": "-" if row.get("roadworthy") is None else "yes" if is_roadworthy(row) else "no",
         "push m/s": number(row.get("push_margin"), ".2f"),
         "transfer": number(row.get("transfer_margin"), ".2f"),
         "walks": "yes" if row["walks"] else "no",
@@ -65,7 +66,8 @@ def tapered_jitter(row: Result) -> float:
 
 def _tier(row: Result) -> float:
     """How many conditions of the road test it misses, counted on each plant; infinite if it was not tested."""
-    return len(row["road"]["failures"]) if "road" in row and not row["road"]["skipped"] else math.inf
+    tested = "road" in row and not row["road"]["skipped"]
+    return len(row["road"]["failures"]) + len(row["failures"]) if tested else math.inf
 
 
 def _by_falls(row: Result) -> tuple[float, ...]:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from ...core.text import number, table
+from ...core.text import number, printable, table
 from .commands import command_text
 from .margins import DELAYS, SEVERITIES
 from .plants import PLANTS
+from .road_test import is_roadworthy
 
 
 def describe_road(result: dict[str, Any]) -> str:
@@ -23,7 +24,8 @@ def describe_road(result: dict[str, Any]) -> str:
         f"touchdown speed {number(costs['touchdown_speed'], '.2f')} m/s",
         f"  peaks: torque {costs['peak_torque_share']:.0%} of its limit, joint speed {costs['peak_joint_speed']:.1f} "
         f"rad/s ({'the robot has no limit' if share == '-' else f'{share} of its limit'})",
-        "The policy is roadworthy." if result["roadworthy"] else "The policy is not roadworthy:",
+        "The policy is roadworthy." if is_roadworthy(result) else "The policy is not roadworthy:",
+        *(f"  - {printable(failure)}" for failure in result["failures"]),
     ]
     failures = road["failures"]
     for failure, following in zip(failures, [*failures[1:], {}], strict=False):

@@ -60,6 +60,11 @@ def road_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
     }
 
 
+def is_roadworthy(result: dict[str, Any]) -> bool:
+    """Whether it passed the road test, and a user's subclass of the task has added no `failures` of its own."""
+    return result["roadworthy"] and not result["failures"]
+
+
 def not_tested(reason: str) -> dict[str, Any]:
     """In place of `road_test`'s result."""
     road = {"skipped": reason, "failures": []}

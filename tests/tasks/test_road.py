@@ -204,6 +204,8 @@ def test_a_real_policy_on_a_narrow_range(walking_run):
     assert result["left_out_axes"] == ["sideways", "yaw"]
     assert bool(Velocity.list_failures(result)) != result["roadworthy"]
     assert result["roadworthy"] == (not road["failures"]) and all(f["message"] in text for f in road["failures"])
+    strict = result | {"roadworthy": True, "failures": ["too loud"]}  # as a user's subclass may have it
+    assert "not roadworthy:\n  - too loud" in Velocity.describe(strict) and "too loud" in Velocity.list_failures(strict)
     assert 0.2 < result["push_margin"] < 4 and 0.1 < road["costs"]["cost_of_transport"] < 3
 
     # The same commands, driven here: with no delay, at the latency margin, and just past it.

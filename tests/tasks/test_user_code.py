@@ -41,7 +41,7 @@ MISTAKES = {
     "    def succeeded(self): return np.ones(len(self.command))": "Mine.succeeded must give an array of bool",
     "    def succeeded(self): return (self.state.height > 0).any()": "Mine.succeeded must give an array of bool",
     "    def failed(self): return self.state.qpos[:, 2:3] < 0": "gives an array of bool of shape (5, 1)",
-    "    def stuck(self): return self.goal": "Mine.stuck (mine.py, line 9) raised AttributeError",
+    "    def stuck(self): return self.goal": "Mine.stuck (mine.py, line 10) raised AttributeError",
     "    def finished(self, ids): pass": "missing 1 required positional argument",
     "    def failed(self):\n        self.state.height[:] = 9\n        return self.fallen()": "the State's `height`",
     "    def start(self, ids): return super().start(ids)[0]": "Mine.start must give two arrays",
