@@ -24,8 +24,8 @@ from gaitscope.robots import load_robot
 from gaitscope.tasks.environment import Env
 from gaitscope.trainer.learner import Learner
 from gaitscope.trainer.machine import settle_automatic
-from gaitscope.trainer.references import make_setup
 from gaitscope.trainer.settings import resolve
+from gaitscope.trainer.task_setup import make_setup
 
 # From (qpos, qvel, qacc) with the base's linear motion in its own axes, to the frames' poses (B, F, 4, 4), their
 # velocities in their own axes (B, F, 6), and the forces (B, nv).

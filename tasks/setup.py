@@ -22,10 +22,4 @@ class Setup:
     threads: int = 0  # for the physics; 0 takes all cores
     clip: Clip | None = None  # the one that a tracking task follows
     plan: "Plan | None" = None  # of that clip, for its warm start
-    task: Any = field(default=None, kw_only=True)  # the subclass of `Task`
-
-    def __post_init__(self) -> None:
-        if self.task is None:
-            from .registry import task_class
-
-            object.__setattr__(self, "task", task_class(self.settings.name, self.modules))
+    task: Any = field(kw_only=True)  # the subclass of `Task`

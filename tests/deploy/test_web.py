@@ -103,7 +103,7 @@ def test_a_push_goes_by_where_the_robot_faces_and_a_fall_is_counted(page):
     env = page.viewer.playback.env
     qpos = env.robot.standing_qpos
     qpos[3:7] = yaw_quat(np.array(np.pi / 2))
-    env.place(np.arange(1), qpos[None], np.zeros((1, 18)))
+    env.reset(np.arange(1), qpos[None])
     for label, value in {"Pause": True, "Push, m/s": 4.0, "Push": "Left"}.items():
         page.set(label, value)
     page.wait(1)

@@ -7,8 +7,8 @@ import pytest
 
 from gaitscope.motion import Gait, MotionLibrary, fit_gait, generate_clips
 from gaitscope.robots import load_robot
-from gaitscope.trainer.references import fit_clock, make_setup
-from gaitscope.trainer.settings import resolve
+from gaitscope.trainer.settings import resolve, with_values
+from gaitscope.trainer.task_setup import make_setup, task_of
 
 FORWARD = np.array([[0.5, 0, 0]])
 
@@ -67,7 +67,8 @@ def test_generated_clips_fill_in_the_commands_and_stay_out_of_the_style():
     robot = load_robot("quadruped")
     config = resolve({"amp": {"clips": ["run.npz"], "generated": 8, "mirror": False}})
     clip, _ = captured(robot, Gait((0, 0.5, 0.5, 0), 0.3, tempo=0.8))  # with flight between the steps
-    config, clips, _ = fit_clock(config, robot, [clip])
+    values, clips = task_of(config).fit_to_clips(config, robot, [clip])
+    config = with_values(config, values)
     assert config.task.stride.period == pytest.approx(1 / (0.8 * robot.stride_frequency), rel=0.03)
     library = make_setup(config, robot, clips).library
     assert np.isfinite(library.qpos).all() and library.command[:, 0].min() < -0.5

@@ -20,7 +20,7 @@ from gaitscope.robots.meshes import hull_as_obj
 from gaitscope.robots.source import BUILT_IN
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.task import Setup
-from gaitscope.tasks.velocity import TaskConfig
+from gaitscope.tasks.velocity import TaskConfig, Velocity
 from gaitscope.trainer.evaluation.robot_check import stand_test
 
 XML = BUILT_IN["quadruped"].read_text()
@@ -201,7 +201,7 @@ def test_includes_in_any_encoding(encoding, folder, tmp_path):
 def walked(robot, action="position"):
     """qpos after a few steps under actions that saturate weak motors."""
     config = TaskConfig(action=action)
-    env = Env(Setup(robot, config, threads=1), 1, config.physics)
+    env = Env(Setup(robot, config, threads=1, task=Velocity), 1, config.physics)
     for actions in np.random.default_rng(0).normal(0, 2, (5, 1, 12)).astype(np.float32):
         env.advance(actions)
     env.set_state(env.get_state())

@@ -14,8 +14,8 @@ from gaitscope.trainer.algorithms.imitation import Imitation
 from gaitscope.trainer.learner import Learner
 from gaitscope.trainer.machine import settle_automatic
 from gaitscope.trainer.preparing import prepare
-from gaitscope.trainer.references import make_setup
 from gaitscope.trainer.store.events import read_scalars
+from gaitscope.trainer.task_setup import make_setup
 
 
 @pytest.fixture(params=["ppo", "imitation"])

@@ -13,7 +13,7 @@ from gaitscope.trainer.algorithms.ppo_update import FastPPO
 from gaitscope.trainer.config import AmpConfig, PPOConfig
 from gaitscope.trainer.learner import Learner
 from gaitscope.trainer.preparing import prepare
-from gaitscope.trainer.references import make_setup
+from gaitscope.trainer.task_setup import make_setup
 
 
 def groups(obs):

@@ -92,7 +92,7 @@ class Imitation:
             # What was taught holds for these statistics, and no trust region limits how a change in them moves it.
             normalizer.get_buffer("count").mul_(_SETTLED)
         student.actor_adam.rate /= 10 if student.config.target_kl else 1  # a first step of full size would undo much
-        self.env.restart()
+        self.env.start_staggered()
 
     def state_dict(self) -> dict[str, Any]:
         return {
