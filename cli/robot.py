@@ -2,12 +2,16 @@
 
 import argparse
 import importlib
+import os
+import re
 
 from ..core.errors import unknown
 
 # Each has a module in `robot_actions`, with `add_arguments(parser)` and `run(args) -> int | None`.
 ACTIONS = {
     "check": "show what is inferred about a robot, stand it, draw it, and write a YAML to correct",
+    "excite": "write joint targets to play on a hanging robot, for a log to fit",
+    "fit": "fit the joints, the delay, the motors and a payload to a real robot's log, and write a YAML",
 }
 
 
@@ -27,4 +31,11 @@ def run(args: argparse.Namespace) -> int | None:
     parser.add_argument("robot", metavar="ROBOT", help="a built-in or Menagerie name, or an MJCF, URDF or YAML file")
     parser.add_argument("--trust", action="store_true", help="expand a xacro file, which runs the Python in it")
     action.add_arguments(parser)
-    return action.run(parser.parse_intermixed_args(args.rest))
+    args = parser.parse_intermixed_args(args.rest)
+    args.robot = args.robot if os.path.exists(args.robot) else args.robot.removeprefix("robot=")  # as `train` has it
+    return action.run(args)
+
+
+def file_stem(name: str) -> str:
+    """A robot's name as the start of a file's."""
+    return re.sub(r"[^\w.-]+", "_", name).lstrip(".-")[:100] or "robot"
