@@ -41,6 +41,11 @@ class TorchPolicy(Policy):
     def __init__(self, model: PolicyModel) -> None:
         self.model, self.observation_size = model, model.obs_dim
 
+    @property
+    def survives_fork(self) -> bool:
+        """Whether a forked process can act with it, which lets a test run its trials side by side."""
+        return self.model.log_std.is_cpu
+
     def act(self, obs: np.ndarray) -> np.ndarray:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # idle ones would spin on the cores that a simulator needs next

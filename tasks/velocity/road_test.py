@@ -1,11 +1,13 @@
 """Is a policy fit to try on a robot? docs/evaluating.md has the definition."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..misses import miss_text, missed
 from ..rollout import Policy
+from ..side_by_side import Job, SideBySide
 from ..task import Setup
 from . import road_trials as trials
 from .commands import AXES, command_text, cruise_command, steady_commands, trained_bounds, trained_to_stand
@@ -35,27 +37,38 @@ def road_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
     """`roadworthy`, `push_margin` in m/s (the plants' least), `latency_margin` in s, `transfer_margin` and `road`."""
     robot, bounds = setup.robot, trained_bounds(setup)
     commands, cruise = steady_commands(bounds), cruise_command(bounds)
+    parts = {
+        "steady": Job(partial(trials.drive_steady, commands=commands, seed=seed), cost=1.5),
+        "changes": Job(partial(trials.drive_changes, bounds=bounds, seed=seed), cost=5),
+        "standing": Job(partial(trials.drive_standing, bounds=bounds, seed=seed), cost=1),
+        "push": Job(partial(push_margins, command=cruise, seed=seed), cost=3),
+        "costs": Job(partial(gait_costs, bounds=bounds), cost=0.3),
+        "latency": Job(partial(latency_margin, commands=commands), cost=2),
+        "transfer": Job(partial(transfer_margin, commands=commands), cost=2.5),
+    }
+    with SideBySide(policy, setup, parts) as running:
+        found = {name: running[name] for name in parts}
     road: dict[str, Any] = {
         "skipped": None,
         "ranges": dict(zip(AXES, bounds.T.tolist(), strict=True)),
         "trained_to_stand": trained_to_stand(setup),
-        "steady": trials.read_steady(trials.drive_steady(policy, setup, commands, seed), robot.free_axes),
-        "changes": trials.read_changes(trials.drive_changes(policy, setup, bounds, seed)),
-        "standing": trials.read_standing(trials.drive_standing(policy, setup, bounds, seed)),
+        "steady": trials.read_steady(found["steady"], robot.free_axes),
+        "changes": trials.read_changes(found["changes"]),
+        "standing": trials.read_standing(found["standing"]),
         "push": {
-            "margins": push_margins(policy, setup, cruise, seed),
+            "margins": found["push"],
             "required": required_push(robot),
             "largest_tried": float(push_levels(robot)[-1]),
             "speed": float(cruise[0]),
         },
-        "costs": gait_costs(policy, setup, bounds),
+        "costs": found["costs"],
     }
     road["failures"] = road_failures(road)
     return {
         "roadworthy": not road["failures"],
         "push_margin": min(road["push"]["margins"].values()),
-        "latency_margin": latency_margin(policy, setup, commands),
-        "transfer_margin": transfer_margin(policy, setup, commands),
+        "latency_margin": found["latency"],
+        "transfer_margin": found["transfer"],
         "road": road,
     }
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..environment import Env
 from ..jitter import NO_JITTER, trajectory_jitter
 from ..misses import missed
 from ..rollout import Policy, Trajectory, follow, held
+from ..side_by_side import Job, SideBySide
 from ..task import TEST_ROBOTS, Setup, Task
 from .commands import AXES
 
@@ -192,11 +194,16 @@ def _tested_ranges(setup: Setup) -> dict[str, Any]:
 
 def evaluate(policy: Policy, setup: Setup, seed: int = 0) -> tuple[dict[str, Any], Trajectory]:
     """The walk test and the jitter test, as `gaitscope eval` reports them, and the walk test's recording."""
-    run = walk(policy, setup, seed)
-    jitter = jitter_test(policy, setup)
-    result = judge(run, setup.robot) | _tested_ranges(setup)
-    if result["walks"]:
-        jitter |= segment_jitter_test(policy, setup, seed)
+    parts = {
+        "walk": Job(partial(walk, seed=seed), cost=5),
+        "jitter": Job(jitter_test, cost=1),
+        "segments": Job(partial(segment_jitter_test, seed=seed), cost=3),
+    }
+    with SideBySide(policy, setup, parts) as trials:
+        run, jitter = trials["walk"], trials["jitter"]
+        result = judge(run, setup.robot) | _tested_ranges(setup)
+        if result["walks"]:
+            jitter |= trials["segments"]
     settled = run.contact[settle_steps(setup.robot, run.dt) :]
     result |= {"foot_phase": foot_phases(settled), "jitter": jitter["jitter/joint"]}
     return result | {"smoothness": {tag: value for tag, value in jitter.items() if tag.startswith("jitter/")}}, run
