@@ -10,7 +10,6 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement
@@ -169,7 +168,8 @@ def main() -> None:
     torch.set_num_threads(1)
     env = Env.for_training(make_setup(config, robot, []), config.num_envs)
 
-    with closing(Learner(config, env)) as learner, tempfile.TemporaryDirectory() as folder:
+    learner = Learner(config, env)
+    with tempfile.TemporaryDirectory() as folder:
         ours = env.sensing.features.kernel
         write_urdf(ours.model, ours.frames, urdf := Path(folder, "quadruped.urdf"))
         kernels: dict[str, Any] = {"gaitscope": ours}

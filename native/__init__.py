@@ -6,7 +6,7 @@ A library is a folder of C++ that includes `simd.h` and `pool.h` of csrc/. It is
 from ._binding import address, declarations, table
 from ._cache import cache_dir, cached_file
 from ._compiler import CompilerError, Target, load_library, vector_target
-from ._pool import thread_team
+from ._pool import parallel_seconds, run_together, thread_team
 
 __all__ = [
     "CompilerError",
@@ -16,6 +16,8 @@ __all__ = [
     "cached_file",
     "declarations",
     "load_library",
+    "parallel_seconds",
+    "run_together",
     "table",
     "thread_team",
     "vector_target",

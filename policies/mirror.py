@@ -30,7 +30,6 @@ class Mirrored(nn.Module):
         super().__init__()
         self.network, self.inputs, self.outputs = network, inputs, outputs
 
-    def forward(self, x: Tensor, image: Tensor | None = None) -> Tensor:
-        """`image` is the reflection of `x`, for callers that have it already."""
-        direct, reflected = self.network(torch.cat([x, self.inputs(x) if image is None else image])).chunk(2)
+    def forward(self, x: Tensor) -> Tensor:
+        direct, reflected = self.network(torch.cat([x, self.inputs(x)])).chunk(2)
         return 0.5 * (direct + self.outputs(reflected))

@@ -55,12 +55,36 @@ class PolicyModel(MLPModel):
         return self.mlp(self.obs_normalizer(obs))
 
     def observe(self, obs: Tensor) -> None:
-        """Add (B, D) raw observations to the normaliser. Their mirror images go in too, which keeps it symmetric."""
+        """Add (..., D) raw observations to the normaliser. Their mirror images go in too, which keeps it symmetric."""
         if self.normalizer is not None:
-            self.normalizer.update(torch.cat([obs, self.mlp.inputs(obs)]) if isinstance(self.mlp, Mirrored) else obs)
+            update_normalizer(self.normalizer, obs, self.mlp.inputs if isinstance(self.mlp, Mirrored) else None)
 
     def update_normalization(self, obs: TensorDict) -> None:
         self.observe(obs[self.obs_groups[0]])
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
+
+
+def update_normalizer(normalizer: EmpiricalNormalization, obs: Tensor, mirror: Reflection | None = None) -> None:
+    """What the normaliser's `update` does with (..., D) rows and their mirror images, several times as fast.
+
+    In a distributed job, every rank must give as many rows.
+    """
+    if not normalizer.training:
+        return
+    mean, variance, deviation, count = map(normalizer.get_buffer, ("_mean", "_var", "_std", "count"))
+    axes, added = tuple(range(obs.ndim - 1)), obs.shape[:-1].numel()
+    centre = obs.mean(axes)
+    groups = [torch.stack([centre, (obs - centre).square_().mean(axes)])]  # means and variances, of equal counts
+    if torch.distributed.is_initialized():
+        own, groups = groups[0], [torch.empty_like(groups[0]) for _ in range(torch.distributed.get_world_size())]
+        torch.distributed.all_gather(groups, own)
+    centres, spreads = torch.stack(groups, 1)
+    if mirror:
+        centres, spreads = torch.cat([centres, mirror(centres)]), torch.cat([spreads, spreads[:, mirror.source]])
+    count += (added := added * len(centres))
+    rate, shift = added / int(count), (centre := centres.mean(0)) - mean
+    mean += rate * shift
+    variance += rate * ((spreads + (centres - centre).square()).mean(0) - variance + (1 - rate) * shift.square())
+    torch.sqrt(variance, out=deviation)

@@ -44,7 +44,17 @@ class PPOConfig(Group):
     minibatches: int = option(
         8, "Minibatches in a pass; unless stated, at most the samples.", 1, 10_000, resumable=True
     )
-    learning_rate: float = option(1e-3, "Adam's rate for the critic, and at the start for the actor.", 0, 10)
+    optimizer: Literal["adam", "muon"] = option(
+        "adam", "Of actor and critic. Muon orthogonalises the steps of large matrices, and leaves the rest to Adam."
+    )
+    learning_rate: float = option(1e-3, "The optimiser's rate for the critic, and at the start for the actor.", 0, 10)
+    anneal: float = option(
+        0.0,
+        "The last share of `iterations`, over which the KL target and the critic's rate fall to 2%; 0 keeps them.",
+        0,
+        1,
+        resumable=True,
+    )
     target_kl: float | None = option(
         0.02, "Adapt the actor's rate to hold this KL divergence; null fixes it.", 1e-6, 10, resumable=True
     )

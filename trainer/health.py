@@ -66,12 +66,12 @@ class HealthCheck:
         cycle = torch.from_numpy(self._phase) if self.learner.env.state.gait else None
         contacts, moving = torch.from_numpy(self._contacts), torch.from_numpy(self._moving)
         with self._guard("record a rollout"):
-            self.tracker.record(self.learner.ppo.core.actor_obs, contacts, moving, cycle)
+            self.tracker.record(self.learner.ppo.rollout.actor_obs, contacts, moving, cycle)
 
     def snapshot(self) -> Snapshot:
         models = self.learner.actor, self.learner.critic
         weights = [{name: value.to("cpu", copy=True) for name, value in m.state_dict().items()} for m in models]
-        return Snapshot(self.tracker.snapshot(), weights, self.learner.ppo.core.critic_obs.to("cpu", copy=True))
+        return Snapshot(self.tracker.snapshot(), weights, self.learner.ppo.rollout.critic_obs.to("cpu", copy=True))
 
     def measure(self, snapshot: Snapshot, draw: bool) -> tuple[Measurement, dict[str, np.ndarray]]:
         """Ranks, feature health and the deterministic policy's jitter; and pictures, if asked for."""

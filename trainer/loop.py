@@ -135,12 +135,12 @@ class TrainingLoop:
         if self.recorder:
             self.recorder.after_rollout()
         snapshot = _copied(learner.ppo.state_dict())
-        stored = learner.style.amp.stored if learner.style else 0
+        stored = learner.style.stored if learner.style else 0
         try:
             scalars |= learner.ppo.update()
         except NonFiniteLoss as error:
             if learner.style:
-                learner.style.amp.stored = stored  # so that a replay writes the same pairs to the same rows again
+                learner.style.stored = stored  # so that a replay writes the same pairs to the same rows again
             raise self._dump(error, snapshot) from None
         if self.recorder:
             self.recorder.after_update(scalars, seconds)
@@ -174,7 +174,7 @@ class TrainingLoop:
     def _dump(self, error: NonFiniteLoss, snapshot: dict[str, Any]) -> TrainingFailed:
         """Store a failed update. All ranks fail together, and the dump is of one whose rollout is to blame, if any."""
         iteration = self.learner.iteration + 1
-        rollout = {name: values.cpu() for name, values in self.learner.ppo.rollout().items()}
+        rollout = {name: values.cpu() for name, values in self.learner.ppo.update_inputs().items()}
         dumps = self.ranks.collect({"own": self.learner.own_state(), "rollout": rollout})
         if not self.recorder:
             return TrainingFailed(f"{error} in iteration {iteration}.")

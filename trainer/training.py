@@ -116,7 +116,7 @@ def _open_learner(run: Run, ranks: Ranks, stack: ExitStack, fresh: bool = False)
     config = run.config
     rehearse(setup := run.setup(training=True), with_test=fresh)
     env = stack.enter_context(Env.for_training(setup, config.num_envs, [config.seed, ranks.rank]))
-    return stack.enter_context(closing(Learner(config, env, ranks, run.parent() if fresh else None)))
+    return Learner(config, env, ranks, run.parent() if fresh else None)
 
 
 def resume(
@@ -161,7 +161,7 @@ def replay(dump: str | Path, trust: bool = False) -> list[str]:
         learner = _open_learner(run, Ranks(), stack)
         with run.fitting():
             learner.load(state["learner"], state["own"])
-            for name, live in learner.ppo.rollout().items():
+            for name, live in learner.ppo.update_inputs().items():
                 live.copy_(state["rollout"][name])
         lines = [
             f"{name}: {int((~torch.isfinite(values)).sum())} of {values.numel()} values are not finite"

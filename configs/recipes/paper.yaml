@@ -6,6 +6,8 @@ paper:
   network:
     mirror: false
   ppo:
+    optimizer: adam
+    anneal: 0
     epochs: 5
     minibatches: 4
     target_kl: 0.01

@@ -1,4 +1,4 @@
-// The thread pool: helpers that sleep as soon as a call ends.
+// The thread pool: helpers that take items from any open job, and sleep soon after the last.
 //
 // OpenMP's workers spin for milliseconds after a loop, on the cores that MuJoCo wants next. Here the caller starts at
 // once and helpers join when they wake, so a slow wake-up costs the call nothing. They are POSIX threads, because
@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <time.h>
 
 #include <algorithm>
 #include <atomic>
@@ -15,11 +16,12 @@
 namespace {
 
 constexpr int kMostThreads = 256;
+constexpr Index kPatience = 50000;  // ns for which a helper looks for another job before it sleeps
 
 // Each thread starts on its own share of the items, which its cache may still hold, and then helps with the others.
 struct Job {
-  Job(RangeFunction function, const void* context, Index count, Index grain, int threads)
-      : function(function), context(context), grain(grain), threads(threads) {
+  Job(RangeFunction function, const void* context, Index count, Index grain, int threads, int level)
+      : function(function), context(context), grain(grain), threads(threads), level(level), places(threads - 1) {
     const Index grains = (count + grain - 1) / grain;
     for (int i = 0; i < threads; ++i) {
       shares[i].next = grains * i / threads * grain;
@@ -27,19 +29,23 @@ struct Job {
     }
   }
 
-  void Work(int first) {
+  void Work(int first, int& depth) {
+    ++depth;
     for (int i = 0; i < threads; ++i) {
       Share& share = shares[(first + i) % threads];
       for (Index begin; (begin = share.next.fetch_add(grain)) < share.end;) {
         if (function(context, begin, std::min(begin + grain, share.end))) status = 1;
       }
     }
+    --depth;
   }
 
   const RangeFunction function;
   const void* const context;
   const Index grain;
-  const int threads;
+  const int threads, level;  // the level is 0 unless an item of another job made this one
+  int places;                // for further helpers
+  Job* next = nullptr;
   std::atomic<int> status{0}, helpers{0};
   struct alignas(128) Share {
     std::atomic<Index> next;
@@ -48,49 +54,83 @@ struct Job {
 };
 
 struct Pool {
-  pthread_mutex_t caller = PTHREAD_MUTEX_INITIALIZER, mutex = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
   pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
-  Job* job = nullptr;
-  int places = 0, size = 0;  // helpers that the job still wants, and those that exist
+  Job* open = nullptr;  // the jobs that may have items left, newest first
+  int size = 0;
 } pool;
+
+std::atomic<Index> offers{0}, shared_nanoseconds{0};
+thread_local int depth = 0;  // of the jobs that this thread is working in
 
 // Threads do not survive a fork.
 const int at_fork = pthread_atfork(nullptr, nullptr, [] { pool = Pool{}; });
 
-void Offer(Job* job, int places) {
-  pthread_mutex_lock(&pool.mutex);
-  pool.job = job, pool.places = places;
+Index Now() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+// Works on an open job that is nested at least `level` deep, if there is one. The mutex is held before and after.
+bool HelpOnce(int level) {
+  Job* job = pool.open;
+  while (job && (!job->places || job->level < level)) job = job->next;
+  if (!job) return false;
+  const int share = job->places--;
+  ++job->helpers;
   pthread_mutex_unlock(&pool.mutex);
+  job->Work(share, depth);
+  pthread_mutex_lock(&pool.mutex);
+  job->places = 0;
+  --job->helpers;
+  return true;
 }
 
 void* Help(void*) {
+  pthread_mutex_lock(&pool.mutex);
   for (;;) {
-    pthread_mutex_lock(&pool.mutex);
-    while (pool.places == 0) pthread_cond_wait(&pool.wake, &pool.mutex);
-    Job* job = pool.job;
-    const int share = pool.places--;
-    ++job->helpers;
+    if (HelpOnce(0)) continue;
+    const Index seen = offers, until = Now() + kPatience;
     pthread_mutex_unlock(&pool.mutex);
-    job->Work(share);
-    --job->helpers;
+    while (offers == seen && Now() < until) sched_yield();
+    pthread_mutex_lock(&pool.mutex);
+    if (offers == seen) pthread_cond_wait(&pool.wake, &pool.mutex);
   }
 }
 
 }  // namespace
 
-// A `Dispatch`. Libraries call it, and Python only takes its address.
+// A `Dispatch`. Libraries call it by its address.
 extern "C" int dispatch(RangeFunction function, const void* context, Index count, Index grain, int threads) {
-  if (pthread_mutex_trylock(&pool.caller)) return function(context, 0, count);  // another caller has the helpers
-  Job job(function, context, count, grain, std::min(threads, kMostThreads));
+  const Index started = Now();
+  Job job(function, context, count, grain, std::min(threads, kMostThreads), depth);
+  pthread_mutex_lock(&pool.mutex);
   // If the system refuses a thread, those that exist do the work.
   for (pthread_t helper; pool.size < job.threads - 1 && !pthread_create(&helper, nullptr, Help, nullptr); ++pool.size) {
     pthread_detach(helper);
   }
-  Offer(&job, job.threads - 1);
+  job.next = pool.open, pool.open = &job, ++offers;
+  pthread_mutex_unlock(&pool.mutex);
   pthread_cond_broadcast(&pool.wake);
-  job.Work(0);
-  Offer(nullptr, 0);
-  while (job.helpers) sched_yield();  // for one grain at most
-  pthread_mutex_unlock(&pool.caller);
+  job.Work(0, depth);
+
+  pthread_mutex_lock(&pool.mutex);
+  Job** link = &pool.open;
+  while (*link != &job) link = &(*link)->next;
+  *link = job.next;
+  // The helpers' last items may offer jobs of their own. Only a thread that is in no item can take those, since an
+  // item may be using its `Scratch`.
+  while (job.helpers) {
+    if (depth == 0 && HelpOnce(1)) continue;
+    const Index seen = offers;
+    pthread_mutex_unlock(&pool.mutex);
+    while (job.helpers && offers == seen) sched_yield();
+    pthread_mutex_lock(&pool.mutex);
+  }
+  pthread_mutex_unlock(&pool.mutex);
+  if (depth == 0) shared_nanoseconds += Now() - started;
   return job.status;
 }
+
+EXPORT Index parallel_nanoseconds() { return shared_nanoseconds; }

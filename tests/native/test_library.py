@@ -21,6 +21,8 @@ from gaitscope.native import (
     cached_file,
     declarations,
     load_library,
+    parallel_seconds,
+    run_together,
     table,
     thread_team,
     vector_target,
@@ -100,6 +102,19 @@ def test_all_threads_work_at_once_also_after_a_fork(library):
     assert os.waitpid(child, 0)[1] == 0
 
 
+def test_threads_that_run_out_of_python_functions_join_the_others_kernels(library):
+    """`meet` needs both threads, whichever of the two is done first."""
+    meet, before = lambda: library.meet(thread_team(2)), parallel_seconds()
+    assert run_together([meet, lambda: "idle"], 2) == [0, "idle"]
+    assert run_together([lambda: "idle", meet], 2) == ["idle", 0]
+    assert parallel_seconds() > before
+
+
+def test_the_first_error_of_functions_that_run_together_is_raised():
+    with pytest.raises(ZeroDivisionError):
+        run_together([lambda: 1, lambda: 1 / 0, lambda: {}["key"]], 3)
+
+
 def test_a_wrong_struct_or_member_is_refused(source, library):
     c = declarations(source.with_name("interface.h"))
     with pytest.raises(ctypes.ArgumentError):
@@ -129,7 +144,7 @@ def test_no_library_needs_a_new_libstdcxx():
 def test_one_thread_for_lack_of_a_compiler_is_said(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("GAITSCOPE_CACHE", str(tmp_path))
     monkeypatch.setenv("CXX", "no-such-compiler")
-    assert _pool._dispatcher.__wrapped__() is None
+    assert _pool._library.__wrapped__() is None
     assert re.search("one thread.*no-such-compiler", capsys.readouterr().err)
 
 

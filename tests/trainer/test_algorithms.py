@@ -1,4 +1,4 @@
-"""What every `Algorithm` must do."""
+"""That each `Algorithm` learns."""
 
 import copy
 
@@ -18,16 +18,10 @@ from gaitscope.trainer.store.events import read_scalars
 from gaitscope.trainer.task_setup import make_setup
 
 
-@pytest.fixture(params=["ppo", "imitation"])
-def make(request):
-    def algorithm():
-        amp = {"generated": 4, "warm_start": 0, "replay": 8, "batch": 8}
-        config, robot, clips = prepare({"num_envs": 16, "threads": 1, "ppo": {"steps": 6}, "amp": amp})
-        env = Env.for_training(make_setup(config, robot, clips), 16)
-        learner = Learner(settle_automatic(config), env)
-        return learner.ppo if request.param == "ppo" else Imitation(env, learner.ppo.core, ClipTeacher(env), 3)
-
-    return algorithm
+def make():
+    amp = {"generated": 4, "warm_start": 0, "replay": 8, "batch": 8}
+    config, robot, clips = prepare({"num_envs": 16, "threads": 1, "ppo": {"steps": 6}, "amp": amp})
+    return Learner(settle_automatic(config), Env.for_training(make_setup(config, robot, clips), 16)).ppo
 
 
 def iterate(algorithm):
@@ -36,7 +30,7 @@ def iterate(algorithm):
     return {tag: value for tag, value in scalars.items() if not tag.startswith(("amp/", "loss/discriminator"))}
 
 
-def test_an_algorithm_goes_on_from_what_it_saved(make, differences):
+def test_ppo_goes_on_from_what_it_saved(differences):
     first, second = make(), make()
     iterate(first)
     second.load_state_dict(copy.deepcopy(first.state_dict()))
@@ -48,7 +42,7 @@ def test_an_algorithm_goes_on_from_what_it_saved(make, differences):
 def test_imitation_comes_near_its_teacher():
     config, robot, clips = prepare({"num_envs": 64, "threads": 1, "amp": {"generated": 4}})
     env = Env.for_training(make_setup(config, robot, clips), 64)
-    imitation = Imitation(env, Learner(settle_automatic(config), env).ppo.core, ClipTeacher(env), 8)
+    imitation = Imitation(env, Learner(settle_automatic(config), env).ppo, ClipTeacher(env), 8)
     errors = [iterate(imitation)["imitation/action_error"] for _ in range(8)]
     assert errors[-1] < 0.5 * errors[0]
 

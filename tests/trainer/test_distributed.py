@@ -23,7 +23,7 @@ def update(learner, update=PPO.update):
     if os.environ.get("DIE_AT") == f"{rank}:{learner.iteration}":
         os.kill(os.getpid(), signal.SIGKILL)
     scalars = update(learner)
-    torch.save([learner.state_dict(), learner.core.actor_obs], f"rank{rank}.pt")
+    torch.save([learner.state_dict(), learner.rollout.actor_obs], f"rank{rank}.pt")
     return scalars
 
 PPO.update = update

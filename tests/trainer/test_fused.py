@@ -1,16 +1,18 @@
 import copy
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
-from tensordict import TensorDict
 
 from gaitscope.native import Target
 from gaitscope.policies import MLP, PolicyModel, Reflection, SimBa
+from gaitscope.tasks.environment import Step
 from gaitscope.trainer.algorithms.amp import Amp
 from gaitscope.trainer.algorithms.fused import FusedNetwork, library, why_not_fused
-from gaitscope.trainer.algorithms.optim import FlatAdam, NonFiniteLoss
-from gaitscope.trainer.algorithms.ppo_update import FastPPO
+from gaitscope.trainer.algorithms.network import AutogradNetwork
+from gaitscope.trainer.algorithms.optim import NonFiniteLoss, Optimizer
+from gaitscope.trainer.algorithms.ppo import PPO
 from gaitscope.trainer.config import AmpConfig, PPOConfig
 
 NETWORKS = {
@@ -64,8 +66,9 @@ def near_a_kink(policy, obs):
 def assert_gradients_match(policy, count, bfloat16, tolerance):
     """Outputs, both regressions' losses, and each parameter's gradient, against autograd in float64."""
     exact = copy.deepcopy(policy).double()
-    fused = FusedNetwork.of(policy, FlatAdam("actor", policy.parameters(), 1e-3), bfloat16)
-    fused.regress(torch.full((200, fused.inputs), torch.nan), torch.zeros(200, fused.outputs))  # poisons the scratch
+    fused = FusedNetwork(policy, bfloat16)
+    rows = torch.arange(200)  # these poison the scratch
+    fused.regress(torch.full((200, fused.inputs), torch.nan), torch.zeros(200, fused.outputs), rows)
     obs, targets = 1 + 2 * torch.randn(count, fused.inputs), 1 + torch.randn(count, fused.outputs)
     assert relative_error(fused(obs), exact.mean(obs.double()).detach()) < tolerance
     rows = torch.randint(count, (count,))
@@ -133,35 +136,37 @@ def test_bfloat16_rounds_the_products_operands_and_nothing_else(vector_bytes, mo
 
 def test_elu_is_accurate_everywhere():
     policy = PolicyModel("critic", 1, 1, partial(MLP, hidden=[1]), normalize=False)
-    adam = FlatAdam("critic", policy.parameters(), 0)
-    adam.weights[:] = torch.tensor([1.0, 0, 1, 0])
+    fused = FusedNetwork(policy)
+    fused.weights[:] = torch.tensor([1.0, 0, 1, 0])
     x = torch.cat([torch.linspace(-30, 5, 100_001), torch.tensor([-1e30, -torch.inf, 1e30, torch.nan])])[:, None]
     expected = torch.nn.functional.elu(x.double()).float()
-    torch.testing.assert_close(FusedNetwork.of(policy, adam)(x), expected, atol=2e-7, rtol=0, equal_nan=True)
+    torch.testing.assert_close(fused(x), expected, atol=2e-7, rtol=0, equal_nan=True)
 
 
-def learner(config, build=MLP, envs=50, **options):
+def learner(config, build=MLP, envs=50, fused=False, threads=1):
     torch.manual_seed(0)
     actor, critic = model(build, 11, 4, True), model(build, 14, 1, False, "critic")
-    return FastPPO(actor, critic, observations(envs), config, **options)
-
-
-def observations(envs):
-    return TensorDict({"actor": 1 + 2 * torch.randn(envs, 11), "critic": torch.randn(envs, 14)}, batch_size=[envs])
+    network = partial(FusedNetwork, threads=threads) if fused else AutogradNetwork
+    network = partial(network, bfloat16=config.precision == "bfloat16")
+    return PPO(SimpleNamespace(num_envs=envs), actor, critic, config, network=network, threads=threads)
 
 
 def collect(ppo, seed=1):
     """Random transitions, with falls, time-outs and divergences."""
-    envs = ppo.storage.num_envs
-    ppo.begin(torch.manual_seed(seed))
-    with torch.no_grad():
-        for _ in range(ppo.config.steps):
-            obs, luck = observations(envs), torch.rand(envs)
-            reward = -0.1 * (ppo.act(obs) - obs["actor"][:, :4]).square().mean(1)
-            extras = {"diverged": luck < 0.02, "time_outs": luck > 0.95, "final_critic_obs": torch.randn(envs, 14)}
-            ppo.process_env_step(obs, reward, (luck < 0.1) | (luck > 0.95), extras)
-        ppo.compute_returns(observations(envs))
+    envs, rollout = ppo.env.num_envs, ppo.rollout
+    rollout.begin(ppo.actor.log_std, torch.manual_seed(seed))
+    for index in range(ppo.config.steps):
+        obs, luck = 1 + 2 * torch.randn(envs, 11), torch.rand(envs)
+        ppo.actor_network.act(rollout, index, obs, torch.randn(envs, 14))
+        reward = -0.1 * (rollout.actions[index] - obs[:, :4]).square().mean(1)
+        answer = reward, (luck > 0.02) & (luck < 0.1), luck > 0.95, luck < 0.02, torch.randn(envs, 14)
+        rollout.record(index, Step(*(x.numpy() for x in answer)))
+    rollout.estimate_advantages(ppo.critic_network, torch.randn(envs, 14), ppo.config.gamma, ppo.config.lam)
     return ppo
+
+
+def saved(ppo):
+    return ppo.state_dict() | {"amp": 0}
 
 
 @pytest.mark.parametrize(("build", "target_kl"), [(MLP, None), (MLP, 0.01), (NETWORKS["simba_odd"], 0.01)])
@@ -169,16 +174,18 @@ def test_whole_iterations_equal_autograds(build, target_kl):
     config = PPOConfig(steps=9, epochs=3, minibatches=4, target_kl=target_kl, entropy=0.01, precision="float32")
     ours, plain = learner(config, build, fused=True), learner(config, build)
     for seed in range(2):
-        torch.testing.assert_close(collect(ours, seed).rollout(), collect(plain, seed).rollout(), atol=2e-4, rtol=0)
-        assert ours.update()[0] == pytest.approx(plain.update()[0], rel=1e-3, abs=1e-6)
+        torch.testing.assert_close(
+            collect(ours, seed).update_inputs(), collect(plain, seed).update_inputs(), atol=2e-4, rtol=0
+        )
+        assert ours.update() == pytest.approx(plain.update(), rel=1e-3, abs=1e-6)
         # Adam turns the rounding of a gradient near 0 into a step, so single weights may differ by more than the rest.
-        torch.testing.assert_close(ours.save(), plain.save(), atol=1e-3, rtol=1e-4)
+        torch.testing.assert_close(saved(ours), saved(plain), atol=1e-3, rtol=1e-4)
         for name in ("actor", "critic"):
             weights = (torch.nn.utils.parameters_to_vector(getattr(ppo, name).parameters()) for ppo in (ours, plain))
             assert torch.sub(*weights).abs().mean() < 1e-6
-    plain.actor(plain.storage.observations.flatten(0, 1), stochastic_output=True)
-    log_probs = plain.actor.get_output_log_prob(plain.storage.actions.flatten(0, 1))
-    ratios = (log_probs - plain.storage.actions_log_prob.flatten()).exp()
+    rollout = plain.rollout
+    policy = torch.distributions.Normal(plain.actor.mean(rollout.actor_obs.flatten(0, 1)), plain.actor.log_std.exp())
+    ratios = (policy.log_prob(rollout.actions.flatten(0, 1)).sum(1) - rollout.log_probs.flatten()).exp()
     assert ((ratios - 1).abs() > config.clip).any(), "the policy should have moved enough for samples to be clipped"
 
 
@@ -187,15 +194,17 @@ def test_the_first_ratio_is_one(precision):
     ppo = collect(learner(PPOConfig(steps=5, epochs=1, minibatches=1, precision=precision), fused=True))
     scalars = ppo.update_actor()
     assert scalars["train/kl"] == 0
-    assert scalars["loss/surrogate"] == pytest.approx(-ppo.storage.advantages.mean().item(), abs=1e-6)
+    assert scalars["loss/surrogate"] == pytest.approx(-ppo.rollout.advantages.mean().item(), abs=1e-6)
 
 
-@pytest.mark.parametrize("build", [MLP, SimBa])
-def test_no_bit_depends_on_the_threads(build):
+@pytest.mark.parametrize(("build", "optimizer"), [(MLP, "adam"), (MLP, "muon"), (SimBa, "muon")])
+def test_no_bit_depends_on_the_threads(build, optimizer):
     results = []
-    for threads in (1, 2, 5):
-        ppo = collect(learner(PPOConfig(steps=8, epochs=2, minibatches=2), build, 301, fused=True, threads=threads))
-        results.append((ppo.update(), ppo.save(), ppo.rollout()))
+    for threads in (1, 2, 5, 64):
+        ppo = collect(
+            learner(PPOConfig(steps=8, minibatches=2, optimizer=optimizer), build, 301, fused=True, threads=threads)
+        )
+        results.append((ppo.update(), saved(ppo), ppo.update_inputs()))
         torch.testing.assert_close(results[-1], results[0], atol=0, rtol=0)
 
 
@@ -204,32 +213,21 @@ def test_no_bit_depends_on_the_threads(build):
 @pytest.mark.parametrize("name", ["actor_obs", "advantages", "actions", "critic_obs", "returns"])
 def test_a_gradient_that_is_not_finite_is_not_applied(name, build, precision):
     ppo = collect(learner(PPOConfig(steps=3, minibatches=1, precision=precision), build, fused=True))
-    before = copy.deepcopy(ppo.save())
-    ppo.rollout()[name][1, 7, 0] = torch.nan
+    before = copy.deepcopy(saved(ppo))
+    ppo.update_inputs()[name][1, 7, 0] = torch.nan
     with pytest.raises(NonFiniteLoss):
         ppo.update_critic() if name in ("critic_obs", "returns") else ppo.update_actor()
-    torch.testing.assert_close(ppo.save(), before, atol=0, rtol=0)
+    torch.testing.assert_close(saved(ppo), before, atol=0, rtol=0)
 
 
-def test_a_loaded_state_goes_on_exactly():
-    config = PPOConfig(steps=4)
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_a_loaded_state_goes_on_exactly(optimizer):
+    config = PPOConfig(steps=4, optimizer=optimizer)
     first, second = collect(learner(config, fused=True)), collect(learner(config, fused=True))
     first.update()
-    second.load(copy.deepcopy(first.save()))
+    second.load_state_dict(copy.deepcopy(first.state_dict()))
     assert collect(first, 2).update() == collect(second, 2).update()
-    torch.testing.assert_close(first.save(), second.save(), atol=0, rtol=0)
-
-
-def test_imitation_equals_autograds():
-    obs, targets, means = 1 + 2 * torch.randn(256, 11), torch.randn(256, 4), []
-    for fused in (False, True):
-        ppo = learner(PPOConfig(), fused=fused)
-        adam, before = ppo.actor_adam.sibling("warm start"), ppo.mean_action(obs)
-        for _ in range(10):
-            ppo.imitate(adam, obs, targets)
-        means.append(ppo.mean_action(obs))
-        assert (means[-1] - targets).norm() < (before - targets).norm() and ppo.actor_adam.steps == 0
-    torch.testing.assert_close(*means, atol=1e-4, rtol=0)
+    torch.testing.assert_close(saved(first), saved(second), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("hidden", [[128, 64], [7], []])
@@ -238,8 +236,10 @@ def test_the_style_reward_equals_torchs(hidden):
     results = []
     for fused in (False, True):
         torch.manual_seed(0)
-        amp = Amp(reference, AmpConfig(hidden=hidden, updates=3), fused=fused, threads=2)
-        scalars = [amp.update(pairs + 1, torch.manual_seed(seed)) for seed in range(2)]
+        network = partial(FusedNetwork, threads=2) if fused else AutogradNetwork
+        amp = Amp(reference, AmpConfig(hidden=hidden, updates=3), (1, 500), network)
+        amp.pairs[0] = pairs + 1
+        scalars = [amp.update(torch.zeros(1, 500, 1, dtype=torch.bool), torch.manual_seed(seed)) for seed in range(2)]
         results.append((scalars, amp.style_reward(pairs), amp.state_dict()))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
@@ -259,7 +259,7 @@ def test_what_cannot_be_fused_gets_its_reason(monkeypatch, tmp_path):
 
 def test_arrays_that_the_library_would_misread_are_refused():
     policy = model(MLP, 3, 2, False)
-    fused = FusedNetwork.of(policy, FlatAdam("actor", policy.parameters(), 0))
+    fused = FusedNetwork(policy)
     for obs in (torch.zeros(4, 2), torch.zeros(4, 3, dtype=torch.float64), torch.zeros(3)):
         with pytest.raises(ValueError, match="float32"):
             fused(obs)
@@ -267,3 +267,39 @@ def test_arrays_that_the_library_would_misread_are_refused():
         with pytest.raises(IndexError):
             fused.regress(torch.zeros(4, 3), torch.zeros(4, 2), torch.tensor([0, row]))
     assert fused(torch.zeros(0, 3)).shape == (0, 2)
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+@pytest.mark.parametrize("network", [FusedNetwork, AutogradNetwork])
+@pytest.mark.parametrize("muon", [False, True])
+def test_the_optimizer_equals_torchs(muon, network, bfloat16):
+    """Wide, tall and narrow matrices of odd sizes. torch's Muon works in bfloat16, which bounds the agreement."""
+    torch.manual_seed(0)
+    policy = model(partial(MLP, hidden=[37, 130, 16]), 65, 3, False)
+    stock, ours = list(copy.deepcopy(policy).parameters()), network(policy, bfloat16)
+    before, optimizer = ours.weights.clone(), Optimizer("actor", ours, 0.01, max_norm=100, muon=muon)
+    large = [x for x in stock if muon and x.shape in ((37, 65), (130, 37))]
+    oracles = [torch.optim.Adam([x for x in stock if not any(x is y for y in large)], 0.005)]
+    if muon:
+        oracles.append(torch.optim.Muon(large, 0.005, weight_decay=0, momentum=0.9, adjust_lr_fn="match_rms_adamw"))
+    for size in (0.5, 3, 1, 0.1):
+        ours.gradient[:] = size * torch.randn_like(before)
+        for parameter, slope in zip(stock, ours.gradient.split([x.numel() for x in stock]), strict=True):
+            parameter.grad = slope.view_as(parameter).clone()
+        torch.nn.utils.clip_grad_norm_(stock, 100)
+        optimizer.step(scale=0.5)
+        for oracle in oracles:
+            oracle.step()
+    for mine, theirs, start in zip(ours.parameters, stock, before.split([x.numel() for x in stock]), strict=True):
+        error = relative_error(mine.detach().flatten() - start, theirs.detach().flatten() - start)
+        assert error < (0.03 if any(theirs is x for x in large) else 1e-4)
+
+
+@pytest.mark.parametrize("shape", [(17, 17), (128, 131), (257, 33)])
+def test_orthogonalising_maps_each_singular_value_by_the_polynomial(shape):
+    matrix = torch.randn(shape, generator=torch.manual_seed(0))
+    left, values, right = torch.linalg.svd(matrix.double() / matrix.norm(), full_matrices=False)
+    for _ in range(5):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    FusedNetwork(model(MLP, 3, 2, False)).orthogonalize([matrix])
+    assert relative_error(matrix, left * values @ right) < 1e-4

@@ -1,5 +1,6 @@
 """Adversarial motion priors (Peng et al. 2021): a least-squares discriminator on pairs of feature vectors."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -7,13 +8,15 @@ import torch
 from rsl_rl.modules import EmpiricalNormalization
 from torch import Tensor, nn
 
+from ...policies.model import update_normalizer
+from ...tasks.environment import Step
 from ..config import AmpConfig
-from .fused import FusedNetwork
-from .optim import FlatAdam
+from .network import AutogradNetwork, Model, Network, normalized
+from .optim import Optimizer
 
 
 class Discriminator(nn.Module):
-    """Scores (B, 2 F) raw pairs: towards 1 for the reference, towards -1 for the policy."""
+    """A network that scores (B, 2 F) raw pairs: towards 1 for the reference, towards -1 for the policy."""
 
     def __init__(self, features: int, hidden: list[int]) -> None:
         super().__init__()
@@ -22,35 +25,53 @@ class Discriminator(nn.Module):
         layers = [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), nn.ReLU())]
         self.network = nn.Sequential(*layers, nn.Linear(sizes[-1], 1))
 
-    def normalize(self, pairs: Tensor) -> Tensor:
-        return self.normalizer(pairs.reshape(2 * len(pairs), -1)).view_as(pairs)
-
-    def forward(self, pairs: Tensor) -> Tensor:
-        return self.network(self.normalize(pairs))[:, 0]
+    @property
+    def mlp(self) -> nn.Module:
+        return self.network
 
 
 class Amp:
+    """A `RewardSource`: reward = (1 - weight) task + weight style.
+
+    Args:
+        reference: (P, 2 F) raw pairs from the clips, on the device of the run.
+        shape: The steps and robots of a rollout.
+        network: Makes the `Network` that scores. The gradient penalty needs autograd, so learning always uses that.
+    """
+
     def __init__(
-        self, reference: Tensor, config: AmpConfig, device: str = "cpu", fused: bool = False, threads: int = 1
+        self,
+        reference: Tensor,
+        config: AmpConfig,
+        shape: tuple[int, int],
+        network: Callable[[Model], Network] = AutogradNetwork,
     ) -> None:
-        """`reference` is (P, 2 F) raw pairs from the clips. With `fused`, compiled kernels score on `threads`."""
-        self.config, self.reference = config, reference.to(device)
-        self.discriminator = Discriminator(reference.shape[1] // 2, config.hidden).to(device)
-        self.adam = FlatAdam("discriminator", self.discriminator.parameters(), config.learning_rate)
-        self.replay = torch.zeros(config.replay, reference.shape[1], device=device)
-        self.stored = 0
-        network, normalizer = self.discriminator.network, self.discriminator.normalizer
-        self._fused = FusedNetwork(network, normalizer, self.adam, threads=threads) if fused else None
+        self.config, self.reference, width = config, reference, reference.shape[1]
+        self.discriminator = Discriminator(width // 2, config.hidden).to(reference.device)
+        self.network = network(self.discriminator)
+        self.optimizer = Optimizer("discriminator", self.network, config.learning_rate)
+        self.pairs = torch.zeros(*shape, width)  # of the last rollout
+        self.replay, self.stored = reference.new_zeros(config.replay, width), 0
 
     def style_reward(self, pairs: Tensor) -> Tensor:
         """(B,) max(0, 1 - (D - 1)^2 / 4)."""
-        with torch.no_grad():
-            scores = self._fused(pairs)[:, 0] if self._fused else self.discriminator(pairs)
-            return (1 - 0.25 * (scores - 1).square()).clamp_min(0)
+        return (1 - 0.25 * (self.network(pairs)[:, 0] - 1).square()).clamp_min(0)
 
-    def update(self, pairs: Tensor, generator: torch.Generator) -> dict[str, float]:
-        """Learn from a rollout's (B, 2 F) raw pairs, by way of the replay buffer."""
-        config, discriminator = self.config, self.discriminator
+    def record(self, index: int, step: Step) -> None:
+        self.pairs.numpy()[index] = step.amp_pairs
+
+    def mix(self, rewards: Tensor, ignored: Tensor) -> dict[str, float]:
+        weight = self.config.weight
+        task = (1 - weight) * abs(float(rewards.mean()))
+        style = self.style_reward(self.pairs.flatten(0, 1).to(rewards.device)).view_as(rewards)
+        rewards.lerp_(style.masked_fill_(ignored, 0), weight)
+        paid = weight * (mean := float(style.mean()))
+        return {"amp/style_reward": mean, "amp/style_share": paid / max(paid + task, 1e-9)}
+
+    def update(self, ignored: Tensor, generator: torch.Generator) -> dict[str, float]:
+        """Learn from the rollout's pairs, by way of the replay buffer."""
+        config, discriminator, pairs = self.config, self.discriminator, self.pairs.flatten(0, 1).to(ignored.device)
+        pairs = pairs[~ignored.flatten()] if ignored.any() else pairs
 
         def draw(rows: Tensor, count: int) -> Tensor:
             return rows.index_select(0, torch.randint(len(rows), (count,), generator=generator).to(rows.device))
@@ -59,20 +80,18 @@ class Amp:
         self.replay[(self.stored + torch.arange(len(fresh))) % len(self.replay)] = fresh
         self.stored += len(fresh)
         features = torch.cat([fresh, draw(self.reference, len(fresh))]).chunk(2, dim=1)[0]
-        if self._fused:
-            self._fused.observe([features.contiguous()])
-        else:
-            discriminator.normalizer.update(features)
+        update_normalizer(discriminator.normalizer, features)
 
         scalars = {}
         for _ in range(config.updates):
-            real = discriminator.normalize(draw(self.reference, config.batch)).requires_grad_()
-            fake = discriminator.normalize(draw(self.replay[: self.stored], config.batch))
+            real = normalized(discriminator, draw(self.reference, config.batch)).requires_grad_()
+            fake = normalized(discriminator, draw(self.replay[: self.stored], config.batch))
             real_score, fake_score = discriminator.network(real), discriminator.network(fake)
             (slope,) = torch.autograd.grad(real_score.sum(), real, create_graph=True)
             error = 0.5 * ((real_score - 1).square().mean() + (fake_score + 1).square().mean())
             loss = error + config.gradient_penalty * slope.square().sum(1).mean()
-            self.adam.step(loss)
+            self.network.differentiate([loss])
+            self.optimizer.step()
             scalars = {
                 "loss/discriminator": loss,
                 "amp/score_reference": real_score.mean(),
@@ -82,8 +101,16 @@ class Amp:
         return {tag: value.item() for tag, value in scalars.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"discriminator": self.discriminator.state_dict(), "adam": self.adam.state_dict()}
+        return {"discriminator": self.discriminator.state_dict(), "adam": self.optimizer.state_dict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.discriminator.load_state_dict(state["discriminator"])
-        self.adam.load_state_dict(state["adam"])
+    def own_state(self) -> dict[str, Any]:
+        return {"replay": self.replay.cpu(), "stored": self.stored}
+
+    def load(self, shared: dict[str, Any], own: dict[str, Any] | None) -> None:
+        self.discriminator.load_state_dict(shared["discriminator"])
+        self.optimizer.load_state_dict(shared["adam"])
+        if own:
+            self.replay[:], self.stored = own["replay"], own["stored"]
+
+    def update_inputs(self) -> dict[str, Tensor]:
+        return {"pairs": self.pairs}

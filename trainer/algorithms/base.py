@@ -1,4 +1,4 @@
-"""What a way to learn must do, and what may be handed to one."""
+"""The interfaces of learning algorithms, and of a learnt reward."""
 
 import time
 from collections import defaultdict
@@ -13,7 +13,7 @@ from ...tasks.environment import Step
 
 
 class Algorithm(Protocol):
-    """Learns in the `Env` that it was given, by calls of `collect` and `update` in turn. It touches no file."""
+    """A way to learn in the `Env` that it was given, by calls of `collect` and `update` in turn. It touches no file."""
 
     iteration: int  # updates so far
 
@@ -22,12 +22,6 @@ class Algorithm(Protocol):
         ...
 
     def update(self) -> dict[str, float]: ...
-
-    def state_dict(self) -> dict[str, Any]:
-        """Tensors and plain values. With the environment's state, they let the next iteration go on exactly."""
-        ...
-
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
 class RewardSource(Protocol):
@@ -51,7 +45,7 @@ class RewardSource(Protocol):
 
     def load(self, shared: dict[str, Any], own: dict[str, Any] | None) -> None: ...
 
-    def rollout(self) -> dict[str, Tensor]:
+    def update_inputs(self) -> dict[str, Tensor]:
         """All that `update` reads besides its state, as live tensors."""
         ...
 

@@ -1,36 +1,18 @@
 """Imitation of a teacher by DAgger (Ross et al. 2011): the warm start."""
 
-from typing import Any, Protocol
-
 import numpy as np
 import torch
 
 from ...tasks.environment import Env
-from ...tasks.terms.base import arrays_of, restore_arrays
-from .optim import seeded
-from .ppo_update import FastPPO, thinned
+from ...tasks.teacher import Teacher
+from .optim import Optimizer, seeded
+from .ppo import PPO, THINNING
 
 _ROUND = 12  # control steps between fits
 _FIT_STEPS, _BATCH, _RATE = 40, 256, 3e-3
 _NOISE = 0.3  # on the actions
 _SETTLED = 100  # how many times over the normaliser counts these observations
 _PUSH, _PUSH_SPEED = 0.03, 0.4  # chance of a push in each step, and the most that a teacher is asked to catch, m/s
-
-
-class Teacher(Protocol):
-    """Knows what the robots of an `Env` should do, and decides where they start."""
-
-    def prepare(self) -> None:
-        """Before a step: reset the robots that need it, and set the commands."""
-        ...
-
-    def actions(self) -> np.ndarray:
-        """(N, A) for the present state."""
-        ...
-
-    def follow_up(self) -> None:
-        """After a step."""
-        ...
 
 
 class Imitation:
@@ -44,7 +26,7 @@ class Imitation:
     def __init__(
         self,
         env: Env,
-        student: FastPPO,
+        student: PPO,
         teacher: Teacher,
         rounds: int,
         seed: tuple[int, ...] = (0,),
@@ -52,16 +34,17 @@ class Imitation:
     ) -> None:
         self._memory = min(memory or rounds, rounds)
         self.env, self.student, self.teacher, self.rounds, self.iteration = env, student, teacher, rounds, 0
-        self._adam, self._generator = student.actor_adam.sibling("warm start"), seeded(*seed)
-        self._seen = torch.zeros(self._memory * _ROUND, env.num_envs, env.observer.size, device=student.device)
-        self._taught = torch.zeros(self._memory * _ROUND, env.num_envs, env.actions.size, device=student.device)
+        self._optimizer = Optimizer("warm start", student.actor_network, _RATE, student.config.max_grad_norm)
+        self._generator, device = seeded(*seed), student.actor.log_std.device
+        self._seen = torch.zeros(self._memory * _ROUND, env.num_envs, env.observer.size, device=device)
+        self._taught = torch.zeros(self._memory * _ROUND, env.num_envs, env.actions.size, device=device)
 
     def collect(self) -> dict[str, float]:
         env, rng, errors = self.env, self.env.rng, []
         for step in range(first := self.iteration % self._memory * _ROUND, first + _ROUND):
             self.teacher.prepare()
             self._seen[step], self._taught[step] = map(torch.from_numpy, (env.observe(), self.teacher.actions()))
-            own = self.student.mean_action(self._seen[step])
+            own = self.student.actor_network(self._seen[step])
             errors.append(float((own - self._taught[step]).abs().mean()))
             action = self._taught[step].lerp(own, min(1.0, 2 * self.iteration / self.rounds)).cpu()
             env.advance((action + _NOISE * torch.randn(action.shape, generator=self._generator)).numpy())
@@ -76,13 +59,14 @@ class Imitation:
         student, newest = self.student, self.iteration % self._memory * _ROUND
         self.iteration += 1
         end, last = self.iteration * _ROUND, self.iteration == self.rounds
-        student.actor.observe(thinned(self._seen[newest : newest + _ROUND]))
+        student.actor.observe(self._seen[newest : newest + _ROUND : THINNING])
         inputs, targets = self._seen[:end].flatten(0, 1), self._taught[:end].flatten(0, 1)
         rate = _RATE * (1 if self._memory == self.rounds else 1.05 - self.iteration / self.rounds)  # a long one settles
         for done in range(_FIT_STEPS):
-            rows = torch.randint(len(inputs), (_BATCH,), generator=self._generator).to(student.device)
-            self._adam.rate = rate * (1 - done / _FIT_STEPS if last else 1)
-            student.imitate(self._adam, inputs[rows], targets[rows])
+            rows = torch.randint(len(inputs), (_BATCH,), generator=self._generator)
+            self._optimizer.rate = rate * (1 - done / _FIT_STEPS if last else 1)
+            student.actor_network.regress(inputs, targets, rows, smooth_l1=True)
+            self._optimizer.step()
         return {}
 
     def hand_over(self) -> None:
@@ -91,22 +75,6 @@ class Imitation:
         if (normalizer := student.actor.normalizer) is not None:
             # What was taught holds for these statistics, and no trust region limits how a change in them moves it.
             normalizer.get_buffer("count").mul_(_SETTLED)
-        student.actor_adam.rate /= 10 if student.config.target_kl else 1  # a first step of full size would undo much
+        if student.config.target_kl:
+            student.actor_optimizer.rate /= 10  # a first step of full size would undo much
         self.env.start_staggered()
-
-    def state_dict(self) -> dict[str, Any]:
-        return {
-            "iteration": self.iteration,
-            "actor": self.student.actor.state_dict(),
-            "adam": self._adam.state_dict(),
-            "generator": self._generator.get_state(),
-            "lessons": [self._seen, self._taught],
-            "teacher": {name: torch.from_numpy(values) for name, values in arrays_of(self.teacher).items()},
-        }
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.iteration, (self._seen[:], self._taught[:]) = state["iteration"], state["lessons"]
-        self.student.actor.load_state_dict(state["actor"])
-        self._adam.load_state_dict(state["adam"])
-        self._generator.set_state(state["generator"])
-        restore_arrays(self.teacher, {name: values.numpy() for name, values in state["teacher"].items()})

@@ -1,13 +1,18 @@
-"""One gradient step, the same for actor, critic and discriminator."""
+"""The optimiser of actor, critic and discriminator: Adam, or Muon with Adam."""
 
-import copy
-from collections.abc import Iterable
+import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
+from torch import Tensor
+
+from .network import Network
+
+_NARROW = 16  # Muon leaves a matrix to Adam unless both of its sides are longer
+_LEAST_SCALE = 0.02
 
 
 class NonFiniteLoss(ArithmeticError):
@@ -26,44 +31,53 @@ def average_across_ranks(values: Tensor) -> Tensor:
     return values
 
 
-class FlatAdam:
-    """Adam with gradient clipping, on parameters that are views of one vector.
+def step_scale(iteration: int, iterations: int, anneal: float) -> float:
+    """The share of the full step in the update after `iteration`: it falls to 2% over the last `anneal` of a run."""
+    if not anneal or iteration < (1 - anneal) * iterations:
+        return 1.0
+    return max(_LEAST_SCALE, (iterations - iteration) / max(anneal * iterations, 1))
 
-    Our networks are so small that a step on separate tensors is mostly Python; here it is a handful of calls, and
-    processes exchange one buffer. Move the module to its device first.
+
+class Optimizer:
+    """Adam with gradient clipping, on a network's `weights`. With `muon`, large matrices take Muon's step instead.
+
+    Muon (Jordan et al. 2024) orthogonalises a matrix's Nesterov momentum, which is Adam's first moment. Its step of
+    rate x 0.2 sqrt(longer side) is about as large as Adam's (Liu et al. 2025), so the two share one rate.
+    torch.optim is avoided because it imports torch's compiler, which takes over a second.
     """
 
-    def __init__(self, name: str, parameters: Iterable[nn.Parameter], rate: float, max_norm: float = np.inf) -> None:
-        self.name, self.rate, self.max_norm = name, rate, max_norm
-        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
-        self.weights = nn.utils.parameters_to_vector(self.parameters).detach()
-        nn.utils.vector_to_parameters(self.weights, self.parameters)
-        self.mean, self.square, self.steps = torch.zeros_like(self.weights), torch.zeros_like(self.weights), 0
+    def __init__(self, name: str, network: Network, rate: float, max_norm: float = np.inf, muon: bool = False) -> None:
+        self.name, self.network, self.rate, self.max_norm, self.steps = name, network, rate, max_norm, 0
+        self.mean, self.square = torch.zeros_like(network.weights), torch.zeros_like(network.weights)
+        self._count = network.weights.new_zeros(())
+        arrays, start, cuts = (network.weights, network.gradient, self.mean, self.square), 0, [0]
+        self._matrices: list[list[Tensor]] = []  # the weights, gradient and mean of each
+        for parameter in network.parameters:
+            end = start + parameter.numel()
+            if muon and parameter.ndim == 2 and min(parameter.shape) > _NARROW:
+                self._matrices.append([array[start:end].view_as(parameter) for array in arrays[:3]])
+                cuts += [start, end]
+            start = end
+        spans = [(first, end) for first, end in list(pairwise([*cuts, start]))[::2] if first < end]
+        self._adam = [[array[first:end] for first, end in spans] for array in arrays]
 
-    def sibling(self, name: str) -> "FlatAdam":
-        """An optimiser with moments of its own on the same vector; a new `FlatAdam` would take the parameters away."""
-        other = copy.copy(self)
-        other.name, other.mean, other.square = name, torch.zeros_like(self.mean), torch.zeros_like(self.mean)
-        other.steps = 0
-        return other
-
-    def step(self, outputs: Tensor | list[Tensor], gradients: list[Tensor | None] | None = None) -> None:
-        """Descend a loss, or `outputs` whose gradients are known already."""
-        parts = torch.autograd.grad(outputs, self.parameters, gradients, materialize_grads=True)  # pyright: ignore
-        gradient = average_across_ranks(torch.cat([part.reshape(-1) for part in parts]))
-        gradient *= self.clip_factor(gradient)
-        self.steps += 1
-        self.mean.lerp_(gradient, 0.1)
-        self.square.lerp_(gradient.square_(), 0.001)
-        spread = (self.square / (1 - 0.999**self.steps)).sqrt_().add_(1e-8)
-        self.weights.addcdiv_(self.mean, spread, value=-self.rate / (1 - 0.9**self.steps))
-
-    def clip_factor(self, gradient: Tensor) -> float:
-        """What brings `gradient` down to `max_norm`. Raises `NonFiniteLoss` if nothing does."""
-        norm = float(torch.linalg.vector_norm(gradient))
-        if not np.isfinite(norm):
+    def step(self, scale: float = 1.0) -> None:
+        """Descend the ranks' mean gradient at `scale` times the rate. Raises `NonFiniteLoss` before any change."""
+        gradient, rate = average_across_ranks(self.network.gradient), scale * self.rate
+        if not math.isfinite(norm := float(torch.linalg.vector_norm(gradient))):
             raise NonFiniteLoss(f"the {self.name}'s loss is not finite")
-        return self.max_norm / (norm + 1e-6) if norm > self.max_norm else 1.0
+        if norm > self.max_norm:
+            gradient *= self.max_norm / (norm + 1e-6)
+        self.steps += 1
+        if self._adam[0]:
+            counts = [self._count.fill_(self.steps)] * len(self._adam[0])
+            options: Any = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+            torch._fused_adam_(*self._adam, [], counts, lr=rate, weight_decay=0.0, **options)  # pyright: ignore
+        if self._matrices:
+            updates = [slope.lerp_(mean.lerp_(slope, 0.1), 0.9) for _, slope, mean in self._matrices]
+            self.network.orthogonalize(updates)
+            for weights, update, _ in self._matrices:
+                weights.add_(update, alpha=-rate * 0.2 * math.sqrt(max(update.shape)))
 
     def state_dict(self) -> dict[str, Any]:
         return {"mean": self.mean, "square": self.square, "steps": self.steps, "rate": self.rate}

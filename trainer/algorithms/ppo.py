@@ -1,33 +1,41 @@
-"""PPO: a rollout, then the updates of actor and critic."""
+"""Proximal policy optimisation (Schulman et al. 2017).
+
+The losses, returns and adaptive rate are rsl_rl's, and a test holds the two updates equal. Actor, critic and reward
+source share nothing, so they can be updated side by side.
+"""
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
-from tensordict import TensorDict
 from torch import Tensor
 
+from ...native import run_together
 from ...policies import PolicyModel
 from ...tasks.environment import Env
 from ..config import PPOConfig
 from ..machine import torch_threads
 from .base import RewardSource, Stopwatch
-from .optim import seeded
-from .ppo_update import FastPPO
+from .network import AutogradNetwork, Model, Network
+from .optim import Optimizer, average_across_ranks, seeded, step_scale
+from .rollout import Rollout
 
 _ROLLOUT, _REWARD_SOURCE = range(2)  # streams of random numbers
+THINNING = 4  # a normaliser sees every fourth step, since neighbouring steps tell it nothing new
 
 
 class PPO:
     """An `Algorithm`. `seed` and the iteration decide its random numbers, so none need saving.
 
     Args:
+        network: Makes the `Network` of the actor, and that of the critic.
+        iterations: The length of the run, for `config.anneal`.
         critic_lead: First iterations in which the actor stays as it is, since an ignorant critic would only spoil it.
-        fused: Use the compiled kernels, on the environment's number of threads.
-        side_by_side: Update the critic and the reward source on a thread of their own.
+        threads: How many threads update the networks side by side.
     """
 
     def __init__(
@@ -38,111 +46,140 @@ class PPO:
         config: PPOConfig,
         source: RewardSource | None = None,
         *,
+        network: Callable[[Model], Network] = AutogradNetwork,
         seed: tuple[int, ...] = (0,),
-        device: str = "cpu",
+        iterations: int = 0,
         critic_lead: int = 0,
-        fused: bool = False,
-        side_by_side: bool = False,
+        threads: int = 1,
     ) -> None:
         self.env, self.actor, self.critic, self.config, self.source = env, actor, critic, config, source
-        self.seed, self.critic_lead, self.iteration, self.seconds = seed, critic_lead, 0, Stopwatch()
-        self.core = FastPPO(actor, critic, self._observations(), config, device, fused, env.setup.threads or 1)
+        self.seed, self.iterations, self.critic_lead, self.threads = seed, iterations, critic_lead, threads
+        self.actor_network, self.critic_network = network(actor), network(critic)
+        options = config.learning_rate, config.max_grad_norm, config.optimizer == "muon"
+        self.actor_optimizer = Optimizer("actor", self.actor_network, *options)
+        self.critic_optimizer = Optimizer("critic", self.critic_network, *options)
+        sizes = actor.obs_dim, critic.obs_dim, len(actor.log_std)
+        self.rollout = Rollout(config.steps, env.num_envs, *sizes, str(actor.log_std.device))
+        self.iteration, self.seconds = 0, Stopwatch()
         self.robot_rewards = np.zeros(env.num_envs)  # each robot's mean task reward in the last rollout
         self.before_step: list[Callable[[int], None]] = []  # called with the index of each step of a rollout
-        self._torch_threads = 1 if fused else config.threads or 1
-        self._side = ThreadPoolExecutor(1) if side_by_side else None
 
-    def _observations(self) -> TensorDict:
-        env = self.env
-        groups = {"actor": torch.from_numpy(env.obs), "critic": torch.from_numpy(env.critic_obs)}
-        return TensorDict(groups, batch_size=[env.num_envs])
+    @property
+    def step_scale(self) -> float:
+        """The share of the full step that the next update takes."""
+        return step_scale(self.iteration, self.iterations, self.config.anneal)
 
     def collect(self) -> dict[str, float]:
         """Roll out, and turn the rewards into advantages."""
-        env, core = self.env, self.core
-        started, physics, stepping, falls, lengths = time.perf_counter(), env.physics_seconds, 0.0, 0, []
-        with torch.no_grad():
-            core.begin(seeded(*self.seed, _ROLLOUT, self.iteration))
-            obs = self._observations()
-            for index in range(self.config.steps):
-                for hook in self.before_step:
-                    hook(index)
-                steps = env.state.steps + 1
-                actions, before = core.act(obs).cpu().numpy(), time.perf_counter()
-                step = env.step(actions)
-                stepping += time.perf_counter() - before
-                extras = {
-                    "time_outs": step.timed_out,
-                    "diverged": step.diverged,
-                    "final_critic_obs": step.final_critic_obs,
-                }
-                tensors = {name: torch.from_numpy(value) for name, value in extras.items() if value is not None}
-                obs, done = self._observations(), step.done
-                core.process_env_step(obs, torch.from_numpy(step.reward), torch.from_numpy(done), tensors)
-                falls += np.count_nonzero(step.failed)
-                lengths += steps[done].tolist()
-                if self.source:
-                    self.source.record(index, step)
-            scalars = self._mix_rewards()
-            core.compute_returns(obs)
-        physics = env.physics_seconds - physics
-        self.seconds["physics"] += physics
-        self.seconds["task"] += stepping - physics
-        self.seconds["inference"] += time.perf_counter() - started - stepping
-        simulated, (terms, floored) = core.diverged.numel() * env.dt, env.rewards.take_means()
+        env, rollout, config = self.env, self.rollout, self.config
+        with self.seconds.timing("inference"):
+            rollout.begin(self.actor.log_std, seeded(*self.seed, _ROLLOUT, self.iteration))
+        falls, lengths = self._roll_out()
+        with self.seconds.timing("inference"):
+            self.robot_rewards = rollout.rewards.mean((0, 2)).cpu().numpy()
+            scalars = {"train/task_reward": float(rollout.rewards.mean())}
+            if self.source:
+                scalars |= self.source.mix(rollout.rewards, rollout.diverged)
+            scalars["train/reward"] = float(rollout.rewards.mean())
+            rollout.rewards *= 1 - config.gamma  # values then are about 1, which a fresh critic reaches at once
+            rollout.estimate_advantages(self.critic_network, torch.from_numpy(env.critic_obs), config.gamma, config.lam)
+        simulated, (terms, floored) = rollout.done.numel() * env.dt, env.rewards.take_means()
         scalars |= {"train/falls_per_minute": float(60 * falls / simulated), "train/floored": floored}
-        scalars |= {"train/diverged": float(core.diverged.sum()), **env.task.scalars()}
+        scalars |= {"train/diverged": float(rollout.diverged.sum()), **env.task.scalars()}
         if lengths:
             scalars["train/episode_seconds"] = float(np.mean(lengths) * env.dt)
         if env.curriculum:
             scalars["train/terrain_level"] = float(env.curriculum.level.mean())
         return scalars | {f"reward/{name}": mean for name, mean in terms.items()}
 
-    def _mix_rewards(self) -> dict[str, float]:
-        rewards = self.core.storage.rewards
-        self.robot_rewards = rewards.mean((0, 2)).cpu().numpy()
-        scalars = {"train/task_reward": float(rewards.mean())}
-        if self.source:
-            scalars |= self.source.mix(rewards, self.core.diverged)
-        scalars["train/reward"] = float(rewards.mean())
-        rewards *= 1 - self.config.gamma  # values then are about 1, which a fresh critic reaches at once
-        return scalars
+    def _roll_out(self) -> tuple[int, list[int]]:
+        """Fill the rollout step by step. Returns the number of falls, and the steps of each episode that ended."""
+        env, rollout, falls, lengths = self.env, self.rollout, 0, []
+        started, physics, stepping = time.perf_counter(), env.physics_seconds, 0.0
+        for index in range(self.config.steps):
+            for hook in self.before_step:
+                hook(index)
+            self.actor_network.act(rollout, index, torch.from_numpy(env.obs), torch.from_numpy(env.critic_obs))
+            steps, actions, before = env.state.steps + 1, rollout.actions[index].cpu().numpy(), time.perf_counter()
+            step = env.step(actions)
+            stepping += time.perf_counter() - before
+            rollout.record(index, step)
+            if self.source:
+                self.source.record(index, step)
+            falls += int(np.count_nonzero(step.failed))
+            lengths += steps[step.done].tolist()
+        physics = env.physics_seconds - physics
+        self.seconds["physics"] += physics
+        self.seconds["task"] += stepping - physics
+        self.seconds["inference"] += time.perf_counter() - started - stepping
+        return falls, lengths
 
     def update(self) -> dict[str, float]:
         """Learn from the last rollout. This completes an iteration."""
-        with self.seconds.timing("update"), torch_threads(self._torch_threads):
-            side = self._side.submit(self._update_critic_and_source) if self._side else None
-            try:
-                scalars = {} if self.iteration < self.critic_lead else self.core.update_actor()
-            finally:
-                rest = side.result() if side else None
-            scalars |= self._update_critic_and_source() if rest is None else rest
-        self.iteration += 1
-        return scalars
-
-    def _update_critic_and_source(self) -> dict[str, float]:
-        """Together they cost about as much as a mirrored actor."""
-        torch.set_num_threads(self._torch_threads)  # each thread has a count of its own
-        scalars = self.core.update_critic()
+        parts = [self.update_critic] if self.iteration < self.critic_lead else [self.update_actor, self.update_critic]
         if self.source:
-            scalars |= self.source.update(self.core.diverged, seeded(*self.seed, _REWARD_SOURCE, self.iteration))
-        return scalars
+            generator = seeded(*self.seed, _REWARD_SOURCE, self.iteration)
+            parts.append(partial(self.source.update, self.rollout.diverged, generator))
+        count = self.config.threads or 1 if isinstance(self.actor_network, AutogradNetwork) else 1
+
+        def run(part: Callable[[], dict[str, float]]) -> dict[str, float]:
+            torch.set_num_threads(count)  # each thread has a count of its own
+            return part()
+
+        with self.seconds.timing("update"), torch_threads(count):
+            results = run_together([partial(run, part) for part in parts], self.threads)
+        scalars = {"train/step_scale": self.step_scale} if self.config.anneal else {}
+        self.iteration += 1
+        return scalars | {tag: value for result in results for tag, value in result.items()}
+
+    def update_actor(self) -> dict[str, float]:
+        """Descend the clipped surrogate and the entropy bonus, at a rate that holds the KL divergence near a target."""
+        config, optimizer, scale, losses, divergences = self.config, self.actor_optimizer, self.step_scale, [], []
+        target = scale * (config.target_kl or 0)
+        for rows in self.rollout.minibatches(config.minibatches) * config.epochs:  # like rsl_rl, shuffled once
+            loss, kl = self.actor_network.surrogate(self.rollout, rows, config.clip, config.entropy)
+            kl = float(average_across_ranks(torch.tensor(kl, device=optimizer.mean.device)))
+            if target and kl > 2 * target:
+                optimizer.rate = max(1e-5, optimizer.rate / 1.5)
+            elif 0 < kl < target / 2:
+                optimizer.rate = min(1e-2, optimizer.rate * 1.5)
+            optimizer.step(1.0 if target else scale)
+            losses.append(loss)
+            divergences.append(kl)
+        self.actor.observe(self.rollout.actor_obs[::THINNING])
+        return {
+            "loss/surrogate": fmean(losses),
+            "train/kl": fmean(divergences),
+            "train/noise": float(self.actor.log_std.detach().exp().mean()),
+            "train/learning_rate": optimizer.rate * (1.0 if target else scale),
+        }
+
+    def update_critic(self) -> dict[str, float]:
+        """Descend the mean squared error of the returns."""
+        obs, returns, losses = self.rollout.critic_obs.flatten(0, 1), self.rollout.returns.flatten(0, 1), []
+        for rows in self.rollout.minibatches(self.config.minibatches) * self.config.epochs:
+            losses.append(self.critic_network.regress(obs, returns, rows))
+            self.critic_optimizer.step(self.step_scale)
+        self.critic.observe(self.rollout.critic_obs[::THINNING])
+        return {"loss/value": fmean(losses)}
+
+    def _saved(self) -> dict[str, Any]:
+        networks = {"actor_state_dict": self.actor, "critic_state_dict": self.critic}
+        return networks | {"actor_adam": self.actor_optimizer, "critic_adam": self.critic_optimizer}
 
     def state_dict(self) -> dict[str, Any]:
         """What all ranks have in common, as live tensors."""
-        return {"iteration": self.iteration, **self.core.save(), "amp": self.source and self.source.state_dict()}
+        parts = {key: part.state_dict() for key, part in self._saved().items()}
+        return {"iteration": self.iteration, **parts, "amp": self.source and self.source.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any], own: dict[str, Any] | None = None) -> None:
         """`own` is the reward source's `own_state`."""
         self.iteration = state["iteration"]
-        self.core.load(state)
+        for key, part in self._saved().items():
+            part.load_state_dict(state[key])
         if self.source:
             self.source.load(state["amp"], own)
 
-    def rollout(self) -> dict[str, Tensor]:
+    def update_inputs(self) -> dict[str, Tensor]:
         """All that `update` reads besides the state, as live tensors."""
-        return self.core.rollout() | {"diverged": self.core.diverged} | (self.source.rollout() if self.source else {})
-
-    def close(self) -> None:
-        if self._side:
-            self._side.shutdown()
+        return self.rollout.update_inputs() | (self.source.update_inputs() if self.source else {})

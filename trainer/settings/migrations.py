@@ -31,6 +31,8 @@ def upgraded(stored: Settings) -> Settings:
         raise InputError(f"the stored config lacks its last key, '{last}', so it was cut short; restore it.")
     if "task.name" not in found:
         stored = merge(nest(_VERSION_1.items()), stored, {"task": {"name": "velocity"}})
+    if "ppo.optimizer" not in found:
+        stored = merge({"ppo": {"optimizer": "adam", "anneal": 0}}, stored)
     kind = found.get("network.kind")  # until version 2, `policy` could name another network than this
     return stored | {"policy": kind if kind in PRESETS else None}
 

@@ -111,8 +111,8 @@ class Blender:
     the order of what they read, so that a transposition reads each line of its source once.
     """
 
-    def __init__(self, library: ctypes.CDLL, table: np.ndarray) -> None:
-        self._library, self._table = library, table
+    def __init__(self, library: ctypes.CDLL, table: np.ndarray, team: object) -> None:
+        self._library, self._table, self._team = library, table, team
         rows = padded(table, round_up(len(table), LINE)).reshape(-1, LINE)
         strides, lines = np.diff(rows["i"]), np.zeros(len(rows), C.Line)
         lines["place"], lines["i"], lines["a"] = LINE * np.arange(len(rows)), rows["i"][:, 0], rows["a"][:, 0]
@@ -123,4 +123,4 @@ class Blender:
         self._tables = address(table), address(self._lines)
 
     def __call__(self, source: Tensor, target: Tensor) -> None:
-        self._library.blend(*self._tables, len(self._table), address(source), address(target))
+        self._library.blend(*self._tables, len(self._table), address(source), address(target), self._team)

@@ -110,3 +110,9 @@ struct Job {
   Objective objective;
   Record records[2];
 };
+
+// A contiguous matrix.
+struct Matrix {
+  float* values;
+  Index rows, columns;
+};

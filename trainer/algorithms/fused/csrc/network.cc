@@ -5,6 +5,7 @@
 
 #include "layers.h"
 #include "losses.h"
+#include "muon.h"
 
 INLINE void Split(const Network& net, const Port& port, const float* __restrict x, float* __restrict sample) {
   float *even = sample + port.place, *odd = even + net.row_size;
@@ -117,9 +118,9 @@ EXPORT int run(const Job& job, const Team& team) {
   });
 }
 
-EXPORT void blend(const Blend* table, const Line* lines, Index count, const float* __restrict from,
-                  float* __restrict to) {
-  for (Index n = 0; n * 16 < count; ++n) {
+static void BlendLines(const Blend* table, const Line* lines, Index begin, Index end, Index count,
+                       const float* __restrict from, float* __restrict to) {
+  for (Index n = begin; n < end; ++n) {
     const auto [place, i, stride, a] = lines[n];
     if (stride == 1) {
       for (Index k = 0; k < 16; ++k) to[place + k] = a * from[i + k];
@@ -131,6 +132,20 @@ EXPORT void blend(const Blend* table, const Line* lines, Index count, const floa
       }
     }
   }
+}
+
+// Applies a table of `count` blends.
+EXPORT int blend(const Blend* table, const Line* lines, Index count, const float* from, float* to, const Team& team) {
+  return ParallelFor(team, (count + 15) / 16, 512, [=](Index begin, Index end) {
+    BlendLines(table, lines, begin, end, count, from, to);
+    return 0;
+  });
+}
+
+EXPORT int orthogonalize(const Matrix* matrices, Index count, const Team& team) {
+  return ParallelFor(team, count, 1, [=](Index begin, Index end) {
+    return std::any_of(matrices + begin, matrices + end, Orthogonalize);
+  });
 }
 
 #if BFLOAT16
@@ -145,26 +160,4 @@ EXPORT int changed(const float* values, float* copy, Index count) {
   if (!std::memcmp(values, copy, count * sizeof(float))) return 0;
   std::copy_n(values, count, copy);
   return 1;
-}
-
-// Adam with betas 0.9 and 0.999. `rate` has the mean's bias correction in it, and `correction` is the square's.
-EXPORT void adam(Index count, const float* __restrict gradient, float* __restrict mean, float* __restrict square,
-                 float* __restrict weights, float clip, float rate, float correction) {
-  for (Index k = 0; k < count; ++k) {
-    const float slope = clip * gradient[k];
-    mean[k] += 0.1f * (slope - mean[k]);
-    square[k] += 0.001f * (slope * slope - square[k]);
-    weights[k] -= rate * mean[k] / (std::sqrt(square[k] * correction) + 1e-8f);
-  }
-}
-
-// Adds the columns of (count, width) rows to `sums`, and their squares to `squares`.
-EXPORT void add_moments(const float* rows, Index count, Index width, double* __restrict sums,
-                        double* __restrict squares) {
-  for (Index i = 0; i < count; ++i, rows += width) {
-    for (Index k = 0; k < width; ++k) {
-      sums[k] += rows[k];
-      squares[k] += double{rows[k]} * rows[k];
-    }
-  }
 }

@@ -1,0 +1,88 @@
+"""The experience of one iteration, and its advantages."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...tasks.environment import Step
+
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class Rollout:
+    """T steps of N robots, as contiguous (T, N, width) tensors that every iteration fills in place.
+
+    An iteration calls `begin`, then `Network.act` and `record` for each step, then `estimate_advantages`.
+    """
+
+    def __init__(self, steps: int, robots: int, actor_size: int, critic_size: int, actions: int, device: str) -> None:
+        def zeros(width: int, dtype: torch.dtype = torch.float32) -> Tensor:
+            return torch.zeros(steps, robots, width, dtype=dtype, device=device)
+
+        self.actor_obs, self.critic_obs = zeros(actor_size), zeros(critic_size)  # raw
+        self.means, self.noise, self.actions = (zeros(actions) for _ in range(3))
+        self.log_probs, self.rewards, self.values, self.returns, self.advantages = (zeros(1) for _ in range(5))
+        self.done, self.timed_out, self.diverged = (zeros(1, torch.bool) for _ in range(3))
+        self.final_critic_obs: list[Tensor] = []  # the rows of `timed_out`, in its order, in any number of pieces
+        self.log_std = torch.zeros(actions, device=device)  # of the policy that acted
+        self.order = torch.arange(steps * robots)  # the samples, shuffled
+
+    def begin(self, log_std: Tensor, generator: torch.Generator) -> None:
+        """Draw the iteration's random numbers. An action's probability depends on its noise alone."""
+        self.log_std[:] = log_std.detach()
+        unit = torch.randn(self.actions.shape, generator=generator).to(self.actions.device)
+        torch.mul(unit, self.log_std.exp(), out=self.noise)
+        self.log_probs[:] = -(0.5 * unit.square_().sum(-1, keepdim=True) + (self.log_std + LOG_ROOT_TWO_PI).sum())
+        torch.randperm(len(self.order), generator=generator, out=self.order)
+        self.final_critic_obs.clear()
+
+    def record(self, index: int, step: Step) -> None:
+        """Keep what the environment answered to the actions of step `index`."""
+        for stored, given in (
+            (self.rewards, step.reward),
+            (self.done, step.done),
+            (self.timed_out, step.timed_out),
+            (self.diverged, step.diverged),
+        ):
+            stored[index, :, 0] = torch.from_numpy(given)
+        if step.timed_out.any():
+            self.final_critic_obs.append(torch.from_numpy(step.final_critic_obs[step.timed_out]))
+
+    def estimate_advantages(
+        self, value: Callable[[Tensor], Tensor], last_obs: Tensor, gamma: float, lam: float
+    ) -> None:
+        """Generalised advantage estimation (Schulman et al. 2016), with the advantages standardised.
+
+        A time-out bootstraps from its episode's final observation. A step into a diverged state teaches nothing.
+        """
+        device = self.values.device
+        self.values[:] = value(self.critic_obs.flatten(0, 1)).view_as(self.values)
+        if self.final_critic_obs:
+            self.rewards[self.timed_out] += gamma * value(torch.cat(self.final_critic_obs).to(device))[:, 0]
+        self.rewards[:] = torch.where(self.diverged, self.values, self.rewards)  # a TD error of 0
+        discount, following = gamma * ~self.done, torch.cat([self.values[1:], value(last_obs.to(device))[None]])
+        sums, carried = (
+            (self.rewards + discount * following - self.values).cpu().numpy(),
+            (lam * discount).cpu().numpy(),
+        )
+        with np.errstate(all="ignore"):  # the update reports what is not finite
+            for step in reversed(range(len(sums) - 1)):
+                sums[step] += carried[step] * sums[step + 1]
+        raw = torch.from_numpy(sums).to(device)
+        torch.add(raw, self.values, out=self.returns)
+        self.advantages[:] = (raw - raw.mean()) / (raw.std() + 1e-8) if raw.numel() > 1 else raw
+        self.advantages.masked_fill_(self.diverged, 0)
+
+    def minibatches(self, count: int) -> list[Tensor]:
+        """An epoch's indices into the T N samples, each minibatch in the order of memory."""
+        order, total = self.order.numpy(), len(self.order)
+        return [torch.from_numpy(np.sort(order[i * total // count : (i + 1) * total // count])) for i in range(count)]
+
+    def update_inputs(self) -> dict[str, Tensor]:
+        """The live tensors that an update reads, under their names in the dump of a failed one."""
+        names = "actor_obs", "critic_obs", "means", "actions", "rewards", "values", "returns", "advantages"
+        others = {"actions_log_prob": self.log_probs, "_log_std": self.log_std, "diverged": self.diverged}
+        return {name: getattr(self, name) for name in names} | others | {"order": self.order}
