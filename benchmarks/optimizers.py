@@ -1,0 +1,133 @@
+"""Muon against Adam, and the schedule, epochs, batch and network size, all at equal CPU time on one thread.
+
+    python benchmarks/optimizers.py runs/optimizers                  # trains what is missing, then prints the table
+    python benchmarks/optimizers.py runs/optimizers --cases quadruped --arms adam muon --seeds 0 --budget 100
+
+Each arm gets the CPU time of `--budget` iterations of the arm `adam`, going by a short trial of both. The deterministic
+policy then takes the road test's steady commands and pushes on its three plants. Each finished run adds a row to
+FOLDER/optimizers.csv, and is not repeated. The G1 needs Menagerie.
+"""
+
+import argparse
+import itertools
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from results import append, read
+
+import gaitscope
+from gaitscope.core.text import table
+from gaitscope.tasks.velocity.commands import cruise_command, steady_commands, trained_bounds
+from gaitscope.tasks.velocity.margins import push_margins
+from gaitscope.tasks.velocity.road_trials import drive_steady, steady_errors
+from gaitscope.trainer.loop import TrainingLoop
+from gaitscope.trainer.store.events import read_scalars
+
+Settings = dict[str, Any]
+
+CASES: dict[str, Settings] = {
+    "quadruped": {"robot": "quadruped"},
+    "g1": {"robot": "unitree_g1"},
+    "random_weights": {"robot": "quadruped", "amp.warm_start": 0},
+}
+# The arms state all that they compare, so that they mean the same whichever of them the recipes have adopted.
+ADAM = {"ppo.optimizer": "adam", "ppo.anneal": 0, "ppo.learning_rate": 1e-3, "ppo.epochs": 2, "ppo.minibatches": 8}
+ADAM |= {"num_envs": 512, "network.hidden": [128, 128]}
+ADAM_KL = {"quadruped": 0.02, "g1": 0.02, "random_weights": 0.05}
+ANNEALED = {"ppo.anneal": 0.5, "ppo.target_kl": 0.05, "ppo.learning_rate": 3e-3}
+MUON = {"ppo.optimizer": "muon"}
+ONE_EPOCH = MUON | ANNEALED | {"ppo.epochs": 1}
+ARMS: dict[str, Settings] = {
+    "adam": {},
+    "muon": MUON,
+    "adam_annealed": ANNEALED,
+    "muon_annealed": MUON | ANNEALED,
+    "one_epoch": ONE_EPOCH,
+    "one_epoch_half_batch": ONE_EPOCH | {"num_envs": 256},
+    "one_epoch_narrow": ONE_EPOCH | {"network.hidden": [96, 64]},
+    "one_epoch_unannealed": ONE_EPOCH | {"ppo.anneal": 0},
+}
+FIGURES = ("cpu_seconds", "reward", "falls_per_minute", "mean_error", "worst_error", "fell", "push_margin")
+_TRIAL_ITERATIONS = 12
+
+
+def train(folder: str, case: str, arm: str, seed: int, iterations: int) -> tuple[gaitscope.Run, list[float]]:
+    """A run, and the CPU seconds of each of its iterations."""
+    seconds, iterate = [], TrainingLoop._iterate
+
+    def timed(loop: TrainingLoop) -> None:
+        started = time.process_time()
+        iterate(loop)
+        seconds.append(time.process_time() - started)
+
+    settings = ADAM | {"ppo.target_kl": ADAM_KL[case]} | CASES[case] | ARMS[arm]
+    settings |= {"threads": 1, "evaluate": False, "diagnostics.enabled": False, "checkpoint_every": iterations}
+    with patch.object(TrainingLoop, "_iterate", timed):
+        return gaitscope.train(settings, seed=seed, iterations=iterations, run_dir=f"{folder}/run"), seconds
+
+
+def iteration_seconds(file: Path, case: str, arm: str) -> float:
+    """The CPU time of one iteration. It is measured once and kept in `file`, so that all seeds get the same number."""
+    for row in read(file):
+        if (row["case"], row["arm"]) == (case, arm):
+            return float(row["seconds"])
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = round(statistics.median(train(folder, case, arm, 0, _TRIAL_ITERATIONS)[1][-6:]), 4)
+    append(file, {"case": case, "arm": arm, "seconds": seconds})
+    return seconds
+
+
+def judge(run: gaitscope.Run) -> dict[str, float]:
+    """Errors are shares of the road test's bound, on each command's worst axis. `fell` counts the steady commands."""
+    policy, setup, curves = run.policy(), run.setup(), read_scalars(run.folder)
+    bounds = trained_bounds(setup)
+    steady = drive_steady(policy, setup, steady_commands(bounds), seed=0)
+    errors = steady_errors(steady, setup.robot.free_axes)[1].max(axis=1)
+    last = {tag: np.mean(list(curves[f"train/{tag}"].values())[-10:]) for tag in ("reward", "falls_per_minute")}
+    pushes = list(push_margins(policy, setup, cruise_command(bounds), seed=0).values())
+    found = last | {"mean_error": errors.mean(), "worst_error": errors.max(), "fell": steady.fallen[-1].sum()}
+    return {key: round(float(value), 3) for key, value in (found | {"push_margin": np.mean(pushes)}).items()}
+
+
+def print_table(rows: list[dict[str, str]]) -> None:
+    """Medians over the seeds."""
+    groups: dict[tuple[str, ...], list[dict[str, str]]] = {}
+    for row in rows:
+        groups.setdefault((row["case"], row["budget"], row["arm"], row["iterations"]), []).append(row)
+    lines = [["case", "budget", "arm", "iterations", "seeds", *FIGURES]]
+    for key, own in sorted(groups.items()):
+        medians = (f"{statistics.median(float(row[figure]) for row in own):.3g}" for figure in FIGURES)
+        lines.append([*key, " ".join(row["seed"] for row in own), *medians])
+    print(table(lines))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
+    parser.add_argument("--budget", type=int, default=600, help="the CPU time of a run, in iterations of `adam`")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    args.folder.mkdir(parents=True, exist_ok=True)
+    file, paces = args.folder / "optimizers.csv", args.folder / "iteration_seconds.csv"
+    for case, seed, arm in itertools.product(args.cases, args.seeds, args.arms):
+        name = {"case": case, "budget": str(args.budget), "arm": arm, "seed": str(seed)}
+        if any(name.items() <= row.items() for row in read(file)):
+            continue
+        iterations = round(args.budget * iteration_seconds(paces, case, "adam") / iteration_seconds(paces, case, arm))
+        with tempfile.TemporaryDirectory() as folder:
+            run, seconds = train(folder, case, arm, seed, iterations)
+            append(file, name | {"iterations": iterations, "cpu_seconds": round(sum(seconds), 1)} | judge(run))
+    print_table(read(file))
+
+
+if __name__ == "__main__":
+    main()
