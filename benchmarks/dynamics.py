@@ -8,7 +8,6 @@ python benchmarks/dynamics.py build
 import argparse
 import importlib.util
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,21 +17,10 @@ from pathlib import Path
 
 import torch
 from dynamics_peers import LIBRARIES, ROBOTS, WORK, Case, Problem, bard_cases
+from results import median_seconds
 
 BATCHES = [4**i for i in range(9)]
 SLOWEST_CALL = 0.5  # s; the sweep gives a library no larger batch after a call this slow
-
-
-def median_seconds(call: Callable[[], object], args: argparse.Namespace) -> float:
-    """Of at least three calls, and of as many more as fit in `--seconds`."""
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < args.seconds:
-        start = time.perf_counter()
-        call()
-        if args.device != "cpu":
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def with_backward(case: Case) -> Callable[[], object]:
@@ -66,7 +54,7 @@ def measure(
                     sys.exit(f"{name} and gaitscope differ by {error:.2g} on {case.work}")
             if args.backward:
                 call()
-            timing = (median_seconds(call, args), case.mode)
+            timing = (median_seconds(call, args.seconds, args.device), case.mode)
         results[case.work][name] = min(timing, results[case.work].get(name, timing))
     return results
 

@@ -1,11 +1,28 @@
-"""What the benchmarks of many runs share: training that resumes, and a CSV with a row for each finished run."""
+"""What benchmarks share: timing a call, training that resumes, and a CSV with a row for each result."""
 
 import csv
 import json
+import statistics
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import torch
+
+
+def median_seconds(call: Callable[[], object], seconds: float, device: str) -> float:
+    """Of at least three calls, and of as many more as fit in `seconds`."""
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < seconds:
+        start = time.perf_counter()
+        call()
+        if device != "cpu":
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
 
 
 def run_gaitscope(*words: str) -> None:

@@ -122,7 +122,9 @@ def race(
         process.wait()
 
 
-def seconds_to_pass(who: str, settings: list[str], seed: int, cold: bool) -> float:
+def seconds_to_pass(
+    who: str, settings: list[str], seed: int, cold: bool = False, python: str = sys.executable
+) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         folder, env = Path(scratch) / "run", {"GAITSCOPE_CACHE": f"{scratch}/cache"} if cold else {}
         if who == "baseline":
@@ -132,7 +134,7 @@ def seconds_to_pass(who: str, settings: list[str], seed: int, cold: bool) -> flo
             command = ["-m", "gaitscope.trainer", "train", *settings, f"seed={seed}", f"run_dir={folder}"]
             pattern = "checkpoints/iteration_*.pt"
             passes = climbs if who == "stairs" else partial(confirmed, judge_ours, walks)
-        return race([sys.executable, *command], pattern, folder, passes, env)
+        return race([python, *command], pattern, folder, passes, env)
 
 
 def main() -> None:
