@@ -3,7 +3,6 @@
 import itertools
 
 import numpy as np
-from scipy.ndimage import median_filter, uniform_filter1d
 
 from ..robots import Robot
 from ..robots.anatomy import posed
@@ -71,6 +70,8 @@ def ground_drift(lowest: np.ndarray, fps: float, length: float) -> np.ndarray:
 
     `lowest` (T,) is the height of the lowest sole, or infinite where the robot does not stand. `length` is a leg's.
     """
+    from scipy.ndimage import median_filter, uniform_filter1d  # slow to import, and generated clips never need it
+
     frames = np.arange(len(lowest))
     ramp = _DRIFT_SPEED * length / fps * frames
     # The highest curve under the soles that is no steeper than the ramp. Frames far over it are in flight.

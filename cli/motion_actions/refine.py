@@ -75,6 +75,8 @@ def run(args: argparse.Namespace, settings: Settings) -> int:
     print_comparison(audit_clip(robot, clip).figures, figures)
     distance, turn = furthest_from(plan.clip.qpos, clip.resampled(physics.rate).qpos)
     notes.append(f"The base stays within {distance:.3f} m and {turn:.0f}° of the source's.")
+    if (excess := figures["motor_excess"]) > 0.01:
+        notes.append(f"The plan asks a motor for {excess:.0%} of its limit more than it gives at that speed and angle.")
     if not figures["follows"]:
         notes.append(f"The plan's gains do not hold it: in a replay, {figures['departure']}.")
     print_notes(notes)

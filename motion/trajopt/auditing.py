@@ -46,6 +46,8 @@ def audit_plan(robot: Robot, plan: Plan, substeps: int = 1) -> Audit:
       goes past its range.
     - `joints`: each joint's `peak_torque`, `limit`, `share` and `saturated_time`. `saturated` names those that reached
       99% of their limit.
+    - `motor_excess`: the most that the plan asks beyond what a motor gives at that speed and angle, as a share of its
+      torque limit. The optimiser knows the torque limits alone.
     """
     model, rate = build_model(robot, plan.physics, substeps), plan.physics.rate
     played = replay(model, plan.states, plan.torques, plan.gains, substeps)
@@ -62,6 +64,7 @@ def audit_plan(robot: Robot, plan: Plan, substeps: int = 1) -> Audit:
         **motion_figures(played),
         "other_ground_contacts": [model.body(body).name for body in np.flatnonzero(loaded)],
         **of_poses,
+        "motor_excess": _motor_excess(robot, plan),
         **_torques(robot.joint_names, played, model.actuator_ctrlrange[:, 1]),
     }
     return Audit(figures, footing, played)
@@ -114,6 +117,13 @@ def _stands(robot: Robot, played: Replay) -> bool:
         and np.abs(played.qpos[end, 2] / robot.height - 1).max() < 0.15
         and speed.max() < 0.1
     )
+
+
+def _motor_excess(robot: Robot, plan: Plan) -> float:
+    steps = zip(plan.torques, plan.clip.qpos[:-1, 7:], plan.qvel[:-1, 6:], strict=True)
+    limit, motors = robot.torque_limit, robot.motors
+    excess = [torque - np.clip(torque, *motors.torque_range(limit, angle, speed)) for torque, angle, speed in steps]
+    return float((np.abs(excess) / limit).max())
 
 
 def _torques(names: list[str], played: Replay, limit: np.ndarray) -> dict[str, Any]:

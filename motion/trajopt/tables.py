@@ -27,6 +27,7 @@ _ROWS = (
     ("penetration", "deepest foot in the ground", "{:.4f} m"),
     ("airborne_share", "time with no foot on the ground", "{:.0%}"),
     ("self_penetration", "deepest overlap of its own shapes", "{:.4f} m"),
+    ("motor_excess", "torque past a motor's speed or angle limit", "{:.0%} of the limit"),
     ("joint_range_excess", "furthest past a joint's range", "{:.3f} rad"),
 )
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import mujoco
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 from gaitscope.cli.main import main
 from gaitscope.motion import load_clip, load_extras, save_clip
-from gaitscope.motion.trajopt import Physics, Search, load_plan, refine
+from gaitscope.motion.trajopt import Physics, Search, audit_plan, load_plan, refine
 from gaitscope.motion.trajopt.physics import build_model
 from gaitscope.robots import load_robot
 
@@ -55,6 +56,14 @@ def test_the_stored_torques_produce_the_stored_clip(trots, robot):
         data.qpos[:], data.qvel[:], data.ctrl[:] = state[: model.nq], state[model.nq :], torque
         mujoco.mj_step(model, data)
         np.testing.assert_allclose(np.r_[data.qpos, data.qvel], following, atol=1e-4)
+
+
+def test_the_audit_shows_torque_that_slow_motors_do_not_give(trots, robot):
+    plan = load_plan(trots[1], load_clip(trots[1], robot))
+    driving = np.abs(plan.torques) * (plan.torques * plan.qvel[:-1, 6:] >= 0) / robot.torque_limit
+    for speed, excess in ((np.inf, 0), (1e-12, driving.max())):  # the second only brakes
+        motors = replace(robot.motors, velocity_limit=np.full(12, speed))
+        assert audit_plan(replace(robot, motors=motors), plan).figures["motor_excess"] == pytest.approx(excess)
 
 
 def test_the_plan_does_not_depend_on_the_threads(trots, robot):
