@@ -21,15 +21,14 @@ class Key(Declaration):
 
 
 def all_keys(group: Any) -> dict[str, Key]:
-    """Every setting of a dataclass, or of an instance with the sections that it really has."""
+    """Every setting of a dataclass, or of an instance, whose sections and values then count as the defaults."""
     group, keys = group() if isinstance(group, type) else group, {}
     for field in dataclasses.fields(group):
-        own = field.metadata.get("declaration", Declaration())
-        if "section" not in field.metadata:
-            default = field.default_factory() if callable(field.default_factory) else field.default
-            keys[field.name] = Key(**vars(own), hint=_hints(type(group))[field.name], default=default)
+        own, value = field.metadata.get("declaration", Declaration()), getattr(group, field.name)
+        if not dataclasses.is_dataclass(value):
+            keys[field.name] = Key(**vars(own), hint=_hints(type(group))[field.name], default=value)
             continue
-        for name, key in all_keys(getattr(group, field.name)).items():
+        for name, key in all_keys(value).items():
             outer = {"no_effect": (*own.no_effect, *key.no_effect), "inherited": own.inherited and key.inherited}
             keys[f"{field.name}.{name}"] = dataclasses.replace(key, **outer)
     return keys
@@ -45,7 +44,24 @@ def split_key(keys: dict[str, Key], key: str) -> tuple[str, str]:
 
 def without_none(hint: Any) -> Any:
     """`X` for the type `X | None`, and any other type as it is."""
-    return get_args(hint)[0] if get_origin(hint) in (Union, types.UnionType) else hint
+    others = set(get_args(hint)) - {type(None)} if get_origin(hint) in (Union, types.UnionType) else set()
+    return others.pop() if len(others) == 1 else hint
+
+
+def is_range(hint: Any) -> bool:
+    return get_origin(hint) is tuple and get_args(hint) in ((int, int), (float, float))
+
+
+def is_supported(hint: Any) -> bool:
+    """Whether a setting may have this type."""
+    origin, arguments = get_origin(hint := without_none(hint)), get_args(hint)
+    if origin is Literal:
+        return set(map(type, arguments)) in ({bool}, {int}, {float}, {str})
+    if origin is dict:
+        return arguments[0] is str and is_supported(arguments[1])
+    if origin in (list, tuple):
+        return len(set(arguments) - {...}) == 1 and is_supported(arguments[0])
+    return hint in (bool, int, float, str, Any)
 
 
 def allowed_values(hint: Any, low: float = -math.inf, high: float = math.inf) -> str:
@@ -55,9 +71,12 @@ def allowed_values(hint: Any, low: float = -math.inf, high: float = math.inf) ->
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Literal:
         return "one of " + ", ".join(map(str, arguments))
-    if origin in (list, tuple, dict):
-        shape = {list: "a list", tuple: "a range [low, high]", dict: "a mapping of names to values"}[origin]
-        return f"{shape}, each {allowed_values(arguments[0 if origin is tuple else -1], low, high)}"
+    if origin is dict:
+        return f"a mapping of names to values, each {allowed_values(arguments[1], low, high)}"
+    if origin in (list, tuple):
+        count = f" of {len(arguments)}" if origin is tuple and ... not in arguments else ""
+        shape = "a range [low, high]" if is_range(hint) else f"a list{count}"
+        return f"{shape}, each {allowed_values(arguments[0], low, high)}"
     if hint not in (int, float):
         return {bool: "true or false", str: "text"}.get(hint, "a plain value")
     number = "a whole number" if hint is int else "a finite number"

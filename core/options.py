@@ -44,7 +44,7 @@ def option(default: Any, doc: str, low: float = -math.inf, high: float = math.in
 
 
 def _field(default: Any, metadata: Any) -> Any:
-    if isinstance(default, list | dict | Group):
+    if isinstance(default, list | dict) or dataclasses.is_dataclass(default):
         return dataclasses.field(default_factory=lambda: copy.deepcopy(default), metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
 
@@ -52,7 +52,7 @@ def _field(default: Any, metadata: Any) -> Any:
 def section(cls: type, *, no_effect: Sequence[NoEffect] = (), inherited: bool = True) -> Any:
     """A nested group of settings. The other arguments hold for every setting in it."""
     declaration = Declaration(no_effect=no_effect, inherited=inherited)
-    return dataclasses.field(default_factory=cls, metadata={"declaration": declaration, "section": cls})
+    return dataclasses.field(default_factory=cls, metadata={"declaration": declaration})
 
 
 def _refuse(*_: object, **__: object) -> NoReturn:
@@ -62,13 +62,17 @@ def _refuse(*_: object, **__: object) -> NoReturn:
 class Group:
     """The base of a dataclass of settings. One that is built by hand can be changed; a resolved one is frozen.
 
-    A subclass changes the default of a setting by plain assignment, and keeps its type, range and meaning.
+    A subclass changes the default of a setting by plain assignment, and keeps its type, range and meaning. For a
+    section, it assigns a dict of the keys that differ.
     """
 
     def __init_subclass__(cls) -> None:
         for name, inherited in getattr(cls, "__dataclass_fields__", {}).items():
             default = vars(cls).get(name, inherited)
             if inherited.metadata and not isinstance(default, dataclasses.Field):
+                usual = inherited.default_factory() if callable(inherited.default_factory) else None
+                if isinstance(default, dict) and isinstance(usual, Group):
+                    default = type(usual)(**vars(usual) | default)
                 cls.__annotations__[name] = inherited.type
                 setattr(cls, name, _field(default, inherited.metadata))
 

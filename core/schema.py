@@ -17,7 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 
 from .errors import InputError, first_line, shown, unknown
-from .keys import Key, all_keys, allowed_range, allowed_values, split_key, without_none
+from .keys import Key, all_keys, allowed_range, allowed_values, is_range, split_key, without_none
 from .nested import as_settings, flatten
 from .words import Word
 
@@ -186,10 +186,10 @@ def _checked(value: Any, hint: Any, limits: Key, key: str) -> Any:
         return {name: _checked(item, arguments[1], limits, f"{key}.{name}") for name, item in value.items()}
     if origin in (list, tuple):
         items = [_checked(item, arguments[0], limits, key) for item in value]
-        if origin is tuple and len(items) != 2:
+        if origin is tuple and ... not in arguments and len(items) != len(arguments):
             raise _wrong(key, value, hint, limits)
-        if origin is tuple and items[0] > items[1]:
-            raise InputError(f"'{key}' must list its lower end first, not {shown(value)}.")
+        if is_range(hint) and items[0] > items[1]:
+            raise InputError(f"'{key}' is a range, and must list its lower end first, not {shown(value)}.")
         return origin(items)
     if origin is Literal and value not in arguments:
         raise unknown(f"value of '{key}':", value, map(str, arguments))

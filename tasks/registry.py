@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from ..core.errors import InputError, unknown
+from ..core.keys import all_keys, is_supported
 from ..core.options import option
 from ..core.registry import Registry
 from .settings import TaskSettings
@@ -31,6 +32,12 @@ def task(cls: T) -> T:
         raise InputError(f"the task '{name}' is built in; give the class {cls.__name__} another name.")
     if own and "__dataclass_fields__" not in vars(own):
         dataclass(own)
+    for key, declared in all_keys(own).items() if own else ():
+        if not is_supported(declared.hint):
+            raise InputError(
+                f"the setting '{key}' of {cls.__name__} cannot have the type {declared.hint}; use bool, int, float, "
+                "str, a Literal, a dataclass, or list[X], tuple[X, X], dict[str, X] or X | None of one of those."
+            )
     TASKS.add(cls, cls, name)
     return cls
 
@@ -46,8 +53,8 @@ def task_class(name: str, modules: Sequence[str] = ()) -> Any:
     return _built_in(name, 1) if name in _BUILT_IN else TASKS.find(name, modules)
 
 
-def settings_class(name: str) -> type[TaskSettings]:
-    return _built_in(name, 0) if name in _BUILT_IN else task_class(name).Settings
+def settings_class(name: str, modules: Sequence[str] = ()) -> type[TaskSettings]:
+    return _built_in(name, 0) if name in _BUILT_IN else task_class(name, modules).Settings
 
 
 def unloaded_settings(name: str, keys: Iterable[str]) -> type[TaskSettings]:

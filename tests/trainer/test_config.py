@@ -124,7 +124,7 @@ def test_a_bad_file_is_refused_by_cause(read, text):
         ("policy=SIMBA", "did you mean 'simba'"),
         ("device=gpu", "'device'"),
         ("task.action=impedence", "did you mean 'impedance'"),
-        ("task.commands.yaw=[1,-1]", "'task.commands.yaw' must list its lower end first"),
+        ("task.commands.yaw=[1,-1]", "'task.commands.yaw' is a range, and must list its lower end first"),
         ("task.rewards=[1]", "'task.rewards' must be a mapping of names"),
         ("num_envs=1 ppo.steps=1 ppo.minibatches=2", "'ppo.minibatches'"),
         ("a." * 2000 + "a=1", "limit of 16 levels"),
