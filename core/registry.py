@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+FILE_MODULE = "gaitscope_user_"  # begins the `__name__` of each file in a run's `modules`
 log = logging.getLogger(__name__)
 
 
 class Registry(dict[str, T], Generic[T]):
     """The parts of one kind, by name. As a dict it holds the built-in ones, and the latest of each other name.
 
-    A run gets the parts of its own Python modules first, so what is registered later never changes it.
+    A run gets the parts of its own Python modules first, so what is registered later never changes it. Nor does
+    a run's file take the place of a part that a script or a notebook has defined.
     """
 
     def __init__(self, kind: str) -> None:
@@ -23,12 +25,13 @@ class Registry(dict[str, T], Generic[T]):
         """Register `entry` for the function or class `source`, by default under its name."""
         name, module = name or source.__name__, source.__module__
         self._by_module[module, name] = entry, source
-        if name in self and is_built_in(self._modules.get(name, "")) and not is_built_in(module):
+        holder = self._modules.get(name, FILE_MODULE) if name in self else FILE_MODULE
+        if is_built_in(holder) and not is_built_in(module):
             log.warning(
                 f"the {self.kind} '{name}' is built in, so yours acts only in runs that name its file in `modules`; "
                 "give it another name to use it anywhere."
             )
-        else:
+        elif holder.startswith(FILE_MODULE) or not module.startswith(FILE_MODULE):
             self[name], self._modules[name] = entry, module
 
     def own(self, name: str, modules: Sequence[str]) -> T | None:

@@ -38,13 +38,14 @@ class _Trial:
 
     stated: Stated
     robot: Robot
+    task_settings: type
 
     def states(self, key: str) -> bool:
         return self.stated.raw(key) is not None
 
     def config(self, recipe: Recipe, check: bool = False) -> Config:
         with formulas_of(robot_facts(self.robot)):
-            return resolve(self.stated, read_recipe(recipe, self.stated.get("recipe")), check)
+            return resolve(self.stated, read_recipe(recipe, self.stated.get("recipe")), check, self.task_settings)
 
     def setup(self, recipe: Recipe, changes: Mapping[str, Any]) -> Setup:
         return make_setup(with_values(self.config(recipe), dict(changes)), self.robot, [])
@@ -61,16 +62,19 @@ def configure(
     stated = with_parent(read_settings(settings))
     import_modules(modules := stated.get("modules"))
     task = task_class(stated.get("task.name"), [*map(module_name, modules)])
-    stated = inherited_settings(stated) | Stated((Layer(kept or {}, interpolated=False, own=False),)) | stated
+    given = Stated((Layer(kept or {}, interpolated=False, own=False),)) | stated
+    stated = inherited_settings(stated) | given
     robot = robot or load_robot(stated.get("robot"), stated.trust)
-    if (parent := parent_of(stated)) and Run.open(parent[0]).robot.joint_names != robot.joint_names:
+    before = Run.open(parent[0]).robot if (parent := parent_of(stated)) else None
+    if parent and before and before.joint_names != robot.joint_names:
         raise InputError(f"{robot.name} has other joints than the robot of {parent[0]}; leave 'robot' out.")
     robot = robot if (cap := stated.get("max_damping")) is None else cap_damping(robot, cap)
-    trial = _Trial(stated, robot)
+    trial = _Trial(stated, robot, task.Settings)
     config = trial.config(task.choose_recipe(robot, trial), check=True)
     task.check_settings(config)
     values, clips = task.fit_to_clips(config, robot, task.read_clips(config, robot))
-    values |= own_defaults(config, stated) | _measured_delay(config, robot, stated)
+    values |= own_defaults(config, stated)
+    values |= _measured_delay(config, robot, stated if before and before.delay == robot.delay else given)
     for note in robot.warnings:
         log.info(note)
     return with_values(config, values), robot, clips

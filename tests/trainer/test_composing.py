@@ -49,6 +49,7 @@ def test_a_base_that_two_files_share_does_not_undo_the_first(write):
     write("base.yaml", "seed: 1\niterations: 1")
     files = [write("a.yaml", "extends: base.yaml\nseed: 2"), write("b.yaml", "extends: base.yaml\niterations: 3")]
     assert (config_of(files).seed, config_of(files).iterations) == (2, 3)
+    assert config_of([*files, "base.yaml"]).seed == 1  # one that the user names last does win
 
 
 def test_a_circle_and_code_behind_an_extends_are_refused(write):
@@ -96,6 +97,9 @@ def test_a_runs_config_is_final_but_for_what_is_stated_on_top(tmp_path):
 def test_policy_names_the_network_that_is_trained():
     assert config_of(None, "network.kind=simba").policy == "simba"
     assert config_of([{"policy": "simba"}, {"network": {"kind": "mlp"}}]).policy == "mlp"
+    assert config_of(None, "policy=null").network.kind == "mlp"
+    with pytest.raises(InputError, match="keep one"):  # a printed config, in which only one of the two was edited
+        config_of({"policy": "simba", "network": {"kind": "mlp"}})
 
 
 def test_print_config_trains_nothing_and_reads_back_as_the_same_run(write, tmp_path, capsys):
@@ -119,3 +123,10 @@ def test_a_hydra_application_starts_a_run(run_python, tmp_path):
     result = run_python(ROOT / "examples/hydra_app.py", *words, "seed=4", "policy=simba", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert gaitscope.load_run(tmp_path / "runs/hydra/simba-4").config.network.kind == "simba"
+
+
+def test_a_robots_measured_delay_replaces_the_parents_range(write):
+    gaitscope.train(TINY, run_dir="parent")
+    fitted = write("fitted.yaml", "model: quadruped\ndelay: 0.06")
+    low, high = configure({"init_from": "parent", "robot": fitted})[0].task.randomization.delay
+    assert low > 0.03 and (low + high) / 2 == pytest.approx(0.06)

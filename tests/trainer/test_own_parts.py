@@ -1,6 +1,9 @@
 """A run keeps the terms, networks and tasks that it trained with, wherever they were defined."""
 
+import linecache
 import os
+import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -86,6 +89,88 @@ def test_a_term_from_a_script_is_stored_with_the_run(run_python, tmp_path):
     assert result.returncode == 0, result.stderr
     (tmp_path / "script.py").unlink()
     assert level_of(gaitscope.load_run(tmp_path / "run", trust=True)) == 6
+
+
+@pytest.fixture
+def cell(monkeypatch):
+    """Runs text as IPython runs a cell: in a `__main__` without a file, with the source in `linecache` alone."""
+    monkeypatch.setitem(sys.modules, "__main__", main := ModuleType("__main__"))
+
+    def run(text):
+        name = f"<cell-{hash(text)}>"
+        monkeypatch.setitem(linecache.cache, name, (len(text), None, text.splitlines(keepends=True), name))
+        exec(compile(text, name, "exec"), vars(main))
+
+    return run
+
+
+def test_a_new_run_takes_a_notebooks_term_as_it_is_now(cell, tmp_path):
+    def level_of_new_run(name):
+        run = gaitscope.train(
+            TINY, task={"actor_obs": ["tide"], "randomization": {"noise": 0}}, run_dir=tmp_path / name
+        )
+        return float(run.make_env(num_envs=1).get_observations()["actor"][0, 0])
+
+    term = "@gaitscope.observation\nclass tide(gaitscope.Stateful):\n"
+    term += "    def __call__(self, s):\n        return 0 * s.qvel[:, :1] + {}\n"
+    cell("import gaitscope\nHEIGHT = 1\n" + term.format("HEIGHT"))
+    assert level_of_new_run("first") == 1
+    cell("HEIGHT = 2")
+    assert level_of_new_run("second") == 2
+    cell(term.format("HEIGHT + 1"))
+    first = gaitscope.load_run(tmp_path / "first", trust=True)
+    assert level_of_new_run("third") == 3 and first.make_env(num_envs=1).get_observations()["actor"][0, 0] == 1
+
+
+def test_a_helper_from_a_file_beside_the_script_is_stored_too(cell, tmp_path, monkeypatch):
+    (tmp_path / "beside.py").write_text("GAIN = 3\n\ndef scaled(x):\n    return GAIN * x\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    cell("import gaitscope\nfrom beside import scaled\n@gaitscope.reward\ndef tall(s):\n    return scaled(s.height)")
+    settings = TINY | {"task": {"rewards": {"tall": 1}}}
+    with open(prepare(settings)[0].modules[0]) as stored:
+        assert "GAIN = 3" in (text := stored.read()) and "beside" not in text
+    cell("GAIN = 4\n@gaitscope.reward\ndef tall(s):\n    return GAIN * scaled(s.height)")
+    with pytest.raises(InputError, match="'GAIN' means something else"):
+        prepare(settings)
+
+
+SETTINGS = """
+from dataclasses import dataclass
+from typing import Literal
+import gaitscope
+
+@dataclass
+class Box:
+    size: float = gaitscope.option(0.2, "", 0, 1)
+    colour: Literal["red", "blue"] = "red"
+
+@gaitscope.task
+class Fetch(gaitscope.Task):
+    class Settings(gaitscope.Task.Settings):
+        box: Box = gaitscope.option(Box(size=0.3), "")
+        target: tuple[float, float, float] = (1.0, 0.0, 0.5)
+        limit: {} = None
+        physics = {{"control_rate": 100}}
+"""
+
+
+def test_a_task_may_nest_its_settings_and_change_a_sections_defaults(tmp_path):
+    (file := tmp_path / "mine.py").write_text(SETTINGS.format("None | float"))
+    stated = {"name": "fetch", "box": {"colour": "blue"}, "target": [3, 2, 1], "limit": "2"}
+    gaitscope.train(TINY, modules=[file], task=stated, run_dir=tmp_path / "run")
+    task = gaitscope.load_run(tmp_path / "run", trust=True).config.task
+    assert (task.box.size, task.box.colour, task.target, task.limit) == (0.3, "blue", (3, 2, 1), 2)
+    assert task.physics.control_rate == 100
+    for wrong, message in (({"box": {"size": 2}}, "between 0 and 1"), ({"target": [1, 2]}, "a list of 3")):
+        with pytest.raises(InputError, match=message):
+            prepare(TINY | {"modules": [file], "task": stated | wrong})
+
+
+@pytest.mark.parametrize("hint", ["int | float", "list", "tuple[str, float]", "set[int]"])
+def test_a_setting_of_a_type_that_cannot_be_read_is_refused_by_name(tmp_path, hint):
+    (file := tmp_path / "mine.py").write_text(SETTINGS.format(hint))
+    with pytest.raises(InputError, match="'limit' of Fetch cannot have the type"):
+        prepare({"modules": [file]})
 
 
 def test_a_term_that_cannot_be_stored_is_refused_before_training(tmp_path):

@@ -4,12 +4,15 @@ import ast
 import atexit
 import hashlib
 import inspect
+import linecache
+import os
 import shutil
 import symtable
 import sys
 import tempfile
 import textwrap
 from collections.abc import Iterator, Sequence
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -59,21 +62,49 @@ def _imported_by(modules: Sequence[str], module: str) -> bool:
 
 def _define(source: Any, statements: dict[str, str]) -> None:
     """Add the definition of a function or class, after statements that give it the global names that it uses."""
-    if source.__name__ in statements:
-        return
     if getattr(source, "__closure__", None):
         raise ValueError("it uses variables of the function around it")
-    text, statements[source.__name__] = textwrap.dedent(inspect.getsource(source)), ""
+    if not _bind(source.__name__, text := _source_text(source), statements):
+        return
     space = getattr(source, "__globals__", None) or vars(sys.modules[source.__module__])
     for name in _global_names(symtable.symtable(text, source.__name__, "exec")):
-        if name in statements or name not in space:
+        if name not in space or (value := space[name]) is source:
             continue
-        if getattr(value := space[name], "__module__", None) == source.__module__ and name == value.__name__:
+        home = getattr(value, "__module__", "") if name == getattr(value, "__name__", "") else ""
+        if home and (home == source.__module__ or not _is_installed(home)):
             _define(value, statements)
         else:
-            statements[name] = _binding(name, value)
-    del statements[source.__name__]
-    statements[source.__name__] = text
+            _bind(name, _binding(name, value), statements)
+    statements[source.__name__] = statements.pop(source.__name__)
+
+
+def _bind(name: str, statement: str, statements: dict[str, str]) -> bool:
+    """Add the statement that defines a name. Returns whether it is new."""
+    new = name not in statements
+    if statements.setdefault(name, statement) != statement:
+        raise ValueError(f"'{name}' means something else in another part of the run")
+    return new
+
+
+def _source_text(source: Any) -> str:
+    """A class is looked up by one of its methods, since `inspect` does not find those of a notebook's cells."""
+    for code in (method.__code__ for method in vars(source).values() if inspect.isfunction(method)):
+        lines = linecache.getlines(code.co_filename)
+        for node in ast.walk(ast.parse("".join(lines))):
+            if not isinstance(node, ast.ClassDef) or node.name != source.__name__:
+                continue
+            if node.lineno <= code.co_firstlineno <= (node.end_lineno or 0):
+                start = min(part.lineno for part in (node, *node.decorator_list))
+                return textwrap.dedent("".join(lines[start - 1 : node.end_lineno]))
+    return textwrap.dedent(inspect.getsource(source))
+
+
+def _is_installed(module: str) -> bool:
+    """Whether a process that starts elsewhere can import it too, unlike a file beside the user's script."""
+    top, spec = module.partition(".")[0], getattr(sys.modules.get(module), "__spec__", None)
+    beside = PathFinder.find_spec(top, [sys.path[0], os.getcwd()])
+    local = top != "gaitscope" and spec and beside and beside.origin == getattr(sys.modules.get(top), "__file__", "")
+    return top != "__main__" and bool(spec) and not local
 
 
 def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
@@ -84,15 +115,15 @@ def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
 
 def _binding(name: str, value: Any) -> str:
     """A statement that gives `name` this value: a module, something that can be imported, or plain data."""
-    if inspect.ismodule(value):
+    if inspect.ismodule(value) and _is_installed(value.__name__):
         return f"import {value.__name__} as {name}"
     home, own_name = getattr(value, "__module__", ""), getattr(value, "__name__", "")
-    if home != "__main__" and getattr(getattr(sys.modules.get(home), "__spec__", None), "origin", None) and own_name:
+    if home and own_name and _is_installed(home):
         return f"from {home} import {own_name} as {name}"
     if isinstance(value, np.ndarray | np.generic):
         return f"import numpy\n{name} = numpy.array({value.tolist()!r}, {value.dtype.name!r})[()]"
     try:
         ast.literal_eval(repr(value))
     except (ValueError, SyntaxError):
-        raise ValueError(f"it uses '{name}', which is neither plain data nor importable") from None
+        raise ValueError(f"it uses '{name}', which is neither plain data nor installed") from None
     return f"{name} = {value!r}"

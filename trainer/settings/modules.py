@@ -12,6 +12,7 @@ from typing import Any
 
 from ...core.errors import InputError, shown
 from ...core.files import existing_file
+from ...core.registry import FILE_MODULE
 from ..store.migrations.modules import migrated
 
 
@@ -35,7 +36,7 @@ def module_name(name: str) -> str:
     """The `__name__` under which an entry of `modules` runs. Files of one name but other contents are kept apart."""
     if (file := module_file(name)) is None:
         return name
-    return f"gaitscope_user_{file.stem}_{hashlib.sha256(file.read_bytes()).hexdigest()[:12]}"
+    return f"{FILE_MODULE}{file.stem}_{hashlib.sha256(file.read_bytes()).hexdigest()[:12]}"
 
 
 def import_modules(modules: Sequence[str]) -> None:
@@ -61,4 +62,7 @@ def _run_file(file: Path, name: str) -> None:
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(file)
     linecache.cache.pop(str(file), None)
-    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+    try:
+        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+    except ModuleNotFoundError as error:
+        raise InputError(f"{file} imports '{error.name}'; install that, or add its folder to PYTHONPATH.") from None

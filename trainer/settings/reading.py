@@ -64,7 +64,7 @@ def stated_in(values: Settings, file: Path, trust: bool = False) -> Stated:
 
 
 class _Reader:
-    """Reads each file once, where it is first named, so that two files may build on a third."""
+    """Skips a file under `extends` that has been read already, so that two files may build on a third."""
 
     def __init__(self, trust: bool) -> None:
         self._trust, self._read, self._open = trust, set[Path](), list[Path]()
@@ -77,7 +77,7 @@ class _Reader:
         elif isinstance(source, Mapping):
             yield from self.extended(Layer(as_settings(source)))
         elif isinstance(source, str | os.PathLike):
-            yield from self._file(os.fspath(source), None)
+            yield from self._file(os.fspath(source), None, again=True)
         else:
             raise InputError(f"a config is a file, a shipped name, a dict or a DictConfig, not {shown(source)}.")
 
@@ -94,7 +94,7 @@ class _Reader:
             yield from self._file(base, layer.folder)
         yield replace(layer, values=values)
 
-    def _file(self, name: str, folder: Path | None) -> Iterator[Layer]:
+    def _file(self, name: str, folder: Path | None, again: bool = False) -> Iterator[Layer]:
         ours, file = shipped("tasks"), Path(os.path.expanduser(name))
         if name in ours:
             file = ours[name]
@@ -105,7 +105,7 @@ class _Reader:
         values, real = read_yaml(file, "config file"), file.resolve()
         if real in self._open:
             raise InputError(f"config file {file} extends itself; remove one `extends` of the circle.")
-        if real in self._read:
+        if real in self._read and not again:
             return
         if len(self._read) >= MAX_FILES:
             raise InputError(f"the settings come from more than the limit of {MAX_FILES} files.")

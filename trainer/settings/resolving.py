@@ -18,14 +18,17 @@ from .stated import Layer, Stated
 _MAX_DELAY = 1000  # physics steps: the pool's limit
 
 
-def resolve(settings: Stated | Settings, recipe: Stated | None = None, check: bool = True) -> Config:
+def resolve(
+    settings: Stated | Settings, recipe: Stated | None = None, check: bool = True, task: type | None = None
+) -> Config:
     """The config of a new run: the keys' defaults, then `recipe`, then what is stated.
 
-    Without `check`, as for a recipe that is only being tried, settings need not go together.
+    Without `check`, as for a recipe that is only being tried, settings need not go together. `task` is the class
+    of that section, if known.
     """
     stated = read_settings(settings)
     layers = (recipe or Stated()) | stated
-    config = layers.config()
+    config = layers.config(task)
     if "ppo.minibatches" not in stated:
         config.ppo.minibatches = min(config.ppo.minibatches, config.num_envs * config.ppo.steps)
     config.recipe = config.recipe or (recipe and recipe.raw("recipe"))

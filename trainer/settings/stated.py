@@ -80,7 +80,10 @@ class Stated:
     def _draft(self, task: type) -> Draft[Config]:
         draft = Draft(Config, sections={"task": task})
         for layer in self.layers:
-            if policy := layer.values.get("policy"):  # it stands for `network.kind`, in its own layer
+            if (policy := layer.values.get("policy")) not in (None, "null"):  # it sets `network.kind`, in its own layer
+                kind = dict(flatten(layer.values)).get("network.kind")
+                if policy != kind and policy in PRESETS and kind in PRESETS:
+                    raise InputError(f"'policy' is {policy}, but 'network.kind' beside it is {kind}; keep one.")
                 draft.merge({"policy": policy, "network.kind": policy}, layer.interpolated)
             draft.merge(layer.values, layer.interpolated)
         return draft

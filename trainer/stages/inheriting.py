@@ -8,7 +8,7 @@ from ...core.keys import all_keys, split_key
 from ...core.nested import as_settings, flatten, nest
 from ...tasks.registry import settings_class
 from ..config import Config
-from ..settings import Layer, Stated, require_trust, stored_modules
+from ..settings import Layer, Stated, module_name, require_trust, stored_modules
 from ..store.folder import is_run, stored_config
 
 _ANY_TASK = ("network.", "task.history", "task.physics.control_rate")
@@ -50,7 +50,8 @@ def inherited_settings(stated: Stated) -> Stated:
     if not (found := parent_of(stated)):
         return Stated()
     folder, parent, name = found[0], stored_config(found[0]), stated.get("task.name")
-    same, keys, values = name == parent.task.name, all_keys(Config(task=settings_class(name)())), {}
+    modules = [*map(module_name, stated.get("modules"))]
+    same, keys, values = name == parent.task.name, all_keys(Config(task=settings_class(name, modules)())), {}
     for key, value in flatten(as_settings(parent)):
         declared = keys.get(split_key(keys, key)[0])
         if (
@@ -67,7 +68,7 @@ def inherited_settings(stated: Stated) -> Stated:
         values[key] = clips if isinstance(values[key], list) else next(iter(clips), None)
     if not same:  # the new task's observations, and those that the parent added to its own task's
         values.pop("network.mirror", None)
-        usual = settings_class(parent.task.name)()
+        usual = settings_class(parent.task.name, modules)()
         for key in ("actor_obs", "critic_obs"):
             added = [term for term in getattr(parent.task, key) if term not in getattr(usual, key)]
             values[f"task.{key}"] = list(dict.fromkeys([*keys[f"task.{key}"].default, *added]))
