@@ -39,14 +39,12 @@ def parse_xml(text: str | bytes) -> Element:
 
 
 def has_macros(robot: Element) -> bool:
-    values = (
-        value
-        for part in robot
-        if part.tag in ("link", "joint")
-        for each in part.iter()
-        for value in each.attrib.values()
-    )
-    return any("xacro" in element.tag for element in robot.iter()) or any("${" in value for value in values)
+    """Whether it has xacro's elements, under any prefix, or its expressions in a link or a joint."""
+    declared = [key for element in robot.iter() for key, value in element.items() if "xacro" in value]
+    prefixes = ("xacro:", *(f"{key[6:]}:" for key in declared if key.startswith("xmlns:")))
+    inner = [element for part in robot if part.tag in ("link", "joint") for element in part.iter()]
+    expressions = any("${" in value for element in inner for value in element.attrib.values())
+    return expressions or any(element.tag.startswith(prefixes) for element in robot.iter())
 
 
 def read_urdf(robot: Element) -> Model:

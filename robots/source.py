@@ -138,7 +138,9 @@ def _urdf_tree(file: Path, text: str, xacro_args: dict[str, str] | None, notes: 
             f"{file} holds xacro macros, and expanding them runs the Python in them. If you trust the file, "
             "add --trust (trust=True in Python)."
         )
-    return parse_xml(expand_xacro(file, text, xacro_args, notes))
+    if has_macros(robot := parse_xml(expand_xacro(file, text, xacro_args, notes))):
+        raise InputError(f"{file} still holds macros once it is expanded; xacro needs them under the prefix `xacro:`.")
+    return robot
 
 
 def _mjcf_spec(file: Path, text: str) -> mujoco.MjSpec:
