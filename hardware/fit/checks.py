@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...core.errors import InputError
-from .intervals import model_error
 from .replay import Replay
 from .solver import Solution, misfit, solve
 from .values import DAMPING, MAX_DELAY, MAX_OFFSET, OFFSET, STRENGTH, by_kind, file_values
@@ -116,10 +115,6 @@ def check_bounds(replay: Replay, solution: Solution) -> None:
     moved = np.abs(by_kind(solution.values - file_values(recording.robot))[OFFSET, recording.joints])
     if (far := (moved > 0.98 * MAX_OFFSET) & (by_kind(solution.width)[OFFSET, recording.joints] < 0.1)).any():
         raise InputError(f"the zeros of {_named(recording, far)} are {MAX_OFFSET} rad or more off; {_ORDER}")
-
-
-def has_model_error(solution: Solution) -> bool:
-    return bool(model_error(solution.errors, solution.period).any())
 
 
 def check_ratio(recording: Recording, ratio: np.ndarray, width: np.ndarray) -> None:

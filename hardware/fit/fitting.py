@@ -16,7 +16,7 @@ from .replay import Replay
 from .result import Fit, Trace
 from .solver import Prior, Solution, misfit, solve
 from .torques import Motion, from_sensors, hanging_strength, logged_over_commanded, smooth_motion
-from .values import ARMATURE, DAMPING, OFFSET, STRENGTH, by_kind, file_values, undetermined, vector
+from .values import ARMATURE, DAMPING, FRICTION, OFFSET, STRENGTH, by_kind, file_values, undetermined, vector
 from .windows import Recording, Window, split
 
 log = logging.getLogger(__name__)
@@ -87,13 +87,9 @@ def _fit_joints(
     apart = solve(replay, np.where(free, loose.values, own), free, prior) if strength is None else loose
     checks.check_bounds(replay, apart)
     width = np.hypot(apart.width, _step_error(replay, apart.values))
-    # Gains that are a little off pass the check, and shift the values: the intervals then reach the unshifted ones.
-    doubt = is_strength & ~free & everything & (np.abs(loose.values - own) > 2 * loose.width + 0.03)
-    if doubt.any():
-        shift = np.abs(loose.values - apart.values)
-        by_kind(shift)[DAMPING] += replay.kd.max(axis=0) * by_kind(shift)[STRENGTH]  # kp alone may be what is off
-        width = np.hypot(width, shift)
-        factor = np.median(loose.values[doubt] / own[doubt])
+    if strength is None and (doubt := is_strength & (np.abs(loose.values - own) > 2 * loose.width + 0.03)).any():
+        factor = float(np.median(loose.values[doubt] / own[doubt]))
+        width += _gain_error(replay, apart.values, loose.values, factor)
         notes.append(f"Some joints move as if their gains were {factor:.2f} times as high, which widens the intervals.")
     # Real values are not negative. What is fitted next must not lean on one that is.
     at_zero = free & (apart.values < 0) & (vector(joints, 1, 0, 0, 0, 0, 1) > 0)
@@ -124,12 +120,13 @@ def _fit_loosely(replay: Replay, free: np.ndarray, prior: Prior) -> Solution:
     """A fit with every value free, strength too, once it has passed the checks. It sets `replay.offset_in_loop`."""
     plain = solve(replay, prior.mean, free & (vector(len(replay.signs), 1, 1, 1, 0, 0, 1) > 0), prior)
     best = solve(replay, plain.values, free, prior)
-    if checks.has_model_error(best):
+    # Offsets outside the loop absorb any steady torque too, so they must halve the error of half the joints.
+    enough = checks.CLEARLY_BETTER * len(replay.recording.joints) / 2
+    if misfit(plain.errors - plain.errors.mean(axis=0)) < misfit(best.errors) - enough / 2:
         replay.offset_in_loop = False
         other = solve(replay, plain.values, free, prior)
-        # Such offsets also absorb any steady torque, so they must explain nearly all the error to be believed.
-        halved = misfit(other.errors) < misfit(best.errors) - checks.CLEARLY_BETTER * len(replay.recording.joints) / 2
-        replay.offset_in_loop, best = not halved, other if halved else best
+        replay.offset_in_loop = bool(misfit(other.errors) > misfit(best.errors) - enough)
+        best = best if replay.offset_in_loop else other
     checks.check_signs(replay, plain, best, free)
     checks.check_explained(replay, best)
     checks.check_gains(replay, best)
@@ -141,6 +138,14 @@ def _step_error(replay: Replay, values: np.ndarray) -> np.ndarray:
     error = 0.01 * np.abs(values)
     by_kind(error)[ARMATURE] += replay.timestep * (replay.kd.max(axis=0) + np.abs(by_kind(values)[DAMPING])) / 2
     error[-1] += replay.timestep / 2
+    return error
+
+
+def _gain_error(replay: Replay, values: np.ndarray, loose: np.ndarray, factor: float) -> np.ndarray:
+    """How far each value is off if the true gains are `factor` times the stated ones, and the `loose` fit is right."""
+    error, size = np.abs(loose - values), by_kind(np.abs(values))
+    by_kind(error)[DAMPING] = abs(factor - 1) * (size[DAMPING] + replay.kd.max(axis=0))  # kp alone may be what is off
+    by_kind(error)[FRICTION] = abs(factor - 1) * size[FRICTION]
     return error
 
 

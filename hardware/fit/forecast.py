@@ -25,6 +25,7 @@ def left_undetermined(robot: Robot, excitation: Excitation) -> dict[str, list[st
     replay, free = Replay(recording, split(recording)[0]), vector(len(robot.pose), 1, 1, 1, 1, 0, 1) > 0
     noise = ENCODER_NOISE * np.sqrt(log.dt / replay.bin_seconds)
     errors = np.random.default_rng(0).normal(0, noise, replay.measured.shape)
-    width = Solution(values, errors, replay.jacobian(values, free), Prior.vague(replay), replay.bin_seconds).width
+    _, jacobian = replay.linearised(values, free)
+    width = Solution(values, errors, jacobian, Prior.vague(replay), replay.bin_seconds).width
     marks = zip(KINDS, by_kind(free & undetermined(values, width, robot)), strict=True)
     return {kind: np.array(robot.joint_names)[mark].tolist() for kind, mark in marks if mark.any()}

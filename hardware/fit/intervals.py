@@ -1,7 +1,7 @@
 """95% intervals for least squares whose errors are correlated in time. Errors are (n, k): n instants of k signals."""
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 _SLOW, _BLOCK = 0.1, 0.5  # s
 
@@ -34,7 +34,7 @@ def half_widths(jacobian: np.ndarray, errors: np.ndarray, prior: np.ndarray, per
     inverse = np.linalg.inv(flat.T @ flat + precision)
     pulls = _block_sums(np.einsum("nkp,nk->np", jacobian, errors) * prior, round(_BLOCK / period)) @ inverse
     variance = np.maximum(inverse.diagonal(), (pulls**2).sum(axis=0) + (inverse**2).sum(axis=0))
-    chance = stats.t.ppf(0.975, max(len(pulls) - 1, 1)) * np.sqrt(variance) * prior
+    chance = stdtrit(max(len(pulls) - 1, 1), 0.975) * np.sqrt(variance) * prior
     power = (jacobian**2).mean(axis=0)
     fault = np.sqrt(model_error(errors, period) ** 2 @ power) / (power.sum(axis=0) + 1e-30)
     return np.hypot(chance, np.minimum(fault, 2 * prior))

@@ -21,7 +21,7 @@ def plot_fit(fit: Fit, file: Path) -> None:
     else:
         assert fit.payload
         figure = _weight(fit.payload, fit.robot.mass)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=4, frameon=False)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="upper right", ncols=4, frameon=False)
     with buffered(file) as content:
         figure.savefig(content, format=file.suffix[1:].lower(), dpi=100)
 
@@ -34,8 +34,9 @@ def _angles(trace: Trace) -> Figure:
     shown, rows = slice(start, ends[start] + 1), -(-len(trace.joint_names) // _COLUMNS)
     time = trace.time[shown].copy()
     time[1:][np.diff(time) > 1.5 * np.median(np.diff(time))] = np.nan  # no line crosses a gap
-    figure = Figure((13, 0.8 + 2 * rows), layout="constrained")
-    grid = figure.subplots(rows, _COLUMNS, squeeze=False).ravel()
+    figure = Figure((13, height := 0.8 + 2.1 * rows))
+    margins = {"left": 0.07, "right": 0.99, "top": 1 - 0.6 / height, "bottom": 0.6 / height, "hspace": 0.35}
+    grid = figure.subplots(rows, _COLUMNS, squeeze=False, gridspec_kw=margins).ravel()
     for joint, (axes, name) in enumerate(zip(grid, trace.joint_names, strict=False)):
         measured, errors = trace.measured[shown, joint], (trace.error_before[:, joint], trace.error_after[:, joint])
         axes.plot(time, trace.target[shown, joint], color="0.75", lw=0.7, label="target")
@@ -52,7 +53,7 @@ def _angles(trace: Trace) -> Figure:
 
 
 def _weight(payload: Payload, mass: float) -> Figure:
-    figure = Figure((8, 4), layout="constrained")
+    figure = Figure((8, 4.5))
     axes = figure.subplots()
     axes.plot(payload.time, payload.weighed, ".", color="black", ms=2, label="by the torques")
     axes.axhline(mass, color=COLORS[1], label="the model, before the fit")

@@ -79,8 +79,8 @@ class Replay:
         angles = sums.reshape(bins, joints, -1, windows).transpose(2, 3, 0, 1)[:, self._scored] / self._per_bin
         return (sign * angles + offset)[..., self.recording.joints] - self.measured
 
-    def jacobian(self, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """(scored bins, logged joints, values) by finite differences; 0 for the values that are not `wanted`.
+    def linearised(self, values: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The errors, and their (scored bins, logged joints, values) finite differences by the `wanted` values.
 
         A clamped base keeps the limbs apart, so one candidate nudges a value of every limb.
         """
@@ -96,7 +96,7 @@ class Replay:
         for column, candidate in zip(columns, turn, strict=True):
             moved = (limb[self.recording.joints] == limbs[column]) | (limbs[column] < 0)
             jacobian[column] = (errors[candidate] - errors[-1]) * moved / nudge[column]
-        return np.moveaxis(jacobian, 0, -1)
+        return errors[-1], np.moveaxis(jacobian, 0, -1)
 
     def _target_integral(self, window: Window) -> BSpline:
         """The integral over time of the targets, each of which holds from its own stamp to the next."""

@@ -1,7 +1,7 @@
 """Least squares on a replay."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -71,20 +71,24 @@ def solve(
     low = offset + vector(joints, -replay.kd.max(axis=0) - 1e-6, 0, 0, -MAX_OFFSET, 0.05, -early)
     high = offset + vector(joints, np.inf, np.inf, np.inf, MAX_OFFSET, 20, MAX_DELAY)
     start = np.where(free, start.clip(low + 0.01 * size, high - 0.01 * size)[leaders], start)
-    latest = {"errors": replay.errors(start[None])[0]}
-    noise = _noise(latest["errors"], replay.bin_seconds)
+
+    @lru_cache(maxsize=2)
+    def replayed(*steps: float) -> Solution:
+        """Few steps are rejected, so each is simulated together with its finite differences."""
+        values = start + spread @ np.subtract(steps, 1)
+        return Solution(values, *replay.linearised(values, free), prior, replay.bin_seconds)
+
+    first = np.ones(len(own))  # not 0, since SciPy takes the first trust region from their size
+    noise = _noise(replayed(*first).errors, replay.bin_seconds)
 
     def residuals(steps: np.ndarray) -> np.ndarray:
-        values = start + spread @ (steps - 1)
-        latest["trial"] = replay.errors(values[None])[0] if (steps != 1).any() else latest["errors"]
-        return np.r_[(latest["trial"] / noise).ravel(), (values - prior.mean) / prior.deviation]
+        trial = replayed(*steps)
+        return np.r_[(trial.errors / noise).ravel(), (trial.values - prior.mean) / prior.deviation]
 
     def jacobian(steps: np.ndarray) -> np.ndarray:
-        latest["errors"], latest["jacobian"] = latest["trial"], replay.jacobian(start + spread @ (steps - 1), free)
-        weighted = (latest["jacobian"] / noise[:, None]).reshape(-1, len(start))
+        weighted = (replayed(*steps).jacobian / noise[:, None]).reshape(-1, len(start))
         return np.vstack([weighted @ spread, spread / prior.deviation[:, None]])
 
-    # The variables start at 1, since SciPy takes the first trust region from their size.
     bounds = 1 + ((low - start) / size)[own], 1 + ((high - start) / size)[own]
-    found = least_squares(residuals, np.ones(len(own)), jacobian, bounds, ftol=3e-3, xtol=1e-4, max_nfev=_MOST_STEPS)  # pyright: ignore[reportArgumentType]
-    return Solution(start + spread @ (found.x - 1), latest["errors"], latest["jacobian"], prior, replay.bin_seconds)
+    limits = {"ftol": 5e-3, "xtol": 1e-4, "max_nfev": _MOST_STEPS}
+    return replayed(*least_squares(residuals, first, jacobian, bounds, **limits).x)  # pyright: ignore[reportArgumentType]

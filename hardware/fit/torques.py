@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import signal
 
 from ...core.errors import InputError
 from ...dynamics import rnea
@@ -47,6 +46,8 @@ class Motion:
 
 
 def smooth_motion(recording: Recording, windows: list[Window]) -> Motion:
+    from scipy import signal  # it takes a second to import, and most logs have no torques
+
     robot, log, whole = recording.robot, recording.log, recording.for_all_joints
     assert log.torque is not None
     low_pass, every = signal.butter(4, min(_CUTOFF, 0.3 / log.dt), fs=1 / log.dt, output="sos"), round(_PERIOD / log.dt)
