@@ -6,26 +6,23 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from ._model import Body, Joint, Model
+from ._description import Body, Description, Joint
 from ._urdf import parse_xml, read_urdf
 
 MAX_FILE_BYTES = 32 << 20
 
 
-def read_file(path: str | os.PathLike[str], floating_base: bool | None) -> Model:
+def read_file(path: str | os.PathLike[str], floating_base: bool | None) -> Description:
     path = Path(path)
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}; give the path of an MJCF or URDF model.")
-    try:
-        model = _parse(path)
-        if floating_base is None:
-            return model
-        return _free_base(model) if floating_base else _fix_base(model)
-    except ValueError as error:
-        raise ValueError(f"Cannot load {path}: {error}") from None
+    model = _parse(path)
+    if floating_base is None:
+        return model
+    return _free_base(model) if floating_base else _fix_base(model)
 
 
-def _parse(path: Path) -> Model:
+def _parse(path: Path) -> Description:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES >> 20} MB.")
     data = path.read_bytes()
@@ -35,7 +32,9 @@ def _parse(path: Path) -> Model:
     if root and root[1] == b"mujoco":
         import mujoco
 
-        return Model.from_mujoco(mujoco.MjModel.from_xml_path(str(path)))
+        from ._mjcf import read_mujoco
+
+        return read_mujoco(mujoco.MjModel.from_xml_path(str(path)))
     raise ValueError("it is neither MJCF (<mujoco>) nor URDF (<robot>).")
 
 
@@ -43,7 +42,7 @@ def _is_free(body: Body) -> bool:
     return any(joint.kind == "free" for joint in body.joints)
 
 
-def _free_base(model: Model) -> Model:
+def _free_base(model: Description) -> Description:
     """The base is the one child of the world that carries joints, so that scenery stays where it is."""
     top = [0] * model.nbody
     for i, body in enumerate(model.bodies[1:], 1):
@@ -61,7 +60,7 @@ def _free_base(model: Model) -> Model:
     return dataclasses.replace(model, bodies=tuple(bodies), armature=(0.0,) * 6 + model.armature, qpos0=qpos0)
 
 
-def _fix_base(model: Model) -> Model:
+def _fix_base(model: Description) -> Description:
     """The base stays at its pose in the file."""
     free = [i for i, body in enumerate(model.bodies) if _is_free(body)]
     if not free:

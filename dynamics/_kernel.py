@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ._cpp import CppKernel
-from ._model import Model, suggest
+from ._description import suggest
+from ._model import Model
 from ._operator import EXECUTORS, is_observed, load, run
 from ._request import INPUTS, OPTIONAL, OUTPUTS, Shape, join, row_shape
 
@@ -75,7 +76,10 @@ class Kernel:
         if not flat:
             batch = _broadcast(batches, [name for name, _, _ in given])
             inputs = [x.expand((*batch, *shape)).reshape((batch.numel(), *shape)) for _, x, shape in given]
-        outputs = run(self._prefix + join([name for name, _, _ in given]), self.executor, inputs)
+        evaluate = run
+        if torch.compiler.is_dynamo_compiling():
+            from ._in_graph import differentiable_in_graph as evaluate
+        outputs = evaluate(self._prefix + join([name for name, _, _ in given]), self.executor, inputs)
         if not flat:
             outputs = [x.reshape((*batch, *x.shape[1:])) for x in outputs]
         return dict(zip(self.outputs, outputs, strict=True))

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from ._model import Body, Floats, Joint, JointKind, Model, Site, check_size
+from ._description import Body, Description, Floats, Joint, JointKind, Site, check_size
 
 _KINDS: dict[int, JointKind] = {
     int(mujoco.mjtJoint.mjJNT_FREE): "free",
@@ -13,12 +13,12 @@ _KINDS: dict[int, JointKind] = {
 }
 
 
-def read_mujoco(m: mujoco.MjModel) -> Model:
+def read_mujoco(m: mujoco.MjModel) -> Description:
     if not isinstance(m, mujoco.MjModel):
         raise TypeError(f"Expected a mujoco.MjModel, got {type(m).__name__}; Model.from_file loads a path.")
     check_size(m.nbody, m.nv)
     no_gravity = m.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY)
-    return Model(
+    return Description(
         bodies=tuple(_body(m, i) for i in range(m.nbody)),
         sites=tuple(
             Site(m.site(i).name, int(m.site_bodyid[i]), _floats(m.site_pos[i]), _floats(m.site_quat[i]))

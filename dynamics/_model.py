@@ -1,72 +1,23 @@
-"""A robot as plain, immutable data."""
+"""The `Model` that every function takes."""
 
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import hashlib
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from ._description import Description, Site, check_size, suggest
+from ._files import read_file
 
 if TYPE_CHECKING:
     import mujoco
 
-Floats: TypeAlias = tuple[float, ...]
-JointKind: TypeAlias = Literal["free", "ball", "slide", "hinge"]
-
-NQ = {"free": 7, "ball": 4, "slide": 1, "hinge": 1}
-NV = {"free": 6, "ball": 3, "slide": 1, "hinge": 1}
-NO_ROTATION = (1.0, 0.0, 0.0, 0.0)
-MAX_BODIES = 512
-MAX_DOFS = 128
-
 # Compiled torch graphs name a model by its digest, and may outlive the caller's reference to it.
 MODELS: dict[str, Model] = {}
-
-
-class Joint(NamedTuple):
-    """A hinge or slide moves by `multiplier * qpos[qpos_index] + offset`. A mimic joint has its leader's indices."""
-
-    name: str
-    kind: JointKind
-    qpos_index: int
-    dof_index: int
-    axis: Floats = (0.0, 0.0, 1.0)
-    anchor: Floats = (0.0, 0.0, 0.0)
-    multiplier: float = 1.0
-    offset: float = 0.0
-    mimic: bool = False
-
-
-class Body(NamedTuple):
-    """`pos` and `quat` are in the parent's frame; `com` and the row-major `inertia` about it in the body's."""
-
-    name: str
-    parent: int
-    pos: Floats = (0.0, 0.0, 0.0)
-    quat: Floats = NO_ROTATION
-    joints: tuple[Joint, ...] = ()
-    mass: float = 0.0
-    com: Floats = (0.0, 0.0, 0.0)
-    inertia: Floats = (0.0,) * 9
-
-
-class Site(NamedTuple):
-    name: str
-    body: int
-    pos: Floats = (0.0, 0.0, 0.0)
-    quat: Floats = NO_ROTATION
-
-
-def suggest(name: str, valid: Any) -> str:
-    """The end of a message about an unknown name."""
-    names = list(valid)
-    if nearest := difflib.get_close_matches(str(name), names, n=1):
-        return f"did you mean {nearest[0]!r}?"
-    return f"there are {', '.join(map(repr, names[:12])) or 'none'}{' and more' * (len(names) > 12)}."
 
 
 def _numbers(nested: Any) -> list[float]:
@@ -75,24 +26,10 @@ def _numbers(nested: Any) -> list[float]:
     return [nested] if isinstance(nested, float) else []
 
 
-def check_size(bodies: int, dofs: int) -> None:
-    """Straight-line code grows with the model, and so does the time to compile it."""
-    for count, limit, what in ((bodies, MAX_BODIES, "bodies"), (dofs, MAX_DOFS, "degrees of freedom")):
-        if count > limit:
-            raise ValueError(
-                f"The model has {count} {what} and the limit is {limit}; load the robot without its scene."
-            )
-
-
 @dataclass(frozen=True, repr=False)
-class Model:
+class Model(Description):
     """A kinematic tree in MuJoCo's coordinates. Body 0 is the world, and parents come before their children."""
 
-    bodies: tuple[Body, ...]
-    sites: tuple[Site, ...]
-    armature: Floats
-    qpos0: Floats
-    gravity: Floats = (0.0, 0.0, -9.81)
     _digest: str = dataclasses.field(init=False, compare=False)
     _frames: dict[str, str] = dataclasses.field(init=False, compare=False)
 
@@ -110,29 +47,23 @@ class Model:
         """Copy the tree of a compiled MuJoCo model. Later edits to that model are not seen."""
         from ._mjcf import read_mujoco
 
-        return read_mujoco(model)
+        return Model(**vars(read_mujoco(model)))
 
     @staticmethod
     def from_file(path: str | os.PathLike[str], floating_base: bool | None = None) -> Model:
         """Load MJCF or URDF.
 
         `floating_base=True` gives the root a free joint, `False` removes it, and `None` keeps what the file says.
+
+        From a URDF, a mimic joint follows its leader and has no coordinate, a continuous joint is one angle, meshes are
+        never opened, and a link without `<inertial>` has no mass. Planar joints, loops and xacro are refused. From
+        MJCF, armature is read and equalities are not applied, as in MuJoCo's mass matrix; tendon armature is refused.
+        The limits are 512 bodies, 128 degrees of freedom and 32 MB a file.
         """
-        from ._files import read_file
-
-        return read_file(path, floating_base)
-
-    @property
-    def nq(self) -> int:
-        return len(self.qpos0)
-
-    @property
-    def nv(self) -> int:
-        return len(self.armature)
-
-    @property
-    def nbody(self) -> int:
-        return len(self.bodies)
+        try:
+            return Model(**vars(read_file(path, floating_base)))
+        except ValueError as error:
+            raise ValueError(f"Cannot load {path}: {error}") from None
 
     @property
     def body_names(self) -> list[str]:

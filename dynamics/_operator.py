@@ -130,10 +130,6 @@ def differentiable(key: str, executor: str, inputs: Sequence[Tensor]) -> Any:
 
 def run(key: str, executor: str, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     """Evaluate a kernel on tensors with one batch axis."""
-    if torch.compiler.is_dynamo_compiling():
-        from ._in_graph import differentiable_in_graph
-
-        return differentiable_in_graph(key, executor, inputs)
     # An autograd.Function costs more than many kernels.
     return (differentiable if _may_differentiate(inputs) else _operator)(key, executor, inputs)
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ._algebra import IDENTITY, ZERO, Matrix, Vector, apply, matmul, quat_to_matrix, scale, transpose
+from ._description import Joint
 from ._graph import Scalar, Symbol, sin_cos
-from ._model import Joint, Model
+from ._model import Model
 
 
 class Dof(NamedTuple):

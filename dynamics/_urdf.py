@@ -11,7 +11,7 @@ from xml.parsers import expat
 import numpy as np
 
 from ._algebra import quat_to_matrix
-from ._model import NO_ROTATION, NQ, NV, Body, Floats, Joint, JointKind, Model, check_size, suggest
+from ._description import NO_ROTATION, NQ, NV, Body, Description, Floats, Joint, JointKind, check_size, suggest
 
 _KINDS: dict[str, JointKind] = {
     "revolute": "hinge",
@@ -47,7 +47,7 @@ def has_macros(robot: Element) -> bool:
     return expressions or any(element.tag.startswith(prefixes) for element in robot.iter())
 
 
-def read_urdf(robot: Element) -> Model:
+def read_urdf(robot: Element) -> Description:
     """Bodies are numbered depth first, siblings in the order of their joints. A root named "world" is body 0."""
     if has_macros(robot):
         raise ValueError("it contains xacro macros; expand them first with `xacro FILE -o robot.urdf`.")
@@ -79,7 +79,7 @@ def read_urdf(robot: Element) -> Model:
             moving = (_follow_mimic(label, own, joints),) if label in own else ()
             body = body._replace(parent=index[_link_of(element, "parent", links)], pos=pos, quat=quat, joints=moving)
         bodies.append(body)
-    return Model(tuple(bodies), (), (0.0,) * nv, tuple(qpos0))
+    return Description(tuple(bodies), (), (0.0,) * nv, tuple(qpos0))
 
 
 def _by_name(robot: Element, tag: str) -> dict[str, Element]:
