@@ -13,6 +13,7 @@ from gaitscope.tasks.setup import Setup
 from gaitscope.tasks.velocity import TaskConfig, Velocity, road_test
 from gaitscope.tasks.velocity.config import CommandConfig
 from gaitscope.tasks.velocity.walk_test import foot_phases, jitter_commands, judge, walk_commands, walk_ranges
+from gaitscope.trainer.store.events import read_scalars
 
 ROBOT = load_robot("quadruped")
 
@@ -150,3 +151,16 @@ def test_the_whole_command_trains_a_policy_that_walks_and_logs_its_health(policy
         assert [point.step for point in events.Scalars(tag) if np.isfinite(point.value)] == [0, 4, 6]
     assert events.Scalars("amp/style_share")[-1].value >= 0.25
     assert len(events.Tags()["images"]) == 5
+
+
+def test_ppo_improves_the_walk_that_the_warm_start_gave(tmp_path):
+    """The control is the same run with a rate of 0, in which PPO changes no weight."""
+    rewards = {}
+    for name, words in (("learning", []), ("control", ["ppo.learning_rate=0", "ppo.target_kl=null"])):
+        quick = ["iterations=30", "num_envs=256", "threads=1", "evaluate=false", "diagnostics.enabled=false"]
+        assert main(["train", *quick, *words, f"run_dir={tmp_path / name}"]) == 0
+        curves = read_scalars(tmp_path / name)
+        rewards[name] = [
+            np.mean(list(curves[tag].values())[-5:]) for tag in ("train/task_reward", "reward/track_linear")
+        ]
+    assert np.greater(rewards["learning"], 1.03 * np.array(rewards["control"])).all()
