@@ -1,4 +1,4 @@
-"""Our networks as rsl_rl models."""
+"""Actors and critics as rsl_rl models."""
 
 from collections.abc import Callable
 

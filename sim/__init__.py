@@ -1,4 +1,4 @@
-"""Batched MuJoCo on CPU threads, with MuJoCo's own results. See docs/pool.md."""
+"""Batched MuJoCo on CPU threads, with MuJoCo's own results."""
 
 from ._control import Control, ControlOutput, ControlRecord
 from ._cores import available_cores

@@ -42,6 +42,13 @@ class BatchEnvPool:
 
     Wherever a method takes `env_ids`, they are distinct ids in any order, a boolean mask, or None for all.
 
+    Variants must have the same bodies, joints, geoms, actuators and sensors; their equal arrays are stored once.
+    A wrong argument raises before anything changes. So does a call after `close`, during another call, in a forked
+    child, or with a Python function as a MuJoCo callback. MuJoCo's warnings are counted, and never printed or logged.
+
+    The limits are 2^20 environments, 1,024 threads, 10^6 substeps a call, a delay of 1,000 substeps and 16 GiB an
+    array. Models with plugins, sleep or IPC get a whole MjData each, and the last two refuse `get_state`.
+
     Attributes:
         model: The (first) model as given, for names and sizes.
         diverged: (N,) bool, live: whether the last call that simulated each environment met a bad number, ran
@@ -155,6 +162,7 @@ class BatchEnvPool:
             qvel: (n, nv); by default the keyframe's, or 0.
             patches: New absolute values of model fields, each (n, *field shape). They last until patched again.
                 Derived constants are recomputed for these environments. If any value is refused, nothing changes.
+                As in MuJoCo, inertia does not follow mass, and `body_ipos` needs a body that is not "simple".
             keyframe: The name or id of a keyframe to start from.
         """
         with self._gate as core:
@@ -200,7 +208,7 @@ class BatchEnvPool:
         Args:
             joints: J hinge or slide joints, by name or id.
             kp: Stiffness, in `torque = kp (target - q) - kd qdot + feedforward`.
-            kd: Damping.
+            kd: Damping. It acts explicitly, so it must stay under about 2 x the joint's inertia / timestep.
             torque_limit: Bound on the torque's size; none by default.
             actuator: "pd"; "dc_motor", which also bounds the torque by `stall_torque (1 - speed / velocity_limit)`
                 in the direction of motion; or "torque", where `torque = target + feedforward`.

@@ -29,6 +29,10 @@ class Simulator:
     `max_delay` bounds the robots' delays, in substeps. `torque_curve` is (J, K) angles and the (J, K) shares of the
     torque limit at them.
 
+    The motors are the pool's `dc_motor`. At each substep the target is `delay` substeps old, and the error loses a dead
+    zone of width `backlash`. The PD torque is clipped to the limit at this angle, and in the direction of motion to
+    `stall_torque (1 - speed / velocity_limit)`. The applied torque follows it with the time constant `lag`.
+
     Raises `Unsupported` for a model that it would not simulate as MuJoCo does, and `CompilerError` without a compiler.
     Robots start at `qpos0`, with the model's parameters and no gains.
 

@@ -19,7 +19,7 @@ _THROUGH = {C.kRelu: C.kThroughRelu, C.kElu: C.kThroughElu}
 
 
 class Plan:
-    """For a SimBa, or linear layers with ELU or ReLU between them, in or out of a `Mirrored`.
+    """The steps for a SimBa, or for linear layers with ELU or ReLU between them, in or out of a `Mirrored`.
 
     `parameters` lie in one vector in this order. On the way back, each gradient overwrites its activation.
     """
