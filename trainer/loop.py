@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from ..native import parallel_seconds
 from .algorithms.optim import NonFiniteLoss
 from .learner import Learner
 from .progress import Display
@@ -56,7 +57,7 @@ class TrainingLoop:
         self._rewards: dict[int, float] = {}  # at each checkpoint that is kept
         self._earlier_seconds = 0.0
         self._writing: Future[None] | None = None  # the last checkpoint
-        self._pace = {"iterations": 0, "seconds": 0.0}  # of this process's PPO iterations
+        self._pace = {"iterations": 0, "seconds": 0.0, "parallel_seconds": 0.0}  # of this process's PPO iterations
         if checkpoint:
             with run.fitting():
                 self._restore(checkpoint)
@@ -109,13 +110,14 @@ class TrainingLoop:
             self._save()
             status = self._reason_to_stop()
         while not status:
-            started = time.perf_counter()
+            started, parallel = time.perf_counter(), parallel_seconds()
             self._iterate()
             status = self._reason_to_stop()
             if status != "finished" and (status or self.learner.iteration % self.config.checkpoint_every == 0):
                 self._save()  # at once: whoever stops the run may not wait long
             self._pace["iterations"] += 1
             self._pace["seconds"] += time.perf_counter() - started
+            self._pace["parallel_seconds"] += parallel_seconds() - parallel
             if status in ("finished", "time limit"):
                 if self.recorder:
                     self.recorder.after_last_update()
@@ -213,6 +215,8 @@ class TrainingLoop:
         spent = ", ".join(f"{name} {value / total:.0%}" for name, value in shares if value > 0.005 * total)
         self.display.say(f"{status.capitalize()} at iteration {learner.iteration} after {total:.1f} s: {spent}.")
         self.display.say(f"The run is in {self.run.folder}")
+        if unfinished := learner.unfinished_schedule():
+            log.warning(unfinished)
         if status != "finished":
             self.display.say(f"To go on: {self._command('--resume', self.run.folder)}")
         return summary

@@ -1,5 +1,6 @@
 """Starting a run, resuming one, and replaying a failed update."""
 
+import logging
 import os
 import shlex
 import tempfile
@@ -30,6 +31,8 @@ from .stages.parents import read_parent
 from .store.checkpoints import read_checkpoint
 from .store.folder import check_unused, locked, new_folder
 from .store.wandb_log import check_logger
+
+log = logging.getLogger(__name__)
 
 
 def train(settings: Stated | Settings | None = None, started: float | None = None) -> dict[str, Any]:
@@ -130,6 +133,7 @@ def resume(
             run = Run.open(folder)
             run.trust_modules(trust)
             config, notes = fit_to_machine(resolve_resumed(run.config, settings), run.machine(), settings)
+            planned = run.config.iterations
             config = run.config = settle_automatic(config)
             if ranks.rank == 0:
                 stack.enter_context(locked(run.folder))
@@ -147,6 +151,11 @@ def resume(
         loop.display.say(f"Resuming {run.folder} from iteration {learner.iteration} of {config.iterations}.")
         for note in notes:
             loop.display.say(note)
+        if ranks.rank == 0 and config.ppo.anneal and planned != config.iterations > learner.iteration:
+            log.info(
+                f"The step now shrinks toward iteration {config.iterations}, from {learner.ppo.step_scale:.0%} of full "
+                "size. Until then, the checkpoints are noisier than a finished one."
+            )
         return loop.train()
 
 

@@ -140,6 +140,15 @@ def test_max_seconds_ends_with_a_checkpoint(alone, tmp_path, train_tiny, run_out
     assert not differences(alone, run_outcome(tmp_path))
 
 
+def test_a_step_that_has_not_shrunk_is_told(tmp_path, train_tiny, capsys):
+    assert train_tiny(tmp_path, "ppo.anneal=0.5", "max_seconds=0", "amp.weight=0", "diagnostics.enabled=false") == 0
+    assert "step still at 100%" in capsys.readouterr().err
+    assert main(["train", "--resume", str(tmp_path), "max_seconds=null", "iterations=3", "threads=2"]) == 0
+    said, pace = capsys.readouterr().err, Run.open(tmp_path).summary()["pace"]
+    assert "shrinks toward iteration 3" in said and "step still" not in said
+    assert pace["iterations"] == 3 and 0 < pace["parallel_seconds"] < pace["seconds"]
+
+
 def test_a_damaged_newest_checkpoint_falls_back(alone, tmp_path, train_tiny, run_outcome, differences, capsys):
     assert train_tiny(tmp_path, *EVENTFUL, "checkpoint_every=2") == 0
     newest = Run.open(tmp_path).checkpoints()[4]
