@@ -1,11 +1,11 @@
 """Muon against Adam, and the schedule, epochs, batch and network size, all at equal CPU time on one thread.
 
     python benchmarks/optimizers.py runs/optimizers                  # trains what is missing, then prints the table
-    python benchmarks/optimizers.py runs/optimizers --cases quadruped --arms adam muon --seeds 0 --budget 100
+    python benchmarks/optimizers.py runs/optimizers --cases quadruped --arms adam muon --seeds 0 --seconds 30
 
-Each arm gets the CPU time of `--budget` iterations of the arm `adam`, going by a short trial of both. The deterministic
-policy then takes the road test's steady commands and pushes on its three plants. Each finished run adds a row to
-FOLDER/optimizers.csv, and is not repeated. The G1 needs Menagerie.
+Each run trains for `--seconds` of CPU time. Its deterministic policy then takes the road test's steady commands and
+pushes on the three plants. Each finished run adds a row to FOLDER/optimizers.csv, and is not repeated. The G1 needs
+Menagerie.
 """
 
 import argparse
@@ -26,6 +26,8 @@ from gaitscope.core.text import table
 from gaitscope.tasks.velocity.commands import cruise_command, steady_commands, trained_bounds
 from gaitscope.tasks.velocity.margins import push_margins
 from gaitscope.tasks.velocity.road_trials import drive_steady, steady_errors
+from gaitscope.trainer.algorithms.optim import step_scale
+from gaitscope.trainer.algorithms.ppo import PPO
 from gaitscope.trainer.loop import TrainingLoop
 from gaitscope.trainer.store.events import read_scalars
 
@@ -53,12 +55,11 @@ ARMS: dict[str, Settings] = {
     "one_epoch_narrow": ONE_EPOCH | {"network.hidden": [96, 64]},
     "one_epoch_unannealed": ONE_EPOCH | {"ppo.anneal": 0},
 }
-FIGURES = ("cpu_seconds", "reward", "falls_per_minute", "mean_error", "worst_error", "fell", "push_margin")
-_TRIAL_ITERATIONS = 12
+FIGURES = ("iterations", "reward", "falls_per_minute", "mean_error", "worst_error", "fell", "push_margin")
 
 
-def train(folder: str, case: str, arm: str, seed: int, iterations: int) -> tuple[gaitscope.Run, list[float]]:
-    """A run, and the CPU seconds of each of its iterations."""
+def train(folder: str, case: str, arm: str, seed: int, budget: float) -> tuple[gaitscope.Run, list[float]]:
+    """A run whose end and schedule go by the CPU time of its iterations, and the seconds of each."""
     seconds, iterate = [], TrainingLoop._iterate
 
     def timed(loop: TrainingLoop) -> None:
@@ -67,20 +68,14 @@ def train(folder: str, case: str, arm: str, seed: int, iterations: int) -> tuple
         seconds.append(time.process_time() - started)
 
     settings = ADAM | {"ppo.target_kl": ADAM_KL[case]} | CASES[case] | ARMS[arm]
-    settings |= {"threads": 1, "evaluate": False, "diagnostics.enabled": False, "checkpoint_every": iterations}
-    with patch.object(TrainingLoop, "_iterate", timed):
-        return gaitscope.train(settings, seed=seed, iterations=iterations, run_dir=f"{folder}/run"), seconds
-
-
-def iteration_seconds(file: Path, case: str, arm: str) -> float:
-    """The CPU time of one iteration. It is measured once and kept in `file`, so that all seeds get the same number."""
-    for row in read(file):
-        if (row["case"], row["arm"]) == (case, arm):
-            return float(row["seconds"])
-    with tempfile.TemporaryDirectory() as folder:
-        seconds = round(statistics.median(train(folder, case, arm, 0, _TRIAL_ITERATIONS)[1][-6:]), 4)
-    append(file, {"case": case, "arm": arm, "seconds": seconds})
-    return seconds
+    settings |= {"threads": 1, "evaluate": False, "diagnostics.enabled": False}
+    with (
+        patch.object(TrainingLoop, "_iterate", timed),
+        patch.object(TrainingLoop, "_reason_to_stop", lambda _: "finished" if sum(seconds) >= budget else None),
+        patch.object(PPO, "step_scale", property(lambda ppo: step_scale(sum(seconds), budget, ppo.config.anneal))),
+    ):
+        run = gaitscope.train(settings, seed=seed, iterations=10**6, checkpoint_every=10**6, run_dir=f"{folder}/run")
+    return run, seconds
 
 
 def judge(run: gaitscope.Run) -> dict[str, float]:
@@ -99,8 +94,8 @@ def print_table(rows: list[dict[str, str]]) -> None:
     """Medians over the seeds."""
     groups: dict[tuple[str, ...], list[dict[str, str]]] = {}
     for row in rows:
-        groups.setdefault((row["case"], row["budget"], row["arm"], row["iterations"]), []).append(row)
-    lines = [["case", "budget", "arm", "iterations", "seeds", *FIGURES]]
+        groups.setdefault((row["case"], row["cpu_seconds"], row["arm"]), []).append(row)
+    lines = [["case", "cpu_seconds", "arm", "seeds", *FIGURES]]
     for key, own in sorted(groups.items()):
         medians = (f"{statistics.median(float(row[figure]) for row in own):.3g}" for figure in FIGURES)
         lines.append([*key, " ".join(row["seed"] for row in own), *medians])
@@ -113,19 +108,17 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
-    parser.add_argument("--budget", type=int, default=600, help="the CPU time of a run, in iterations of `adam`")
+    parser.add_argument("--seconds", type=int, default=120, help="the CPU time of each run's PPO iterations")
     args = parser.parse_args()
     torch.set_num_threads(1)
     args.folder.mkdir(parents=True, exist_ok=True)
-    file, paces = args.folder / "optimizers.csv", args.folder / "iteration_seconds.csv"
+    file = args.folder / "optimizers.csv"
     for case, seed, arm in itertools.product(args.cases, args.seeds, args.arms):
-        name = {"case": case, "budget": str(args.budget), "arm": arm, "seed": str(seed)}
-        if any(name.items() <= row.items() for row in read(file)):
-            continue
-        iterations = round(args.budget * iteration_seconds(paces, case, "adam") / iteration_seconds(paces, case, arm))
-        with tempfile.TemporaryDirectory() as folder:
-            run, seconds = train(folder, case, arm, seed, iterations)
-            append(file, name | {"iterations": iterations, "cpu_seconds": round(sum(seconds), 1)} | judge(run))
+        name = {"case": case, "cpu_seconds": str(args.seconds), "arm": arm, "seed": str(seed)}
+        if not any(name.items() <= row.items() for row in read(file)):
+            with tempfile.TemporaryDirectory() as folder:
+                run, seconds = train(folder, case, arm, seed, args.seconds)
+                append(file, name | {"iterations": len(seconds)} | judge(run))
     print_table(read(file))
 
 
