@@ -26,7 +26,7 @@ from gaitscope.cli.main import main as gaitscope
 from gaitscope.trainer.run import Run
 
 SETTINGS = [
-    *("iterations=6", "checkpoint_every=1", "keep_checkpoints=3", "num_envs=8", "threads=1", "evaluate=false"),
+    *("iterations=6", "checkpoint_every=1", "keep_checkpoints=3", "num_envs=8", "threads=2", "evaluate=false"),
     *("ppo.steps=8", "ppo.epochs=1", "amp.generated=4", "amp.warm_start=1"),
     *("diagnostics.every=4", "diagnostics.pictures_every=0"),
 ]
