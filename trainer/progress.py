@@ -34,6 +34,8 @@ class Display:
         if "jitter" not in self._latest and math.isnan(scalars.get("jitter/joint_hann", 0)):
             self.say(NO_JITTER)
         self._latest |= {name: scalars[tag] for tag, name in _SHOWN.items() if tag in scalars}
+        if math.isfinite(moving := scalars.get("rank_moving/gap", math.nan)):  # a task without commands has none
+            self._latest["gap"] = moving
         self._bar.update(self._task, completed=iteration)
         if time.monotonic() - self._shown < (_LINE_EVERY if self._bar.disable else 0.25) and iteration < self._total:
             return
