@@ -97,19 +97,14 @@ class Comparison:
 
     def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
         self.args, self.scratch, self.pythons = args, scratch, {"earlier": args.python, "now": sys.executable}
+        self.sizes = ["num_envs=32", "ppo.steps=2", "amp.generated=4"] * args.tiny
         self.default_run = cache(self._default_run)
 
     def start(self, side: str, *words: str) -> Training:
         folder = Path(tempfile.mkdtemp(dir=self.scratch), "run")
-        command = [
-            self.pythons[side],
-            "-m",
-            "gaitscope.trainer",
-            "train",
-            "evaluate=false",
-            f"run_dir={folder}",
-            *words,
-        ]
+        given = ["evaluate=false", f"run_dir={folder}", *words, *self.sizes]
+        last_of_each = {word.partition("=")[0]: word for word in given}.values()
+        command = [self.pythons[side], "-m", "gaitscope.trainer", "train", *last_of_each]
         with folder.with_suffix(".log").open("w") as log:
             return Training(subprocess.Popen(command, stdout=log, stderr=log, cwd=folder.parent), folder)
 
@@ -169,7 +164,9 @@ class Comparison:
         for side in SIDES:
             if seed == self.args.seeds[0]:  # fills the kernel cache
                 self.start(side, *words, "iterations=1", "diagnostics.pictures_every=0").wait()
-            seconds = seconds_to_pass("ours", [*words, *self.args.walk], seed, python=self.pythons[side])
+            seconds = seconds_to_pass(
+                "ours", [*words, *self.sizes, *["iterations=1"] * self.args.tiny], seed, python=self.pythons[side]
+            )
             yield "seconds to walk from random weights", side, seconds
 
     def tests(self, seed: int) -> Iterator[Figure]:
@@ -181,8 +178,8 @@ class Comparison:
 
     def memory(self, seed: int) -> Iterator[Figure]:
         for side in SIDES:
-            run = self.start(side, model("quadruped"), f"seed={seed}", f"num_envs={self.args.envs}", "iterations=2")
-            yield f"peak GB of {self.args.envs:,} quadrupeds", side, run.wait()
+            run = self.start(side, model("quadruped"), f"seed={seed}", "num_envs=4096", "iterations=2")
+            yield "peak GB of 4,096 quadrupeds", side, run.wait()
 
 
 def print_table(values: dict[str, dict[str, list[float]]]) -> None:
@@ -206,8 +203,7 @@ def main() -> None:
     parser.add_argument(
         "--iterations", type=int, default=40, choices=range(20, 1001, 20), metavar="N", help="timed, of a quadruped"
     )
-    parser.add_argument("--envs", type=int, default=4096, help="for `memory`")
-    parser.add_argument("--walk", nargs="*", default=[], metavar="KEY=VALUE", help="further settings for `walk`")
+    parser.add_argument("--tiny", action="store_true", help="only try the rows, with 32 robots; it measures nothing")
     parser.add_argument("--run", type=Path, help="for `tests`: a quadruped's run, made by the earlier checkout")
     parser.add_argument("--output", type=Path, default=Path("speedup.csv"), help="each figure is added as it comes")
     args = parser.parse_args()
