@@ -26,18 +26,3 @@ class Stateful:
 
     def __call__(self, s: State) -> np.ndarray:
         raise NotImplementedError
-
-
-def instantiate(term: Reader | type[Stateful], state: State) -> Reader:
-    return term(state) if isinstance(term, type) else term  # pyright: ignore[reportReturnType]
-
-
-def arrays_of(owner: object) -> dict[str, np.ndarray]:
-    """Copies of the arrays among an object's attributes."""
-    return {name: value.copy("K") for name, value in vars(owner).items() if isinstance(value, np.ndarray)}
-
-
-def restore_arrays(owner: object, arrays: dict[str, np.ndarray]) -> None:
-    """An array keeps the order in memory of the one that it replaces, since that decides how its sums round."""
-    for name, value in arrays.items():
-        setattr(owner, name, value.copy("F" if np.isfortran(np.asarray(getattr(owner, name, value))) else "C"))
