@@ -34,7 +34,6 @@ _MEANINGS = {
     "height of the base, plus base.height, m.",
 }
 AXES = {"forward": "m/s", "sideways": "m/s", "yaw": "rad/s"}
-_ROAD_FIGURES = ("roadworthy", "push_margin", "latency_margin")
 _ORIGINS = {"pose": "default_pose", "joints": "q at the control step", "reference": "reference.targets[next frame]"}
 
 
@@ -97,7 +96,8 @@ def describe_verdict(verdict: Verdict | None) -> dict[str, Any]:
     if verdict is None:
         return {"verdict": {"result": "not tested", "failures": []}, "road_test": None}
     failures = {"failures": list(verdict.failures)}
-    road = {key: verdict.figures.get(key) for key in _ROAD_FIGURES} | failures
+    margins = {key: verdict.figures.get(key) for key in ("push_margin", "latency_margin")}
+    road = {"roadworthy": verdict.passed} | margins | failures
     return {
         "verdict": {"result": "passed" if verdict.passed else "failed"} | failures,
         "road_test": road if "roadworthy" in verdict.figures else None,

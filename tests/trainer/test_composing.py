@@ -1,6 +1,7 @@
 """Configs that build on each other, refer to each other's keys, or come from Python."""
 
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import gaitscope
 from gaitscope.cli.main import main
 from gaitscope.core.errors import InputError
 from gaitscope.core.yaml_reader import parse_yaml
+from gaitscope.motion import generate_clips, save_clip
 from gaitscope.trainer.preparing import configure
 from gaitscope.trainer.settings import read_settings, resolve, to_yaml
 
@@ -130,3 +132,20 @@ def test_a_robots_measured_delay_replaces_the_parents_range(write):
     fitted = write("fitted.yaml", "model: quadruped\ndelay: 0.06")
     low, high = configure({"init_from": "parent", "robot": fitted})[0].task.randomization.delay
     assert low > 0.03 and (low + high) / 2 == pytest.approx(0.06)
+
+
+@pytest.mark.parametrize("name", ["getup", "paper"])
+def test_the_printed_config_of_another_task_reads_back(write, capsys, name):
+    assert main(["train", name, "robot=quadruped", "--print-config"]) == 0
+    text = capsys.readouterr().out
+    assert to_yaml(configure(read_settings(write("printed.yaml", text)))[0]) == text
+
+
+def test_the_clock_follows_the_new_clips_and_not_those_of_the_parent(write):
+    robot = gaitscope.load_robot("quadruped")
+    clip = generate_clips(robot, "trot", np.array([[0.5, 0, 0]]))[0]
+    save_clip(clip, Path("brisk.npz"))
+    save_clip(replace(clip, fps=clip.fps / 1.25), Path("slow.npz"))
+    parent = gaitscope.train(TINY, amp={"clips": "brisk.npz"}, run_dir="parent").config
+    config = configure({"init_from": "parent", "amp": {"clips": "slow.npz"}})[0]
+    assert config.task.stride.period == pytest.approx(1.25 * parent.task.stride.period, rel=0.02)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from ...core.errors import InputError, unknown
@@ -34,7 +35,7 @@ def resolve(
     config.recipe = config.recipe or (recipe and recipe.raw("recipe"))
     if check:
         defaults = Stated(tuple(layer for layer in layers.layers if not layer.own))
-        _check(config, stated, lambda: defaults.config(type(config.task)))
+        _check(config, stated, cache(lambda: defaults.config(type(config.task))))
     return freeze(config)
 
 
@@ -106,7 +107,8 @@ def _check(config: Config, stated: Stated, defaults: Callable[[], Config]) -> No
         if not (value and key in stated.sources and stated.sources[key].own):  # turning off what is off misleads nobody
             continue
         setting, entry = split_key(keys, key)
-        for unread in keys[setting].no_effect:
-            applies = (not unread.entries or entry in unread.entries) and unread.holds(config)
-            if applies and key in _changed(config, defaults()):
-                raise InputError(f"'{key}' has no effect {unread.reason}; leave it out.")
+        # A condition may read keys that exist only where those before it do not hold.
+        conditions = (each for each in keys[setting].no_effect if not each.entries or entry in each.entries)
+        unread = next((each for each in conditions if each.holds(config)), None)
+        if unread and key in _changed(config, defaults()):
+            raise InputError(f"'{key}' has no effect {unread.reason}; leave it out.")

@@ -63,6 +63,8 @@ def inherited_settings(stated: Stated) -> Stated:
             values[key] = value
     if ("policy" in stated or "network.kind" in stated) and stated.get("network.kind") != parent.network.kind:
         values = {key: value for key, value in values.items() if not key.startswith("network.")}
+    if parent.amp.clips and "amp.clips" in stated:  # its stride was fitted to its own clips
+        values = {key: value for key, value in values.items() if not key.startswith("task.stride.")}
     clips = [str(file) for file in sorted((folder / "clips").glob("*.npz"))]
     for key in [key for key, value in values.items() if value and key in keys and keys[key].path]:
         values[key] = clips if isinstance(values[key], list) else next(iter(clips), None)
