@@ -1,4 +1,4 @@
-"""The functions behind `import gaitscope`; docs/api.md describes them."""
+"""The functions behind `import gaitscope`; docs/extending.md describes them."""
 
 from .environments import make_env, make_gym
 from .runs import Run, load_policy, load_run, train

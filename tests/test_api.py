@@ -1,4 +1,4 @@
-"""`import gaitscope`, as docs/api.md describes it."""
+"""`import gaitscope`, as docs/extending.md describes it."""
 
 import dataclasses
 import json

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from ...core.errors import InputError
 from ...core.files import PICTURES
 from ..outputs import output_file
+from ..robot import file_stem
 
 if TYPE_CHECKING:
     import numpy as np
@@ -34,9 +34,8 @@ def run(args: argparse.Namespace) -> None:
     from ...trainer.evaluation.robot_check import describe_robot, robot_facts, stand_test
     from ...trainer.store.folder import to_json
 
-    source = args.robot if os.path.exists(args.robot) else args.robot.removeprefix("robot=")
-    robot = load_robot(source, args.trust)
-    stem = re.sub(r"[^\w.-]+", "_", robot.name).lstrip(".-")[:100] or "robot"
+    robot = load_robot(source := args.robot, args.trust)
+    stem = file_stem(robot.name)
     file = output_file(args.output or (source if is_yaml(source) else f"{stem}.yaml"), "--output", _YAMLS)
     picture = output_file(args.picture or file.with_name(f"{stem}_check.png"), "--picture", PICTURES)
     facts, (stand, qpos) = robot_facts(robot), stand_test(robot)

@@ -1,4 +1,4 @@
-"""Train legged robots to walk on a CPU, and see whether the policy is healthy. docs/api.md lists the names.
+"""Train legged robots to walk on a CPU, and see whether the policy is healthy. See docs/extending.md.
 
 Importing this is instant: torch and MuJoCo load when a name is first used.
 """
