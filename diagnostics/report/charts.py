@@ -103,7 +103,7 @@ def report_charts(runs: Sequence[RunRecord], comparison: Comparison) -> tuple[li
     colors = arm_colors(list(comparison.arms))
     names = [*main_figures(runs, comparison), "features/actor_rank"]
     finals = [_final(name, runs, colors) for name in names if measured(runs, name)]
-    scatter = _scatter(runs, comparison.headlines[2], colors)
+    scatter = _scatter(runs, comparison.headlines[1], comparison.headlines[2], colors)
     tapered = all(TAPERED_TAG in run.curves for run in runs if PLAIN_TAG in run.curves)
     curves = [_curve(tag, runs, colors) for tag in _CURVES if tag != (PLAIN_TAG if tapered else TAPERED_TAG)]
     return [*finals, *filter(None, [scatter])], list(filter(None, curves))
@@ -130,10 +130,10 @@ def _final(name: str, runs: Sequence[RunRecord], colors: dict[str, str]) -> Repo
     return chart
 
 
-def _scatter(runs: Sequence[RunRecord], jitter: str, colors: dict[str, str]) -> ReportChart | None:
-    if not (points := [(point, run) for run in runs if (point := gap_and_jitter(run, jitter))]):
+def _scatter(runs: Sequence[RunRecord], gap: str, jitter: str, colors: dict[str, str]) -> ReportChart | None:
+    if not (points := [(point, run) for run in runs if (point := gap_and_jitter(run, gap, jitter))]):
         return None
-    chart = ReportChart("jitter_against_gap", "Jitter against gap", FIGURES["rank/gap"].label)
+    chart = ReportChart("jitter_against_gap", "Jitter against gap", FIGURES[gap].label)
     chart.axes.set_ylabel(_wrapped(FIGURES[jitter].scale, 30))
     for point, run in points:
         chart.dot(*point, colors[run.arm], run)

@@ -16,7 +16,9 @@ from .wording import listed, to_uncertainty
 MAX_ARMS = 64
 FEW_ARMS = 8
 """Up to this many, every pair of arms is compared. More are each compared with the first."""
-_WORDS = {"velocity_rmse": "tracking error", "rank/gap": "swing-stance gap", TAPERED_TAG: "jitter", PLAIN_TAG: "jitter"}
+_GAP, _MOVING_GAP = "rank/gap", "rank_moving/gap"
+_WORDS = {"velocity_rmse": "tracking error", _GAP: "swing-stance gap", _MOVING_GAP: "swing-stance gap while moving"}
+_WORDS |= {TAPERED_TAG: "jitter", PLAIN_TAG: "jitter"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Comparison:
     """By arm and figure."""
     contrasts: list[Contrast]
     gap_and_jitter: str
-    headlines: tuple[str, str, str] = ("velocity_rmse", "rank/gap", PLAIN_TAG)
+    headlines: tuple[str, str, str] = ("velocity_rmse", _GAP, PLAIN_TAG)
     """The figures on which the arms were judged: tracking error, gap and jitter."""
     recommendation: Recommendation = field(default_factory=Recommendation)
 
@@ -51,14 +53,16 @@ class Comparison:
 def compare_runs(runs: Sequence[RunRecord]) -> Comparison:
     """Means over seeds for each arm, and differences between arms.
 
-    Jitter is the tapered figure, unless some run has only the plain one.
+    Jitter is the tapered figure, unless some run has only the plain one. Likewise the gap is that of moving robots,
+    since the gap of all states may only compare standing with moving.
     """
     _check(runs)
     seeds, names = by_arm(runs), list(dict.fromkeys(name for run in runs for name in run.figures))
     values = {arm: {name: measured(own, name) for name in names} for arm, own in seeds.items()}
     arms = {arm: {name: estimate(values[arm][name]) for name in names} for arm in seeds}
     tapered = TAPERED_TAG in names and all(TAPERED_TAG in run.figures for run in runs if PLAIN_TAG in run.figures)
-    headlines = ("velocity_rmse", "rank/gap", TAPERED_TAG if tapered else PLAIN_TAG)
+    gap = _MOVING_GAP if len(measured(runs, _MOVING_GAP)) >= max(len(measured(runs, _GAP)), 1) else _GAP
+    headlines = ("velocity_rmse", gap, TAPERED_TAG if tapered else PLAIN_TAG)
     judged = [name for name in headlines if measured(runs, name)]
     matches = list(combinations(arms, 2))[: None if len(arms) <= FEW_ARMS else len(arms) - 1]
     pairs = [(name, first, second) for first, second in matches for name in judged]
@@ -67,7 +71,7 @@ def compare_runs(runs: Sequence[RunRecord]) -> Comparison:
     contrasts = [Contrast(*pair, *test, p) for pair, test, p in zip(pairs, tests, adjusted, strict=True)]
     main = {arm: {name: figures[name] for name in judged} for arm, figures in arms.items()}
     caveats = _untested(runs) + _unequal_conditions(runs) + _weak_evidence(seeds, judged)
-    relation = _relation(seeds, headlines[2])
+    relation = _relation(seeds, *headlines[1:])
     return Comparison(_verdict(main, contrasts), caveats, arms, contrasts, relation, headlines, recommend(runs))
 
 
@@ -141,6 +145,8 @@ def _unequal_conditions(runs: Sequence[RunRecord]) -> list[str]:
         )
     if len(robots := list(dict.fromkeys(run.robot for run in runs if run.robot))) > 1:
         caveats.append(f"The runs are of different robots: {listed(robots)}.")
+    if len(tasks := list(dict.fromkeys(run.settings["task.name"] for run in runs if "task.name" in run.settings))) > 1:
+        caveats.append(f"The runs are of different tasks, whose tests do not compare: {listed(tasks)}.")
     return caveats
 
 
@@ -165,14 +171,14 @@ def _weak_evidence(arms: dict[str, list[RunRecord]], judged: list[str]) -> list[
     return caveats
 
 
-def gap_and_jitter(run: RunRecord, jitter: str) -> tuple[float, float] | None:
+def gap_and_jitter(run: RunRecord, gap: str, jitter: str) -> tuple[float, float] | None:
     """None unless the run has both."""
-    pair = run.figures.get("rank/gap", math.nan), run.figures.get(jitter, math.nan)
+    pair = run.figures.get(gap, math.nan), run.figures.get(jitter, math.nan)
     return pair if math.isfinite(sum(pair)) else None
 
 
-def _relation(arms: dict[str, list[RunRecord]], jitter: str) -> str:
-    groups = [[pair for run in own if (pair := gap_and_jitter(run, jitter))] for own in arms.values()]
+def _relation(arms: dict[str, list[RunRecord]], gap: str, jitter: str) -> str:
+    groups = [[pair for run in own if (pair := gap_and_jitter(run, gap, jitter))] for own in arms.values()]
     everything = [pair for group in groups for pair in group]
 
     def describe(where: str, r: float, p: float) -> str:

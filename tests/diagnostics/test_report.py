@@ -47,6 +47,17 @@ def test_verdict_names_planted_differences_only(runs):
     assert found.caveats == []
 
 
+def test_a_gap_that_comes_from_standing_robots_alone_is_no_verdict(runs):
+    moving = [replace(run, final={**run.final, "rank_moving/gap": 0.1 * run.seed}) for run in runs]
+    assert compare_runs(moving).verdict[0] == "The arms differ in jitter."
+    assert compare_runs([runs[0], *moving[1:]]).headlines[1] == "rank/gap"  # one figure for all, or none compares
+
+
+def test_runs_of_different_tasks_are_named_as_such(runs):
+    mixed = [replace(run, settings={"task.name": "getup" if run.arm == "mlp" else "velocity"}) for run in runs]
+    assert "different tasks, whose tests do not compare: getup and velocity" in compare_runs(mixed).caveats[0]
+
+
 def test_statistics_match_scipy(runs):
     found, values = compare_runs(runs[1:]), [run.final["jitter"] for run in runs]
     contrast, oracle = found.contrasts[-1], stats.ttest_ind(values[4:], values[1:4], equal_var=False)
