@@ -83,12 +83,15 @@ def _checked_settings(args: argparse.Namespace) -> "Stated":
 
 def _resolved_yaml(args: argparse.Namespace, stated: "Stated") -> str:
     """A config file that gives the same run."""
+    from ..tasks.environment import Env
     from ..trainer.preparing import configure
     from ..trainer.settings import resolve_resumed, to_yaml
     from ..trainer.store.folder import stored_config
+    from ..trainer.task_setup import make_setup
 
     if args.resume:
         config = resolve_resumed(stored_config(Path(os.path.expanduser(args.resume))), stated)
     else:
-        config = configure(stated)[0]
+        config, robot, clips = configure(stated)
+        Env.layout_of(make_setup(config, robot, clips))  # a misspelt term shows only in the building
     return to_yaml(config).replace("${", "\\${")

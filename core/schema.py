@@ -174,6 +174,8 @@ def _respelt(value: Any, hint: Any, key: str, interpolate: bool) -> Any:
         if value.lstrip("\\") == "???" and not _BEFORE_2_4:  # where no resolver may give that, and this escapes it
             return f"\\{value}"
         return f"${{gaitscope.text:'{quote(value, errors='surrogatepass')}'}}"
+    if plain is float and type(value) is int and value.bit_length() < 1024:  # OmegaConf converts no nested ones
+        return float(value)
     return int(value) if plain is int and isinstance(value, float) and value.is_integer() else value
 
 
@@ -201,6 +203,7 @@ def _checked(value: Any, hint: Any, limits: Key, key: str) -> Any:
 
 
 def _wrong(key: str, value: Any, hint: Any, limits: Key | None = None) -> InputError:
+    value = value[0] if isinstance(value, list) and len(value) == 1 and "," in str(value[0]) else value
     if isinstance(value, str) and "," in value:
         return InputError(f"'{key}' cannot be {shown(value)}; write decimals with a point, and lists as [1, 2].")
     allowed = allowed_values(hint, limits.low, limits.high) if limits else allowed_values(hint)

@@ -75,8 +75,10 @@ def configure(
     values, clips = task.fit_to_clips(config, robot, task.read_clips(config, robot))
     values |= own_defaults(config, stated)
     values |= _measured_delay(config, robot, stated if before and before.delay == robot.delay else given)
-    for note in robot.warnings:
-        log.info(note)
+    if robot.note:
+        log.info(robot.note)
+    for warning in robot.warnings:
+        log.warning(warning)
     return with_values(config, values), robot, clips
 
 

@@ -84,7 +84,23 @@ def test_python_gives_mappings_and_omegaconf_nodes():
     config = config_of([application.train, {"network": {"hidden": (3, 4)}}])
     assert (config.run_dir, config.seed, config.network.hidden, config.amp.lift) == ("r7", 0, [3, 4], 1.8)
     with pytest.raises(InputError, match="not complete"):
-        config_of(OmegaConf.create({"robot": "???"}))
+        config_of(OmegaConf.create({"train": {"robot": "???"}}).train)
+
+
+def test_a_base_may_lie_where_the_environment_says_and_leave_a_value_to_be_given(write, monkeypatch, tmp_path):
+    monkeypatch.setenv("LAB", str(tmp_path / "lab"))
+    write("lab/base.yaml", "seed: ???\nrun_dir: ???")
+    file = write("mine.yaml", "extends: ${oc.env:LAB}/base.yaml\nseed: 3")
+    assert config_of([file, OmegaConf.create({"robot": "???"})], "run_dir=r", "robot=humanoid").seed == 3
+    with pytest.raises(InputError, match="add run_dir=VALUE"):
+        config_of(file)
+
+
+@pytest.mark.parametrize(
+    ("word", "message"), [("task.rewards.uprigth=-1", "rewards.upright'?"), ("network.hidden=64,64", "[1, 2]")]
+)
+def test_print_config_refuses_what_training_would(capsys, word, message):
+    assert main(["train", "--print-config", "amp.weight=0", word]) == 2 and message in capsys.readouterr().err
 
 
 def test_a_runs_config_is_final_but_for_what_is_stated_on_top(tmp_path):
@@ -149,3 +165,9 @@ def test_the_clock_follows_the_new_clips_and_not_those_of_the_parent(write):
     parent = gaitscope.train(TINY, amp={"clips": "brisk.npz"}, run_dir="parent").config
     config = configure({"init_from": "parent", "amp": {"clips": "slow.npz"}})[0]
     assert config.task.stride.period == pytest.approx(1.25 * parent.task.stride.period, rel=0.02)
+
+
+def test_training_says_where_a_robots_values_come_from_and_what_is_in_doubt(write, capsys):
+    file = write("dog.yaml", "model: quadruped\nnote: Measured in May.\nvelocity_limit: 1")
+    configure({"robot": file, "amp": {"weight": 0}})
+    assert "Measured in May.\nwarning: The velocity limit" in capsys.readouterr().err

@@ -149,6 +149,7 @@ class Fetch(gaitscope.Task):
     class Settings(gaitscope.Task.Settings):
         box: Box = gaitscope.option(Box(size=0.3), "")
         target: tuple[float, float, float] = (1.0, 0.0, 0.5)
+        route: list[list[float]] = gaitscope.option([], "")
         limit: {} = None
         physics = {{"control_rate": 100}}
 """
@@ -156,11 +157,11 @@ class Fetch(gaitscope.Task):
 
 def test_a_task_may_nest_its_settings_and_change_a_sections_defaults(tmp_path):
     (file := tmp_path / "mine.py").write_text(SETTINGS.format("None | float"))
-    stated = {"name": "fetch", "box": {"colour": "blue"}, "target": [3, 2, 1], "limit": "2"}
+    stated = {"name": "fetch", "box": {"colour": "blue"}, "target": [3, 2, 1], "limit": "2", "route": [[1, 2]]}
     gaitscope.train(TINY, modules=[file], task=stated, run_dir=tmp_path / "run")
     task = gaitscope.load_run(tmp_path / "run", trust=True).config.task
     assert (task.box.size, task.box.colour, task.target, task.limit) == (0.3, "blue", (3, 2, 1), 2)
-    assert task.physics.control_rate == 100
+    assert task.physics.control_rate == 100 and task.route == [[1, 2]]
     for wrong, message in (({"box": {"size": 2}}, "between 0 and 1"), ({"target": [1, 2]}, "a list of 3")):
         with pytest.raises(InputError, match=message):
             prepare(TINY | {"modules": [file], "task": stated | wrong})

@@ -91,7 +91,7 @@ class _Reader:
         for base in bases if isinstance(bases, list) else [bases]:
             if not isinstance(base, str):
                 raise InputError(f"'extends' must name a config or a file, or a list of them, not {shown(base)}.")
-            yield from self._file(base, layer.folder)
+            yield from self._file(_interpolated(base), layer.folder)
         yield replace(layer, values=values)
 
     def _file(self, name: str, folder: Path | None, again: bool = False) -> Iterator[Layer]:
@@ -119,6 +119,14 @@ class _Reader:
         self._open.pop()
 
 
+def _interpolated(name: str) -> str:
+    """A name under `extends`, which may use the environment but no setting."""
+    try:
+        return str(OmegaConf.create({"extends": name}).extends)
+    except OmegaConfBaseException as error:
+        raise InputError(f"'extends' cannot be interpolated ({first_line(error)}); use ${{oc.env:NAME}}.") from None
+
+
 def _unpacked(key: str, value: Any) -> Any:
     """A word such as `task.physics={substeps: 4}` as its mapping, so that the keys inside it count as stated."""
     return value.read_as(Any, key) if isinstance(value, Word) and re.fullmatch(r"\{.*\}", value) else value
@@ -128,7 +136,7 @@ def _of_omegaconf(config: DictConfig) -> Layer:
     """A part of an application's config may refer to the rest of that, so it is resolved there."""
     part = config._get_parent() is not None
     try:
-        values: Any = OmegaConf.to_container(config, resolve=part, throw_on_missing=True, enum_to_str=True)
+        values: Any = OmegaConf.to_container(config, resolve=part, throw_on_missing=part, enum_to_str=True)
     except OmegaConfBaseException as error:
         raise InputError(f"the DictConfig is not complete ({first_line(error)}); give that key a value.") from None
     return Layer(as_settings(values), interpolated=not part)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...core.errors import InputError
-from ...core.nested import Settings, flatten
+from ...core.nested import Settings, flatten, nest
 from ...core.schema import Draft
 from ...tasks.registry import settings_class, unloaded_settings
 from ..config import PRESETS, Config
@@ -80,12 +80,16 @@ class Stated:
     def _draft(self, task: type) -> Draft[Config]:
         draft = Draft(Config, sections={"task": task})
         for layer in self.layers:
-            if (policy := layer.values.get("policy")) not in (None, "null"):  # it sets `network.kind`, in its own layer
-                kind = dict(flatten(layer.values)).get("network.kind")
-                if policy != kind and policy in PRESETS and kind in PRESETS:
+            values = dict(flatten(layer.values))
+            for key in [key for key, value in values.items() if layer.interpolated and _is_missing(value)]:
+                if self.sources[key] is layer:
+                    raise InputError(f"'{key}' is ???, so it must be given; add {key}=VALUE.")
+                del values[key]
+            if (policy := values.get("policy")) not in (None, "null"):  # it sets `network.kind`, in its own layer
+                if policy != (kind := values.get("network.kind")) and policy in PRESETS and kind in PRESETS:
                     raise InputError(f"'policy' is {policy}, but 'network.kind' beside it is {kind}; keep one.")
                 draft.merge({"policy": policy, "network.kind": policy}, layer.interpolated)
-            draft.merge(layer.values, layer.interpolated)
+            draft.merge(nest(values.items()), layer.interpolated)
         return draft
 
     def _anchored(self, draft: Draft[Config], key: str) -> Any:
@@ -103,3 +107,8 @@ class Stated:
             return pattern if glob.glob(pattern) else path
 
         return [*map(anchored, value)] if isinstance(value, list) else anchored(value)
+
+
+def _is_missing(value: Any) -> bool:
+    """Whether it is OmegaConf's mark of a value that a later layer must give. A command line's `Word` is as typed."""
+    return type(value) is str and value == "???"
