@@ -198,11 +198,19 @@ def test_the_first_ratio_is_one(precision):
 
 
 @pytest.mark.parametrize(("build", "optimizer"), [(MLP, "adam"), (MLP, "muon"), (SimBa, "muon")])
-def test_no_bit_depends_on_the_threads(build, optimizer):
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_no_bit_depends_on_the_threads(build, optimizer, precision):
+    """With 64, each tile has a gradient of its own."""
     results = []
     for threads in (1, 2, 5, 64):
         ppo = collect(
-            learner(PPOConfig(steps=8, minibatches=2, optimizer=optimizer), build, 301, fused=True, threads=threads)
+            learner(
+                PPOConfig(steps=8, minibatches=2, optimizer=optimizer, precision=precision),
+                build,
+                301,
+                fused=True,
+                threads=threads,
+            )
         )
         results.append((ppo.update(), saved(ppo), ppo.update_inputs()))
         torch.testing.assert_close(results[-1], results[0], atol=0, rtol=0)

@@ -116,11 +116,16 @@ class FusedNetwork(Network):
         if indices.view(np.uint64).max() >= len(obs):
             raise IndexError(f"rows must be from 0 to {len(obs) - 1}.")
         job = C.Job(rows=address(indices), count=len(indices), objective=objective)
-        # More chunks can use more threads, but each has a gradient to clear and to add: 4 for 256 rows, 16 for 6,144.
+        # Each chunk has a gradient to clear and to add: 4 chunks for 256 rows, 16 for 6,144.
         chunks = min(64, 2 ** max(0, int(math.log2(job.count)) // 2 - 2))
-        if len(self._chunks) < chunks:
-            self._chunks = torch.zeros(chunks, self._plan.slots)
-        job.chunk, job.gradients = round_up(-(-job.count // chunks), 8), address(self._chunks)
+        job.chunk, job.by_tile = (
+            round_up(-(-job.count // chunks), 8),
+            self._team.size > chunks and not self._plan.sparse,
+        )
+        pieces = chunks * (-(-job.chunk // self._network.tile) if job.by_tile else 1)
+        if len(self._chunks) < pieces:
+            self._chunks = torch.zeros(pieces, self._plan.slots)
+        job.gradients = address(self._chunks)
         self._run(obs, job)
         self._unpack_gradient(self._chunks, self.gradient)
         return self._chunks[0, : C.kDivergenceSlot + 1].tolist()

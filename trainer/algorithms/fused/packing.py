@@ -114,7 +114,7 @@ class Blender:
     def __init__(self, library: ctypes.CDLL, table: np.ndarray, team: object) -> None:
         self._library, self._table, self._team = library, table, team
         rows = padded(table, round_up(len(table), LINE)).reshape(-1, LINE)
-        strides, lines = np.diff(rows["i"]), np.zeros(len(rows), C.Line)
+        strides, lines = np.diff(rows["i"]), np.zeros(len(rows), np.dtype(C.Line))
         lines["place"], lines["i"], lines["a"] = LINE * np.arange(len(rows)), rows["i"][:, 0], rows["a"][:, 0]
         regular = (strides == strides[:, :1]).all(1) & ((rows["a"] == rows["a"][:, :1]) & (rows["b"] == 0)).all(1)
         regular &= (strides[:, 0] >= 0) & (lines["place"] + LINE <= len(table))

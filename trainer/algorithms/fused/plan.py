@@ -36,7 +36,7 @@ class Plan:
         known = [] if log_std is None else [self._entries[log_std]]
         self._slots.add(np.concatenate([np.zeros(C.kLogStdSlot, BLEND), *known]))
 
-        self.rows, self.folds = 1, None
+        self.rows, self.folds, self.sparse = 1, None, False
         if isinstance(network, Mirrored):
             self.rows, self.folds, network = 2, (folds(network.inputs), folds(network.outputs)), network.network
         if isinstance(network, SimBa):
@@ -69,12 +69,12 @@ class Plan:
         """The blocks add to one place, the stream."""
         embedding, *blocks, last_norm, head = layers
         width, stream = embedding.out_features, self._first(embedding, C.kSet)
-        sparse = self._layout.strip and width % self._layout.strip == 0
+        self.sparse = self._layout.strip > 0 and width % self._layout.strip == 0
         for block in blocks:
             norm, expand, _, project = block.branch
             joins, scale = (C.kAdd, block.scale) if block.residual else (C.kSet, 1.0)
             normed, hidden = self._norm(norm, stream, width, joins), self._reserve(expand.out_features)
-            zeros = hidden if sparse else None
+            zeros = hidden if self.sparse else None
             self._linear(normed, hidden, *self._weights(expand), C.kRelu, C.kSet, zeros=zeros)
             self._linear(hidden, stream, *self._weights(project, scale), joins, C.kThroughRelu, zeros=zeros)
         self._head(head, self._norm(last_norm, stream, width, C.kSet), C.kSet)

@@ -109,6 +109,7 @@ struct Job {
   float* gradients;  // (chunks, slots)
   Objective objective;
   Record records[2];
+  int by_tile;  // whether each tile of a chunk is a piece of work, with its own row of `gradients`
 };
 
 // A contiguous matrix.

@@ -1,7 +1,7 @@
 // The steps that take a tile of samples through a network, forward and backward. plan.py lists them.
 //
 // A sample has one row of the tile, or two in a mirrored network. A row holds all of its activations side by side,
-// each padded with zeros to whole vectors.
+// each padded with zeros to whole vectors. But for the sparse products, a tile adds to each slot of the gradient once.
 
 #include <cmath>
 
@@ -84,17 +84,14 @@ static void LinearGradient(const Step& step, const Tile& tile) {
 // db += the sum of target's rows.
 static void BiasGradient(const Step& step, const Tile& tile) {
   const Rows rows(step, tile);
-  float* bias = tile.gradient + step.slot;
-  const Index width = step.outputs, stride = rows.stride;
-  Index i = 0;
-  for (const float* row = rows.target; i + 4 <= rows.count; i += 4, row += 4 * stride) {
-    for (Index j = 0; j < width; j += kLanes) {
-      const float* at = row + j;
-      Put<kAdd>(bias + j, (Load(at) + Load(at + stride)) + (Load(at + 2 * stride) + Load(at + 3 * stride)));
+  for (Index j = 0; j < step.outputs; j += kLanes) {
+    const float* column = rows.target + j;
+    Lanes even{}, odd{};
+    for (Index i = 0; i < rows.count; i += 2) {
+      even += Load(column + i * rows.stride);
+      if (i + 1 < rows.count) odd += Load(column + (i + 1) * rows.stride);
     }
-  }
-  for (; i < rows.count; ++i) {
-    for (Index j = 0; j < width; j += kLanes) Put<kAdd>(bias + j, Load(rows.target + i * stride + j));
+    Put<kAdd>(tile.gradient + step.slot + j, even + odd);
   }
 }
 
@@ -163,12 +160,19 @@ static void NormGradient(const Step& step, const Tile& tile) {
   const float *gain = tile.vectors + step.vector, share = 1.f / step.outputs;
   float *const kept = tile.values + step.kept, *const by_gain = tile.gradient + step.slot;
   const bool add = step.mode == kAdd;
+  for (Index j = 0; j < width; j += kLanes) {
+    Lanes moments{}, slopes{};
+    for (Index at = j; at < end; at += rows.stride) {
+      moments += Load(rows.source + at) * Load(kept + at);
+      slopes += Load(rows.source + at);
+    }
+    Put<kAdd>(by_gain + j, moments);
+    Put<kAdd>(by_gain + width + j, slopes);
+  }
   for (Index at = 0; at < end; at += rows.stride) {
     Lanes sum{}, along{};
     for (Index j = 0; j < width; j += kLanes) {
       const Lanes slope = Load(rows.source + at + j), moment = slope * Load(kept + at + j);
-      Put<kAdd>(by_gain + j, moment);
-      Put<kAdd>(by_gain + width + j, slope);
       sum += slope * Load(gain + j);
       along += moment * Load(gain + j);
     }

@@ -46,10 +46,11 @@ static int RunChunk(const Job& job, Index begin, Index end, float* gradient) {
   const Index sample_size = net.rows * net.row_size, tile_size = (net.tile + 2) * sample_size, width = net.input.size;
   const Index pairs_size = BFLOAT16 ? (net.tile + 2) * net.rows * (net.row_size + 32) : 0;
   const Index outputs = net.output.size;
-  float* const values = (float*)Scratch(4 * (tile_size + pairs_size + (net.tile + 1) * outputs + 2 * width + 16));
+  float* const values = (float*)Scratch(4 * (tile_size + pairs_size + (net.tile + 2) * outputs + 2 * width + 16));
   if (!values) return 1;
   float *const y = values + tile_size + pairs_size, *const x = y + net.tile * outputs;
   const Loss loss(job.objective, outputs, job.count, x + 2 * width);
+  float* const sums = x + 2 * width + outputs;  // a tile's part of the first slots
   const auto row = [&](Index i) { return job.rows ? job.rows[i] : i; };
   if (gradient) std::fill_n(gradient, net.slots, 0.f);
 
@@ -70,8 +71,10 @@ static int RunChunk(const Job& job, Index begin, Index end, float* gradient) {
 
     for (Index i = 0; i < samples; ++i) Join(net, net.output, values + i * sample_size, y + i * outputs);
     bool learns[kMostSamples];
-    for (Index i = 0; i < samples; ++i) learns[i] = loss.Apply(row(first + i), y + i * outputs, gradient);
+    std::fill_n(sums, kLogStdSlot + outputs, 0.f);
+    for (Index i = 0; i < samples; ++i) learns[i] = loss.Apply(row(first + i), y + i * outputs, sums);
     if (!gradient) continue;
+    for (Index k = 0; k < kLogStdSlot + (job.objective.goal == kSurrogate) * outputs; ++k) gradient[k] += sums[k];
     // From the last sample down, so that one without a gradient can give its place to the last one that has one.
     for (Index i = samples - 1; i >= 0; --i) {
       if (learns[i]) {
@@ -96,23 +99,32 @@ static int RunChunk(const Job& job, Index begin, Index end, float* gradient) {
 EXPORT int panel_width() { return kPanel; }
 EXPORT int strip_width() { return kStrip; }
 
-// Runs a job, and leaves its gradient in the first chunk's. Returns 1 if memory ran out.
-// Each chunk has a gradient of its own, and they are added in order, so it does not matter which thread takes which.
+static void Add(float* __restrict total, const float* __restrict part, Index count) {
+  for (Index k = 0; k < count; ++k) total[k] += part[k];
+}
+
+// Runs a job, and leaves its gradient at the start of `gradients`. Returns 1 if memory ran out.
+//
+// The gradient is the sum over the chunks, in order, of the sums over their tiles, in order. So it is the same to the
+// bit whether one thread adds up a chunk as it goes, or each tile has a thread and a gradient of its own.
 EXPORT int run(const Job& job, const Team& team) {
+  const Index piece = job.by_tile ? job.network->tile : job.chunk, pieces = (job.chunk + piece - 1) / piece;
   const Index chunks = (job.count + job.chunk - 1) / job.chunk, slots = job.network->slots;
-  const int failed = ParallelFor(team, chunks, 1, [&](Index begin, Index end) {
+  const int failed = ParallelFor(team, chunks * pieces, 1, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      float* gradient = job.gradients ? job.gradients + i * slots : nullptr;
-      if (RunChunk(job, i * job.chunk, std::min((i + 1) * job.chunk, job.count), gradient)) return 1;
+      const Index start = i / pieces * job.chunk, first = start + i % pieces * piece;
+      const Index last = std::min({first + piece, start + job.chunk, job.count});
+      if (RunChunk(job, first, last, job.gradients ? job.gradients + i * slots : nullptr)) return 1;
     }
     return 0;
   });
   if (failed || !job.gradients) return failed;
-  return ParallelFor(team, slots, 4096, [&](Index begin, Index end) {
-    float* __restrict total = job.gradients;
-    for (Index i = 1; i < chunks; ++i) {
-      const float* __restrict part = job.gradients + i * slots;
-      for (Index k = begin; k < end; ++k) total[k] += part[k];
+  return ParallelFor(team, slots, 2048, [&](Index begin, Index end) {
+    float* const total = job.gradients + begin;
+    for (Index i = 0; i < chunks; ++i) {
+      float* const chunk = total + i * pieces * slots;
+      for (Index k = 1; k < pieces; ++k) Add(chunk, chunk + k * slots, end - begin);
+      if (i) Add(total, chunk, end - begin);
     }
     return 0;
   });
