@@ -12,6 +12,7 @@ import threading
 from typing import Any
 
 from ...core.errors import InputError
+from ...core.startup import import_quickly
 from .. import STARTED
 
 log = logging.getLogger(__spec__.name if __spec__ else __name__)
@@ -44,6 +45,7 @@ def main() -> int:
     order = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_stop_when_input_closes, daemon=True).start()
 
+    import_quickly("trainer.training")
     from ..loop import TrainingFailed
 
     try:
