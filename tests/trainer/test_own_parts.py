@@ -79,6 +79,7 @@ def test_each_run_keeps_its_module_even_if_that_is_rewritten_within_a_second(tmp
         runs.append(gaitscope.train(TINY, modules=[file], task=OBSERVED, run_dir=tmp_path / str(value)))
     assert [*map(level_of, runs)] == [1, 2]
 
+    file.write_text(TERM.format(30))  # which nothing has run
     later = gaitscope.train(TINY, task=OBSERVED, run_dir=tmp_path / "later")  # the term is still registered
     assert [file.read_text() for file in (later.folder / "modules").glob("*.py")] != [] and level_of(later) == 2
 
@@ -118,8 +119,11 @@ def test_a_new_run_takes_a_notebooks_term_as_it_is_now(cell, tmp_path):
     cell("HEIGHT = 2")
     assert level_of_new_run("second") == 2
     cell(term.format("HEIGHT + 1"))
-    first = gaitscope.load_run(tmp_path / "first", trust=True)
+    first = gaitscope.load_run(tmp_path / "first")  # its module is this process's own
     assert level_of_new_run("third") == 3 and first.make_env(num_envs=1).get_observations()["actor"][0, 0] == 1
+    next((tmp_path / "first/modules").glob("*.py")).write_text("print('code of another')")
+    with pytest.raises(InputError, match="--trust"):
+        gaitscope.load_run(tmp_path / "first")
 
 
 def test_a_helper_from_a_file_beside_the_script_is_stored_too(cell, tmp_path, monkeypatch):

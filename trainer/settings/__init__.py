@@ -1,7 +1,7 @@
 """From config files and `key=value` words to a frozen `Config`. Nothing here needs torch."""
 
 from .migrations import restore
-from .modules import import_modules, module_file, module_name, require_trust, stored_modules
+from .modules import foreign, import_modules, module_file, module_name, require_trust, stored_modules
 from .reading import Configs, read_settings, shipped, split_arguments, stated_in
 from .resolving import keys_marked, resolve, resolve_resumed, to_yaml, with_values
 from .stated import Layer, Stated
@@ -10,6 +10,7 @@ __all__ = [
     "Configs",
     "Layer",
     "Stated",
+    "foreign",
     "import_modules",
     "keys_marked",
     "module_file",

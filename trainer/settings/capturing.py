@@ -12,6 +12,7 @@ import sys
 import tempfile
 import textwrap
 from collections.abc import Iterator, Sequence
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ import numpy as np
 
 from ...core.errors import InputError, first_line
 from ...core.registry import Registry
-from .modules import import_modules, module_name
+from .modules import CAPTURED, import_modules, module_name
 
 
 def capture(used: Sequence[tuple[Registry, str]], modules: Sequence[str]) -> list[str]:
@@ -40,7 +41,8 @@ def capture(used: Sequence[tuple[Registry, str]], modules: Sequence[str]) -> lis
         text = "\n\n".join(statements.values()) + "\n"
         atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="gaitscope-"), ignore_errors=True)
         file = Path(folder, f"captured_{hashlib.sha256(text.encode()).hexdigest()[:8]}.py")
-        file.write_text(text, encoding="utf-8")
+        file.write_bytes(text.encode())
+        CAPTURED.add(text.encode())
         import_modules([str(file)])
         for registry, name, _ in loose:
             if registry.own(name, [module_name(str(file))]) is None:
@@ -86,6 +88,7 @@ def _bind(name: str, statement: str, statements: dict[str, str]) -> bool:
     return new
 
 
+@cache  # a script that trains one run after another may be edited meanwhile
 def _source_text(source: Any) -> str:
     """A class is looked up by one of its methods, since `inspect` does not find those of a notebook's cells."""
     for code in (method.__code__ for method in vars(source).values() if inspect.isfunction(method)):

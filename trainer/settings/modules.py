@@ -15,6 +15,13 @@ from ...core.files import existing_file
 from ...core.registry import FILE_MODULE
 from ..store.migrations.modules import migrated
 
+CAPTURED: set[bytes] = set()  # the files that this process has made of its own script's or notebook's parts
+
+
+def foreign(entries: Sequence[str]) -> list[str]:
+    """Those of a run's `stored_modules` that need trust: all but what this process has written itself."""
+    return [entry for entry in entries if not ((file := module_file(entry)) and file.read_bytes() in CAPTURED)]
+
 
 def require_trust(modules: Any, trust: bool, source: str) -> None:
     if modules and not trust:
@@ -61,7 +68,7 @@ def _run_file(file: Path, name: str) -> None:
     source = importlib.util.decode_source(file.read_bytes())
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(file)
-    linecache.cache.pop(str(file), None)
+    linecache.cache[str(file)] = len(source), None, source.splitlines(keepends=True), str(file)  # what has run
     try:
         exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     except ModuleNotFoundError as error:

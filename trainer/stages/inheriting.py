@@ -8,7 +8,7 @@ from ...core.keys import all_keys, split_key
 from ...core.nested import as_settings, flatten, nest
 from ...tasks.registry import settings_class
 from ..config import Config
-from ..settings import Layer, Stated, module_name, require_trust, stored_modules
+from ..settings import Layer, Stated, foreign, module_name, require_trust, stored_modules
 from ..store.folder import is_run, stored_config
 
 _ANY_TASK = ("network.", "task.history", "task.physics.control_rate")
@@ -40,9 +40,9 @@ def with_parent(stated: Stated) -> Stated:
         return stated
     folder, parent, own = found[0], stored_config(found[0]), stated.get("modules")
     missing = [name for name in parent.modules if Path(name).name not in {Path(other).name for other in own}]
-    require_trust(missing, stated.trust, f"run {folder}")
+    require_trust(foreign(copies := stored_modules(folder, missing)), stated.trust, f"run {folder}")
     inherited = _final({"robot": str(folder / "robot" / "robot.yaml"), "task.name": parent.task.name})
-    return inherited | stated | _final({"modules": [*stored_modules(folder, missing), *own]})
+    return inherited | stated | _final({"modules": [*copies, *own]})
 
 
 def inherited_settings(stated: Stated) -> Stated:

@@ -23,7 +23,7 @@ from ...tasks.registry import task_class
 from ...tasks.task import Task
 from ..config import Config
 from ..machine import describe_machine
-from ..settings import import_modules, module_file, module_name, require_trust, stored_modules, to_yaml
+from ..settings import foreign, import_modules, module_file, module_name, require_trust, stored_modules, to_yaml
 from ..task_setup import task_of
 from .checkpoints import Damaged, list_checkpoints, read_checkpoint, read_newest
 from .folder import (
@@ -170,7 +170,7 @@ class StoredRun:
 
     def trust_modules(self, trust: bool) -> None:
         """Run the user's modules that the run names, from its own copies; refused without `trust`."""
-        require_trust(self.config.modules, trust, f"run {self.folder}")
+        require_trust(foreign(self.module_entries()), trust, f"run {self.folder}")
         vars(self).pop("module_names", None)
         import_modules(self.module_entries())
         if self.module_names:  # a task of the user's has settings that were unknown until now
