@@ -18,7 +18,7 @@ from ..robots import Robot
 from .gains import GainOptions
 from .rig import UPRIGHT, Rig, clamped_model, substeps_in
 
-RANGE_MARGIN, SPEED_SHARE, TORQUE_SHARE, CLEARANCE = 0.05, 0.5, 0.7, 0.01  # rad; of the limits; m
+RANGE_MARGIN, SPEED_SHARE, TORQUE_SHARE, CLEARANCE = 0.05, 0.5, 0.7, 0.06  # rad; of the limits; of a leg's length
 UNSTATED_SPEED = 12.0  # rad/s, for a joint without a limit
 _REACH, _SWEEP, _LOWEST, _HIGHEST, _FADE = 0.7, 0.25, 0.5, 8.0, 1.5  # rad, rad, Hz, Hz, s
 _SHRINK, _MOST_ROUNDS, _ENOUGH_CONTACTS = 0.75, 30, 60
@@ -59,6 +59,7 @@ def excite(robot: Robot, options: ExciteOptions) -> Excitation:
     reach = np.clip(room - 2 * margin, 0, _REACH * np.where(sliding, robot.legs[0].length / 4, 1))
     quick = np.minimum(_SWEEP, reach.sum(axis=0) / 5)
     top_speed = np.where(np.isinf(robot.motors.velocity_limit), UNSTATED_SPEED, robot.motors.velocity_limit)
+    at_fault = np.zeros(joints, bool)
     for _ in range(_MOST_ROUNDS):
         half = reach.mean(axis=0)
         quick = np.minimum(quick, half / 2)
@@ -73,7 +74,7 @@ def excite(robot: Robot, options: ExciteOptions) -> Excitation:
         too_far = (went > room - margin) & (room > 2 * margin)
         too_far |= collisions.blamed(angles[:: max(1, round(options.rate / 50))].reshape(-1, joints))
         too_hard = (speed > SPEED_SHARE) | (torque > TORQUE_SHARE)
-        if not (too_far.any() or too_hard.any()):
+        if not (at_fault := too_far.any(axis=0) | too_hard).any():
             measured = angles[:, 0] + robot.sensors.encoder_offset
             return Excitation(time, targets, measured, kp, kd, float(speed.max()), float(torque.max()))
         too_far |= too_hard & (quick < half / 8)
@@ -82,7 +83,7 @@ def excite(robot: Robot, options: ExciteOptions) -> Excitation:
         thrown = (too_far & (reach < 0.05)).any()
         reach = reach * np.where(too_far, _SHRINK, 0.9 if thrown else 1)
         quick = quick * np.where(too_hard | too_hard[partner], _SHRINK, 0.9 if thrown else 1)
-    names = [robot.joint_names[joint] for joint in np.flatnonzero(too_far.any(axis=0) | too_hard)]
+    names = [robot.joint_names[joint] for joint in np.flatnonzero(at_fault)]
     raise InputError(
         f"even small motions take {', '.join(names)} too near a limit or another limb; check kp and kd, and give the "
         "robot's YAML a `pose` with more room."
@@ -135,16 +136,19 @@ class _SelfCollisions:
     """Every collision shape against every other, whatever the file's masks say."""
 
     def __init__(self, robot: Robot) -> None:
-        spec, self._pose = robot.spec.copy(), robot.pose
+        spec, self._pose, self._clearance = robot.spec.copy(), robot.pose, CLEARANCE * robot.legs[0].length
         for geom in spec.geoms:
             if geom.contype or geom.conaffinity:
-                geom.contype, geom.conaffinity, geom.margin, geom.gap = 1, 1, CLEARANCE / 2, 0
+                geom.contype, geom.conaffinity, geom.gap = 1, 1, 0
         self._model = spec.compile()
         self._data = mujoco.MjData(self._model)
-        self._allowed = {}  # for shapes that are near each other in the pose: half their distance, or any overlap
+        # Shapes that are near each other in the pose may come to half that distance, and any overlap may stay.
+        self._allowed: dict[tuple[int, ...], float] = {}
+        self._model.opt.enableflags, self._model.opt.o_margin = mujoco.mjtEnableBit.mjENBL_OVERRIDE, 2 * self._clearance
         for contact in self._contacts(robot.pose):
             least = contact.dist / 2 if contact.dist > 0 else -np.inf
             self._allowed[tuple(contact.geom)] = min(least, self._allowed.get(tuple(contact.geom), np.inf))
+        self._model.opt.o_margin = self._clearance
 
     def blamed(self, angles: np.ndarray) -> np.ndarray:
         """(2, J) whether each joint's motion below and above the pose brings two shapes too near, in (n, J) poses."""
@@ -154,7 +158,7 @@ class _SelfCollisions:
             if found > _ENOUGH_CONTACTS:
                 break
             for contact in self._contacts(pose):
-                if contact.dist >= self._allowed.get(tuple(contact.geom), CLEARANCE):
+                if contact.dist >= self._allowed.get(tuple(contact.geom), self._clearance):
                     continue
                 found += 1
                 mujoco.mj_comPos(model, data)

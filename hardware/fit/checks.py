@@ -37,6 +37,11 @@ def check_angles(recording: Recording, rows: np.ndarray) -> None:
     together = ((pos - pos.mean(axis=0)) * (target - target.mean(axis=0))).mean(axis=0)
     if (against := (target.std(axis=0) > MOVING) & (together < -0.5 * target.var(axis=0))).any():
         raise InputError(f"the angles of {_named(recording, against)} move against their targets; {_ORDER}")
+    if (frozen := (target.std(axis=0) > 2 * MOVING) & (pos.std(axis=0) < 0.1 * target.std(axis=0))).any():
+        raise InputError(
+            f"the angles of {_named(recording, frozen)} stay still while their targets move; check those motors and "
+            "encoders, or leave their columns out."
+        )
 
 
 def check_signs(replay: Replay, plain: Solution, best: Solution, free: np.ndarray) -> None:

@@ -69,6 +69,10 @@ def _fit_joints(
     recording: Recording, fitted: list[Window], held_out: list[Window], strength: tuple[np.ndarray, np.ndarray] | None
 ) -> Fit:
     robot, replay, joints = recording.robot, Replay(recording, fitted), len(recording.robot.pose)
+    if recording.log.contact is not None and recording.log.contact[replay.rows].any(axis=1).mean() > 0.5:
+        raise InputError(
+            "its feet are on the ground; record the robot hanging, or for a payload standing with torques."
+        )
     if not (recording.target[replay.rows].std(axis=0) > checks.MOVING / 4).any():
         raise InputError("its targets hardly move in the first two thirds; play those of `gaitscope robot excite`.")
     own, prior, notes = file_values(robot), Prior.vague(replay), []

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from ...core.errors import InputError
@@ -18,6 +19,7 @@ from .torques import Motion, gradients, regress
 from .windows import Recording
 
 _CARRIED, _FOOT_DOWN = 0.4, 0.1  # of the weight, for the robot to be on its feet; of a foot's share, for it to be down
+_AVERAGED = 5  # samples, or 0.1 s: the deviation of a Gaussian window
 _MOST_ERROR = 0.15  # of the legs' torques
 
 
@@ -153,4 +155,6 @@ def _balance(robot: Robot, motion: Motion, true_over_logged: np.ndarray) -> _Bal
     of_joints = [free[..., 6:] * values[:, None, legs] for values in (motion.speeds, motion.direction)]
     stuck = free[..., 6:] * (friction * (1 - np.abs(motion.direction)))[:, None, legs]
     observed = -(free @ unexplained[:, rows, None])[..., 0]
-    return _Balance(np.dstack([of_base, *of_joints])[down], observed[down], stuck[down], motion.time[down])
+    # The encoders' noise is in the accelerations on both sides, and would make the robot look lighter.
+    sides = (gaussian_filter1d(side[down], _AVERAGED, axis=0) for side in (np.dstack([of_base, *of_joints]), observed))
+    return _Balance(next(sides), next(sides), stuck[down], motion.time[down])

@@ -53,7 +53,9 @@ class Replay:
     def errors(self, candidates: np.ndarray, signs: np.ndarray | None = None) -> np.ndarray:
         """(C, scored bins, logged joints) in rad, for (C, values) and optionally (C, J) signs."""
         (windows, bins), joints = self._scored.shape, len(self.signs)
-        values = dict(zip(KINDS, by_kind(candidates).transpose(1, 0, 2)[:, :, None], strict=True))
+        values: dict[str, np.ndarray] = dict(
+            zip(KINDS, by_kind(candidates).transpose(1, 0, 2)[:, :, None], strict=True)
+        )
         sign, offset = self.signs if signs is None else signs[:, None], values.pop("encoder_offset")
 
         def flat(array: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ def by_kind(values: np.ndarray) -> np.ndarray:
 
 def vector(joints: int, *parts: np.ndarray | float) -> np.ndarray:
     """A vector of values from one number or row for each kind, and the delay."""
-    return np.concatenate([*(np.broadcast_to(part, joints) for part in parts[:-1]), [parts[-1]]])
+    return np.append([np.broadcast_to(part, joints) for part in parts[:-1]], parts[-1])
 
 
 def file_values(robot: Robot) -> np.ndarray:

@@ -164,6 +164,7 @@ def reversed_joint(joint):
         ({}, dict.fromkeys(("pos", "target"), lambda values: values[:, SWAPPED_SIDES]), "left and right swapped"),
         ({}, {"target": lambda values: values[:, [6, 7, 8, *range(3, 12)]]}, "no values explain|move against"),
         ({}, {"target": lambda values: 0 * values + values[0]}, "hardly move"),
+        ({}, {"pos": lambda values: np.where(np.arange(12) == 1, 0.8, values)}, "FL_thigh_joint stay still"),
     ],
 )
 def test_a_wrong_log_or_wrong_gains_give_no_fit(robot, hung, options, changes, message):
@@ -244,3 +245,16 @@ def test_intervals_hold_the_truth_as_often_as_they_claim_under_correlated_noise(
         held.append(np.abs(values - [1, 2, 3]) < widths)
     assert noise_level(noise, 0.02) > 1.5 * noise.std()
     assert 0.92 < np.mean(held) < 0.995
+
+
+def test_noisy_encoders_do_not_make_a_standing_humanoid_lighter(plain_mujoco):
+    robot = load_robot("humanoid")
+    true = plain_mujoco.plant(robot, payload=4.0, encoder_offset=0, kp=600, kd=12, armature=0.03)
+    bend = [
+        {"hip_pitch": -0.05, "knee": 0.1, "ankle_pitch": -0.05}.get(n.split("_", 1)[1][:-6], 0)
+        for n in robot.joint_names
+    ]
+    squats = robot.pose + np.outer(1 - np.cos(np.arange(1600) / 200 * np.pi), bend)
+    log = plain_mujoco.record(robot, squats, true, standing=True)
+    fit = fit_log(robot, write_log(robot, log, noise=1e-3, torque=log.torque), FitOptions(kp=600, kd=12))
+    assert fit.summary()["payload"] == pytest.approx(4.0, rel=0.15)
