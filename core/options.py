@@ -35,12 +35,14 @@ class Declaration:
     inherited: bool = True  # a run takes it over from its parent
 
 
-def option(default: Any, doc: str, low: float = -math.inf, high: float = math.inf, **kind: Any) -> Any:
+def option(
+    default: Any, doc: str, low: float = -math.inf, high: float = math.inf, *, resumable: bool = False, **kind: Any
+) -> Any:
     """A setting. Numbers, also those inside a list or mapping, must lie in [low, high].
 
-    `kind` sets the other fields of `Declaration`, such as `resumable=True`.
+    `kind` sets the other fields of `Declaration`, such as `path=True`.
     """
-    return _field(default, {"declaration": Declaration(doc, low, high, **kind)})
+    return _field(default, {"declaration": Declaration(doc, low, high, resumable=resumable, **kind)})
 
 
 def _field(default: Any, metadata: Any) -> Any:

@@ -19,7 +19,7 @@ from gaitscope.motion.trajopt import load_plan
 from gaitscope.robots import load_robot
 
 # The stored flat run's settings as a new run, with all that is logged turned on.
-NEW_RUN = ["train", "flat_run/config.yaml", "run_dir=new_run", "num_envs=64", "diagnostics.pictures_every=1"]
+NEW_RUN = ["train", "flat_run/config.yaml", "run_dir=new_run", "num_envs=256", "diagnostics.pictures_every=1"]
 NEW_RUN += ["evaluate=false"]
 MORE_SEEDS = ["compare", "study.yaml", "run_dir=study", "seeds=2"]
 

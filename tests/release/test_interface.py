@@ -106,7 +106,7 @@ def test_a_released_config_trains_and_logs_the_released_tags_and_keys(stored, re
     read.printed(*read.NEW_RUN)
     given, taken = read.settings("flat_run"), read.settings("new_run")
     assert set(RELEASED["config"]) <= taken.keys()
-    given |= {"run_dir": "new_run", "num_envs": 64, "diagnostics.pictures_every": 1, "evaluate": False}
+    given |= {"run_dir": "new_run", "num_envs": 256, "diagnostics.pictures_every": 1, "evaluate": False}
     assert {key: taken[key] for key in given} == given
     tags = read.tags("new_run")
     for kind, released in RELEASED["tags"].items():
