@@ -3,7 +3,7 @@
 PYTHON ?= python3
 PY := .venv/bin/python
 INSTALL := $(PY) -m pip install --disable-pip-version-check --constraint constraints.txt
-CXX_SOURCES := $(wildcard native/csrc/* sim/csrc/* dynamics/csrc/* dynamics/engine/csrc/* trainer/algorithms/fused/csrc/*)
+CXX_SOURCES := $(wildcard native/csrc/* sim/csrc/* dynamics/csrc/* dynamics/engine/csrc/* trainer/algorithms/fused/csrc/* tasks/tracing/csrc/*)
 
 .PHONY: train test lint docs
 

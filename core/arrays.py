@@ -10,8 +10,8 @@ _PADDING = 16  # columns that lie a power of two apart share cache sets, and the
 def as_rows(parts: Sequence[np.ndarray], scale: np.ndarray | None = None) -> np.ndarray:
     """(N, k_i) arrays side by side in a new row-major float32 array, each column times its `scale`."""
     count, width = len(parts[0]), sum(part.shape[1] for part in parts)
-    columns = np.empty((width, count + _PADDING), np.float32)[:, :count].T
+    columns = np.empty_like(parts[0], np.float32, order="C", shape=(width, count + _PADDING))[:, :count].T
     np.concatenate(parts, axis=1, out=columns, casting="same_kind")
     if scale is not None:
         columns *= scale
-    return np.array(columns, order="C")
+    return columns.copy("C")

@@ -26,6 +26,7 @@ class CppKernel:
         real = "float" if itemsize == 4 else "double"
         library = load_library(_SOURCE, target, [f"-DREAL={real}"], key=cache_key(key), generate=generate)
         self._run, self._serial_rows = library.run, max(64, _WORTH_THREADS // library.cost())
+        self.address = ctypes.cast(library.run, ctypes.c_void_p).value or 0
         self._pointers = ctypes.c_void_p * sum(map(len, signature(key)))
 
     def __call__(

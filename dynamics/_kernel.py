@@ -108,6 +108,17 @@ class Kernel:
             tensors[name] = torch.from_numpy(np.array(x, order="C"))
         return {name: x.numpy() for name, x in self(**tensors).items()}
 
+    def entry_point(self, count: int) -> tuple[int, list[int], dict[str, Shape]] | None:
+        """For a native caller that has the first `count` arguments, in float32. None without a compiled kernel.
+
+        It gives the address of csrc/kernel.cc's `run`, the positions of the arguments that it reads, and the shape of a
+        row of each output.
+        """
+        arguments = [True if position < count else None for position in range(len(INPUTS))]
+        positions = [position for position, _, _ in self._reads if position < count]
+        kernel = self._cpp_kernel(arguments, torch.float32, positions)
+        return kernel and (kernel.address, positions, dict(self._writes))
+
     def _shortcut(self, arguments: Sequence[Any]) -> dict[str, Tensor] | None:
         """Call the C++ kernel without torch's dispatcher, for plain CPU tensors with one batch axis."""
         qpos = arguments[0]

@@ -24,6 +24,8 @@ from .terms.base import Reader, Stateful
 from .terms.user_terms import memory_of
 from .terrain import Curriculum, HeightField, Terrain
 
+_SCATTER = 0.2  # of a start on terrain, m
+
 
 @dataclass
 class Step:
@@ -138,8 +140,8 @@ class Env(Simulation):
         With the bool mask `due`, those robots start again instead, and count for nothing in this step. A caller that
         passes the last step's `done` so gets to see each episode's last observation.
 
-        Every call does the same array operations on all robots, and masks say whom they concern. Only the task's starts
-        and the engine's resets and pushes take a list of rows.
+        Every call does the same array operations on all robots, and masks say whom they concern. So tasks/tracing can
+        record it; only `_start_where` and `_push_where` make a list of rows, and it has its own versions of those.
         """
         state, task = self.state, self.task
         self.advance(action)
@@ -159,7 +161,7 @@ class Env(Simulation):
         if self.curriculum:
             stuck = timed_out & ~crossed & task.stuck()
             self.curriculum.move(timed_out & crossed, failed | stuck, self.step_rng.random(self.num_envs))
-        self.start_episodes(np.flatnonzero(result.done if due is None else due))
+        self._start_where(result.done if due is None else due)
         task.update()
         self._push_due()
         self._observe_all()
@@ -178,7 +180,7 @@ class Env(Simulation):
             return
         (qpos, qvel), config = states or self.task.start(ids), self.randomization
         if self.curriculum:
-            xy = self.curriculum.origins(ids) + self.rng.uniform(-0.2, 0.2, (count, 2)) - qpos[:, :2]
+            xy = self.tile_places(ids, self.rng.random((count, 2))) - qpos[:, :2]
         self.reset(ids, qpos, qvel, Variation.draw(self.robot, count, config, self.rng) if config else None, xy)
         self.task.begin(ids)
         self.episode_end[ids] = self.episode_steps
@@ -204,12 +206,23 @@ class Env(Simulation):
         """Durations in control steps, which lie this `share` of the way through the range."""
         return np.rint((seconds[0] + (seconds[1] - seconds[0]) * share) / self.dt).astype(np.int64)
 
+    def tile_places(self, ids: np.ndarray | slice, draws: np.ndarray) -> np.ndarray:
+        """(n, 2) where these robots start: near the middles of their tiles, by (n, 2) uniform `draws`."""
+        assert self.curriculum
+        return self.curriculum.origins(ids) + _SCATTER * (2 * draws - 1)
+
+    def _start_where(self, due: np.ndarray) -> None:
+        self.start_episodes(np.flatnonzero(due))
+
+    def _push_where(self, due: np.ndarray, velocity: np.ndarray) -> None:
+        self.push(np.flatnonzero(due), velocity[due])
+
     def _push_due(self) -> None:
         if not (config := self.randomization):
             return
         due, draws = self.state.steps >= self.push_at, self.step_rng.random((self.num_envs, 3))
-        speed = config.push_speed * min(1.0, float(self.age) / config.push_ramp if config.push_ramp else 1.0)
-        self.push(np.flatnonzero(due), speed * (2 * draws[due, :2] - 1))
+        grown = np.minimum(self.age / config.push_ramp, 1)[..., None] if config.push_ramp else 1
+        self._push_where(due, config.push_speed * grown * (2 * draws[:, :2] - 1))
         self.push_at += due * self.steps_within(config.push_every, draws[:, 2])
 
     def _if_sound(self, new: np.ndarray, old: np.ndarray) -> np.ndarray:
@@ -283,5 +296,9 @@ class Env(Simulation):
         self.rng.bit_generator.state, self.step_rng.bit_generator.state = stored["rng"], stored["step_rng"]
         if self.curriculum:
             self.curriculum.level[:] = stored["level"]
+        self.sense_again()
+
+    def sense_again(self) -> None:
+        """Bring the `State` up to date, after the engine and the saved arrays were changed from outside."""
         self.sensing.fill(self.state, self.engine, self.qacc)
         self._read_command()

@@ -29,7 +29,7 @@ class Observer:
             raise unknown("observation", strangers[0], OBSERVATIONS)
         terms = {name: OBSERVATIONS.find(name, modules) for name in names}
         known = {"gyro": errors.gyro, "gravity": errors.gravity, "joint_pos": errors.joint_pos} if errors else {}
-        self._errors: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+        self.errors: dict[str, Callable[[np.ndarray], np.ndarray]] = {
             name: error for name, error in known.items() if terms.get(name) is OBSERVATIONS[name]
         }
         if not state.task.scales_observations:
@@ -59,12 +59,12 @@ class Observer:
     def distort(self, name: str, error: Callable[[np.ndarray], np.ndarray]) -> None:
         """From now on the term's values, if it is observed, go through `error`, once a step."""
         if name in self.terms:
-            self._errors[name] = error
+            self.errors[name] = error
 
     def read(self, state: State) -> np.ndarray:
         """(N, k) every term once, scaled, in a new row-major array."""
         values = {name: read(state) for name, read in self.readers.items()}
-        values |= {name: error(values[name]) for name, error in self._errors.items()}
+        values |= {name: error(values[name]) for name, error in self.errors.items()}
         return as_rows(list(values.values()), self._scale)
 
     def advance(self, previous: np.ndarray, state: State, rng: np.random.Generator) -> np.ndarray:

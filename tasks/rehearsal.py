@@ -94,7 +94,7 @@ def _run_episodes(env: Env) -> None:
             raise InputError(f"{type(task).__name__}.command_ranges must give a CommandRanges, for a command of 3.")
         _expect(f"{type(task).__name__}.command_ranges", np.array(ranges[:2]), (2, 3))
     if not is_built_in(task.probe):
-        task.probe(lambda _: action, _STEPS * env.dt)
+        task.probe(lambda _: np.zeros((_ROBOTS, env.actions.size), np.float32), _STEPS * env.dt)
 
 
 def _run_test(setup: Setup, actions: int) -> None:

@@ -30,17 +30,20 @@ class RewardSum:
 
     def __call__(self, state: State, ignored: np.ndarray) -> np.ndarray:
         """(N,) rewards; 0 for the robots of the bool mask `ignored`."""
-        terms = np.empty((len(self.readers), len(ignored)), np.float32)
+        terms = np.empty_like(ignored, np.float32, shape=(len(self.readers), len(ignored)))
         for row, read in zip(terms, self.readers.values(), strict=True):
             row[:] = read(state)
         terms[:, ignored] = 0
         reward = np.einsum("t,tn->n", self._weights, terms)
-        if self._floor is not None:
-            self._floored += np.count_nonzero(reward < self._floor)
-            reward = np.maximum(reward, self._floor)
+        floor = -np.inf if self._floor is None else self._floor
+        self.tally(terms, reward < floor)
+        return np.maximum(reward, floor)
+
+    def tally(self, terms: np.ndarray, floored: np.ndarray, steps: int = 1) -> None:
+        """Count (terms, N) values, and how often each robot lay under the floor, in so many steps."""
         self._totals += terms.sum(axis=1)
-        self._counted += len(reward)
-        return reward
+        self._floored += int(floored.sum())
+        self._counted += steps * len(floored)
 
     def take_means(self) -> tuple[dict[str, float], float]:
         """Since the last call: each term's weighted mean per step, and the share of steps that lay under the floor."""

@@ -13,6 +13,8 @@ from .terrain import SCAN_OFFSETS, HeightField
 class Sensing:
     """Kinematics, contacts and heights of a batch. No `ground` is a plane; with `scans` there is a height scan."""
 
+    DERIVED = ("joint_offset", "gravity", "contact", "trunk_contact", "height", "foot_height", "scan")
+
     def __init__(self, robot: Robot, ground: HeightField | None, scans: bool) -> None:
         self.robot, self.ground, self.scans, self.features = robot, ground, scans, Features(robot)
         self._soles, self._pose = robot.stance[:, 2].astype(np.float32), robot.pose.astype(np.float32)
@@ -20,23 +22,24 @@ class Sensing:
     def fill(self, state: State, engine: Engine, qacc: np.ndarray) -> None:
         """Set all that follows from the engine's present instant."""
         state.torque = engine.torque
-        self._derive(state, engine.qpos, engine.qvel, qacc, engine.contact_force)
+        self.derive(state, engine.qpos, engine.qvel, qacc, engine.contact_force)
 
     def fill_rows(self, state: State, ids: np.ndarray, engine: Engine, qacc: np.ndarray) -> None:
         """The same for some robots of a filled state."""
         part = State(self.robot, None)
-        self._derive(part, engine.qpos[ids], engine.qvel[ids], qacc[ids], engine.contact_force[ids])
-        for name in ("joint_offset", "gravity", "contact", "trunk_contact", "height", "foot_height", "scan"):
+        self.derive(part, engine.qpos[ids], engine.qvel[ids], qacc[ids], engine.contact_force[ids])
+        for name in self.DERIVED:
             getattr(state, name)[ids] = getattr(part, name)
         for name, rows in vars(part.kinematics).items():
             getattr(state.kinematics, name)[ids] = rows
 
-    def _derive(self, state: State, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray, force: np.ndarray) -> None:
+    def derive(self, state: State, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray, force: np.ndarray) -> None:
+        """Set what follows from the motion and from the (N, groups, 3) contact forces."""
         feet = len(self._soles)
         state.qpos, state.qvel = qpos, qvel
         state.kinematics = kinematics = self.features.kinematics(qpos, qvel, qacc)
         state.joint_offset, state.gravity = qpos[:, 7:] - self._pose, -kinematics.rotation[:, 2]
-        state.contact, state.trunk_contact = force[:, :feet, 2] > CONTACT_FORCE, force[:, feet:].any(axis=(1, 2))
+        state.contact, state.trunk_contact = force[:, :feet, 2] > CONTACT_FORCE, np.any(force[:, feet:], axis=(1, 2))
         state.height, state.foot_height = qpos[:, 2].copy(), kinematics.foot_pos[..., 2] - self._soles
         if self.ground:
             under_feet = self.ground.height(kinematics.foot_pos[..., :2])
@@ -44,7 +47,7 @@ class Sensing:
         state.scan = self._scan(qpos, kinematics.rotation)
 
     def _scan(self, qpos: np.ndarray, rotation: np.ndarray) -> np.ndarray:
-        scan = np.zeros((len(qpos), len(SCAN_OFFSETS) * self.scans), np.float32)
+        scan = np.zeros_like(qpos, np.float32, order="C", shape=(len(qpos), len(SCAN_OFFSETS) * self.scans))
         if not self.scans:
             return scan
         if self.ground:

@@ -69,7 +69,7 @@ class Simulation:
         qvel = np.zeros((len(ids), self.robot.model.nv)) if qvel is None else qvel
         qpos[:, :2] += xy
         if self.ground:
-            qpos[:, 2] += self.ground.height(qpos[:, None, :2] + self.robot.stance[:, :2]).max(axis=1)
+            qpos[:, 2] += self.ground_under(qpos[:, :2])
         if variation:
             parameters = variation.parameters(self.scene)
             self.gain_factor[ids] = variation.gains * self.robot.motors.strength
@@ -85,10 +85,15 @@ class Simulation:
         state.steps[ids] = state.action[ids] = state.previous_action[ids] = self.qacc[ids] = 0
         self.sensing.fill_rows(state, ids, self.engine, self.qacc)
 
+    def ground_under(self, xy: np.ndarray) -> np.ndarray:
+        """(n,) the highest ground under the feet of robots that stand at (n, 2) places."""
+        assert self.ground
+        return self.ground.height(xy[:, None] + self.robot.stance[:, :2]).max(axis=1)
+
     def simulate(self, action: np.ndarray, origin: np.ndarray | None = None) -> None:
         """One control step under (N, A) actions, which count from the (N, J) joint targets `origin` or the pose."""
         state, engine = self.state, self.engine
-        state.previous_action, state.action = state.action, np.asfortranarray(action).clip(-ACTION_LIMIT, ACTION_LIMIT)
+        state.previous_action, state.action = state.action, np.clip(action, -ACTION_LIMIT, ACTION_LIMIT, order="F")
         state.action[invalid := np.isnan(state.action).any(axis=1)] = 0
         control, before = self.actions.control(state.action, state.qpos, self.gain_factor), engine.qvel.copy("K")
         if origin is not None:

@@ -82,10 +82,10 @@ class Curriculum:
     def __init__(self, terrain: Terrain, num_envs: int) -> None:
         self.terrain = terrain
         self.level = np.zeros(num_envs, np.int64)
-        self._shape = np.arange(num_envs) % terrain.origins.shape[1]
+        self.column = np.arange(num_envs) % terrain.origins.shape[1]  # of the tiles
 
     def origins(self, ids: np.ndarray | slice) -> np.ndarray:
-        return self.terrain.origins[self.level[ids], self._shape[ids]]
+        return self.terrain.origins[self.level[ids], self.column[ids]]
 
     def left_tile(self, xy: np.ndarray) -> np.ndarray:
         """(N,) bool: who has crossed their tile."""
@@ -97,4 +97,4 @@ class Curriculum:
         Who passes the last goes to a random one, by (N,) uniform `draws`, so that easy ground is not forgotten.
         """
         levels, level = len(self.terrain.origins), np.maximum(self.level + up - down, 0)
-        self.level[:] = np.where(level < levels, level, draws * levels)
+        self.level[:] = np.where(level < levels, level, np.floor(draws * levels))

@@ -87,6 +87,12 @@ class PPOConfig(Group):
         resumable=True,
         inherited=False,
     )
+    rollout: Literal["auto", "native", "stepwise"] = option(
+        "auto",
+        "What steps the robots. Auto: one native call under the fused kernels, if the task can be traced, else NumPy.",
+        resumable=True,
+        inherited=False,
+    )
 
 
 @dataclass

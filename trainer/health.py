@@ -63,6 +63,9 @@ class HealthCheck:
 
     def record(self) -> None:
         """Take in the learner's last rollout."""
+        if native := self.learner.ppo.native:
+            self._contacts, self._phase = native.records.contact, native.records.phase[..., 0]
+            self._moving = native.records.moving[..., 0] < -UPRIGHT
         cycle = torch.from_numpy(self._phase) if self.learner.env.state.gait else None
         contacts, moving = torch.from_numpy(self._contacts), torch.from_numpy(self._moving)
         with self._guard("record a rollout"):

@@ -10,12 +10,15 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from ..core.errors import InputError
+from ..native import CompilerError
 from ..policies import PolicyModel, TorchPolicy
 from ..tasks.environment import Env
 from ..tasks.teacher import WarmStart
+from ..tasks.tracing import Untraceable
 from .algorithms.amp import Amp
 from .algorithms.fused import FusedNetwork, why_not_fused
 from .algorithms.imitation import Imitation
+from .algorithms.native_rollout import NativeRollout
 from .algorithms.network import AutogradNetwork
 from .algorithms.ppo import PPO
 from .config import Config, PPOConfig
@@ -77,7 +80,7 @@ class Learner:
             # Collectives must come in one order on every rank, and a GPU has one queue anyway.
             threads=(threads if fused else min(threads, 2)) if self.ranks.size == 1 and device == "cpu" else 1,
         )
-        self.seconds = self.ppo.seconds
+        self.ppo.native, self.seconds = _native_rollout(self.ppo, self.style), self.ppo.seconds
         if parent:
             self._inherit(parent)
 
@@ -127,6 +130,23 @@ class Learner:
             f"the run stopped with its step still at {self.ppo.step_scale:.0%} of full size, so this policy is noisier "
             f"than a finished one. Resume it; a new run with iterations={max(1, self.iteration)} would finish by now."
         )
+
+
+def _native_rollout(ppo: PPO, style: Amp | None) -> NativeRollout | None:
+    """Where `auto` has the fused kernels and yet cannot have this, one line says why."""
+    actor, wanted = ppo.actor_network, ppo.config.rollout
+    if wanted == "stepwise" or (wanted == "auto" and not isinstance(actor, FusedNetwork)):
+        return None
+    try:
+        if not isinstance(actor, FusedNetwork):
+            raise Untraceable("it needs the fused update")
+        return NativeRollout(ppo.env, actor, ppo.rollout, style and style.pairs)
+    except (Untraceable, CompilerError) as error:
+        reason = " ".join(str(error).split()).rstrip(".")
+    if wanted == "native":
+        raise InputError(f"the rollout cannot be native ({reason}); use ppo.rollout=auto.")
+    log.info(f"Rolling out step by step, which is slower than one native call: {reason}.")
+    return None
 
 
 def _fuses(actor: PolicyModel, critic: PolicyModel, config: PPOConfig, device: str) -> bool:

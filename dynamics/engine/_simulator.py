@@ -1,5 +1,6 @@
 """A batch of robots on the compiled engine."""
 
+import ctypes
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -152,6 +153,31 @@ class Simulator:
         places, linear = np.divmod(ids, self._blocks.lanes), self._blocks.fields["qvel"][..., :3]
         linear[places] += shaped("velocity", velocity, (len(ids), 3))
         self.qvel[ids, :3] = linear[places]
+
+    def entry_points(self) -> dict[str, int]:
+        """For a native caller: the addresses of csrc/step.cc's functions and of their data, and the blocks' layout."""
+        blocks, functions = self._blocks, {name: getattr(self._kernel, name) for name in ("step", "restart")}
+        return {name: ctypes.cast(function, ctypes.c_void_p).value or 0 for name, function in functions.items()} | {
+            "model": ctypes.addressof(self._model),
+            "memory": min(blocks.addresses.values()),
+            "shown_qvel": address(self._tables["qvel"]),
+            "lanes": blocks.lanes,
+            "block_size": blocks.size,
+            "stride": len(blocks) * blocks.lanes,
+            "qpos": blocks.places["qpos"],
+            "qvel": blocks.places["qvel"],
+        }
+
+    def start_rows(
+        self, qpos: np.ndarray, qvel: np.ndarray, parameters: Mapping[str, ArrayLike]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What `reset` writes before it calls `restart`: (K,) vectors of a block, and their (n, K) values."""
+        values = self._parameters.fields(parameters, len(qpos))
+        values |= {"qpos": qpos, "qvel": qvel, "restarting": np.ones(len(qpos))}
+        rows = {name: value.reshape(len(qpos), -1) for name, value in values.items()}
+        places = [self._blocks.places[name] + np.arange(part.shape[1]) for name, part in rows.items()]
+        joined = np.concatenate(list(rows.values()), axis=1, dtype=np.float32, casting="unsafe")
+        return np.concatenate(places, dtype=np.int32), np.ascontiguousarray(joined)
 
     def get_state(self) -> dict[str, np.ndarray]:
         """All that the next steps depend on, parameters included, with a row for each robot."""

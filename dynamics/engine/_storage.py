@@ -24,10 +24,12 @@ class Blocks:
         memory, start = aligned_zeros(-(-count // lanes), self.size, lanes), 0
         self.fields: dict[str, np.ndarray] = {}
         self.addresses: dict[str, int] = {}  # in the first block
+        self.places: dict[str, int] = {}  # of each field's first vector in a block
         for name, shape in shapes.items():
             view = memory[:, start : start + math.prod(shape)].swapaxes(1, 2).reshape(len(memory), lanes, *shape)
             self.fields[name] = view.view(np.int32) if name in _BITS else view
             self.addresses[name] = address(memory) + 4 * lanes * start
+            self.places[name] = start
             start += math.prod(shape)
 
     def __len__(self) -> int:

@@ -29,10 +29,11 @@ class MixedEngine:
         for name in _OUTPUTS:
             like = getattr(self.compiled, name)
             setattr(self, name, np.zeros_like(like, shape=(num_envs, *like.shape[1:])))
-        self._gather(*_OUTPUTS)
+        self.gather()
 
-    def _gather(self, *names: str) -> None:
-        for name in names:
+    def gather(self) -> None:
+        """Bring the arrays up to date with those of the two engines."""
+        for name in _OUTPUTS:
             np.concatenate([getattr(self.compiled, name), getattr(self.pool, name)], out=getattr(self, name))
 
     def _split(self, ids: np.ndarray) -> list[tuple[CompiledEngine | PoolEngine, np.ndarray, np.ndarray | slice]]:
@@ -46,12 +47,12 @@ class MixedEngine:
     def reset(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, parameters: dict[str, np.ndarray]) -> None:
         for engine, own, rows in self._split(ids):
             engine.reset(own, qpos[rows], qvel[rows], {name: values[rows] for name, values in parameters.items()})
-        self._gather(*_OUTPUTS)
+        self.gather()
 
     def step(self, targets: np.ndarray, **impedance: np.ndarray) -> None:
         self.compiled.step(targets[: self.first_on_pool], **impedance)
         self.pool.step(targets[self.first_on_pool :])
-        self._gather(*_OUTPUTS)
+        self.gather()
 
     def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:
         for engine, own, rows in self._split(ids):
@@ -64,7 +65,7 @@ class MixedEngine:
     def set_state(self, state: dict[str, Any]) -> None:
         self.compiled.set_state(state)
         self.pool.set_state(state)
-        self._gather(*_OUTPUTS)
+        self.gather()
 
     def close(self) -> None:
         self.compiled.close()

@@ -1,4 +1,4 @@
-"""An engine that simulates nothing, for learning the shapes of a task's terms."""
+"""An engine that simulates nothing, for learning the shapes of a task's terms and for drawing its starts."""
 
 from typing import Any
 
@@ -16,4 +16,10 @@ class StillEngine:
         self.contact_force, self.diverged = zeros(len(scene.contacts), 3), np.zeros(num_envs, bool)
 
     def reset(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, parameters: Any) -> None:
-        self.qpos[ids], self.qvel[ids] = qpos, qvel
+        self.qpos[ids], self.qvel[ids], self.last_reset = qpos, qvel, (qpos, qvel, parameters)
+
+    def step(self, targets: np.ndarray) -> None:
+        """Nothing moves."""
+
+    def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:
+        self.qvel[ids, :3] += velocity

@@ -60,7 +60,7 @@ class paper_time_variance(_FootTimes):
     """Variance over the feet of the last swing's length, plus that of the last stance's."""
 
     def __call__(self, s: State) -> np.ndarray:
-        return np.minimum([self.last_air, self.last_ground], 0.5).var(axis=2, ddof=1).sum(axis=0)
+        return np.minimum(np.stack([self.last_air, self.last_ground]), 0.5).var(axis=2, ddof=1).sum(axis=0)
 
 
 @reward

@@ -19,7 +19,7 @@ def command_bounds(config: CommandConfig) -> np.ndarray:
 def draw_commands(config: CommandConfig, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, 3) forward, sideways and yaw commands."""
     low, high = command_bounds(config)
-    draws = np.asfortranarray(rng.random((count, 3)))  # so that NumPy's inner loops run along the robots
+    draws = rng.random((count, 3)).copy("F")  # so that NumPy's inner loops run along the robots
     share = np.minimum(np.maximum((draws - config.ends / 2) / (1 - config.ends), 0), 1)
     return ((low + (high - low) * share).T * (rng.random(count) >= config.standing)).T
 

@@ -11,15 +11,17 @@ import gaitscope
 from gaitscope.motion import MotionLibrary, generate_clips
 from gaitscope.robots import load_robot
 from gaitscope.robots.motors import Sensors
+from gaitscope.robots.physics import PhysicsConfig
 from gaitscope.robots.scene import careful_physics
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.randomization import Variation
+from gaitscope.tasks.settings import RandomizationConfig
 from gaitscope.tasks.task import Setup
 from gaitscope.tasks.terms.rewards import REWARDS
 from gaitscope.tasks.vec_env import RslRlEnv
 from gaitscope.tasks.velocity import Velocity
 from gaitscope.tasks.velocity.commands import draw_commands
-from gaitscope.tasks.velocity.config import CommandConfig, PhysicsConfig, RandomizationConfig, TaskConfig
+from gaitscope.tasks.velocity.config import CommandConfig, TaskConfig
 
 ONE = np.array([0])
 

@@ -8,7 +8,6 @@ import pytest
 
 import gaitscope
 from gaitscope.cli.main import main
-from gaitscope.tasks import registry
 
 GOAL = str(Path(__file__).parents[2] / "examples" / "walk_to_goal.py")
 TASKS = {"velocity": {"amp": {"generated": 4}}, "walk_to_goal": {"modules": [GOAL]}, "tracking": {}, "getup": {}}
@@ -61,12 +60,11 @@ def test_a_goal_is_reached_by_standing_on_it():
     assert env.task.test(lambda obs: np.zeros((len(obs), 12), np.float32), env.setup)["success_rate"] == 1
 
 
-def test_a_users_task_trains_resumes_evaluates_and_exports(tmp_path, run_outcome, differences, monkeypatch, capsys):
+def test_a_users_task_trains_resumes_evaluates_and_exports(tmp_path, run_outcome, differences, capsys):
     words = ["train", f"modules={GOAL}", "task.name=walk_to_goal", "task.radius=0.3", "task.episode_seconds=0.3"]
-    words += ["num_envs=8", "ppo.steps=8", "diagnostics.pictures_every=0", "evaluate=false"]
+    words += ["num_envs=8", "ppo.steps=8", "diagnostics.pictures_every=0", "evaluate=false", "ppo.anneal=0"]
     assert main([*words, "iterations=3", f"run_dir={tmp_path}/a"]) == 0
     assert main([*words, "iterations=1", f"run_dir={tmp_path}/b"]) == 0
-    monkeypatch.setattr(registry, "_REGISTERED", {})  # as in a new process
     assert gaitscope.Run.open(tmp_path / "b").config.task.radius == 0.3
     assert main(["eval", f"{tmp_path}/b"]) == 2 and "--trust" in capsys.readouterr().err
     assert main(["train", "--resume", f"{tmp_path}/b", "iterations=3", "--trust"]) == 0
@@ -85,7 +83,7 @@ def test_a_users_task_trains_resumes_evaluates_and_exports(tmp_path, run_outcome
         ("task.radius=0", "'task.radius' must be between"),
         ("task.episode_seconds=-1", "'task.episode_seconds' must be between"),
         ("task.radios=1", "did you mean 'task.radius'"),
-        ("amp.weight=0.5", "no effect outside the velocity task"),
+        ("amp.weight=0.5", "has no clips of its own; give amp.clips"),
         ("task.name=walk_to_gaol", "did you mean 'walk_to_goal'"),
     ],
 )

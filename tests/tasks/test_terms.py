@@ -184,10 +184,10 @@ def mlp(inputs, outputs):
 """
 
 
-def test_a_users_term_replaces_a_built_in_one_in_its_own_runs_alone(tmp_path, train_tiny):
+def test_a_users_term_replaces_a_built_in_one_in_its_own_runs_alone(tmp_path, train_tiny, capsys):
     (tmp_path / "mine.py").write_text(OVERRIDES)
-    with pytest.warns(UserWarning, match="built in, so yours acts only in runs that name its file"):
-        assert train_tiny(tmp_path / "own", f"modules={tmp_path}/mine.py", "network.mirror=false") == 0
+    assert train_tiny(tmp_path / "own", f"modules={tmp_path}/mine.py", "network.mirror=false") == 0
+    assert "built in, so yours acts only in runs that name its file" in capsys.readouterr().err
     assert train_tiny(tmp_path / "other") == 0
     own, other = (read_scalars(tmp_path / name)["reward/torque"][1] for name in ("own", "other"))
     assert own == pytest.approx(-0.2 * 5) and -0.2 < other < 0

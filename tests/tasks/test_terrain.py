@@ -3,12 +3,14 @@ import numpy as np
 import pytest
 
 from gaitscope.robots import load_robot
+from gaitscope.robots.physics import PhysicsConfig
 from gaitscope.robots.scene import build_scene, careful_physics
 from gaitscope.tasks.environment import Env
+from gaitscope.tasks.settings import TerrainConfig
 from gaitscope.tasks.task import Setup
 from gaitscope.tasks.terrain import SCAN_OFFSETS, HeightField, Terrain
 from gaitscope.tasks.velocity import Velocity
-from gaitscope.tasks.velocity.config import PhysicsConfig, TaskConfig, TerrainConfig
+from gaitscope.tasks.velocity.config import TaskConfig
 from gaitscope.trainer.evaluation.terrain import Obstacle
 
 

@@ -17,7 +17,6 @@ from torch.utils.tensorboard import SummaryWriter
 from gaitscope.cli.main import main
 from gaitscope.core.errors import InputError
 from gaitscope.core.files import replacing
-from gaitscope.tasks.environment import Env
 from gaitscope.tasks.terms.rewards import REWARDS
 from gaitscope.trainer.algorithms.ppo import PPO
 from gaitscope.trainer.loop import TrainingLoop
@@ -245,20 +244,20 @@ def test_a_non_finite_loss_stops_the_run_with_a_dump_that_replays(run, monkeypat
     assert main(["train", "--resume", str(run), "iterations=3"]) == 0
 
 
-def test_a_diverged_environment_reaches_neither_normaliser_nor_gradient(tmp_path, train_tiny, monkeypatch, differences):
+@pytest.mark.parametrize("rollout", ["native", "stepwise"])
+def test_a_diverged_robot_reaches_no_normaliser_or_gradient(rollout, tmp_path, train_tiny, monkeypatch, differences):
     """However a robot blows up, it is counted, and the same is learnt: so nothing of the blow-up was."""
-    step, learnt = Env.advance, []
+    collect, learnt = PPO.collect, []
     for index, (column, speed) in enumerate([(0, np.nan), (1, 1e30), (2, 1e4)]):
-        steps = iter(range(10**6))
 
-        def blowing_up(env, action, column=column, speed=speed, steps=steps):
-            if env.num_envs == 8 and next(steps) == 3:
-                env.engine.push(np.array([5]), np.array([np.where(np.arange(3) == column, speed, 0)]))
-            step(env, action)
+        def blowing_up(ppo, column=column, speed=speed):
+            if ppo.iteration == 0:
+                ppo.env.engine.push(np.array([5]), np.array([np.where(np.arange(3) == column, speed, 0)]))
+            return collect(ppo)
 
-        monkeypatch.setattr(Env, "advance", blowing_up)
+        monkeypatch.setattr(PPO, "collect", blowing_up)
         folder = tmp_path / str(index)
-        assert train_tiny(folder) == 0
+        assert train_tiny(folder, f"ppo.rollout={rollout}") == 0
         assert read_scalars(folder)["train/diverged"] == {1: 1, 2: 0}, speed
         learnt.append(Run.open(folder).checkpoint()["learner"])
         assert not differences(learnt[0], learnt[-1]), speed

@@ -20,6 +20,7 @@ from ...tasks.environment import Env
 from ..config import PPOConfig
 from ..machine import torch_threads
 from .base import RewardSource, Stopwatch
+from .native_rollout import NativeRollout
 from .network import AutogradNetwork, Model, Network
 from .optim import Optimizer, average_across_ranks, seeded, step_scale
 from .rollout import Rollout
@@ -62,6 +63,7 @@ class PPO:
         self.rollout = Rollout(config.steps, env.num_envs, *sizes, str(actor.log_std.device))
         self.iteration, self.seconds = 0, Stopwatch()
         self.robot_rewards = np.zeros(env.num_envs)  # each robot's mean task reward in the last rollout
+        self.native: NativeRollout | None = None  # if it is set, it takes the place of `Env.step` and `before_step`
         self.before_step: list[Callable[[int], None]] = []  # called with the index of each step of a rollout
 
     @property
@@ -74,7 +76,7 @@ class PPO:
         env, rollout, config = self.env, self.rollout, self.config
         with self.seconds.timing("inference"):
             rollout.begin(self.actor.log_std, seeded(*self.seed, _ROLLOUT, self.iteration))
-        falls, lengths = self._roll_out()
+        falls, lengths = self.native.fill(self.seconds) if self.native else self._roll_out()
         with self.seconds.timing("inference"):
             self.robot_rewards = rollout.rewards.mean((0, 2)).cpu().numpy()
             scalars = {"train/task_reward": float(rollout.rewards.mean())}

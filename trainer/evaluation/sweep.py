@@ -138,7 +138,7 @@ def sweep(policy: Policy, setup: Setup, name: str, values: list[float], robots: 
 
 def _trained_range(robot: Robot, drawn: RandomizationConfig, name: str) -> list[float] | None:
     widened = {"latency": delay_range(robot, drawn), "payload": payload_range(robot, drawn)}
-    trained = widened.get(name) or getattr(drawn, _AXES[name].field or name)  # a range, or the largest size
+    trained: Any = widened.get(name) or getattr(drawn, _AXES[name].field or name)  # a range, or the largest size
     return list(trained if np.ndim(trained) else (0.0, trained)) if drawn.enabled else None
 
 

@@ -2,6 +2,8 @@
 
 import ctypes
 import math
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -83,6 +85,19 @@ class FusedNetwork(Network):
         ]
         self._infer(sources[0], C.Objective(C.kInfer, 0, 0, *places), *records)
 
+    def acting_jobs(self, rollout: Rollout, groups: Sequence[slice]) -> tuple[int, Any]:
+        """For a native caller: the address of the library's `run`, and its job for each step and group of robots.
+
+        A job fills the means and actions of its rows of `actor_obs`. Call `refresh` before running any.
+        """
+        jobs = (C.Job * (len(rollout.actions) * len(groups)))()
+        arrays = [values.numpy() for values in (rollout.actor_obs, rollout.means, rollout.actions, rollout.noise)]
+        for job, (step, rows) in zip(jobs, product(range(len(rollout.actions)), groups), strict=True):
+            job.obs, *places = (address(values[step, rows]) for values in arrays)
+            job.network, job.objective = ctypes.addressof(self._network), C.Objective(C.kInfer, 0, 0, *places)
+            job.count, job.chunk = rows.stop - rows.start, self._network.tile
+        return ctypes.cast(self._library.run, ctypes.c_void_p).value or 0, jobs
+
     def regress(self, obs: Tensor, targets: Tensor, rows: Tensor, smooth_l1: bool = False) -> float:
         goal = C.kSmoothL1 if smooth_l1 else C.kSquaredError
         objective = C.Objective(goal, targets=address(targets, len(obs), self.outputs))
@@ -131,12 +146,12 @@ class FusedNetwork(Network):
         return self._chunks[0, : C.kDivergenceSlot + 1].tolist()
 
     def _run(self, obs: Tensor, job: Any) -> None:
-        self._refresh()
+        self.refresh()
         job.network, job.obs = ctypes.addressof(self._network), address(obs, len(obs), self.inputs)
         if self._library.run(job, self._team):
             raise MemoryError("The fused update could not allocate its working memory.")
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         """Take over the normaliser's statistics, and pack the weights again if they have changed."""
         if normalizer := self.model.normalizer:
             mean, deviation = self._statistics
