@@ -7,13 +7,12 @@ the policy's port. See docs/diagnostics.md and docs/hardware.md.
 
 import argparse
 import os
-from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from .outputs import output_file
 
 FORMAT_VERSION = 1
-_PICTURES = (".png", ".svg", ".pdf")
 _FLAGS = {  # those that each form of the command takes
     "RUN": ("checkpoint",),
     "POLICY RECORDING": ("activation", "non_sensors"),
@@ -71,8 +70,7 @@ def _form(args: argparse.Namespace) -> str:
         if getattr(args, flag):
             given = args.settings[0] if flag == "settings" else f"--{flag.replace('_', '-')}"
             raise InputError(f"`diagnose {form}` takes no {given}; leave it out.")
-    if args.plot and Path(args.plot).suffix.lower() not in _PICTURES:
-        raise InputError(f"--plot must name a file that ends in {', '.join(_PICTURES)}.")
+    args.plot = args.plot and output_file(args.plot, "--plot", (".png", ".svg", ".pdf"))
     return form
 
 
@@ -117,6 +115,5 @@ def _diagnose_log(args: argparse.Namespace, stored: Any) -> tuple[dict[str, Any]
                 raise
             raise InputError(f"{error} If it is a policy, write `diagnose POLICY RECORDING.npz`.") from None
     if args.plot and result["measured"]:
-        (file := Path(args.plot).expanduser()).parent.mkdir(parents=True, exist_ok=True)
-        plot_spectra(result, file)
+        plot_spectra(result, args.plot)
     return result, describe_log(result)

@@ -17,7 +17,7 @@ from ...core.errors import InputError
 from ...core.nested import as_settings, flatten
 from ...motion import Clip
 from ...robots import Robot
-from ...robots.robot_file import per_joint, read_robot_file
+from ...robots.robot_file import is_yaml, per_joint, read_robot_file
 from ...robots.source import names_a_file
 from ...tasks.clips import clip_files
 from ..config import Config
@@ -61,7 +61,7 @@ def _checksum(part: str, paths: Any) -> str:
     if not names_a_file(paths):
         return digest(paths)
     files = [Path(paths).expanduser()]
-    if _is_yaml(paths) and names_a_file(model := read_robot_file(files[0]).model):
+    if is_yaml(paths) and names_a_file(model := read_robot_file(files[0]).model):
         files.append(Path(model))
     return digest_files([file for file in files if file.is_file()])
 
@@ -77,15 +77,11 @@ def is_untouched(run: Run, part: str, paths: Any, checksums: dict[str, str] | No
     then = run.config.robot if part == "robot" else run.config.amp.clips or getattr(run.config.task, "clip", [])
     if file_names(paths) != file_names(then):
         return False
-    if part == "clips" or not _is_yaml(paths):
+    if part == "clips" or not is_yaml(paths):
         return True
     stated, robot = read_robot_file(Path(paths).expanduser()), run.robot
     stored = {key: getattr(robot, key) for key in ("kp", "kd", "torque_limit", "action_scale")}
     return all(np.allclose(per_joint(getattr(stated, k), k, robot.joint_names, v), v) for k, v in stored.items())
-
-
-def _is_yaml(robot: str) -> bool:
-    return robot.lower().endswith((".yaml", ".yml"))
 
 
 def file_names(paths: Any) -> list[str]:
