@@ -15,13 +15,16 @@ class Sensing:
 
     DERIVED = ("joint_offset", "gravity", "contact", "trunk_contact", "height", "foot_height", "scan")
 
-    def __init__(self, robot: Robot, ground: HeightField | None, scans: bool) -> None:
+    def __init__(self, robot: Robot, ground: HeightField | None, scans: bool, bodies: int = 0) -> None:
+        """The last `bodies` contact groups are those of `task.contact_bodies`."""
+        self._bodies = bodies
         self.robot, self.ground, self.scans, self.features = robot, ground, scans, Features(robot)
         self._soles, self._pose = robot.stance[:, 2].astype(np.float32), robot.pose.astype(np.float32)
 
     def fill(self, state: State, engine: Engine, qacc: np.ndarray) -> None:
         """Set all that follows from the engine's present instant."""
-        state.torque = engine.torque
+        force, state.torque = engine.contact_force, engine.torque  # views, which a reset keeps up to date
+        state.foot_force, state.body_force = force[:, : len(self._soles)], force[:, force.shape[1] - self._bodies :]
         self.derive(state, engine.qpos, engine.qvel, qacc, engine.contact_force)
 
     def fill_rows(self, state: State, ids: np.ndarray, engine: Engine, qacc: np.ndarray) -> None:
@@ -39,7 +42,8 @@ class Sensing:
         state.qpos, state.qvel = qpos, qvel
         state.kinematics = kinematics = self.features.kinematics(qpos, qvel, qacc)
         state.joint_offset, state.gravity = qpos[:, 7:] - self._pose, -kinematics.rotation[:, 2]
-        state.contact, state.trunk_contact = force[:, :feet, 2] > CONTACT_FORCE, np.any(force[:, feet:], axis=(1, 2))
+        state.contact = force[:, :feet, 2] > CONTACT_FORCE
+        state.trunk_contact = np.logical_or.reduce(force[:, feet : force.shape[1] - self._bodies], axis=(1, 2))
         state.height, state.foot_height = qpos[:, 2].copy(), kinematics.foot_pos[..., 2] - self._soles
         if self.ground:
             under_feet = self.ground.height(kinematics.foot_pos[..., :2])

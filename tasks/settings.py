@@ -91,6 +91,9 @@ class TaskSettings(Group):
     fall_penalty: float = option(
         5.0, "Subtracted from the reward when an episode fails.", 0, 1e6, no_effect=[STYLE_ALONE]
     )
+    contact_bodies: list[str] = option(
+        [], "Bodies, or patterns such as `*_thigh`, whose contact with the ground terms read as `State.body_force`."
+    )
     physics: PhysicsConfig = section(PhysicsConfig)
     randomization: RandomizationConfig = section(RandomizationConfig)
     terrain: TerrainConfig = section(TerrainConfig)

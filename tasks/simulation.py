@@ -38,11 +38,12 @@ class Simulation:
         robot, settings = setup.robot, setup.settings
         self.setup, self.robot, self.settings, self.num_envs, self.ground = setup, robot, settings, num_envs, ground
         self.dt, self.physics_seconds = 1 / physics.control_rate, 0.0
-        self.scene = Scene.build(robot, physics, ground, max_delay)
+        self.scene = Scene.build(robot, physics, ground, max_delay, settings.contact_bodies)
         self.engine = engine(self.scene, num_envs) if engine else PoolEngine(self.scene, num_envs, setup.threads)
         self.actions: ActionMode = ACTION_MODES[settings.action](robot)
-        self.sensing = Sensing(robot, ground, bool(settings.terrain.kinds))
+        self.sensing = Sensing(robot, ground, bool(settings.terrain.kinds), len(self.scene.bodies))
         self.state = State.blank(robot, setup.gait, num_envs, self.actions.size, self.dt)
+        self.state.contact_bodies = self.scene.bodies
         self.sensors = SensorErrors(robot, num_envs)
         self.gain_factor = np.tile(robot.motors.strength, (num_envs, 1))
         self.loss_factor = np.ones((num_envs, 2))  # on the joints' damping, and on their dry friction

@@ -39,6 +39,9 @@ class State:
     height: np.ndarray = _later()  # (N,) of the base over the ground, m
     foot_height: np.ndarray = _later()  # (N, feet) of the soles over the ground, m
     contact: np.ndarray = _later()  # (N, feet) bool
+    foot_force: np.ndarray = _later()  # (N, feet, 3) from the ground, world frame, N
+    contact_bodies: tuple[str, ...] = ()  # the names of those that `task.contact_bodies` picks
+    body_force: np.ndarray = _later()  # (N, contact_bodies, 3) the same on those, without their feet
     trunk_contact: np.ndarray = _later()  # (N,) bool; never where only the feet collide
     scan: np.ndarray = _later()  # (N, points) ground around the base, from where it is when standing; none when flat
     action: np.ndarray = _later()  # (N, A) the one just applied

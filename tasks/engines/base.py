@@ -1,12 +1,15 @@
 """What an engine is given, and what it must do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Protocol
 
 import mujoco
 import numpy as np
 
+from ...core.errors import InputError, unknown
 from ...robots import Robot
 from ...robots.physics import PhysicsConfig
 from ...robots.scene import Ground, build_scene
@@ -19,18 +22,26 @@ class Scene:
     robot: Robot
     model: mujoco.MjModel
     substeps: int  # in a control step
-    contacts: list[list[int]]  # groups of geom ids: each foot, then the trunk if any of it collides
+    contacts: list[list[int]]  # groups of geom ids: each foot, the trunk if any of it collides, then `bodies`
     max_delay: int  # substeps
+    bodies: tuple[str, ...] = ()
 
     @staticmethod
-    def build(robot: Robot, physics: PhysicsConfig, ground: Ground | None = None, max_delay: float = 0.0) -> "Scene":
+    def build(
+        robot: Robot,
+        physics: PhysicsConfig,
+        ground: Ground | None = None,
+        max_delay: float = 0.0,
+        contact_bodies: Sequence[str] = (),
+    ) -> "Scene":
         """`max_delay` is the longest action delay that will be added to the robot's own, s."""
         model = build_scene(robot, physics, ground)
         feet = [sorted(model.geom(name).id for name in names) for names in robot.foot_geoms]
         step = model.opt.timestep
         substeps = round(1 / physics.control_rate / step)
         longest = round(((robot.delay or 0) + max_delay) / step)
-        return Scene(robot, model, substeps, [*feet, *_trunk(robot, model)], longest)
+        bodies = _body_groups(model, contact_bodies, feet)
+        return Scene(robot, model, substeps, [*feet, *_trunk(robot, model), *bodies.values()], longest, tuple(bodies))
 
     @cached_property
     def motors(self) -> dict[str, np.ndarray]:
@@ -43,6 +54,20 @@ class Scene:
     def delay_steps(self, added: np.ndarray) -> np.ndarray:
         """The robot's own delay and (n,) seconds more, in substeps."""
         return np.rint(((self.robot.delay or 0) + added) / self.model.opt.timestep).astype(np.int64)
+
+
+def _body_groups(model: mujoco.MjModel, patterns: Sequence[str], feet: list[list[int]]) -> dict[str, list[int]]:
+    """The colliding geoms of the bodies that the patterns name, in the model's order and without the feet."""
+    geoms: dict[str, list[int]] = {}
+    for geom in np.flatnonzero((model.geom_contype | model.geom_conaffinity) * (model.geom_bodyid > 0)).tolist():
+        if not any(geom in foot for foot in feet):
+            geoms.setdefault(model.body(model.geom_bodyid[geom]).name, []).append(geom)
+    for pattern in patterns:
+        if not geoms:
+            raise InputError("only the feet collide, so 'task.contact_bodies' needs task.physics.collisions=ground.")
+        if not any(fnmatchcase(name, pattern) for name in geoms):
+            raise unknown("colliding body in 'task.contact_bodies':", pattern, geoms)
+    return {name: group for name, group in geoms.items() if any(fnmatchcase(name, pattern) for pattern in patterns)}
 
 
 def _trunk(robot: Robot, model: mujoco.MjModel) -> list[list[int]]:

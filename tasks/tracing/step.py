@@ -160,6 +160,7 @@ class TracedEnv(Env):
 
     def _copy_parts(self, env: Env) -> None:
         graph, self.state = self.graph, State(env.robot, env.state.gait)
+        self.state.contact_bodies = env.state.contact_bodies
         self.state.dt, self.sensors, self.sensing = env.dt, copy.copy(env.sensors), copy.copy(env.sensing)
         self.sensing.features = _TracedFeatures(_TracedKernel(env.sensing.features.kernel, graph, env.num_envs))
         if env.ground:

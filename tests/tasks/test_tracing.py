@@ -159,3 +159,22 @@ def test_training_gives_the_same_bits_on_any_threads_and_after_resuming(tmp_path
     assert main(["train", "--resume", f"{tmp_path}/b", "iterations=3", "threads=2"]) == 0
     first, second = (gaitscope.load_run(tmp_path / name).actor().state_dict() for name in "ab")
     assert all(torch.equal(first[key], second[key]) for key in first)
+
+
+def test_the_forces_on_feet_and_links_carry_a_lying_robot_and_can_be_traced(monkeypatch):
+    def carried(s):
+        return (s.foot_force[..., 2].sum(axis=1) + s.body_force[..., 2].sum(axis=1)) / (9.81 * s.robot.mass)
+
+    monkeypatch.setitem(REWARDS, "carried", carried)
+    task = {"name": "getup", "contact_bodies": ["*"], "rewards": {"carried": 1}, "randomization": {"enabled": False}}
+    runner = runner_of(steps=50, robots=16, task=task | {"upright_starts": 0})
+    check(runner)
+    env, state = runner.env, runner.env.state
+    env.episode_end[:], runner.records.actions[:] = 999, 0
+    for _ in range(3):
+        runner.run(None)
+    assert np.median(runner.last_terms[-1]) / 50 == pytest.approx(1, abs=0.03)
+    trunk = state.body_force[:, state.contact_bodies.index(env.robot.base)].any(axis=1)
+    assert trunk.any() and (trunk == state.trunk_contact).all()
+    with pytest.raises(gaitscope.InputError, match=r"collisions=ground"):
+        runner_of(amp={"weight": 0}, task={"contact_bodies": ["*"]})
