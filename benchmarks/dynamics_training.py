@@ -1,5 +1,6 @@
 """Throughput of the default AMP training, with each library computing the terms that the loop needs at every step:
-the poses and velocities of the base and feet, and inverse dynamics.
+the poses and velocities of the base and feet, and inverse dynamics. The rollout is step-wise, since a peer cannot be
+called from the native one.
 
     python benchmarks/dynamics_training.py [--envs N] [--iterations N]
 """
@@ -163,7 +164,9 @@ def main() -> None:
     parser.add_argument("--iterations", type=int, default=5)
     args = parser.parse_args()
     robot = load_robot("quadruped")
-    config = resolve({"amp": {"critic_lead": 0}} | ({"num_envs": args.envs} if args.envs else {}))
+    config = resolve(
+        {"amp": {"critic_lead": 0}, "ppo": {"rollout": "stepwise"}} | ({"num_envs": args.envs} if args.envs else {})
+    )
     config = settle_automatic(config)
     torch.set_num_threads(1)
     env = Env.for_training(make_setup(config, robot, []), config.num_envs)
