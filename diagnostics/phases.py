@@ -52,7 +52,8 @@ def landings(contacts: np.ndarray, before: np.ndarray) -> np.ndarray:
 
 def starved_message(phase: str, count: int, needed: int) -> str:
     """Says why a phase has no rank."""
-    return f"The {phase} phase is starved: it has {count} states and needs {needed}, so its rank is NaN."
+    states = "1 state" if count == 1 else f"{count} states"
+    return f"The {phase} phase is starved: it has {states} and needs {needed}, so its rank is NaN."
 
 
 class GaitPhaseEstimator:

@@ -6,8 +6,14 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-# Old path: new path, both under `gaitscope.`. A package's row covers the modules inside it.
+# Old path: new path, both under `gaitscope.`. A row covers what is inside it, unless an earlier one does.
 _MOVED = {
+    "diagnostics.Watcher": "diagnostics.RankTracker",
+    "policies.NETWORKS": "trainer.networks.NETWORKS",
+    "policies.network": "trainer.networks.network",
+    "policies.networks.network": "trainer.networks.network",
+    "tasks.config.PhysicsConfig": "robots.physics.PhysicsConfig",
+    "tasks.env.VelocityEnv": "tasks.vec_env.RslRlEnv",  # it is built otherwise, but a run only imports it
     "tasks.config": "tasks.velocity.config",
     "tasks.env": "tasks.vec_env",
     "tasks.errors": "core.errors",
@@ -37,13 +43,16 @@ def migrated(file: Path) -> Path:
 
 
 class _SplitImports(ast.NodeTransformer):
-    """Turns `from gaitscope.tasks import rewards` into `import gaitscope.tasks.rewards as rewards`."""
+    """Gives each name that has moved an import of its own, from its new place and under its old name."""
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
-        moved = [each for each in node.names if f"{node.module}.{each.name}".removeprefix("gaitscope.") in _MOVED]
-        node.names = [each for each in node.names if each not in moved]
-        whole = [ast.Import([ast.alias(f"{node.module}.{each.name}", each.asname or each.name)]) for each in moved]
-        return [*whole, node] if node.names else [*whole]
+        imports: list[ast.stmt] = []
+        for each in list(node.names):
+            if new := _MOVED.get(f"{node.module}.{each.name}".partition("gaitscope.")[2]):
+                module, _, name = f"gaitscope.{new}".rpartition(".")
+                imports.append(ast.ImportFrom(module, [ast.alias(name, each.asname or each.name)], 0))
+                node.names.remove(each)
+        return [*imports, node] if node.names else imports
 
 
 @cache
