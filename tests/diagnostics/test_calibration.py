@@ -51,12 +51,14 @@ def test_a_noisier_phase_is_not_mistaken_for_a_gap(feet_down, tail):
     mean = torch.eye(6, 20) * torch.tensor([1, 0.7, 0.4, 2 * tail, tail, tail])[:, None]
     contacts, results = feet_down([0] * 128 + [4] * 128), []
     level = torch.tensor([0.12] * 128 + [0.03] * 128)[:, None, None]
-    obs = torch.arange(256.0)[:, None].repeat(1, 20)
+    obs = torch.nn.functional.normalize(torch.randn(256, 20, generator=torch.Generator().manual_seed(0)))
     for seed in range(TRIALS):
         jacobians = mean + level * torch.randn(256, 6, 20)
 
         def linear(x, jacobians=jacobians):
-            return (jacobians[x[:, 0].long()] @ x[..., None])[..., 0]
+            """Around each state, the linear map of its own Jacobian."""
+            nearest = (x.detach() @ obs.T).argmax(1)
+            return (jacobians[nearest] @ (x - obs[nearest])[..., None])[..., 0]
 
         results.append(phase_rank(linear, obs, contacts, seed=seed, **AS_IN_TRAINING))
     gaps = [result.gap for result in results]
