@@ -26,9 +26,9 @@ def clip_files(entry: str) -> list[str]:
     return files or [entry]
 
 
-def read_clip(file: str, robot: Robot, options: ReadOptions) -> Clip:
-    """The file's clip for this robot. What reading assumed or changed is logged."""
-    clip = motion.load_clip(file, robot, options, notes := [])
+def read_clip(file: str, robot: Robot, options: ReadOptions, trust: bool = False) -> Clip:
+    """The file's clip for this robot. What reading assumed is logged. A xacro as `source` needs `trust`."""
+    clip = motion.load_clip(file, robot, options, notes := [], trust=trust)
     if notes:
         log.info("%s: %s", file, " ".join(notes))
     return clip

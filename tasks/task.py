@@ -159,9 +159,9 @@ class Task:
         return list(config.amp.clips)
 
     @classmethod
-    def read_clips(cls, config: Any, robot: Robot) -> list[Clip]:
+    def read_clips(cls, config: Any, robot: Robot, trust: bool = False) -> list[Clip]:
         files = [file for path in cls.clip_paths(config) for file in clip_files(path)]
-        return [read_clip(file, robot, config.amp.read) for file in files]
+        return [read_clip(file, robot, config.amp.read, trust) for file in files]
 
     @classmethod
     def fit_to_clips(cls, config: Any, robot: Robot, clips: list[Clip]) -> tuple[dict[str, Any], list[Clip]]:

@@ -72,7 +72,7 @@ def configure(
     trial = _Trial(stated, robot, task.Settings)
     config = trial.config(task.choose_recipe(robot, trial), check=True)
     task.check_settings(config)
-    values, clips = task.fit_to_clips(config, robot, task.read_clips(config, robot))
+    values, clips = task.fit_to_clips(config, robot, task.read_clips(config, robot, stated.trust))
     values |= own_defaults(config, stated)
     values |= _measured_delay(config, robot, stated if before and before.delay == robot.delay else given)
     if robot.note:

@@ -141,10 +141,10 @@ class Tracking(Task):
         return [config.task.clip]
 
     @classmethod
-    def read_clips(cls, config: Any, robot: Robot) -> list[Clip]:
+    def read_clips(cls, config: Any, robot: Robot, trust: bool = False) -> list[Clip]:
         task, rate = config.task, config.task.physics.control_rate
         try:
-            clip = read_clip(task.clip, robot, task.read)
+            clip = read_clip(task.clip, robot, task.read, trust)
         except InputError as error:  # which offers its options under the name that they have for AMP
             raise InputError(str(error).replace("(amp.read.", "(task.read.")) from None
         if clip.duration * rate < 3:
