@@ -1,7 +1,11 @@
 """The starts of episodes, drawn ahead by the task's own NumPy code, for the native step to copy under a mask."""
 
+import ast
+import inspect
+import textwrap
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -106,6 +110,11 @@ class StartBank:
         for name, value in self._other_values():
             if before.get(name) != value:
                 raise Untraceable(f"{name} changes, and is not an array with a row for each robot")
+        for part, owner in list(self._parts.items())[3:]:  # a curriculum may change only once the robots succeed
+            for name in _assigned_later(owner):
+                if (part, name) not in self.places:
+                    title = getattr(owner, "__name__", type(owner).__name__)
+                    raise Untraceable(f"{title}'s `{name}` may change, and is not an array with a row for each robot")
 
     def _other_values(self) -> Iterator[tuple[str, Any]]:
         bank = self._env
@@ -117,6 +126,23 @@ class StartBank:
                 values |= {function.__code__.co_freevars[index]: cell.cell_contents for index, cell in cells}
                 values |= {name: x for name, x in getattr(function, "__globals__", {}).items() if name[:2] != "__"}
             yield from ((f"{title}'s `{name}`", _summary(x)) for name, x in values.items() if x is not bank.rng)
+
+
+def _assigned_later(owner: Any) -> Iterator[str]:
+    """The attributes and globals that a user's task or term assigns outside its constructor, by its source."""
+    members = [item for cls in type(owner).__mro__ for name, item in vars(cls).items() if name != "__init__"]
+    for function in filter(inspect.isfunction, [owner, *members]):
+        if is_built_in(function):
+            continue
+        with suppress(OSError, SyntaxError):  # no source
+            for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))):
+                if isinstance(node, ast.Global | ast.Nonlocal):
+                    yield from node.names
+                if isinstance(getattr(node, "ctx", None), ast.Store):
+                    while isinstance(node, ast.Subscript):
+                        node = node.value
+                    if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self":
+                        yield node.attr
 
 
 def _summary(value: Any, depth: int = 3) -> Any:

@@ -142,6 +142,24 @@ def test_a_start_that_depends_on_the_past_is_found(monkeypatch):
         runner_of(robots=8, amp={"weight": 0})
 
 
+class Widening(gaitscope.Stateful):
+    def __init__(self, s):
+        self.level = np.zeros(1)
+
+    def reset(self, s, ids):
+        if (s.steps > 500).any():
+            self.level[0] += 1
+
+    def __call__(self, s):
+        return s.height * float(self.level[0])
+
+
+def test_a_curriculum_that_would_move_only_later_is_found(monkeypatch):
+    monkeypatch.setitem(REWARDS, "mine", Widening)
+    with pytest.raises(Untraceable, match="Widening's `level` may change"):
+        runner_of(robots=8, amp={"weight": 0}, task={"rewards": {"mine": 1}})
+
+
 def test_such_a_term_trains_step_by_step_and_one_line_says_why(tmp_path, train_tiny, capsys):
     code = "import gaitscope, numpy as np\n@gaitscope.reward\ndef tall(s):\n    return np.cbrt(s.height)\n"
     (module := tmp_path / "mine.py").write_text(code)
