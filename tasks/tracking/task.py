@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..rollout import Policy, Trajectory, record
 from ..task import Setup, Task
 from ..teacher import WarmStart
 from . import terms  # noqa: F401  which registers them
+from .clearance import Clearance
 from .config import TrackingConfig
 from .reference import Reference
 from .success import describe_tracking, tracking_test
@@ -56,6 +58,11 @@ class Tracking(Task):
         self._second = round(1 / env.dt)
         self.failures = np.zeros(-(-reference.last // self._second))  # by second of the clip
         self._compared = None
+
+    @cached_property
+    def clearance(self) -> Clearance:
+        """Only training's reward needs it."""
+        return Clearance(self.robot, self.reference.qpos)
 
     def frames(self, ahead: int = 0) -> np.ndarray:
         """(N,) the frame at which each robot should be, so many steps from now."""

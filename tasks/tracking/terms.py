@@ -1,4 +1,4 @@
-"""The tracking task's rewards, each exp(−mean squared error / σ²), and its observations."""
+"""The tracking task's rewards, most of them exp(−mean squared error / σ²), and its observations."""
 
 import numpy as np
 
@@ -44,6 +44,13 @@ def clip_linear_velocities(s: State) -> np.ndarray:
 @reward
 def clip_angular_velocities(s: State) -> np.ndarray:
     return np.exp(_errors(s).angular / -(3.14**2))
+
+
+@reward
+def clip_self_contact(s: State) -> np.ndarray:
+    """How far the two links that are nearest to each other fall short of a safe gap: about 1 when they touch."""
+    _errors(s)
+    return s.task.clearance.shortfall(s.task.frames(), s.qpos[:, 7:])
 
 
 @observation(noise=0.03)

@@ -14,6 +14,7 @@ from gaitscope.cli.main import main
 from gaitscope.motion import generate_clips, load_clip, save_clip
 from gaitscope.motion.trajopt import Search, refine
 from gaitscope.tasks.terms.rewards import REWARDS
+from gaitscope.tasks.tracking.clearance import Clearance
 from gaitscope.tasks.tracking.reference import Reference, tracked_frames
 from gaitscope.tasks.tracking.success import holding_error, judge, tracking_test
 from gaitscope.trainer.store.events import read_scalars
@@ -26,6 +27,28 @@ TINY = ["num_envs=32", "ppo.steps=8", "threads=1", "diagnostics.pictures_every=0
 def env(trot_clip):
     task = {"clip": str(trot_clip), "randomization": {"enabled": False}}
     return gaitscope.make_env("tracking", num_envs=4, threads=1, task=task).env
+
+
+def test_the_cost_of_self_contact_follows_mujocos_distance_between_the_feet():
+    robot = gaitscope.load_robot("humanoid")
+    model, data, qpos = robot.model, mujoco.MjData(robot.model), robot.standing_qpos.copy()
+    rolls = [robot.joint_names.index(f"{side}_hip_roll_joint") for side in ("left", "right")]
+    legs = [[g for g in range(model.ngeom) if model.body(model.geom_bodyid[g]).name.startswith(side)] for side in "lr"]
+
+    def closed(angle):
+        """The joints with the legs turned inward, and the distance between the two sides."""
+        data.qpos[:] = qpos
+        data.qpos[7 + np.array(rolls)] += [-angle, angle]
+        mujoco.mj_kinematics(model, data)
+        gaps = [mujoco.mj_geomDistance(model, data, a, b, 1, None) for a in legs[0] for b in legs[1]]
+        return data.qpos.copy(), min(gaps)
+
+    touching = next(angle for angle in np.arange(0, 0.5, 0.002) if closed(angle)[1] <= 0)
+    clearance, wanted = Clearance(robot, closed(touching - 0.04)[0][None]), 0.05 * robot.legs[0].length
+    for angle in (touching - 0.06, touching - 0.01, touching):
+        pose, gap = closed(angle)
+        cost = clearance.shortfall(np.zeros(1, int), pose[None, 7:])
+        assert cost == pytest.approx([max(1 - gap / wanted, 0)], abs=0.1)
 
 
 def put(env, frame, change=lambda qpos, qvel: None):
