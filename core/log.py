@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging.handlers import BufferingHandler
 
 from .text import printable
 
@@ -25,12 +26,14 @@ def show_messages() -> None:
 
 
 @contextmanager
-def silenced(quiet: bool = True) -> Iterator[None]:
-    """Show no messages inside, if `quiet`: another process shows the same ones."""
-    logger = logging.getLogger("gaitscope")
-    level = logger.level
-    logger.setLevel(logging.ERROR if quiet else level)
+def held_back(show: bool = True) -> Iterator[None]:
+    """Keep the messages from inside until the end, and then `show` them. An error drops them, and stands alone."""
+    logger, held = logging.getLogger("gaitscope"), BufferingHandler(sys.maxsize)
+    handlers, propagate = logger.handlers, logger.propagate
+    logger.handlers, logger.propagate = [held], False
     try:
         yield
     finally:
-        logger.setLevel(level)
+        logger.handlers, logger.propagate = handlers, propagate
+    for record in held.buffer if show else ():
+        logger.handle(record)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.keys import all_keys
-from ..core.log import silenced
+from ..core.log import held_back
 from ..core.nested import Settings
 from ..motion import Clip
 from ..robots import Robot, load_robot
@@ -95,13 +95,13 @@ def prepare(
     settings: Stated | Settings, quiet: bool = False, kept: Settings | None = None, robot: Robot | None = None
 ) -> tuple[Config, Robot, list[Clip]]:
     """`configure` for a run that is to be trained and stored here. Whatever would stop that is refused now."""
-    with silenced(quiet):
+    with held_back(show=not quiet):
         config, robot, clips = configure(settings, kept, robot)
-    task = config.task
-    used = [(TASKS, task.name), (NETWORKS, config.network.kind), *((REWARDS, name) for name in task.rewards)]
-    used += [(OBSERVATIONS, name) for name in (*task.actor_obs, *task.critic_obs)]
-    config = with_values(config, {"modules": capture(used, config.modules)})
-    check_network(config, robot, clips)
-    check_memory(config, robot, clips)
-    check_logger(config)
+        task = config.task
+        used = [(TASKS, task.name), (NETWORKS, config.network.kind), *((REWARDS, name) for name in task.rewards)]
+        used += [(OBSERVATIONS, name) for name in (*task.actor_obs, *task.critic_obs)]
+        config = with_values(config, {"modules": capture(used, config.modules)})
+        check_network(config, robot, clips)
+        check_memory(config, robot, clips)
+        check_logger(config)
     return config, robot, clips
