@@ -1,4 +1,4 @@
-"""The road test of the default run, on every robot of docs/evaluating.md. Needs Menagerie.
+"""The road test of the default run, on five quadrupeds and two bipeds. Needs Menagerie.
 
     python benchmarks/road.py runs/road                       # trains what is missing, then prints the table
     python benchmarks/road.py runs/road --robots go1 --seeds 0
