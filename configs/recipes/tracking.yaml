@@ -2,7 +2,7 @@
 # so the step shrinks over the last half of the run, and links are kept apart, since they collide in the test alone.
 tracking:
   extends: basic
-  iterations: 1000
+  iterations: 1600
   checkpoint_every: 50
   network:
     mirror: false
@@ -16,7 +16,7 @@ tracking:
     anneal: 0.5
   task:
     rewards:
-      clip_self_contact: -1.0
+      clip_self_contact: -3.0
     history: 2
     randomization:
       delay: [0, 0.02]

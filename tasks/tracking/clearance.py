@@ -12,7 +12,7 @@ from ...robots import Robot
 
 _PAIRS = 24  # of bodies, the nearest in each pose
 _POSES = 1000  # at most; a longer clip is sampled
-_REACH, _WANTED = 0.15, 0.05  # in leg lengths: how near a pair must be to count, and the gap that it should keep
+_REACH, _WANTED = 0.2, 0.08  # in leg lengths: how near a pair must be to count, and the gap that it should keep
 
 
 class Clearance:

@@ -44,7 +44,7 @@ def test_the_cost_of_self_contact_follows_mujocos_distance_between_the_feet():
         return data.qpos.copy(), min(gaps)
 
     touching = next(angle for angle in np.arange(0, 0.5, 0.002) if closed(angle)[1] <= 0)
-    clearance, wanted = Clearance(robot, closed(touching - 0.04)[0][None]), 0.05 * robot.legs[0].length
+    clearance, wanted = Clearance(robot, closed(touching - 0.04)[0][None]), 0.08 * robot.legs[0].length
     for angle in (touching - 0.06, touching - 0.01, touching):
         pose, gap = closed(angle)
         cost = clearance.shortfall(np.zeros(1, int), pose[None, 7:])
