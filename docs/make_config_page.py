@@ -1,5 +1,6 @@
 """Write config.md, beside this file, from the settings of real default runs. `make docs` runs it."""
 
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +39,7 @@ def page() -> str:
     for key in sorted(keys, key=lambda key: key.split(".")[:-1]):
         if group != (group := key.rpartition(".")[0]):
             lines += ["", f"## {group or 'The run'}", *HEAD]
-        value = as_settings(config)
-        for name in key.split("."):
-            value = value[name]
-        lines.append(row(key, keys[key], value))
+        lines.append(row(key, keys[key], attrgetter(key)(config)))
     for task, note in {"tracking": " It also has `task.read`, with the keys of `amp.read`.", "getup": ""}.items():
         own = {f"task.{key}": declared for key, declared in all_keys(settings_class(task)).items()}
         lines += ["", f"## The {task} task", "", f"These keys exist under `task.name={task}` alone.{note}", *HEAD]

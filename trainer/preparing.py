@@ -22,7 +22,7 @@ from .config import Config
 from .memory import check_memory
 from .networks import NETWORKS, check_network, own_defaults
 from .run import Run
-from .settings import Layer, Stated, import_modules, module_name, read_settings, resolve, with_values
+from .settings import Stated, import_modules, module_name, read_settings, resolve, with_values
 from .settings.capturing import capture
 from .settings.recipes import formulas_of, read_recipe
 from .stages.inheriting import inherited_settings, parent_of, with_parent
@@ -62,7 +62,7 @@ def configure(
     stated = with_parent(read_settings(settings))
     import_modules(modules := stated.get("modules"))
     task = task_class(stated.get("task.name"), [*map(module_name, modules)])
-    given = Stated((Layer(kept or {}, interpolated=False, own=False),)) | stated
+    given = Stated.final(kept or {}) | stated
     stated = inherited_settings(stated) | given
     robot = robot or load_robot(stated.get("robot"), stated.trust)
     before = Run.open(parent[0]).robot if (parent := parent_of(stated)) else None

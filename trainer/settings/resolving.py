@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from ...core.errors import InputError, unknown
@@ -14,7 +15,7 @@ from ...core.schema import Draft
 from ...core.yaml_reader import dump_yaml
 from ..config import Config
 from .reading import read_settings
-from .stated import Layer, Stated
+from .stated import Stated
 
 _MAX_DELAY = 1000  # physics steps: the pool's limit
 
@@ -42,8 +43,7 @@ def resolve(
 def resolve_resumed(stored: Config, settings: Stated | Settings) -> Config:
     """The config with which a run goes on."""
     stated = read_settings(settings)
-    before = Stated((Layer(as_settings(stored), interpolated=False, own=False),))
-    config = (before | stated).config(type(stored.task))
+    config = (Stated.final(as_settings(stored)) | stated).config(type(stored.task))
     # A reward that the task has gained since is no part of this run.
     rewards = {
         n: w for n, w in config.task.rewards.items() if n in stored.task.rewards or f"task.rewards.{n}" in stated
@@ -60,7 +60,7 @@ def with_values(config: Config, values: Settings) -> Config:
     """A frozen copy with other values at these dotted keys, which are checked like a user's."""
     draft = Draft(Config, sections={"task": type(config.task)})
     named = {split_key(draft.keys, key)[0] for key, _ in flatten(values)}
-    draft.merge({key: _at(config, key) for key in named if key}, interpolate=False, replace=True)
+    draft.merge({key: attrgetter(key)(config) for key in named if key}, interpolate=False, replace=True)
     draft.merge(values, interpolate=False)
     for key in named:
         config = _replaced(config, key, draft.get(key))
@@ -74,11 +74,6 @@ def keys_marked(config: Config, *marks: str) -> list[str]:
 
 def to_yaml(config: Config) -> str:
     return dump_yaml(as_settings(config))
-
-
-def _at(group: Any, key: str) -> Any:
-    name, _, rest = key.partition(".")
-    return _at(getattr(group, name), rest) if rest else getattr(group, name)
 
 
 def _replaced(group: Any, key: str, value: Any) -> Any:

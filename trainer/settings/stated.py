@@ -33,6 +33,11 @@ class Stated:
     layers: tuple[Layer, ...] = ()
     trust: bool = False  # whether files that the settings name may run code
 
+    @classmethod
+    def final(cls, values: Settings) -> Self:
+        """Nested values that have been resolved and checked already, such as those of a stored run."""
+        return cls((Layer(values, interpolated=False, own=False),))
+
     def __or__(self, other: "Stated") -> Self:
         return replace(self, layers=self.layers + other.layers, trust=self.trust or other.trust)
 

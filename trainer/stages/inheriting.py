@@ -8,7 +8,7 @@ from ...core.keys import all_keys, split_key
 from ...core.nested import as_settings, flatten, nest
 from ...tasks.registry import settings_class
 from ..config import Config
-from ..settings import Layer, Stated, foreign, module_name, require_trust, stored_modules
+from ..settings import Stated, foreign, module_name, require_trust, stored_modules
 from ..store.folder import is_run, stored_config
 
 _ANY_TASK = ("network.", "task.history", "task.physics.control_rate")
@@ -31,7 +31,7 @@ def parent_of(settings: Stated | Config) -> tuple[Path, str | None] | None:
 
 
 def _final(values: dict) -> Stated:
-    return Stated((Layer(nest(values.items()), interpolated=False, own=False),))
+    return Stated.final(nest(values.items()))
 
 
 def with_parent(stated: Stated) -> Stated:
