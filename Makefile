@@ -24,10 +24,11 @@ lint: .venv/.lint
 docs: .venv/.built
 	$(PY) docs/make_config_page.py
 
+# OmegaConf's parser comes as source, and the setuptools of a new Python 3.11 environment is too old to build it.
 .venv/.tools: constraints.txt
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('Python 3.11+ is needed: make PYTHON=python3.11')"
 	test -x $(PY) || $(PYTHON) -m venv .venv
-	$(INSTALL) scikit-build-core pybind11 mujoco-core $$(command -v cmake >/dev/null || echo cmake ninja)
+	$(INSTALL) 'setuptools>=70.1' scikit-build-core pybind11 mujoco-core $$(command -v cmake >/dev/null || echo cmake ninja)
 	touch $@
 
 # The install is editable: only the extension needs it again after a change, and build/ keeps that incremental.
