@@ -23,8 +23,8 @@ class Run(StoredRun):
     """A run's `folder` and its frozen `config`. `summary()` tells how training went."""
 
     def policy(self, checkpoint: Checkpoint = None) -> TorchPolicy:
-        """The deterministic policy. Loading it builds no simulator."""
-        return TorchPolicy(self.actor(self.checkpoint(checkpoint)))
+        """The deterministic policy. A recurrent one keeps its state until `reset`. Loading it builds no simulator."""
+        return TorchPolicy(self.actor(self.checkpoint(checkpoint))).remembering()
 
     def evaluate(self, checkpoint: Checkpoint = None, seed: int = 0) -> dict[str, Any]:
         """The task's own test, as `gaitscope eval --json` prints it."""
@@ -61,6 +61,6 @@ def load_policy(path: str | os.PathLike, trust: bool = False) -> Policy:
     if os.path.isdir(os.path.expanduser(path)):
         return load_run(path, trust).policy()
     try:
-        return OnnxPolicy(existing_file(Path(path), "policy", 2**30))
+        return OnnxPolicy(existing_file(Path(path), "policy", 2**30)).remembering()
     except ExportError as error:
         raise InputError(str(error)) from None

@@ -54,6 +54,8 @@ def _write_onnx(export: "Export", args: argparse.Namespace) -> None:
         f"Wrote {file}: iteration {facts['iteration']}, {facts['observation_size']} observations to "
         f"{len(facts['joint_names'])} actions at {facts['control_rate']:g} Hz."
     )
+    if size := export.actor.state_size:
+        print(f"It is recurrent: the program that runs it must feed `next_state` ({size} numbers) back as `state`.")
     for term in facts["observations"]:
         if term["custom"]:
             print(f"The program that runs it must compute your observation '{term['name']}'.")

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import torch
 
+from ..core.errors import InputError
 from ..policies import PolicyModel, to_onnx
 from ..tasks.environment import Env
 from ..trainer.run import Run
@@ -14,6 +15,9 @@ from .mjlab import mjlab_properties
 from .unitree import Bundle, check_observations, make_bundle
 from .unitree_check import identify
 from .unitree_robots import UnitreeRobot
+
+_WITH_STATE = 3  # the metadata's version, so that a runner that knows of no state refuses the file
+_STATE = "Give the input `state` zeros whenever the policy takes over, and after that the last step's `next_state`."
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,26 @@ class Export:
         return replace(self, verdict=self.run.tested(self.checkpoint))
 
     def onnx(self) -> bytes:
-        with torch.no_grad():  # no two of its entries are equal, so a port that mixes up columns cannot match it
-            sample = {"obs": self.obs[0].tolist(), "action": self.actor.mean(self.obs[:1])[0].tolist()}
-        metadata = self.description | describe_verdict(self.verdict) | {"sample": sample}
+        metadata = self.description | describe_verdict(self.verdict) | {"sample": self._sample()}
+        if size := self.actor.state_size:
+            metadata |= {"format_version": _WITH_STATE, "state": {"size": size, "meaning": _STATE}}
         return to_onnx(self.actor, self.obs, metadata, mjlab_properties(metadata, self.run.folder.resolve().name))
+
+    @torch.no_grad()
+    def _sample(self) -> dict[str, list[float]]:
+        """One call of the model. No two of its entries are equal, so a port that mixes up columns cannot match it."""
+        _, state = self.actor.step(self.obs[1:2], torch.zeros(1, self.actor.state_size))
+        action, after = self.actor.step(self.obs[:1], state.clone())
+        sample = {"obs": self.obs, "action": action, "state": state, "next_state": after}
+        return {name: values[0].tolist() for name, values in sample.items() if values.numel()}
 
     def unitree_robot(self) -> UnitreeRobot:
         """The robot as which Unitree's runner can drive this policy. If there is none, the reason is raised."""
+        if self.actor.state_size:
+            raise InputError(
+                "Unitree's runner cannot carry the state of a recurrent policy from one step to the next; "
+                "leave --for out, or train a feed-forward one with `policy=mlp distill_from=RUN`."
+            )
         check_observations(self.description)
         return identify(self.run.robot)
 

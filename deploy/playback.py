@@ -89,7 +89,7 @@ class Playback:
             self.restart()
         if self.steered:
             task.command[:] = self.trained_command()
-        env.advance(self.policy(env.observe()))
+        env.advance(env.act(self.policy))
         self.fallen = bool((task.fallen() if self.steered else task.failed())[0] or env.diverged[0])
         self.falls += self.fallen
         done = not self.steered and (task.finished()[0] or env.state.steps[0] >= self._episode_steps)

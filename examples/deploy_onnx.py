@@ -26,8 +26,8 @@ class Controller:
     def __init__(self, file: str) -> None:
         self.session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
         self.meta = meta = json.loads(self.session.get_modelmeta().custom_metadata_map["gaitscope"])
-        if meta["format_version"] not in (1, 2):
-            sys.exit(f"{file} has metadata of version {meta['format_version']}; this script reads versions 1 and 2.")
+        if meta["format_version"] not in (1, 2, 3):
+            sys.exit(f"{file} has metadata of version {meta['format_version']}; this script reads versions 1 to 3.")
         self.pose, self.kp, self.kd, self.limit, self.scale = (
             np.array(meta[key]) for key in ("default_pose", "kp", "kd", "torque_limit", "action_scale")
         )
@@ -38,13 +38,25 @@ class Controller:
         self.values: dict[str, np.ndarray] = {}  # the last step's observations by name, before scaling
         self.output = self.action  # the network's, before clipping
         self.start_phase = 0.0  # of the gait clock, in strides; training starts anywhere
+        self.state: np.ndarray | None = None  # a recurrent policy's memory
         if sample := meta.get("sample"):  # the first thing to check in a port
+            self.state = np.array(sample["state"], np.float32) if "state" in meta else None
             action = self.infer(np.array(sample["obs"], np.float32))
             if not np.allclose(action, sample["action"], rtol=1e-3, atol=1e-3):
                 sys.exit(f"{file} does not give the action of its own sample; export it again.")
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the past. Call it whenever the policy takes over again, as after a fall."""
+        self.action, self.steps = np.zeros_like(self.action), 0
+        self.state = np.zeros(self.meta["state"]["size"], np.float32) if "state" in self.meta else None
 
     def infer(self, obs: np.ndarray) -> np.ndarray:
-        return np.asarray(self.session.run(["action"], {"obs": obs[None]})[0])[0]
+        if self.state is None:
+            return np.asarray(self.session.run(["action"], {"obs": obs[None]})[0])[0]
+        outputs = self.session.run(["action", "next_state"], {"obs": obs[None], "state": self.state[None]})
+        action, self.state = (np.asarray(output)[0] for output in outputs)
+        return action
 
     def limit_command(self, command: np.ndarray) -> np.ndarray:
         """The nearest command within the ranges of training. One that says to stand still stays as it is."""

@@ -1,12 +1,13 @@
-"""MLP and SimBa networks, mirror symmetry, and export."""
+"""MLP, SimBa and GRU networks, mirror symmetry, and export."""
 
 from .export import ExportError, to_onnx
 from .mirror import Mirrored, Reflection
 from .model import PolicyModel
-from .networks import MLP, SimBa
+from .networks import GRU, MLP, SimBa
 from .runtime import OnnxPolicy, Policy, TorchPolicy
 
 __all__ = [
+    "GRU",
     "MLP",
     "ExportError",
     "Mirrored",

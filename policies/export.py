@@ -23,8 +23,8 @@ class _Mean(nn.Module):
         super().__init__()
         self.policy = policy
 
-    def forward(self, obs: Tensor) -> Tensor:
-        return self.policy.mean(obs)
+    def forward(self, obs: Tensor, state: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+        return self.policy.mean(obs) if state is None else self.policy.step(obs, state)
 
 
 def to_onnx(
@@ -33,23 +33,25 @@ def to_onnx(
     """A model from "obs" (B, D) to the mean action (B, A), with normaliser and mirror inside.
 
     The action has two names: "actions" as in mjlab, and "action". `description` is stored as JSON under the metadata
-    key "gaitscope", beside any other `properties`. See `trace` for `obs`.
+    key "gaitscope", beside any other `properties`. See `trace` for `obs`. A recurrent policy also takes "state"
+    (B, S), and gives "next_state" as its last output.
     """
-    content = trace(_Mean(policy), obs, batched=True)
+    content = trace(_Mean(policy), obs, batched=True, state_size=policy.state_size)
     import onnx
 
     model = onnx.load_from_string(content)
     model.graph.node.append(onnx.helper.make_node("Identity", ["actions"], ["action"]))
-    model.graph.output.add(name="action", type=model.graph.output[0].type)
+    model.graph.output.insert(1, onnx.ValueInfoProto(name="action", type=model.graph.output[0].type))
     onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(description, allow_nan=False)} | (properties or {}))
     return model.SerializeToString()
 
 
-def trace(network: nn.Module, obs: Tensor, batched: bool) -> bytes:
+def trace(network: nn.Module, obs: Tensor, batched: bool, state_size: int = 0) -> bytes:
     """`network` as ONNX, from "obs" to "actions"; unless `batched`, for exactly one row.
 
     Tracing silently freezes a network's branches and whatever it remembers. So the result is run on `obs`, (3 or more,
-    D) on the CPU, row after row as on a robot, and must give the network's own actions.
+    D) on the CPU, row after row as on a robot, and must give the network's own actions. With a `state_size`, each
+    row has a state, which the network has built up from other rows.
     """
     try:
         import onnx
@@ -59,16 +61,17 @@ def trace(network: nn.Module, obs: Tensor, batched: bool) -> bytes:
     stream, modes = io.BytesIO(), {module: module.training for module in network.modules()}
     try:
         with torch.no_grad(), warnings.catch_warnings():
-            expected = _actions(network.eval(), obs)
+            given = {"obs": obs} | ({"state": _state_after(network.eval(), obs, state_size)} if state_size else {})
+            expected = dict(zip(("actions", "next_state"), _outputs(network.eval(), [*given.values()]), strict=False))
             # The tracing exporter warns that it is the older one; it is ten times as quick and needs no onnxscript.
             warnings.simplefilter("ignore")
             torch.onnx.export(
                 network,
-                (obs[: 2 if batched else 1],),
+                tuple(values[: 2 if batched else 1] for values in given.values()),
                 stream,  # pyright: ignore[reportArgumentType]
-                input_names=["obs"],
-                output_names=["actions"],
-                dynamic_axes={name: {0: "batch"} for name in ("obs", "actions")} if batched else None,
+                input_names=[*given],
+                output_names=[*expected],
+                dynamic_axes={name: {0: "batch"} for name in (*given, *expected)} if batched else None,
                 opset_version=17,
                 dynamo=False,
             )
@@ -78,15 +81,21 @@ def trace(network: nn.Module, obs: Tensor, batched: bool) -> bytes:
         for module, training in modes.items():
             module.training = training
     model = onnx.load_from_string(stream.getvalue())
-    rows, columns = model.graph.output[0].type.tensor_type.shape.dim  # torch may leave either unknown
-    columns.dim_value = expected.shape[1]
-    if not batched:
-        rows.dim_value = 1
+    for port in model.graph.output:
+        rows, columns = port.type.tensor_type.shape.dim  # torch may leave either unknown
+        columns.dim_value = expected[port.name].shape[1]
+        if not batched:
+            rows.dim_value = 1
     content = model.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    wanted = np.hstack([*expected.values()])
     for size in (1, len(obs)) if batched else (1,):
-        actual = np.concatenate([np.asarray(session.run(None, {"obs": part.numpy()})[0]) for part in obs.split(size)])
-        if actual.shape != expected.shape or not np.allclose(actual, expected, rtol=1e-3, atol=1e-3):
+        feeds = [{name: x[at : at + size].numpy() for name, x in given.items()} for at in range(0, len(obs), size)]
+        try:
+            actual = np.concatenate([np.hstack(session.run(None, feed)) for feed in feeds])  # pyright: ignore
+        except Exception:  # onnxruntime's errors share no base; this one is from a frozen shape or an unused input
+            actual = np.zeros(0)
+        if actual.shape != wanted.shape or not np.allclose(actual, wanted, rtol=1e-3, atol=1e-3):
             raise ExportError(
                 "the ONNX model does not act as the policy does; take data-dependent branches out of the network, "
                 "and whatever mixes the rows of a batch."
@@ -94,14 +103,26 @@ def trace(network: nn.Module, obs: Tensor, batched: bool) -> bytes:
     return content
 
 
-def _actions(network: nn.Module, obs: Tensor) -> np.ndarray:
-    """The network's actions at `obs`, which must be finite, and the same after it has seen other observations."""
-    first, _, again = (network(rows.clone()).numpy().copy() for rows in (obs, obs.flip(0), obs))
-    if not np.isfinite(first).all():
+def _state_after(network: nn.Module, obs: Tensor, size: int) -> Tensor:
+    state = torch.zeros(len(obs), size)
+    for shift in (2, 1):
+        _, state = network(obs.roll(shift, 0), state)
+    return state
+
+
+def _outputs(network: nn.Module, inputs: list[Tensor]) -> list[np.ndarray]:
+    """The network's outputs, which must be finite, and the same after it has seen other inputs."""
+
+    def run(inputs: list[Tensor]) -> list[np.ndarray]:
+        outputs = network(*(values.clone() for values in inputs))
+        return [values.numpy().copy() for values in ([outputs] if isinstance(outputs, Tensor) else outputs)]
+
+    first, _, again = run(inputs), run([values.flip(0) for values in inputs]), run(inputs)
+    if not np.isfinite(np.hstack(first)).all():
         raise ExportError("the policy's actions are not finite; export an earlier checkpoint.")
-    if not np.allclose(first, again, rtol=1e-6, atol=1e-6):
+    if not np.allclose(np.hstack(first), np.hstack(again), rtol=1e-6, atol=1e-6):
         raise ExportError(
             "the network gives two actions for one observation, so it keeps a hidden state or draws noise, which an "
-            "export would lose; train one without, and give it the past through task.history."
+            "export would lose; declare the state by `state_size` and `forward(x, state)`, or train one without."
         )
     return first

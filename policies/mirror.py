@@ -4,6 +4,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from .state import state_size
+
 
 class Reflection(nn.Module):
     """A signed permutation of the last axis that is its own inverse: out[i] = sign[i] * x[source[i]]."""
@@ -24,12 +26,23 @@ class Reflection(nn.Module):
 
 
 class Mirrored(nn.Module):
-    """f(x) = (g(x) + M_out g(M_in x)) / 2, so that f(M_in x) = M_out f(x). `g` runs once, on originals then images."""
+    """f(x) = (g(x) + M_out g(M_in x)) / 2, so that f(M_in x) = M_out f(x). `g` runs once, on originals then images.
+
+    A recurrent `g` has a state for the robot and one for its image, side by side.
+    """
 
     def __init__(self, network: nn.Module, inputs: Reflection, outputs: Reflection) -> None:
         super().__init__()
         self.network, self.inputs, self.outputs = network, inputs, outputs
+        self.state_size = 2 * state_size(network)
 
-    def forward(self, x: Tensor) -> Tensor:
-        direct, reflected = self.network(torch.cat([x, self.inputs(x)])).chunk(2)
+    def forward(self, x: Tensor, state: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+        both = torch.cat([x, self.inputs(x)])
+        if state is None:
+            return self._average(self.network(both))
+        outputs, state = self.network(both, torch.cat(state.split(self.state_size // 2, 1)))
+        return self._average(outputs), torch.cat(state.chunk(2), 1)
+
+    def _average(self, outputs: Tensor) -> Tensor:
+        direct, reflected = outputs.chunk(2)
         return 0.5 * (direct + self.outputs(reflected))

@@ -9,12 +9,14 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from .mirror import Mirrored, Reflection
+from .state import state_size, step
 
 
 class PolicyModel(MLPModel):
     """An actor (with `noise`, the initial standard deviation of its Gaussian) or a critic.
 
-    `mlp` maps normalised observations to the mean action or the value, mirror averaging included.
+    `mlp` maps normalised observations to the mean action or the value, mirror averaging included. A recurrent one
+    takes and gives a state of `state_size` too, which is 0 for any other.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class PolicyModel(MLPModel):
             network_cfg={"class_name": network},
             distribution_cfg=None if noise is None else gaussian,
         )
+        self.state_size = state_size(self.mlp)
 
     @property
     def normalizer(self) -> EmpiricalNormalization | None:
@@ -52,7 +55,13 @@ class PolicyModel(MLPModel):
 
     def mean(self, obs: Tensor) -> Tensor:
         """The mean action or the value at (B, D) raw observations."""
+        if self.state_size:
+            raise ValueError("a recurrent network's action depends on its state; use `step(obs, state)`.")
         return self.mlp(self.obs_normalizer(obs))
+
+    def step(self, obs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean action and the next state, at (B, D) raw observations and a (B, state_size) state."""
+        return step(self.mlp, self.obs_normalizer(obs), state)
 
     def observe(self, obs: Tensor) -> None:
         """Add (..., D) raw observations to the normaliser. Their mirror images go in too, which keeps it symmetric."""

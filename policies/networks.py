@@ -69,3 +69,27 @@ class SimBa(nn.Sequential):
             nn.LayerNorm(width) if layer_norm else nn.Identity(),
             _head(width, outputs, head_gain),
         )
+
+
+class GRU(nn.Module):
+    """A gated recurrent layer of `width` units (Cho et al. 2014, in the form of torch's `GRUCell`), then an MLP.
+
+    With W x and U h each cut into three: r = sigmoid(W1 x + U1 h), z = sigmoid(W2 x + U2 h), n = tanh(W3 x + r U3 h),
+    and the next state is (1 - z) n + z h.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, width: int = 64, hidden: Sequence[int] = (128, 128), head_gain: float = 1.0
+    ) -> None:
+        super().__init__()
+        self.state_size = width
+        self.from_input, self.from_state = nn.Linear(inputs, 3 * width), nn.Linear(width, 3 * width)
+        self.head = MLP(width, outputs, hidden, head_gain)
+
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        sizes = [2 * self.state_size, self.state_size]
+        (gates, seen), (more, recalled) = self.from_input(x).split(sizes, 1), self.from_state(state).split(sizes, 1)
+        reset, keep = (gates + more).sigmoid().split(self.state_size, 1)
+        new = (seen + reset * recalled).tanh()
+        state = new + keep * (state - new)
+        return self.head(state), state

@@ -1,6 +1,6 @@
 """The one environment: simulated robots, running the episodes of a task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -76,6 +76,7 @@ class Env(Simulation):
         self.episode_end, self.push_at = np.zeros((2, num_envs), np.int64)  # in steps of the episode
         self.age = np.zeros(())  # simulated time in episodes, s
         self.stateful: dict[str, Stateful] = {}  # the terms that remember, by use and name
+        self._memories: dict[str, np.ndarray] = {}  # the states of recurrent policies, by use
 
         state.task = self.task = setup.task(self)
         if settings.action != "position" and self.task.actions_from != "pose":
@@ -253,6 +254,8 @@ class Env(Simulation):
         super().reset(ids, qpos, qvel, variation, xy)
         for term in self.stateful.values():
             term.reset(self.state, ids)
+        for memory in self._memories.values():
+            memory[ids] = 0
 
     def advance(self, action: np.ndarray) -> None:
         """Apply (N, A) actions for one control step."""
@@ -266,6 +269,23 @@ class Env(Simulation):
         self._read_command()
         self.obs = self.observer.advance(self.obs, self.state, self.step_rng)
         return self.obs
+
+    def act(self, policy: Callable[[np.ndarray], np.ndarray], obs: np.ndarray | None = None) -> np.ndarray:
+        """A policy's (N, A) actions at `obs`, by default `observe()`. Once per step, since it moves the `memory` on."""
+        obs = self.observe() if obs is None else obs
+        if not (size := getattr(policy, "state_size", 0)):
+            return policy(obs)
+        memory = self.memory(size)
+        action, memory[:] = policy.step(obs, memory)  # pyright: ignore[reportFunctionMemberAccess]
+        return action
+
+    def memory(self, size: int, use: str = "actor") -> np.ndarray:
+        """The live (N, size) state with which a recurrent policy acts next. A reset makes a robot's row zeros."""
+        if not size:
+            return np.zeros((self.num_envs, 0), np.float32)
+        if use not in self._memories or self._memories[use].shape[1] != size:
+            self._memories[use] = np.zeros((self.num_envs, size), np.float32)
+        return self._memories[use]
 
     def _read_command(self) -> None:
         self.task.sense()
@@ -282,6 +302,7 @@ class Env(Simulation):
             "engine": self.engine.get_state(),
             "task": copy_arrays(self.task),
             "terms": {name: copy_arrays(memory_of(term)) for name, term in self.stateful.items()},
+            "memories": {use: memory.copy() for use, memory in self._memories.items()},
             "rng": self.rng.bit_generator.state,
             "step_rng": self.step_rng.bit_generator.state,
             "level": self.curriculum.level.copy() if self.curriculum else None,
@@ -293,6 +314,7 @@ class Env(Simulation):
             restore_arrays(part, stored[name])
         for name, term in self.stateful.items():
             restore_arrays(memory_of(term), stored["terms"].get(name, {}))  # a resumed run may turn a reward on
+        self._memories = {use: memory.copy() for use, memory in stored.get("memories", {}).items()}
         self.rng.bit_generator.state, self.step_rng.bit_generator.state = stored["rng"], stored["step_rng"]
         if self.curriculum:
             self.curriculum.level[:] = stored["level"]

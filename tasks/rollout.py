@@ -7,13 +7,13 @@ import numpy as np
 
 from .environment import Env
 
-Policy = Callable[[np.ndarray], np.ndarray]  # (N, D) raw observations -> (N, A) actions
+Policy = Callable[[np.ndarray], np.ndarray]  # (N, D) raw observations -> (N, A) actions; call it by `Env.act`
 
 
 def drive(policy: Policy, env: Env, steps: int) -> Iterator[int]:
     """Observe, act, and yield the count of steps so far. Between steps the caller may command, push or reset."""
     for step in range(1, steps + 1):
-        env.advance(policy(env.observe()))
+        env.advance(env.act(policy))
         yield step
 
 
@@ -32,6 +32,7 @@ class Trajectory:
     foot_height: np.ndarray
     fallen: np.ndarray  # by then
     fast_joint_pos: np.ndarray | None = None  # (T substeps, N, J), from an environment that records
+    memory: np.ndarray | None = None  # the state with which the actor meets `obs`; (T, N, 0) unless it is recurrent
 
     def after(self, steps: int) -> "Trajectory":
         """Without its first `steps`, and without the substeps."""
@@ -52,6 +53,7 @@ def record(
     With `until_fall` it ends at the first fall of any robot.
     """
     state, rows, seen, fast, fallen = env.state, [], [], [], np.zeros(env.num_envs, bool)
+    size, memories = getattr(policy, "state_size", 0), []
     before_step(0)
     for step in drive(policy, env, steps):
         fallen = fallen | (fell or env.task.fallen)() | env.diverged
@@ -61,13 +63,15 @@ def record(
         seen.append(env.obs)
         if (substeps := env.substep_qpos()) is not None:
             fast.append(substeps[..., 7:].swapaxes(0, 1).copy())
-        if until_fall and fallen.any():
-            break
-        if step < steps:
+        ends = step == steps or (until_fall and fallen.any())
+        if not ends:
             before_step(step)
+        memories.append(env.memory(size).copy())
+        if ends:
+            break
     command, *columns = (np.stack(column) for column in zip(*rows, strict=True))
     obs = np.stack([*seen[1:], env.observe()])
-    return Trajectory(env.dt, command, obs, *columns, np.concatenate(fast) if fast else None)  # pyright: ignore[reportCallIssue]
+    return Trajectory(env.dt, command, obs, *columns, np.concatenate(fast) if fast else None, np.stack(memories))  # pyright: ignore[reportCallIssue]
 
 
 def follow(
