@@ -1,7 +1,7 @@
 """Is a walking policy healthy? Rank by gait phase, feature health, jitter, alarms and reports."""
 
 from .alarms import Alarm, AlarmThresholds, HealthAlarms
-from .chatter import Chatter, joint_chatter
+from .chatter import Chatter, chatter_scalars, joint_chatter
 from .features import feature_health
 from .gap import PhaseRank, phase_rank
 from .jitter import jitter_scalars, joint_jitter, segment_jitter
@@ -27,6 +27,7 @@ __all__ = [
     "Probe",
     "RankTracker",
     "RunRecord",
+    "chatter_scalars",
     "compare_runs",
     "effective_rank",
     "feature_health",

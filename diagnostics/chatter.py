@@ -1,5 +1,6 @@
 """Chatter: how roughly a policy moves its joint targets, apart from the stride itself."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,16 +56,26 @@ def joint_chatter(targets: Tensor | ArrayLike, dt: float, *, stride_hz: tuple[fl
     return Chatter(float(np.sqrt(squares.mean())), np.sqrt(squares), strongest, stride)
 
 
+def chatter_scalars(targets: Tensor | ArrayLike, dt: float, joint_names: Sequence[str]) -> dict[str, float]:
+    """`joint_chatter` as tags: `chatter/overall`, `chatter_joint/NAME`, and the worst joint's `chatter/frequency`."""
+    found = joint_chatter(targets, dt)
+    each = {f"chatter_joint/{name}": float(value) for name, value in zip(joint_names, found.by_joint, strict=True)}
+    frequency = float(found.strongest_hz[found.by_joint.argmax()])
+    return {"chatter/overall": found.overall, "chatter/frequency": frequency, **each}
+
+
 def _at_50_hz(signal: np.ndarray, dt: float) -> tuple[np.ndarray, np.ndarray]:
     """The (T', N, J) targets at 50 Hz, and (T', N, 1) flags of those that rest on recorded steps."""
-    from scipy.interpolate import CubicSpline
-
     signal, dt = signal[:: (skip := max(1, int(0.005 / dt)))], dt * skip
     time, known = np.arange(len(signal)) * dt, np.isfinite(signal.sum(2))
     # Near 50 Hz the steps are taken as they are: between them, a spline would smooth the fastest shaking away.
     grid = time if abs(dt * RATE - 1) < 0.05 else np.arange(0, time[-1] + 1e-9, 1 / RATE)
     if len(grid) < 8 or known.sum(0).min() < 4:
         raise ValueError(f"targets must have 4 finite steps of each robot, and span {8 / RATE} s.")
+    if grid is time and known.all():
+        return signal, known[..., None]
+    from scipy.interpolate import CubicSpline
+
     robots = [CubicSpline(time[rows], signal[rows, robot])(grid) for robot, rows in enumerate(known.T)]
     return np.stack(robots, axis=1), np.stack([np.interp(grid, time, rows) > 0.999 for rows in known.T], 1)[..., None]
 

@@ -32,6 +32,8 @@ def network_health(name: str, probe: Probe, obs: Tensor, jacobians: Tensor) -> d
     if features is not None:
         health = feature_health(features)
         health["rank_share"] = health["rank"] / features.shape[1]
+    if (before := probe.preactivations(obs)) is not None:
+        health["preactivation_norm"] = float(torch.linalg.vector_norm(before.float(), dim=1).mean())
     health["jacobian_norm"] = float(torch.linalg.vector_norm(jacobians, dim=(1, 2)).mean())
     if parameters := probe.parameters():
         health["weight_norm"] = _norm(parameters)

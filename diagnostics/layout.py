@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 
+from .jitter import TAPERED_TAG
+
 _HEADLINES = {
     "train/reward": "reward",
-    "train/tracking_error": "tracking_error",
-    "train/episode_seconds": "episode_seconds",
     "amp/style_reward": "style_reward",
-    "jitter/joint_hann": "jitter",
-    "rank/gap": "gap",
+    "trial/tracking_error": "tracking_error",
+    "trial/falls": "falls",
+    "trial/touchdown_speed": "touchdown_speed",
+    "trial/cost_of_transport": "cost_of_transport",
+    "chatter/overall": "chatter",
+    "shake/margin": "shake_margin",
     "rank_moving/gap": "gap_moving",
-    "rank_sensors/gap": "gap_sensors",
+    "rank_moving/legs_gap": "gap_legs",
     "rank/global": "policy_rank",
     "features/actor_rank_share": "feature_rank_share",
     "features/actor_dormant": "dormant_share",
@@ -19,8 +23,12 @@ _HEADLINES = {
 
 
 def headline_scalars(scalars: Mapping[str, float]) -> dict[str, float]:
-    """Copies of those of the dozen main tags that `scalars` has, under `0_overview/`, which TensorBoard sorts first."""
-    return {f"0_overview/{name}": scalars[tag] for tag, name in _HEADLINES.items() if tag in scalars}
+    """Copies of those of the main tags that `scalars` has, under `0_overview/`, which TensorBoard sorts first.
+
+    Jitter is among them only where the joint targets are not known, so that there is no chatter.
+    """
+    headlines = _HEADLINES if "chatter/overall" in scalars else _HEADLINES | {TAPERED_TAG: "jitter"}
+    return {f"0_overview/{name}": scalars[tag] for tag, name in headlines.items() if tag in scalars}
 
 
 def tensorboard_layout() -> dict[str, dict[str, list]]:
@@ -33,6 +41,15 @@ def tensorboard_layout() -> dict[str, dict[str, list]]:
         return ["Margin", [f"{prefix}/gap", f"{prefix}/gap_low", f"{prefix}/gap_high"]]
 
     return {
+        "Learning": {
+            "KL divergence and its target": lines("train/kl", "train/kl_target"),
+            "Clip fraction and explained variance": lines("train/clip_fraction", "train/explained_variance"),
+            "Curricula, as shares of their full values": lines("curriculum/.*"),
+        },
+        "Shaking": {
+            "Chatter by joint": lines("chatter_joint/.*"),
+            "Frequencies": lines("(chatter|shake)/frequency"),
+        },
         "Phase rank": {
             "Swing and stance": lines("rank/swing", "rank/stance", "rank/global"),
             "Gap with its 95% interval": gap("rank"),
@@ -45,7 +62,7 @@ def tensorboard_layout() -> dict[str, dict[str, list]]:
             "Gap by definition": lines("rank(_moving|_sensors|_raw|_per_std|_per_state|_no_normalizer)?/gap"),
             "Sensor inputs: gap with its 95% interval": gap("rank_sensors"),
             "Gap by foot": lines("rank_foot/.*_gap"),
-            "Gap by leg": lines("rank_leg/.*_gap"),
+            "Gap by leg": lines("rank_leg/.*_gap", "rank_moving/legs_gap"),
         },
         "Features": {
             "Actor ranks": lines("features/actor_(rank|pca_rank|srank)"),
@@ -53,6 +70,7 @@ def tensorboard_layout() -> dict[str, dict[str, list]]:
             "Rank as a share of the width": lines("features/.*_rank_share"),
             "Dormant share": lines("features/.*_dormant"),
             "Weight norms": lines("features/.*_(weight|head)_norm"),
+            "Pre-activation norms": lines("features/.*_preactivation_norm"),
             "Jacobian norms": lines("features/.*_jacobian_norm"),
             "Sensitivity by input": lines("sensitivity/.*"),
         },

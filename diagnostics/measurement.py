@@ -93,6 +93,14 @@ class GroupJacobians:
         groups = f"foot/{name}/swing", f"foot/{name}/stance"
         return _with_gap(*map(self.rank, groups)) if actions is None else self._part(groups, 0, torch.tensor(actions))
 
+    def moving_legs(self, legs: Mapping[str, Sequence[int]]) -> dict[str, float]:
+        """Of moving robots: the rank of a leg's rows with its own foot up and down, as a mean over the `legs`."""
+        each = [
+            self._part((f"moving/{foot}/swing", f"moving/{foot}/stance"), 0, torch.tensor(actions))
+            for foot, actions in legs.items()
+        ]
+        return _with_gap(*(float(np.mean([leg[phase] for leg in each])) for phase in ("swing", "stance")))
+
     def scaled(self, scale: Tensor) -> dict[str, float]:
         """Ranks in other units of the inputs: after each column is multiplied by its (D,) `scale`."""
         return _by_phase({g: _rank(self.means[g] * scale) for g in ("swing", "stance", "global") if g in self.rows})

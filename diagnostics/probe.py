@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -98,4 +99,34 @@ class Probe:
             self.outputs(obs)
         finally:
             hook.remove()
-        return seen[0].reshape(-1, seen[0].shape[-1])[: len(obs)].cpu() if seen else None
+        return _rows(seen[0], len(obs)) if seen else None
+
+    def preactivations(self, obs: Tensor) -> Tensor | None:
+        """(B, H) the features before their activation or LayerNorm, or None where the layers cannot be observed."""
+        if not isinstance(self.network, nn.Module) or isinstance(self.network, torch.jit.ScriptModule):
+            return None
+        seen: list[tuple[nn.Module, Tensor]] = []
+
+        def keep(layer: nn.Module, values: Any) -> None:
+            if isinstance(values, Tensor):
+                seen.append((layer, values.clone()))  # the next layer may work in place
+
+        layers = [layer for layer in self.network.modules() if not any(layer.children())]
+        hooks = [
+            layer.register_forward_hook(lambda layer, _, output: keep(layer, output))
+            if isinstance(layer, nn.Linear)
+            else layer.register_forward_pre_hook(lambda layer, inputs: keep(layer, inputs[0] if inputs else None))
+            for layer in layers
+            if not isinstance(layer, nn.Dropout | nn.Identity | torch.jit.ScriptModule)
+        ]
+        try:
+            self.outputs(obs)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        head = next((index for index, (layer, _) in enumerate(seen) if layer is self.head), 0)
+        return _rows(seen[head - 1][1], len(obs)) if head else None
+
+
+def _rows(values: Tensor, count: int) -> Tensor:
+    return values.reshape(-1, values.shape[-1])[:count].cpu()

@@ -23,6 +23,7 @@ def group_masks(states: States, foot_names: Sequence[str]) -> dict[str, np.ndarr
     masks |= {f"moving/{phase}": masks[phase] & states["moving"] for phase in ("swing", "stance")}
     for name, down in zip(foot_names, feet, strict=True):
         masks |= {f"foot/{name}/swing": ~down, f"foot/{name}/stance": down}
+        masks |= {f"moving/{name}/swing": ~down & states["moving"], f"moving/{name}/stance": down & states["moving"]}
     return masks
 
 
@@ -54,7 +55,7 @@ class StateReservoir:
 
     def counts(self) -> dict[str, int]:
         """How many states each group had in the pooled iterations, kept or not."""
-        return {group: sum(tally[group] for tally in self.tallies) for group in self.tallies[-1]}
+        return {group: sum(tally.get(group, 0) for tally in self.tallies) for group in self.tallies[-1]}
 
     def sample(self) -> States:
         """The pooled sample, by rising key: the first rows of any group, or of all, are a uniform sample of it."""

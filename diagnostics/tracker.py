@@ -146,6 +146,8 @@ class RankTracker:
             tags["rank_sensors/"] = groups.gap("", envs, self._resamples, self._rng(2), torch.tensor(sensors))[0]
         tags |= {f"rank_foot/{foot}_": groups.foot(foot) for foot in self._feet}
         tags |= {f"rank_leg/{foot}_": groups.foot(foot, actions) for foot, actions in self._legs.items() if actions}
+        if legs := {foot: actions for foot, actions in self._legs.items() if actions}:
+            tags["rank_moving/legs_"] = groups.moving_legs(legs)
         inputs = self._inputs or _column_blocks(obs.shape[1])
         logged = self._inputs | ({"all_sensors": sensors} if sensors else {})
         shares = groups.input_shares(scale, inputs | logged)
@@ -206,6 +208,8 @@ class RankTracker:
                     )
         tags["rank_moving/"] |= {f"count_{phase}": counts[f"moving/{phase}"] for phase in ("swing", "stance")}
         tags["rank_moving/"]["share"] = counts["moving"] / counts["global"]
+        lifted = min(counts[f"moving/{foot}/swing"] for foot in self._feet)
+        tags["rank_moving/"]["least_lift_share"] = lifted / (counts["moving"] or math.nan)
         tags["rank/"]["stance_standing_share"] = 1 - counts["moving/stance"] / (counts["stance"] or math.nan)
         return tags
 

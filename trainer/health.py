@@ -1,6 +1,5 @@
 """The diagnostics of a live run. They have their own robots and random numbers, and change nothing in the learner."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +8,12 @@ import torch
 from ..diagnostics import HealthAlarms, Measurement, Probe, RankTracker, pictures
 from ..diagnostics.guard import Guard
 from ..policies import PolicyModel, TorchPolicy
-from ..tasks.engines import RecordingPool
-from ..tasks.environment import Env
-from ..tasks.jitter import trajectory_jitter
 from ..tasks.layout import Layout
 from .learner import Learner
 from .networks import build_actor, build_critic
+from .trial import HealthTrial
 
 UPRIGHT = 0.87  # cosine of 30 degrees
-_ROBOTS, _SETTLE, _WINDOW = 2, 0.4, 2.0  # of the jitter probe: time to get going, then one window, s
 
 
 def make_tracker(layout: Layout, foot_names: list[str], seed: int) -> RankTracker:
@@ -37,7 +33,7 @@ class Snapshot(NamedTuple):
 
 
 class HealthCheck:
-    """Ranks, feature health, jitter and alarms. A part that fails gives a warning, and never ends the run.
+    """Ranks, feature health, the trial and alarms. A part that fails gives a warning, and never ends the run.
 
     `record` must end before the next `snapshot` or rollout. `measure` and the `alarms` may run beside all of these.
     """
@@ -46,7 +42,7 @@ class HealthCheck:
         env, config = learner.env, learner.config
         self.learner, self.alarms, self._guard = learner, HealthAlarms(), Guard()
         self.tracker = make_tracker(learner.layout, env.robot.foot_names, config.seed)
-        self._probe = Env(replace(env.setup, threads=1), _ROBOTS, env.settings.physics, engine=RecordingPool)
+        self._trial = HealthTrial(env)
         with torch.random.fork_rng(devices=[]):
             self._models = [
                 build(config, learner.layout, env.setup.modules).eval() for build in (build_actor, build_critic)
@@ -67,7 +63,8 @@ class HealthCheck:
             self._contacts, self._phase = native.records.contact, native.records.phase[..., 0]
             self._moving = native.records.moving[..., 0] < -UPRIGHT
         cycle = torch.from_numpy(self._phase) if self.learner.env.state.gait else None
-        contacts, moving = torch.from_numpy(self._contacts), torch.from_numpy(self._moving)
+        contacts = torch.from_numpy(self._contacts)
+        moving = torch.from_numpy(self._moving) if self.learner.env.task.command_size else None
         with self._guard("record a rollout"):
             self.tracker.record(self.learner.ppo.rollout.actor_obs, contacts, moving, cycle)
 
@@ -77,17 +74,17 @@ class HealthCheck:
         return Snapshot(self.tracker.snapshot(), weights, self.learner.ppo.rollout.critic_obs.to("cpu", copy=True))
 
     def measure(self, snapshot: Snapshot, draw: bool) -> tuple[Measurement, dict[str, np.ndarray]]:
-        """Ranks, feature health and the deterministic policy's jitter; and pictures, if asked for."""
-        env, (actor, critic) = self._probe, self._models
+        """Ranks, feature health and the deterministic policy's trial; and pictures, if asked for."""
+        env, (actor, critic) = self._trial.env, self._models
         result, contacts, joints, images = Measurement(foot_names=env.robot.foot_names), None, None, {}
         for model, weights in zip(self._models, snapshot.weights, strict=True):
             model.load_state_dict(weights)
         with self._guard("measure ranks"):
             result = snapshot.tracker.measure(make_probe(actor), make_probe(critic), snapshot.critic_obs)
-        with self._guard("measure jitter"):
-            run, skip = env.task.probe(TorchPolicy(actor), _SETTLE + _WINDOW), round(_SETTLE / env.dt)
-            result.scalars.update(trajectory_jitter(run, env.robot, skip))
-            contacts, joints = torch.from_numpy(run.contact[skip:]), torch.from_numpy(run.qpos[skip:, :, 7:])
+        with self._guard("run their trial"):
+            scalars, run = self._trial.run(TorchPolicy(actor))
+            result.scalars |= scalars
+            contacts, joints = torch.from_numpy(run.contact), torch.from_numpy(run.qpos[..., 7:])
         with self._guard("draw their pictures"):
             images = pictures(result, contacts, joints, env.dt) if draw else {}
         return result, images
@@ -101,4 +98,4 @@ class HealthCheck:
         self.alarms.load_state_dict(state["alarms"])
 
     def close(self) -> None:
-        self._probe.close()
+        self._trial.close()

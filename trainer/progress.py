@@ -11,7 +11,12 @@ from ..core.console import TextConsole
 from ..core.text import number
 from ..tasks.jitter import NO_JITTER
 
-_SHOWN = {"train/reward": "reward", "amp/style_reward": "style", "rank/gap": "gap", "jitter/joint_hann": "jitter"}
+_SHOWN = {
+    "train/reward": "reward",
+    "trial/tracking_error": "error",
+    "trial/falls": "falls",
+    "chatter/overall": "chatter",
+}
 _LINE_EVERY = 5.0  # s
 
 
@@ -31,11 +36,9 @@ class Display:
             self._console.print(message)
 
     def update(self, iteration: int, scalars: dict[str, float]) -> None:
-        if "jitter" not in self._latest and math.isnan(scalars.get("jitter/joint_hann", 0)):
+        if "chatter" not in self._latest and math.isnan(scalars.get("jitter/joint_hann", 0)):  # the first measurement
             self.say(NO_JITTER)
         self._latest |= {name: scalars[tag] for tag, name in _SHOWN.items() if tag in scalars}
-        if math.isfinite(moving := scalars.get("rank_moving/gap", math.nan)):  # a task without commands has none
-            self._latest["gap"] = moving
         self._bar.update(self._task, completed=iteration)
         if time.monotonic() - self._shown < (_LINE_EVERY if self._bar.disable else 0.25) and iteration < self._total:
             return

@@ -142,7 +142,8 @@ class Recorder:
         self._closing = {"events": self.events.lengths(), "scalars": (scalars := measurement.scalars)}
         self.events.add(iteration, scalars | headline_scalars(scalars) if beyond else {}, images)
         for message in measurement.messages:
-            self.display.say(message)
+            if message not in measurement.message_families:  # those are about tags that the overview does not show
+                self.display.say(message)
 
     def summary(self) -> dict[str, Any]:
         """Its entries of `summary.json`."""

@@ -72,6 +72,6 @@ def check_monitor(folder, major=6, **actor):
     for tag in ("rank/swing", "rank/stance", "rank/gap", "rank/global", "features/critic_rank", "jitter/joint"):
         assert [event.step for event in events.Scalars(tag)] == [1, 3]
         assert abs(events.Scalars(tag)[-1].value - monitor.latest.scalars[tag]) < 1e-5
-    assert events.Scalars("0_overview/gap")[-1].value == events.Scalars("rank/gap")[-1].value
+    assert events.Scalars("0_overview/gap_moving")[-1].value == events.Scalars("rank_moving/gap")[-1].value
     assert len(events.Tags()["images"]) >= 4
     assert "custom_scalars__config__" in events.Tags()["tensors"]

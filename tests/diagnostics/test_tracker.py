@@ -15,6 +15,7 @@ from gaitscope.diagnostics import (
     Measurement,
     Probe,
     RankTracker,
+    chatter_scalars,
     headline_scalars,
     jitter_scalars,
     phase_rank,
@@ -315,13 +316,18 @@ def test_every_chart_of_the_layout_finds_its_tags(mlp):
     )
     tracker.record(*rollout())
     tags = tracker.measure(probe, probe).scalars | jitter_scalars(signal, signal, signal, 0.02, ["knee"])
+    assert headline_scalars(tags)["0_overview/jitter"] == tags["jitter/joint_hann"]
+    tags |= chatter_scalars(signal, 0.02, ["knee"])
     for charts in tensorboard_layout().values():
         for _, patterns in charts.values():
             for pattern in patterns:
-                assert re.search("amp/|train/", pattern) or any(re.match(pattern, tag) for tag in tags), pattern
-    tags |= {"train/reward": 1.0, "train/tracking_error": 0.2, "train/episode_seconds": 20.0, "amp/style_reward": 0.5}
+                assert re.search("amp/|train/|curriculum/", pattern) or any(re.match(pattern, tag) for tag in tags), (
+                    pattern
+                )
+    tags |= {"train/reward": 1.0, "train/tracking_error": 0.6, "trial/tracking_error": 0.05}
     first = headline_scalars(tags)
-    assert len(first) == 12 and max(first) < min(tags) and first["0_overview/jitter"] == tags["jitter/joint_hann"]
+    assert max(first) < min(tags) and not {"0_overview/jitter", "0_overview/gap"} & first.keys()
+    assert (first["0_overview/tracking_error"], first["0_overview/chatter"]) == (0.05, tags["chatter/overall"])
     assert headline_scalars({"train/reward": 2.0, "loss/value": 1.0}) == {"0_overview/reward": 2.0}
 
 
@@ -349,3 +355,36 @@ def test_pictures_take_any_names_and_leave_the_callers_matplotlib_alone():
 def test_importing_loads_neither_matplotlib_nor_scipy():
     for file in Path(diagnostics.__file__).parent.glob("*.py"):
         assert not re.search("^(import|from) (matplotlib|scipy)", file.read_text(encoding="utf-8"), re.M), file
+
+
+def test_the_legs_gap_leaves_out_standing_robots():
+    """A moving robot's leg has rank 2 with its foot up and 1 with it down. A standing one's has more than 1."""
+
+    def policy(obs):
+        down, standing, first, second = (
+            obs[:, :4].round().detach(),
+            obs[:, 4:5].round().detach(),
+            obs[:, 5:6],
+            obs[:, 6:],
+        )
+        legs = torch.stack([first.expand(-1, 4), (1 - down) * second], 2).flatten(1)
+        return torch.where(standing > 0, torch.cat([first, 5 * second], 1).repeat(1, 4), legs)
+
+    generator = torch.Generator().manual_seed(0)
+    standing = (torch.arange(64) % 2 == 0).expand(24, 64)
+    down = (torch.rand(24, 64, 4, generator=generator) < 0.5) | standing[..., None]
+    obs = torch.cat([down, standing[..., None], torch.randn(24, 64, 2, generator=generator)], 2).float()
+    tracker = RankTracker(FEET, [[0, 1], [2, 3], [4, 5], [6, 7]])
+    tracker.record(obs, down, ~standing)
+    found = tracker.measure(Probe(policy)).scalars
+    assert found["rank_moving/legs_gap"] == pytest.approx(1) and found[f"rank_leg/{FEET[0]}_gap"] < 0.5
+    assert found["rank_moving/least_lift_share"] == pytest.approx(float((~down[:, 1::2]).float().mean((0, 1)).min()))
+
+
+@pytest.mark.parametrize("last", [torch.nn.ELU(inplace=True), torch.nn.LayerNorm(16)])
+def test_the_preactivation_norm_is_of_what_enters_the_last_nonlinearity(last):
+    network, tracker = torch.nn.Sequential(torch.nn.Linear(8, 16), last, torch.nn.Linear(16, 4)), RankTracker(FEET)
+    obs = torch.randn(4, 8, 8)
+    tracker.record(obs, torch.ones(4, 8, 4, dtype=torch.bool))
+    expected = float(network[0](obs).detach().norm(dim=2).mean())
+    assert tracker.measure(Probe(network)).scalars["features/actor_preactivation_norm"] == pytest.approx(expected)

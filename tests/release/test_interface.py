@@ -12,6 +12,8 @@ from gaitscope.cli.main import main
 HERE = Path(__file__).parent
 NAMES = json.loads((HERE / "released_names.json").read_text())
 RELEASED = json.loads((HERE / "interface.json").read_text())
+# CHANGELOG.md names the tags of which these were copies.
+LEFT_THE_OVERVIEW = {f"0_overview/{name}" for name in ("gap", "gap_sensors", "jitter", "episode_seconds")}
 
 CLIP_KEYS = "robot=quadruped fps=50 quaternion=wxyz up=z angles=radians source=quadruped frames=[0,9] ground=true"
 SEARCH_KEYS = "horizon=0.5 advance=0.1 iterations=3 threads=1"
@@ -110,7 +112,7 @@ def test_a_released_config_trains_and_logs_the_released_tags_and_keys(stored, re
     assert {key: taken[key] for key in given} == given
     tags = read.tags("new_run")
     for kind, released in RELEASED["tags"].items():
-        assert set(released) <= set(tags[kind])
+        assert set(released) - LEFT_THE_OVERVIEW <= set(tags[kind])
     assert set(RELEASED["summary"]) <= set(read.dotted(json.loads(Path("new_run/summary.json").read_text())))
 
 
