@@ -25,6 +25,7 @@ from .terms.user_terms import memory_of
 from .terrain import Curriculum, HeightField, Terrain
 
 _SCATTER = 0.2  # of a start on terrain, m
+_FIRST_PUSH, _PUSH_GROWTH = 0.2, 0.05  # as a share of `push_speed`; the logarithm of the factor for each push
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Step:
 class Env(Simulation):
     """N robots under a task. `step` runs whole episodes; tests and teachers `reset`, `observe` and `advance`."""
 
-    SAVED = (*Simulation.SAVED, "episode_end", "push_at", "age", "obs", "critic_obs", "features")
+    SAVED = (*Simulation.SAVED, "episode_end", "push_at", "push_share", "age", "obs", "critic_obs", "features")
 
     def __init__(
         self,
@@ -74,6 +75,7 @@ class Env(Simulation):
         self.training = False  # a task may then vary where episodes start
         self.gives_amp_pairs = False
         self.episode_end, self.push_at = np.zeros((2, num_envs), np.int64)  # in steps of the episode
+        self.push_share = np.full(num_envs, _FIRST_PUSH, np.float32)  # of `push_speed`, under `push_falls`
         self.age = np.zeros(())  # simulated time in episodes, s
         self.stateful: dict[str, Stateful] = {}  # the terms that remember, by use and name
         self._memories: dict[str, np.ndarray] = {}  # the states of recurrent policies, by use
@@ -164,7 +166,7 @@ class Env(Simulation):
             self.curriculum.move(timed_out & crossed, failed | stuck, self.step_rng.random(self.num_envs))
         self._start_where(result.done if due is None else due)
         task.update()
-        self._push_due()
+        self._push_due(failed)
         self._observe_all()
         if task.repeats and due is None:
             result.final_critic_obs[finished] = self.critic_obs[finished]
@@ -198,10 +200,21 @@ class Env(Simulation):
         fresh = np.random.default_rng(seed)
         self.rng.bit_generator.state = fresh.bit_generator.state
         self.step_rng.bit_generator.state = fresh.spawn(1)[0].bit_generator.state
-        self.age[...] = 0
+        self.age[...], self.push_share[:] = 0, _FIRST_PUSH
         self.task.forget()
         if self.curriculum:
             self.curriculum.level[:] = 0
+
+    def scalars(self) -> dict[str, float]:
+        """The task's figures for TensorBoard, and how far each curriculum has come, as a share of its full value."""
+        scalars = self.task.scalars()
+        if self.randomization and self.randomization.push_falls:
+            scalars["curriculum/pushes"] = float(self.push_share.mean())
+        if self.curriculum:
+            scalars["train/terrain_level"] = level = float(self.curriculum.level.mean())
+            last = len(self.curriculum.terrain.origins) - 1
+            scalars["curriculum/terrain"] = level / last if last else 1.0
+        return scalars
 
     def steps_within(self, seconds: Range, share: np.ndarray) -> np.ndarray:
         """Durations in control steps, which lie this `share` of the way through the range."""
@@ -218,11 +231,15 @@ class Env(Simulation):
     def _push_where(self, due: np.ndarray, velocity: np.ndarray) -> None:
         self.push(np.flatnonzero(due), velocity[due])
 
-    def _push_due(self) -> None:
+    def _push_due(self, failed: np.ndarray) -> None:
         if not (config := self.randomization):
             return
         due, draws = self.state.steps >= self.push_at, self.step_rng.random((self.num_envs, 3))
         grown = np.minimum(self.age / config.push_ramp, 1)[..., None] if config.push_ramp else 1
+        if config.push_falls:
+            change = _PUSH_GROWTH * (due - failed / config.push_falls)  # its mean is 0 at that share of falls
+            self.push_share[:] = np.clip(self.push_share * np.exp(change), _FIRST_PUSH / 2, 1)
+            grown = grown * self.push_share[:, None]
         self._push_where(due, config.push_speed * grown * (2 * draws[:, :2] - 1))
         self.push_at += due * self.steps_within(config.push_every, draws[:, 2])
 

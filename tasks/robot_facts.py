@@ -3,7 +3,7 @@
 import math
 
 from ..robots import Robot
-from .velocity.margins import required_push
+from ..robots.gains import GRAVITY
 from .velocity.walk_test import size_scale
 
 
@@ -16,6 +16,6 @@ def robot_facts(robot: Robot) -> dict[str, float]:
         "stride_frequency": float(robot.stride_frequency),
         "step_height": float(robot.step_height),
         "pace": math.sqrt(size_scale(robot)),
-        "required_push": required_push(robot),
+        "fall_speed": math.sqrt(GRAVITY * robot.height),
         **dict(zip(("moves_forward", "moves_sideways", "turns"), map(bool, robot.free_axes), strict=True)),
     }

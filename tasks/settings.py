@@ -48,6 +48,13 @@ class RandomizationConfig(Group):
         1e9,
         no_effect=_OFF,
     )
+    push_falls: float = option(
+        0.0,
+        "Each robot's pushes start small, and grow until this share of them make it fall. 0: they do not adapt.",
+        0,
+        0.9,
+        no_effect=_OFF,
+    )
 
 
 @dataclass

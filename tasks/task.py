@@ -1,7 +1,7 @@
 """What a task is: all that makes one thing to learn differ from another."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -14,13 +14,13 @@ from ..robots import Robot
 from .clips import clip_files, clips_memory, read_clip, style_library
 from .environment import Env
 from .misses import missed
-from .recipe import Recipe, Trial
 from .rollout import Policy, Trajectory, drive, record
 from .settings import TaskSettings
 from .setup import Setup
 from .teacher import WarmStart
 
 Result = dict[str, Any]  # of a test: plain values for JSON
+Recipe = str | Mapping[str, Any]  # a shipped recipe's name, or settings as in a config file, which may `extend` one
 
 TEST_DEFINITION = 2  # raise it when a built-in test changes, so that stored verdicts expire
 TEST_ROBOTS = 64
@@ -145,8 +145,8 @@ class Task:
     # Settings, clips and the teacher
 
     @classmethod
-    def choose_recipe(cls, robot: Robot, trial: Trial) -> Recipe:
-        """The recipe for this robot."""
+    def choose_recipe(cls, robot: Robot, config_under: Callable[[Recipe], Any]) -> Recipe:
+        """The recipe for this robot. `config_under` gives all of the run's settings, were it to have some recipe."""
         return cls.recipe
 
     @classmethod

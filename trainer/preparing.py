@@ -1,9 +1,6 @@
 """From what the user states to a new run's config, robot and clips."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 
 from ..core.errors import InputError
 from ..core.keys import all_keys
@@ -12,10 +9,9 @@ from ..core.nested import Settings
 from ..motion import Clip
 from ..robots import Robot, load_robot
 from ..robots.damping import cap_damping
-from ..tasks.recipe import Recipe
 from ..tasks.registry import TASKS, task_class
 from ..tasks.robot_facts import robot_facts
-from ..tasks.setup import Setup
+from ..tasks.task import Recipe
 from ..tasks.terms.observations import OBSERVATIONS
 from ..tasks.terms.rewards import REWARDS
 from .config import Config
@@ -27,28 +23,8 @@ from .settings.capturing import capture
 from .settings.recipes import formulas_of, read_recipe
 from .stages.inheriting import inherited_settings, parent_of, with_parent
 from .store.wandb_log import check_logger
-from .task_setup import make_setup
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Trial:
-    """The run that is being set up; see `tasks.recipe.Trial`."""
-
-    stated: Stated
-    robot: Robot
-    task_settings: type
-
-    def states(self, key: str) -> bool:
-        return self.stated.raw(key) is not None
-
-    def config(self, recipe: Recipe, check: bool = False) -> Config:
-        with formulas_of(robot_facts(self.robot)):
-            return resolve(self.stated, read_recipe(recipe, self.stated.get("recipe")), check, self.task_settings)
-
-    def setup(self, recipe: Recipe, changes: Mapping[str, Any]) -> Setup:
-        return make_setup(with_values(self.config(recipe), dict(changes)), self.robot, [])
 
 
 def configure(
@@ -69,8 +45,12 @@ def configure(
     if parent and before and before.joint_names != robot.joint_names:
         raise InputError(f"{robot.name} has other joints than the robot of {parent[0]}; leave 'robot' out.")
     robot = robot if (cap := stated.get("max_damping")) is None else cap_damping(robot, cap)
-    trial = _Trial(stated, robot, task.Settings)
-    config = trial.config(task.choose_recipe(robot, trial), check=True)
+
+    def config_under(recipe: Recipe, check: bool = False) -> Config:
+        return resolve(stated, read_recipe(recipe, stated.get("recipe")), check, task.Settings)
+
+    with formulas_of(robot_facts(robot)):
+        config = config_under(task.choose_recipe(robot, config_under), check=True)
     task.check_settings(config)
     values, clips = task.fit_to_clips(config, robot, task.read_clips(config, robot, stated.trust))
     values |= own_defaults(config, stated)

@@ -11,7 +11,7 @@ from ...core.registry import Registry
 from ...motion.gaits import foot_lift
 from ...robots.anatomy import posed
 from ...robots.gains import GRAVITY
-from ..state import State
+from ..state import CONTACT_FORCE, State
 from .base import Reader, Stateful
 from .observations import mean_yaw_error
 
@@ -33,6 +33,16 @@ def _squares(values: np.ndarray) -> np.ndarray:
 def _closeness(squared_error: np.ndarray, width: float) -> np.ndarray:
     """1 at no error. The wide half shows the way from afar; the narrow half pays for precision."""
     return 0.5 * (np.exp(squared_error * (-1 / width**2)) + np.exp(squared_error * (-6 / width**2)))
+
+
+def _fall_speed(s: State) -> float:
+    """The robot's unit of speed, sqrt(g height), m/s."""
+    return (GRAVITY * s.robot.height) ** 0.5
+
+
+def _at_rest(s: State) -> np.ndarray:
+    """1 for a robot that is told to stand and does. It falls to 0 as a push or a stop makes steps necessary."""
+    return (1 - s.moving) * np.exp(_squares(s.qvel[:, :2]) * (-1 / (0.15 * _fall_speed(s)) ** 2))
 
 
 @reward
@@ -57,15 +67,17 @@ class steady_yaw(mean_yaw_error):
 
 @reward
 def gait_contact(s: State) -> np.ndarray:
-    """Share of feet that are not where the gait clock wants them, up or down."""
-    return _squares((s.contact != (s.swing == 0)).astype(np.float32)) / s.contact.shape[1]
+    """Share of feet that are not where the gait clock wants them, up or down. A pushed robot that stands may step."""
+    wrong = _squares((s.contact != (s.swing == 0)).astype(np.float32)) / s.contact.shape[1]
+    return wrong * (s.moving + _at_rest(s))
 
 
 @reward
 def gait_height(s: State) -> np.ndarray:
     """Mean squared distance of the feet from the clock's swing arc, in step heights up to one."""
     step_height = s.robot.step_height * (s.gait.lift if s.gait else 1)
-    return _squares(np.minimum(s.foot_height / step_height - foot_lift(s.swing), 1)) / s.contact.shape[1]
+    error = _squares(np.minimum(s.foot_height / step_height - foot_lift(s.swing), 1)) / s.contact.shape[1]
+    return error * (s.moving + _at_rest(s))
 
 
 @reward
@@ -85,6 +97,38 @@ class stutter(Stateful):
 
     def __call__(self, s: State) -> np.ndarray:
         return self.short
+
+
+@reward
+class landing(Stateful):
+    """Downward speed that the feet which have just landed had a step before, summed, in units of sqrt(g height)."""
+
+    def __init__(self, s: State) -> None:
+        self.sinking = np.zeros(s.contact.shape, np.float32, order="F")  # m/s; 0 for a foot that is down
+        self.impact = np.zeros(len(s.contact), np.float32)
+
+    def reset(self, s: State, ids: np.ndarray) -> None:
+        self.sinking[ids] = 0
+
+    def update(self, s: State) -> None:
+        self.impact = (self.sinking * s.contact).sum(axis=1) / _fall_speed(s)
+        self.sinking = np.maximum(-s.kinematics.foot_vel[..., 2], 0) * ~s.contact
+
+    def __call__(self, s: State) -> np.ndarray:
+        return self.impact
+
+
+@reward
+def stumble(s: State) -> np.ndarray:
+    """Share of feet that hit something from the side: their force is over twice as level as it is vertical."""
+    force = s.foot_force
+    return (_squares(force[..., :2]) > 4 * force[..., 2] ** 2 + CONTACT_FORCE**2).mean(axis=1, dtype=np.float32)
+
+
+@reward
+def unwanted_contact(s: State) -> np.ndarray:
+    """How many of `task.contact_bodies` touch the ground with anything but a foot."""
+    return (_squares(s.body_force) > CONTACT_FORCE**2).sum(axis=1, dtype=np.float32)
 
 
 @reward
@@ -153,8 +197,8 @@ def posture(s: State) -> np.ndarray:
 
 @reward
 def standing_pose(s: State) -> np.ndarray:
-    """Mean distance of the joints from the standing pose under a command to stand, rad."""
-    return np.abs(s.joint_offset).mean(axis=1) * (1 - s.moving)
+    """Mean distance of the joints from the standing pose while it stands at rest, rad."""
+    return np.abs(s.joint_offset).mean(axis=1) * _at_rest(s)
 
 
 @reward
@@ -211,4 +255,4 @@ def torque(s: State) -> np.ndarray:
 def inertial_power(s: State) -> np.ndarray:
     """Power spent on swinging the limbs' own mass, by inverse dynamics, in units of weight times sqrt(g height)."""
     power = np.einsum("nj,nj->n", np.abs(s.kinematics.inverse_dynamics[:, 6:]), np.abs(s.qvel[:, 6:]))
-    return power / (s.robot.mass * GRAVITY * (GRAVITY * s.robot.height) ** 0.5)
+    return power / (s.robot.mass * GRAVITY * _fall_speed(s))

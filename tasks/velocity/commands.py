@@ -24,6 +24,30 @@ def draw_commands(config: CommandConfig, count: int, rng: np.random.Generator) -
     return ((low + (high - low) * share).T * (rng.random(count) >= config.standing)).T
 
 
+class SpeedLimits:
+    """The curriculum of commands: each robot has a limit on its forward and sideways speeds, which rises as it meets them."""
+
+    def __init__(self, config: CommandConfig) -> None:
+        bounds = command_bounds(config)[:, :2]
+        self.full, slowest = float(np.abs(bounds).max()), float(np.abs(np.zeros(2).clip(*bounds)).max())
+        self._first = min(max(config.first_speed or self.full, slowest), self.full)
+        self.grow = self._first < self.full and not config.from_clips
+
+    def first(self, count: int) -> np.ndarray:
+        """(count,) m/s. Every eighth robot has no limit, so that a run always sees all of the ranges that it states."""
+        return np.where(np.arange(count) % 8, self._first, self.full).astype(np.float32)
+
+    def earned(self, command: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+        """(N,) a seventh more than the command's speed, for the robots that are within a quarter of it; else 0."""
+        wanted, error = command[:, :2], velocity[:, :2] - command[:, :2]
+        met = np.vecdot(error, error) < np.vecdot(wanted, wanted) / 16
+        return met * np.minimum(8 / 7 * np.abs(wanted).max(axis=1), self.full)
+
+    @staticmethod
+    def cut(speeds: np.ndarray, limit: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(speeds, -limit[:, None]), limit[:, None])
+
+
 def trained_bounds(setup: Setup) -> np.ndarray:
     """(2, 3) the run's own ranges, which may be its clips'. They are 0 on an axis that the robot cannot move along."""
     bounds = command_bounds(setup.settings.commands)

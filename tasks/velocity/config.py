@@ -29,6 +29,13 @@ class CommandConfig(Group):
     ends: float = option(
         0.3, "Share of each axis's commands that lie at an end of its range.", 0, 0.9, no_effect=_FROM_CLIPS
     )
+    first_speed: float | None = option(
+        None,
+        "A robot's commands begin no faster than this, m/s, and grow as it meets them. Null: they do not adapt.",
+        0.01,
+        10,
+        no_effect=_FROM_CLIPS,
+    )
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """The velocity task: hold a commanded forward, sideways and yaw velocity, in time with a gait clock if there is one."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,17 @@ from ...motion import Clip, Gait, MotionLibrary
 from ...robots import Robot
 from ..clips import clips_memory
 from ..environment import Env
-from ..recipe import Recipe, Trial
 from ..rollout import Policy, Trajectory, follow, held
-from ..task import CommandRanges, Result, Setup, Task
+from ..task import CommandRanges, Recipe, Result, Setup, Task
 from ..teacher import WarmStart
-from . import ranking, recipes, references, walk_test
-from .commands import command_bounds, draw_commands, trained_bounds, trained_to_stand
+from . import ranking, references, walk_test
+from .commands import AXES, SpeedLimits, command_bounds, draw_commands, trained_bounds, trained_to_stand
 from .config import TaskConfig
 from .road_report import describe_road
 from .road_test import after_walk_test
 from .teacher import ClipTeacher
+
+log = logging.getLogger(__name__)
 
 
 class Velocity(Task):
@@ -34,6 +36,8 @@ class Velocity(Task):
         super().__init__(env)
         self.library = env.setup.library
         self.command_end = np.zeros(env.num_envs, np.int64)  # the step of the episode at which it changes
+        self._limits = SpeedLimits(self.settings.commands)
+        self.speed_limit = self._limits.first(env.num_envs)  # of each robot's commands in training, m/s
 
     def start(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self.command[ids] = self._draw_commands(len(ids), self.rng)
@@ -65,8 +69,17 @@ class Velocity(Task):
 
     def update(self) -> None:
         due, rng = self.state.steps >= self.command_end, self.env.step_rng
+        limited = self.env.training and self._limits.grow
+        if limited:
+            earned = self._limits.earned(self.command, self.state.kinematics.linear)
+            self.speed_limit[:] = np.maximum(self.speed_limit, earned * due)
         np.copyto(self.command, self._draw_commands(len(due), rng), where=due[:, None])
+        if limited:
+            self.command[:, :2] = self._limits.cut(self.command[:, :2], self.speed_limit)
         self.command_end += due * self.env.steps_within(self.settings.commands.hold, rng.random(len(due)))
+
+    def forget(self) -> None:
+        self.speed_limit[:] = self._limits.first(len(self.speed_limit))
 
     def _draw_commands(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self.settings.commands.from_clips and self.library:
@@ -85,7 +98,10 @@ class Velocity(Task):
 
     def scalars(self) -> dict[str, float]:
         error = self.state.kinematics.linear[:, :2] - self.command[:, :2]
-        return {"train/tracking_error": float(np.sqrt(np.vecdot(error, error).mean()))}
+        scalars = {"train/tracking_error": float(np.sqrt(np.vecdot(error, error).mean()))}
+        if self._limits.grow:
+            scalars["curriculum/commands"] = float(np.median(self.speed_limit)) / self._limits.full
+        return scalars
 
     def probe(self, policy: Policy, seconds: float) -> Trajectory:
         """Under the commands of the jitter test."""
@@ -97,9 +113,14 @@ class Velocity(Task):
     # Settings, clips and the teacher
 
     @classmethod
-    def choose_recipe(cls, robot: Robot, trial: Trial) -> Recipe:
-        """One that suits the robot, unless a subclass names its own."""
-        return recipes.choose_recipe(robot, trial) if cls.recipe is Task.recipe else cls.recipe
+    def choose_recipe(cls, robot: Robot, config_under: Callable[[Recipe], Any]) -> Recipe:
+        """That for two legs or for more, with the changes for a run without a warm start. A subclass may name one."""
+        if cls.recipe is not Task.recipe:
+            return cls.recipe
+        if fixed := [axis for axis, free in zip(AXES, robot.free_axes, strict=True) if not free]:
+            log.info(f"{robot.name} has no joints to move {' or '.join(fixed)}, so by default it is not asked to.")
+        amp = config_under(name := "biped" if robot.is_biped else "velocity").amp
+        return name if amp.weight and amp.warm_start else f"{name}_no_warm_start"
 
     @classmethod
     def check_settings(cls, config: Any) -> None:

@@ -1,7 +1,6 @@
 """A model-based controller that follows reference clips. It sees the true state, and only serves to be imitated."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +10,7 @@ from ...robots import Robot
 from ...robots.gains import GRAVITY
 from ..environment import Env
 from ..state import STANDING_COMMAND
-from ..task import Setup
-from ..terms.rewards import stutter
 
-_TRIAL_ROBOTS, _TRIAL_SECONDS = 16, 1.5
 _STOPS_A_SECOND, _CALM = 0.5, 0.04  # the speed is in units of sqrt(g height)
 _SOLE = 0.11  # how far a biped's centre of pressure may move, in leg lengths
 
@@ -94,7 +90,7 @@ class ClipTeacher:
     Feet that are down push the base back to the reference; swinging feet reach out to where it is falling.
     """
 
-    def __init__(self, env: Env, stops: bool = True) -> None:
+    def __init__(self, env: Env) -> None:
         assert env.setup.library
         self.env, self.task, self.library = env, env.task, (library := env.setup.library)
         self.frames, self._lost = np.zeros(env.num_envs, np.intp), np.ones(env.num_envs, bool)
@@ -117,7 +113,7 @@ class ClipTeacher:
         shift[..., 3:6] = np.cross(kinematics.foot_local[..., None, :], np.eye(3)).mT  # undoes the tilt
         self._gain = (by_wrench @ wrench + np.einsum("fjli,flie->fje", by_shift, shift)).astype(np.float32)
         self._wanted = _base_error(-kinematics.rotation[:, 2], library.qvel[:, 3:6], kinematics.linear)
-        self._stops = _Stops(library) if stops else None
+        self._stops = _Stops(library)
 
     def prepare(self) -> None:
         """Put the robots that have lost their clip onto a new one, and give all their frame's command and phase."""
@@ -130,8 +126,7 @@ class ClipTeacher:
 
     def follow_up(self) -> None:
         env, following = self.env, self.library.next
-        frames = following[self.frames]
-        self.frames = frames = self._stops.redirect(frames, env) if self._stops else frames
+        self.frames = frames = self._stops.redirect(following[self.frames], env)
         tilted = env.state.gravity[:, 2] > -0.85
         self._lost = tilted | self.task.failed() | env.diverged | (following[frames] == frames)
 
@@ -144,26 +139,3 @@ class ClipTeacher:
         torque = self._torque[ahead] + np.einsum("nlj,nl->nj", self._losses[ahead], self.env.loss_factor)
         torque = np.clip(torque + np.einsum("nje,ne->nj", self._gain[ahead], error), -2 * limit, 2 * limit)
         return self.env.actions.for_torque(torque, library.qpos[ahead], library.qvel[ahead]).astype(np.float32)
-
-
-class TeacherTrial(NamedTuple):
-    error: float  # RMS of planar velocity, as a share of standing still's
-    stutter: float  # share of the landings that follow less than 0.1 s in the air
-
-
-def try_teacher(setup: Setup) -> TeacherTrial:
-    """How the teacher does in a short trial on the clips."""
-    with Env(setup, _TRIAL_ROBOTS, setup.settings.physics) as env:
-        teacher, feet = ClipTeacher(env, stops=False), stutter(env.state)
-        missed, wanted, short, landings = 0.0, 1e-9, 0.0, 1e-9
-        for _ in range(round(_TRIAL_SECONDS / env.dt)):
-            teacher.prepare()
-            env.advance(teacher.actions())
-            command, state = env.task.command[:, :2], env.state
-            missed += np.square(state.kinematics.linear[:, :2] - command).sum()
-            wanted += np.square(command).sum()
-            landings += (state.contact & (feet.aloft > 0)).mean(axis=1).sum()
-            feet.update(state)
-            short += feet(state).sum()
-            teacher.follow_up()
-    return TeacherTrial(float(np.sqrt(missed / wanted)) if wanted > 1e-6 else 0.0, float(short / landings))

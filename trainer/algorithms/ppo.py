@@ -87,11 +87,9 @@ class PPO:
             rollout.estimate_advantages(self.critic_network, torch.from_numpy(env.critic_obs), config.gamma, config.lam)
         simulated, (terms, floored) = rollout.done.numel() * env.dt, env.rewards.take_means()
         scalars |= {"train/falls_per_minute": float(60 * falls / simulated), "train/floored": floored}
-        scalars |= {"train/diverged": float(rollout.diverged.sum()), **env.task.scalars()}
+        scalars |= {"train/diverged": float(rollout.diverged.sum()), **env.scalars()}
         if lengths:
             scalars["train/episode_seconds"] = float(np.mean(lengths) * env.dt)
-        if env.curriculum:
-            scalars["train/terrain_level"] = float(env.curriculum.level.mean())
         return scalars | {f"reward/{name}": mean for name, mean in terms.items()}
 
     def _roll_out(self) -> tuple[int, list[int]]:
