@@ -25,7 +25,7 @@ def draw_commands(config: CommandConfig, count: int, rng: np.random.Generator) -
 
 
 class SpeedLimits:
-    """The curriculum of commands: each robot has a limit on its forward and sideways speeds, which rises as it meets them."""
+    """The curriculum of commands: a limit on each robot's planar speeds, which rises as the robot meets them."""
 
     def __init__(self, config: CommandConfig) -> None:
         bounds = command_bounds(config)[:, :2]
