@@ -15,6 +15,7 @@ TINY = {
     "ppo.steps": 8,
     "ppo.epochs": 2,
     "ppo.minibatches": 2,
+    "ppo.anneal": 0,  # so that a run of 2 iterations is the first half of one of 4
     "amp.warm_start": 0,
     "diagnostics.pictures_every": 0,
 }

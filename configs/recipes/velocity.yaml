@@ -18,8 +18,7 @@ velocity:
     fall_penalty: 40
     # A quick stride, since a robot recovers from a push by its next steps.
     stride:
-      period: ${formula:'0.83 / stride_frequency if "${amp.gaits[0]}" == "trot" else None'}
-      duty: ${formula:'0.52 if "${amp.gaits[0]}" == "trot" else None'}
+      tempo: 1.2
     commands:
       forward: ${formula:'[-1.1 * pace, 1.1 * pace] if moves_forward else [0, 0]'}
       sideways: ${formula:'[-0.6 * pace, 0.6 * pace] if moves_sideways else [0, 0]'}
@@ -59,6 +58,8 @@ biped:
   task:
     critic_obs: [command, clock, gyro, gravity, joint_pos, joint_vel, last_action, base_velocity, base_height,
       foot_contact, foot_height, physics, height_scan, mean_yaw_error]
+    stride:
+      tempo: 1
     commands:
       forward: ${formula:'[-0.6 * pace, 0.7 * pace] if moves_forward else [0, 0]'}
       sideways: ${formula:'[-0.3 * pace, 0.3 * pace] if moves_sideways else [0, 0]'}

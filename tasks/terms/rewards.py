@@ -42,7 +42,7 @@ def _fall_speed(s: State) -> float:
 
 def _at_rest(s: State) -> np.ndarray:
     """1 for a robot that is told to stand and does. It falls to 0 as a push or a stop makes steps necessary."""
-    return (1 - s.moving) * np.exp(_squares(s.qvel[:, :2]) * (-1 / (0.15 * _fall_speed(s)) ** 2))
+    return (1 - s.moving) * np.exp(_squares(s.kinematics.linear[:, :2]) * (-1 / (0.15 * _fall_speed(s)) ** 2))
 
 
 @reward

@@ -15,6 +15,10 @@ NO_STYLE = NoEffect("with amp.weight=0", lambda c: not c.amp.weight)
 NO_GAIT = NoEffect(
     "without generated clips or a gait clock", lambda c: _no_clock(c) and (c.amp.clips or not c.amp.weight)
 )
+_TIMED = NoEffect(
+    "with task.stride.period, or a clock that clips set",
+    lambda c: c.task.stride.period or (c.amp.clips and c.amp.weight),
+)
 _FROM_CLIPS = [NoEffect("with task.commands.from_clips=true", lambda c: c.amp.clips and c.task.commands.from_clips)]
 
 
@@ -41,6 +45,9 @@ class CommandConfig(Group):
 @dataclass
 class StrideConfig(Group):
     period: float | None = option(None, "The gait clock's stride, s. Null: that of the clips or of the gait.", 0.1, 10)
+    tempo: float = option(
+        1.0, "Factor on a generated gait's frequency, unless the period is known.", 0.2, 5, no_effect=[_TIMED]
+    )
     duty: float | None = option(None, "Share of a stride that a foot is down. Null: the same.", 0.05, 0.95)
     height: float | None = option(None, "How high a foot lifts, m, before `amp.lift`. Null: the same.", 0.001, 2)
     rear_lag: float | None = option(

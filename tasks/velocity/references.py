@@ -32,7 +32,7 @@ def clock_gait(config: Any, robot: Robot) -> Gait:
     return Gait(
         touchdown,
         stride.duty or gait.duty,
-        1 / (stride.period * robot.stride_frequency) if stride.period else gait.tempo,
+        1 / (stride.period * robot.stride_frequency) if stride.period else gait.tempo * stride.tempo,
         config.amp.lift * (stride.height / robot.step_height if stride.height else 1),
     )
 
@@ -44,7 +44,7 @@ def fit_clock(config: Any, robot: Robot, clips: list[Clip]) -> tuple[dict[str, A
         return {}, clips
     if (fit := motion.fit_gait(robot, clips)) is None:
         cause = "The clips share no steady left-right rhythm"
-        if task.clock or stride != StrideConfig():
+        if task.clock or stride != StrideConfig(tempo=stride.tempo):
             raise InputError(f"{cause}, so no gait clock fits them; leave out 'task.clock' and 'task.stride'.")
         log.info("%s, so there is no gait clock. That takes longer, and the clips must cover the commands.", cause)
         return {"task.clock": False}, clips
@@ -81,7 +81,7 @@ def generator_memory(config: Any, robot: Robot, clips: Sequence[Clip]) -> dict[s
     if not _generates(config, clips):
         return {}
     amp, task, stride = config.amp, config.task, 1 / robot.stride_frequency
-    first, others = task.stride.period or stride, stride * (len(amp.gaits) - 1)
+    first, others = task.stride.period or stride / task.stride.tempo, stride * (len(amp.gaits) - 1)
     # Inverse kinematics takes all of a gait's frames at once, and holds two Jacobians of each foot.
     solving = task.physics.control_rate * len(robot.legs) * (48 * (len(robot.pose) + 6) + 400)
     each = max(solving * first, library_bytes_per_second(config, robot) * (first + others))

@@ -298,6 +298,29 @@ def test_a_robots_noise_pushes_and_commands_do_not_depend_on_the_others_falls(ro
     np.testing.assert_array_equal(second_robot(topple=True), calm)
 
 
+def test_pushes_grow_for_a_robot_that_stays_up_and_shrink_for_one_that_falls(robot):
+    randomization = RandomizationConfig(push_speed=0.05, push_every=(0.1, 0.1), push_ramp=0, push_falls=0.25)
+    env = training_env(robot, 2, randomization=randomization, reference_starts=0)
+    env.episode_end[:], env.push_share[:] = env.episode_steps, 0.5
+    env.engine.pool.bind("qpos")[0, 3:7] = [0, 1, 0, 0]
+    for _ in range(10):
+        env.step(np.zeros((2, 12), np.float32))
+    # A fall undoes four pushes. The first robot fell once and was then pushed once, and the second was pushed twice.
+    assert env.push_share == pytest.approx(0.5 * np.exp(0.05 * np.array([1 - 4, 2])))
+    assert env.scalars()["curriculum/pushes"] == pytest.approx(env.push_share.mean())
+
+
+def test_commands_grow_only_for_robots_that_meet_them(robot):
+    commands = CommandConfig(forward=(2, 3), sideways=(0, 0), standing=0, hold=(0.1, 0.1), first_speed=0.5)
+    env = training_env(robot, 3, commands=commands)
+    env.task.update()
+    assert env.task.command[0, 0] > 2 and env.task.command[1:, 0].tolist() == [2, 2]  # the range starts above 0.5
+    env.state.kinematics.linear[:, :2] = [[0, 0], [1.6, 0], [1.4, 0]]
+    env.task.command_end[:] = 0
+    env.task.update()
+    assert env.task.speed_limit == pytest.approx([3, 2 * 8 / 7, 2])
+
+
 def test_the_stated_share_of_commands_lies_at_the_ends():
     config = CommandConfig(forward=(-1, 3), standing=0, ends=0.4)
     forward = draw_commands(config, 20_000, np.random.default_rng(0))[:, 0]

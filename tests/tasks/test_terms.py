@@ -46,23 +46,28 @@ STATE = SimpleNamespace(
     action=row(1.0, 2.0),
     previous_action=row(0.0, 4.0),
     torque=row(5.0, -10.0),
+    foot_force=row([30, 40, 24], [30, 40, 26]),
+    body_force=row([0, 0, 5], [0, 0, 0], [-3, 0, 0]),
     kinematics=SimpleNamespace(
         linear=row(0.7, 0.4, 0.25),
         foot_vel=row([0.3, 0.4, 7.0], [5.0, 5.0, 5.0]),
         inverse_dynamics=row(9, 9, 9, 9, 9, 9, -2.0, 0.5),
     ),
 )
+AT_REST = math.exp(-(0.7**2 + 0.4**2) / (0.15**2 * 4.905))  # it is told to stand, and moves fast enough to need steps
 BY_HAND = {
     "track_linear": (math.exp(-1) + math.exp(-6)) / 2,  # the error is 0.5 m/s, one width
     "track_yaw": (math.exp(-1) + math.exp(-6)) / 2,  # and here 0.7 rad/s
-    "gait_contact": 0.5,  # both should be up, and one is
-    "gait_height": (1 + 0.3**2) / 2,  # the arc is at 1 and at 0.5 step heights, the feet at 0 and at 0.8
+    "gait_contact": 0.5 * AT_REST,  # both should be up, and one is
+    "gait_height": (1 + 0.3**2) / 2 * AT_REST,  # the arc is at 1 and at 0.5 step heights, the feet at 0 and at 0.8
+    "stumble": 0.5,  # 50 N sideways is over twice 24 N, and under twice 26 N
+    "unwanted_contact": 2,
     "upright": 0.36,
     "base_height": 0.2**2,
     "base_wobble": 1 + 4 + 0.5**2,
     "foot_slip": 0.5**2,
     "posture": (0.2**2 + 0.225**2) / 2,
-    "standing_pose": (0.2 + 0.45) / 2,
+    "standing_pose": (0.2 + 0.45) / 2 * AT_REST,
     "joint_limits": 0.05**2,
     "action_rate": (1 + 4) / 2,
     "action_change": 1 + 4,
@@ -75,7 +80,7 @@ BY_HAND = {
 SHIPPED = {name for name, term in REWARDS.items() if term.__module__.endswith("terms.rewards")}
 
 
-TESTED_ALONE = {"stutter", "air_time", "closing_feet", "steady_yaw", "standing_balance"}
+TESTED_ALONE = {"landing", "stutter", "air_time", "closing_feet", "steady_yaw", "standing_balance"}
 
 
 @pytest.mark.parametrize("name", sorted(SHIPPED - TESTED_ALONE))
@@ -95,6 +100,23 @@ def test_stutter_counts_the_landings_after_four_steps_in_the_air_and_not_after_f
     state.contact[:] = True
     term.update(state)
     assert term(state) == 0
+
+
+def test_the_gait_terms_count_fully_for_a_robot_that_walks_or_is_at_rest():
+    walking = SimpleNamespace(**vars(STATE) | {"moving": np.float32([1])})
+    resting = SimpleNamespace(**vars(STATE) | {"kinematics": SimpleNamespace(linear=row(0, 0, 0))})
+    assert REWARDS["gait_contact"](walking) == REWARDS["gait_contact"](resting) == 0.5
+
+
+def test_a_landing_costs_the_speed_of_the_last_step_in_the_air_once():
+    state = SimpleNamespace(robot=ROBOT, contact=np.ones((1, 2), bool))
+    term, values = REWARDS["landing"](state), []
+    for down, upward in [(False, 0.5), (False, -0.9), (False, -0.6), (True, -0.1), (True, 0)]:
+        state.contact = np.array([[down, True]])
+        state.kinematics = SimpleNamespace(foot_vel=row([1, 1, upward], [0, 0, -1]))
+        term.update(state)
+        values.append(term(state)[0])
+    assert values == pytest.approx([0, 0, 0, 0.6 / math.sqrt(4.905), 0])
 
 
 def test_air_time_grows_for_half_a_stride_and_pays_nothing_to_who_should_stand():
