@@ -2,6 +2,7 @@
 
 from .alarms import Alarm, AlarmThresholds, HealthAlarms
 from .chatter import Chatter, chatter_scalars, joint_chatter
+from .delay_loop import DelayLoop
 from .features import feature_health
 from .gap import PhaseRank, phase_rank
 from .jitter import jitter_scalars, joint_jitter, segment_jitter
@@ -12,6 +13,7 @@ from .plots import pictures
 from .probe import Probe
 from .report import RunRecord, compare_runs, write_report
 from .runners import rsl_rl_probe
+from .shake import Shake, describe_shake, eigenvalue_chart, shake_margin
 from .spectra import effective_rank
 from .tracker import NON_SENSORS, RankTracker
 
@@ -20,6 +22,7 @@ __all__ = [
     "Alarm",
     "AlarmThresholds",
     "Chatter",
+    "DelayLoop",
     "HealthAlarms",
     "Measurement",
     "Monitor",
@@ -27,9 +30,12 @@ __all__ = [
     "Probe",
     "RankTracker",
     "RunRecord",
+    "Shake",
     "chatter_scalars",
     "compare_runs",
+    "describe_shake",
     "effective_rank",
+    "eigenvalue_chart",
     "feature_health",
     "headline_scalars",
     "jitter_scalars",
@@ -39,6 +45,7 @@ __all__ = [
     "pictures",
     "rsl_rl_probe",
     "segment_jitter",
+    "shake_margin",
     "tensorboard_layout",
     "write_report",
 ]

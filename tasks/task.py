@@ -102,6 +102,12 @@ class Task:
     def update(self) -> None:
         """A control step is over and paid for: change the commands that are due."""
 
+    def command_standing(self) -> bool:
+        """Tell all robots to stand still, for the shake margin. False if the task has no way to say that."""
+        if ranges := self.command_ranges(self.env.setup):
+            self.command[:] = ranges.clip(np.zeros(3))
+        return bool(ranges) or not self.command.size
+
     def phase(self) -> np.ndarray:
         """(N,) of the gait clock, in [0, 1)."""
         strides = self.start_phase + self.state.steps * self._strides_per_step
