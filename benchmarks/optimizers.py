@@ -85,7 +85,7 @@ def judge(run: gaitscope.Run) -> dict[str, float]:
     steady = drive_steady(policy, setup, steady_commands(bounds), seed=0)
     errors = steady_errors(steady, setup.robot.free_axes)[1].max(axis=1)
     last = {tag: np.mean(list(curves[f"train/{tag}"].values())[-10:]) for tag in ("reward", "falls_per_minute")}
-    pushes = list(push_margins(policy, setup, cruise_command(bounds), seed=0).values())
+    pushes = list(push_margins(policy, setup, cruise_command(bounds)[None], seed=0)[0].values())
     found = last | {"mean_error": errors.mean(), "worst_error": errors.max(), "fell": steady.fallen[-1].sum()}
     return {key: round(float(value), 3) for key, value in (found | {"push_margin": np.mean(pushes)}).items()}
 

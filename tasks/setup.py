@@ -22,4 +22,5 @@ class Setup:
     threads: int = 0  # for the physics; 0 takes all cores
     clip: Clip | None = None  # the one that a tracking task follows
     plan: "Plan | None" = None  # of that clip, for its warm start
+    pays_task: bool = field(default=True, kw_only=True)  # whether its rewards count, and not the style alone
     task: Any = field(kw_only=True)  # the subclass of `Task`

@@ -22,7 +22,7 @@ from .teacher import WarmStart
 Result = dict[str, Any]  # of a test: plain values for JSON
 Recipe = str | Mapping[str, Any]  # a shipped recipe's name, or settings as in a config file, which may `extend` one
 
-TEST_DEFINITION = 2  # raise it when a built-in test changes, so that stored verdicts expire
+TEST_DEFINITION = 3  # raise it when a built-in test changes, so that stored verdicts expire
 TEST_ROBOTS = 64
 _EXAMINED_SECONDS = 4.0
 _FALLEN_TILT = 0.5  # cosine of 60 degrees

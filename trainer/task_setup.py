@@ -25,5 +25,6 @@ def make_setup(config: Config, robot: Robot, clips: Sequence[Clip] | None = None
     """
     task, modules = task_of(config), tuple(map(module_name, config.modules))
     gait, library = task.make_gait(config, robot), None if clips is None else task.make_library(config, robot, clips)
-    setup = Setup(robot, config.task, gait, library, modules, config.threads or cores_per_process(), task=task)
+    threads = config.threads or cores_per_process()
+    setup = Setup(robot, config.task, gait, library, modules, threads, pays_task=config.amp.weight < 1, task=task)
     return task.finish_setup(setup, config, clips or (), files)

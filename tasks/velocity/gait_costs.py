@@ -3,6 +3,7 @@
 import math
 from dataclasses import fields
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +19,18 @@ from ..task import Setup
 from .commands import cruise_command, range_ends
 from .road_trials import STEADY_SECONDS
 
+MAX_NEAR_LIMIT = 0.05  # share of the time
+_NEAR = 0.95  # of a limit
 _SHORTEST_SWING = 0.04  # s; a foot that is off the ground for less has only bounced
 
 
-def gait_costs(policy: Policy, setup: Setup, bounds: np.ndarray) -> dict[str, float]:
-    """`read_costs` of nominal robots that start from standing: one cruises, and one goes to each end of each range."""
+def allowed_touchdown(robot: Robot) -> float:
+    """The highest mean touchdown speed of a gentle gait, m/s."""
+    return min(0.45 * math.sqrt(GRAVITY * robot.height), 0.8)
+
+
+def gait_costs(policy: Policy, setup: Setup, bounds: np.ndarray) -> dict[str, dict[str, Any]]:
+    """`costs` and `gentle`, of nominal robots from standing: one cruises, and one goes to each range end."""
     commands = np.r_[[cruise_command(bounds)], range_ends(bounds).reshape(-1, 3)]
     engine = partial(PoolEngine, threads=setup.threads, record=True)
     with Env.for_testing(setup, len(commands), engine=engine) as env:
@@ -33,7 +41,22 @@ def gait_costs(policy: Policy, setup: Setup, bounds: np.ndarray) -> dict[str, fl
             for _ in drive(policy, env, round(STEADY_SECONDS / env.dt))
         ]
         record = ControlRecord(*(np.concatenate(column, axis=1) for column in zip(*steps, strict=True)))
-        return {"speed": float(commands[0, 0])} | read_costs(record, setup.robot, env.scene.model.opt.timestep)
+        costs = {"speed": float(commands[0, 0])} | read_costs(record, setup.robot, env.scene.model.opt.timestep)
+    touchdown = {"touchdown_speed": costs["touchdown_speed"], "allowed": allowed_touchdown(setup.robot)}
+    return {"costs": costs, "gentle": touchdown | read_motors(record, setup.robot)}
+
+
+def read_motors(record: ControlRecord, robot: Robot) -> dict[str, Any]:
+    """The `joint` that is longest `near_limit`, as a share of the first robot's last half, and mostly which `limit`."""
+    half, motors = record.qpos.shape[1] // 2, robot.motors
+    angle, speed, torque = record.qpos[0, half:, 7:], record.qvel[0, half:, 6:], record.torque[0, half:]
+    limit = robot.torque_limit * motors.strength
+    if motors.torque_curve is not None:
+        limit = limit * np.array([np.interp(*joint) for joint in zip(angle.T, *motors.torque_curve, strict=True)]).T
+    strained, fast = np.abs(torque) >= _NEAR * limit, np.abs(speed) >= _NEAR * motors.velocity_limit
+    joint = int((shares := (strained | fast).mean(axis=0)).argmax())
+    which = "speed" if fast[:, joint].sum() > strained[:, joint].sum() else "torque"
+    return {"near_limit": float(shares[joint]), "joint": robot.joint_names[joint], "limit": which}
 
 
 def read_costs(record: ControlRecord, robot: Robot, dt: float) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from ..randomization import Variation
 from ..rollout import Policy, drive, follow, held
 from ..task import Setup
 from .plants import PLANTS, plant_env
-from .road_trials import SETTLE_SECONDS, STEADY_SECONDS, lift_fallen, steady_errors, stride_seconds
+from .retiring import retire_fallen, retired, retiring_env
+from .road_trials import SETTLE_SECONDS, STEADY_SECONDS, steady_errors, stride_seconds
 
 DIRECTIONS = 8
 RECOVERY_SECONDS = 2.0
@@ -36,70 +38,83 @@ def push_levels(robot: Robot) -> np.ndarray:
     return np.union1d((step * np.arange(math.ceil(_PUSH_REACH * required / step) + 1)).round(2), required)
 
 
-def highest_passed(passes: Callable[[np.ndarray], np.ndarray], levels: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """(S,) the highest of the rising `levels` that each of S searches passes, or else the lowest, which is not tried.
+def highest_passed(
+    passes: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    levels: np.ndarray,
+    first: int,
+    shape: tuple[int, int],
+    spare: int = 0,
+) -> np.ndarray:
+    """(S,) the highest of the rising `levels` at which each of S searches passes all but `spare` of its K trials.
 
-    `passes` tries (S,) levels at once, beginning with those at the indices `first`. A level under one that was passed
-    counts as passed, and one above a failure as failed.
+    `passes` takes (S,) levels and the (S, K) mask of the trials to run, and tells which of those passed. It begins at
+    the index `first`, and the lowest level is never tried. A trial counts as passed under a level at which it passed,
+    and as failed above one at which it failed, so that few but the weakest are run again.
     """
-    passed, failed, tried = np.zeros_like(first), np.full_like(first, len(levels)), first
+    highest_pass, lowest_fail = np.zeros(shape, int), np.full(shape, len(levels))
+    passed, failed, tried = (
+        np.zeros((shape[0], 1), int),
+        np.full((shape[0], 1), len(levels)),
+        np.full((shape[0], 1), first),
+    )
     while (searching := failed - passed > 1).any():
-        good = passes(levels[tried])
-        passed, failed = np.where(searching & good, tried, passed), np.where(searching & ~good, tried, failed)
-        tried = (passed + failed) // 2
-    return levels[passed]
+        due = searching & (highest_pass < tried) & (tried < lowest_fail)
+        good = passes(levels[tried[:, 0]], due)
+        highest_pass, lowest_fail = np.where(due & good, tried, highest_pass), np.where(due & ~good, tried, lowest_fail)
+        passed, failed = (np.sort(known, axis=1)[:, spare, None] for known in (highest_pass, lowest_fail))
+        tried = np.minimum((passed + failed + 1) // 2, len(levels) - 1)
+    return levels[passed[:, 0]]
 
 
-def push_margins(policy: Policy, setup: Setup, command: np.ndarray, seed: int) -> dict[str, float]:
-    """By plant, the largest change of the base's velocity that 7 of 8 directions survive under `command`, m/s."""
-    with plant_env(setup, DIRECTIONS, seed) as env:
-        env.task.command[:] = command
-        fell_before = np.any([lift_fallen(env) for _ in drive(policy, env, round(SETTLE_SECONDS / env.dt))], axis=0)
-        walking = env.get_state()
+def push_margins(policy: Policy, setup: Setup, commands: np.ndarray, seed: int) -> list[dict[str, float]]:
+    """For each of (C, 3) commands, by plant: the largest change of velocity that 7 of 8 directions survive, m/s."""
+    searches = len(PLANTS) * len(commands)
+    with plant_env(setup, len(commands) * DIRECTIONS, seed) as env:
+        env.task.command[:] = np.tile(commands.repeat(DIRECTIONS, axis=0), (len(PLANTS), 1))
+        fell_before = np.any([retire_fallen(env) for _ in drive(policy, env, round(SETTLE_SECONDS / env.dt))], axis=0)
+        settled = env.get_state()
         # Each direction, counted from the robot's heading, has its own moment of the stride.
-        angle = np.tile(2 * np.pi * np.arange(DIRECTIONS) / DIRECTIONS, len(PLANTS))
-        share = np.tile(np.random.default_rng(seed).permutation(DIRECTIONS) / DIRECTIONS, len(PLANTS))
+        angle = np.tile(2 * np.pi * np.arange(DIRECTIONS) / DIRECTIONS, searches)
+        share = np.tile(np.random.default_rng(seed).permutation(DIRECTIONS) / DIRECTIONS, searches)
         moment = 1 + np.rint(share * stride_seconds(setup) / env.dt).astype(int)
+        end = moment + round(RECOVERY_SECONDS / env.dt)
 
-        def survived(speeds: np.ndarray) -> np.ndarray:
-            env.set_state(walking)
+        def survived(speeds: np.ndarray, due: np.ndarray) -> np.ndarray:
+            env.set_state(settled)
             kicks = np.repeat(speeds, DIRECTIONS)[:, None] * np.c_[np.cos(angle), np.sin(angle)]
-            fell, holds = fell_before.copy(), np.ones(len(PLANTS), bool)
-            for step in drive(policy, env, moment.max() + round(RECOVERY_SECONDS / env.dt)):
-                fell |= lift_fallen(env)
-                if not (holds := fell.reshape(-1, DIRECTIONS).sum(axis=1) <= 1).any():
+            fell, over = fell_before.copy(), retired(env)
+            over[:] = fell | ~due.ravel()
+            for step in drive(policy, env, end.max()):
+                fell |= retire_fallen(env)
+                over |= step >= end
+                if over.all():
                     break
-                if len(ids := np.flatnonzero(moment == step)):
+                if len(ids := np.flatnonzero((moment == step) & ~over)):
                     env.push(ids, rotate_planar(kicks[ids], yaw_of(env.state.qpos[ids, 3:7])))
-            return holds
+            return ~fell.reshape(due.shape)
 
         # The required push comes first, so that the verdict never rests on the search.
         levels = push_levels(setup.robot)
-        first = np.full(len(PLANTS), np.searchsorted(levels, required_push(setup.robot)))
-        return dict(zip(PLANTS, highest_passed(survived, levels, first).tolist(), strict=True))
+        first = int(np.searchsorted(levels, required_push(setup.robot)))
+        found = highest_passed(survived, levels, first, (searches, DIRECTIONS), spare=1).reshape(len(PLANTS), -1)
+    return [dict(zip(PLANTS, margins, strict=True)) for margins in found.T.tolist()]
 
 
 def latency_margin(policy: Policy, setup: Setup, commands: np.ndarray) -> float:
     """The longest delay, s, at which the nominal robot meets the (K, 3) commands within twice the bound, unfallen."""
-    with Env.for_testing(setup, len(commands), max_delay=DELAYS[-1]) as env:
-        variation = Variation.nominal(setup.robot, len(commands))
 
-        def tracks(delay: np.ndarray) -> np.ndarray:
-            variation.delay[:] = delay
-            env.reset(np.arange(len(commands)), variation=variation)
-            return np.array([_tracks_loosely(policy, env, commands)])
+    def delayed_env(count: int, delay: float) -> Env:
+        env, variation = retiring_env(setup, count, max_delay=delay), Variation.nominal(setup.robot, count)
+        variation.delay[:] = delay
+        env.reset(np.arange(count), variation=variation)
+        return env
 
-        return float(highest_passed(tracks, DELAYS, np.array([len(DELAYS) // 3]))[0])
+    return _tracking_margin(policy, delayed_env, commands, DELAYS)
 
 
 def transfer_margin(policy: Policy, setup: Setup, commands: np.ndarray) -> float:
     """The highest severity of `worn_env` that passes by the latency margin's rule. It is a simulated proxy."""
-
-    def tracks(severity: np.ndarray) -> np.ndarray:
-        with worn_env(setup, len(commands), float(severity[0])) as env:
-            return np.array([_tracks_loosely(policy, env, commands)])
-
-    return float(highest_passed(tracks, SEVERITIES, np.array([len(SEVERITIES) // 2]))[0])
+    return _tracking_margin(policy, partial(worn_env, setup), commands, SEVERITIES)
 
 
 def worn_env(setup: Setup, count: int, severity: float) -> Env:
@@ -108,7 +123,7 @@ def worn_env(setup: Setup, count: int, severity: float) -> Env:
     lag, backlash = robot.motors.lag + severity * LAG, robot.motors.backlash + severity * BACKLASH
     sensors = replace(robot.sensors, encoder_step=robot.sensors.encoder_step + severity * ENCODER_STEP)
     worn = replace(robot, motors=replace(robot.motors, lag=lag, backlash=backlash), sensors=sensors)
-    env = Env.for_testing(replace(setup, robot=worn), count)
+    env = retiring_env(replace(setup, robot=worn), count)
     last = env.sensors.joint_pos(env.state.joint_offset)
 
     def differenced(_: np.ndarray) -> np.ndarray:
@@ -120,6 +135,16 @@ def worn_env(setup: Setup, count: int, severity: float) -> Env:
     return env
 
 
-def _tracks_loosely(policy: Policy, env: Env, commands: np.ndarray) -> bool:
-    run = follow(policy, env, held(commands, STEADY_SECONDS, env.dt), until_fall=True)
-    return not run.fallen[-1].any() and steady_errors(run, env.robot.free_axes)[1].max() <= 2
+def _tracking_margin(
+    policy: Policy, make_env: Callable[[int, float], Env], commands: np.ndarray, levels: np.ndarray
+) -> float:
+    """The highest level at which the robots of `make_env(count, level)` track loosely, and stay up."""
+
+    def tracks(level: np.ndarray, due: np.ndarray) -> np.ndarray:
+        with make_env(int(due.sum()), float(level[0])) as env:
+            schedule, good = held(commands[due[0]], STEADY_SECONDS, env.dt), due.copy()
+            run = follow(policy, env, schedule, fell=lambda: retire_fallen(env))
+            good[due] = ~run.fallen[-1] & (steady_errors(run, env.robot.free_axes)[1].max(axis=1) <= 2)
+        return good
+
+    return float(highest_passed(tracks, levels, len(levels) // 2, (1, len(commands)))[0])

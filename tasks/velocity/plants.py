@@ -6,6 +6,7 @@ from ...robots import Robot
 from ..environment import Env
 from ..randomization import Variation
 from ..task import Setup
+from .retiring import retiring_env
 
 PLANTS = ("nominal", "loose", "laden")
 _LOOSE_SHARE, _LOOSE_DELAY = 0.1, 0.03  # of the joints' passive damping and friction; s
@@ -26,7 +27,7 @@ def plant_variation(robot: Robot, each: int, seed: int) -> Variation:
 
 
 def plant_env(setup: Setup, each: int, seed: int) -> Env:
-    """Those robots, standing, under careful physics."""
-    env = Env.for_testing(setup, len(PLANTS) * each, max_delay=_LOOSE_DELAY)
+    """Those robots, standing, under careful physics. They can be retired."""
+    env = retiring_env(setup, len(PLANTS) * each, max_delay=_LOOSE_DELAY)
     env.reset(np.arange(env.num_envs), variation=plant_variation(setup.robot, each, seed))
     return env

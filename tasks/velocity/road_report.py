@@ -1,8 +1,11 @@
 """The road test's result, for a terminal."""
 
+import math
 from typing import Any
 
 from ...core.text import number, printable, table
+from ..misses import miss_text
+from .clean import MAX_SHARE
 from .commands import command_text
 from .margins import DELAYS, SEVERITIES
 from .plants import PLANTS
@@ -16,12 +19,18 @@ def describe_road(result: dict[str, Any]) -> str:
     lines = ["Road test: forward and sideways m/s and yaw rad/s achieved; * is off by more than 0.1 + 15%"]
     lines += [f"  {line}" for line in table([*_steady_rows(road["steady"]), *_plant_rows(road)]).splitlines()]
     latency, transfer, costs = result["latency_margin"], result["transfer_margin"], road["costs"]
+    error, gentle, clean = road["steady_error"], road["gentle"], road["clean"]
     share = number(costs["peak_joint_speed_share"], ".0%")
     lines += [
+        f"  worst steady error {number(error['linear'], '.2f')} m/s and {number(error['yaw'], '.2f')} rad/s",
         f"  latency margin {1000 * latency:.0f} ms{' or more' * int(latency >= DELAYS[-1])}",
         f"  transfer margin, a simulated proxy: {transfer:g}{' or more' * int(transfer >= SEVERITIES[-1])}",
         f"  at {costs['speed']:.2f} m/s: mechanical cost of transport {number(costs['cost_of_transport'], '.2f')}, "
-        f"touchdown speed {number(costs['touchdown_speed'], '.2f')} m/s",
+        f"touchdown speed {_beside(gentle['touchdown_speed'], gentle['allowed'])} m/s "
+        f"(at most {_beside(gentle['allowed'], gentle['touchdown_speed'])})",
+        "  share of steps with more than feet on the ground {}, legs overlapping {}, a joint past its limit {}".format(
+            *(f"{miss_text(100 * row['share'], 100 * MAX_SHARE, 1)}%" for row in clean.values())
+        ),
         f"  peaks: torque {costs['peak_torque_share']:.0%} of its limit, joint speed {costs['peak_joint_speed']:.1f} "
         f"rad/s ({'the robot has no limit' if share == '-' else f'{share} of its limit'})",
         "The policy is roadworthy." if is_roadworthy(result) else "The policy is not roadworthy:",
@@ -29,10 +38,17 @@ def describe_road(result: dict[str, Any]) -> str:
     ]
     failures = road["failures"]
     for failure, following in zip(failures, [*failures[1:], {}], strict=False):
-        lines.append(f"  - {failure['plant']}: {failure['message']}")
+        lines.append(f"  - {failure['plant']}: {printable(failure['message'])}")
         if failure["advice"] != following.get("advice"):
             lines.append(f"    Try: {failure['advice']}.")
     return "\n".join(lines)
+
+
+def _beside(value: float | None, limit: float | None) -> str:
+    """Two decimals, or as many as show on which side of the limit it is."""
+    if value is None or limit is None or math.isnan(value + limit):
+        return number(value, ".2f")
+    return miss_text(value, (value + limit) / 2, 2)
 
 
 def _steady_rows(rows: list[dict[str, Any]]) -> list[list[str]]:
@@ -48,10 +64,16 @@ def _achieved(row: dict[str, Any]) -> str:
 
 def _plant_rows(road: dict[str, Any]) -> list[list[str]]:
     push, changes, standing = road["push"], road["changes"].values(), road["standing"].values()
-    margins = [f"{m:.2f} m/s{' or more' * (m >= push['largest_tried'])}" for m in push["margins"].values()]
+    pushes = [
+        [
+            f"push margin, {stance} (needs {_beside(push['required'], min(push[stance].values()))})",
+            *(f"{m:.2f} m/s{' or more' * (m >= push['largest_tried'])}" for m in push[stance].values()),
+        ]
+        for stance in ("walking", "standing")
+    ]
     return [
         ["falls in changes", *(f"{row['fell']} of {row['robots']}" for row in changes)],
         ["standing: feet lifted", *("fell" if row["fell"] else str(row["feet_lifted"]) for row in standing)],
         ["standing: drift", *("fell" if row["fell"] else f"{100 * row['drift']:.1f} cm" for row in standing)],
-        [f"push margin (needs {push['required']:.2f})", *margins],
+        *pushes,
     ]

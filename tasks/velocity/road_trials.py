@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..environment import Env
 from ..rollout import Policy, Trajectory, follow, held
 from ..task import Setup
 from .commands import command_text, range_ends
 from .plants import PLANTS, plant_env
+from .retiring import retire_fallen
 
 STEADY_SECONDS = 3.0
 MOMENTS = 8  # of a stride
@@ -28,18 +28,10 @@ def stride_seconds(setup: Setup) -> float:
     return 1 / (setup.robot.stride_frequency * (setup.gait.tempo if setup.gait else 1))
 
 
-def lift_fallen(env: Env) -> np.ndarray:
-    """(N,) bool: who has just fallen. They are stood up again, since a robot on the ground is slow to simulate."""
-    fell = env.task.fallen() | env.diverged
-    if fell.any():
-        env.reset(np.flatnonzero(fell))
-    return fell
-
-
 def _on_plants(policy: Policy, setup: Setup, commands: np.ndarray, seed: int) -> Trajectory:
     """Every plant under the same (T, K, 3) commands."""
     with plant_env(setup, commands.shape[1], seed) as env:
-        return follow(policy, env, np.tile(commands, (1, len(PLANTS), 1)), fell=lambda: lift_fallen(env))
+        return follow(policy, env, np.tile(commands, (1, len(PLANTS), 1)), fell=lambda: retire_fallen(env))
 
 
 def _plant_of(robot: int, run: Trajectory) -> str:
@@ -79,6 +71,13 @@ def read_steady(run: Trajectory, free_axes: tuple[bool, ...]) -> list[Row]:
         }
         for robot, fell in enumerate(run.fallen[-1])
     ]
+
+
+def worst_errors(rows: list[Row], free_axes: tuple[bool, ...]) -> dict[str, float]:
+    """The largest steady error of the robots that stayed up: `linear` in m/s, on either axis, and `yaw` in rad/s."""
+    errors = [np.abs(np.subtract(row["achieved"], row["command"])) * free_axes for row in rows if not row["fell"]]
+    worst = np.max(errors, axis=0) if errors else np.full(3, math.nan)
+    return {"linear": float(worst[:2].max()), "yaw": float(worst[2])}
 
 
 def change_commands(setup: Setup, bounds: np.ndarray) -> np.ndarray:

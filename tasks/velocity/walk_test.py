@@ -17,6 +17,7 @@ from ..misses import missed
 from ..rollout import Policy, Trajectory, follow, held
 from ..side_by_side import Job, SideBySide
 from ..task import TEST_ROBOTS, Setup, Task
+from .advice import walk_advice
 from .commands import AXES
 
 SECONDS, SETTLE = 10.0, 1.0
@@ -140,20 +141,23 @@ def judge(run: Trajectory, robot: Robot) -> dict[str, Any]:
         "scale": scale,
         "left_out_axes": [AXES[axis] for axis in np.flatnonzero(~tested)],
     }
-    failures = [*_tracking_failures(result, robot), *(_foot_failures(result) if result["feet_judged"] else ())]
+    failures = [message for _, message in _misses(result, robot)]
     return {"walks": not failures, **result, "failures": failures}
 
 
-def _tracking_failures(result: dict[str, Any], robot: Robot) -> Iterator[str]:
+def _misses(result: dict[str, Any], robot: Robot) -> Iterator[tuple[str, str]]:
+    """Each fault, as `walk_advice` knows it, with its message."""
     if not result["error_over_standing"]:
-        yield "the run's commands are all 0, so it has not learnt to go anywhere"
+        yield "commands", "the run's commands are all 0, so it has not learnt to go anywhere"
     if not (rmse := result["velocity_rmse"]) <= max_rmse(robot):
-        yield f"velocity RMSE is {missed(rmse, max_rmse(robot), 3, ' m/s')}"
+        yield "tracking", f"velocity RMSE is {missed(rmse, max_rmse(robot), 3, ' m/s')}"
     for axis, share in result["error_over_standing"].items():
         if not share <= 0.5:
-            yield f"{axis} error, as a share of standing still's, is {missed(100 * share, 50, 0, '%')}"
+            yield "tracking", f"{axis} error, as a share of standing still's, is {missed(100 * share, 50, 0, '%')}"
     if (falls := result["fall_rate"]) > MAX_FALLS:
-        yield f"the share of robots that fell is {missed(100 * falls, 100 * MAX_FALLS, 0, '%')}"
+        yield "falls", f"the share of robots that fell is {missed(100 * falls, 100 * MAX_FALLS, 0, '%')}"
+    if result["feet_judged"]:
+        yield from (("feet", message) for message in _foot_failures(result))
 
 
 def _foot_failures(result: dict[str, Any]) -> Iterator[str]:
@@ -204,6 +208,7 @@ def evaluate(policy: Policy, setup: Setup, seed: int = 0) -> tuple[dict[str, Any
         result = judge(run, setup.robot) | _tested_ranges(setup)
         if result["walks"]:
             jitter |= trials["segments"]
+    result["advice"] = walk_advice(setup, {fault for fault, _ in _misses(result, setup.robot)})
     settled = run.contact[settle_steps(setup.robot, run.dt) :]
     result |= {"foot_phase": foot_phases(settled), "jitter": jitter["jitter/joint"]}
     return result | {"smoothness": {tag: value for tag, value in jitter.items() if tag.startswith("jitter/")}}, run
@@ -217,6 +222,7 @@ def describe(result: dict[str, Any]) -> str:
         [
             "The policy walks." if result["walks"] else "The policy does not walk:",
             *(f"  - {printable(failure)}" for failure in result["failures"]),
+            *(f"    Try: {advice}." for advice in result["advice"]),
             f"  velocity RMSE {result['velocity_rmse']:.3f} m/s, yaw rate RMSE {result['yaw_rate_rmse']:.3f} rad/s, "
             f"falls {result['fall_rate']:.0%}, tapered jitter {jitter}",
             *[f"  {NO_JITTER}"] * (jitter == "-"),

@@ -16,8 +16,9 @@ from gaitscope.tasks.task import Setup
 from gaitscope.tasks.velocity import TaskConfig, Velocity, margins, road_test, road_trials
 from gaitscope.tasks.velocity.commands import cruise_command, steady_commands, trained_bounds
 from gaitscope.tasks.velocity.config import CommandConfig
-from gaitscope.tasks.velocity.gait_costs import read_costs
+from gaitscope.tasks.velocity.gait_costs import allowed_touchdown, read_costs, read_motors
 from gaitscope.tasks.velocity.plants import plant_env
+from gaitscope.tasks.velocity.retiring import retired
 
 ROBOT = load_robot("quadruped")
 SETUP = Setup(ROBOT, TaskConfig(commands=CommandConfig()), find_gait(ROBOT, "trot"), threads=1, task=Velocity)
@@ -33,16 +34,16 @@ def planted(commands):
     return Trajectory(0.02, command, qpos, qpos, qpos, command.copy(), qpos, contact, 0 * contact, fallen)
 
 
-def failures(steady=None, changes=None, standing=None, push=(2, 2, 2)):
+def failures(steady=None, changes=None, standing=None, push=(2, 2, 2), setup=SETUP, **others):
+    pushes = dict(zip(("nominal", "loose", "laden"), push, strict=True))
     still = planted(np.zeros((300, 2, 3)))
     road = {
-        "trained_to_stand": True,
         "steady": road_trials.read_steady(steady or still, FREE),
         "changes": road_trials.read_changes(changes or still),
         "standing": road_trials.read_standing(standing or still),
-        "push": {"margins": dict(zip(("nominal", "loose", "laden"), push, strict=True)), "required": 2},
+        "push": {"margins": pushes, "standing": pushes, "walking": dict.fromkeys(pushes, 3), "required": 2},
     }
-    return road_test.road_failures(road)
+    return road_test.road_failures(road | others, setup)
 
 
 def messages(**trials):
@@ -145,18 +146,23 @@ def test_standing_lifts_no_foot_and_drifts_under_five_centimetres():
 def test_the_required_push_follows_the_height():
     assert margins.required_push(replace(ROBOT, height=0.4)) == pytest.approx(1.981, abs=1e-3)
     assert margins.required_push(replace(ROBOT, height=0.4, legs=ROBOT.legs[:2])) == pytest.approx(0.495, abs=1e-3)
-    assert messages(push=(2, 2.5, 1.9)) == ["laden: the push margin is 1.90 m/s, under 2"]
+    assert messages(push=(2, 2.5, 1.9)) == ["laden: the push margin, standing, is 1.90 m/s, under 2"]
 
 
-def test_the_search_finds_every_edge():
-    edges, levels = np.arange(-1, 22), np.arange(21)
-    found = margins.highest_passed(lambda tried: tried <= edges, levels, np.full(len(edges), 7))
-    assert found.tolist() == [0, *range(21), 20]
+def test_the_search_finds_every_edge_and_repeats_no_decided_trial():
+    edges, runs = np.arange(-1, 22)[:, None] + [5, -3, 0, 30], np.zeros(4, int)
+
+    def passes(tried, due):
+        runs[:] += due.sum(axis=0)
+        return tried[:, None] <= edges
+
+    assert margins.highest_passed(passes, np.arange(21), 7, edges.shape, spare=1).tolist() == [0, *range(21), 20]
+    assert runs[3] < 0.7 * runs[2]
 
 
 def test_the_push_margin_is_what_seven_of_eight_directions_survive(monkeypatch):
-    limits, kicks = np.full((3, 8), 9.0), np.zeros((24, 2))
-    limits[0, :3], limits[1, 4], limits[2, 6:] = [0.1, 2.34, 3], 0.1, [0.85, 0.75]
+    limits, kicks = np.full((3, 2, 8), 9.0), np.zeros((48, 2))
+    limits[0, 0, :3], limits[1, :, 4], limits[2, 0, 6:], limits[0, 1] = [0.1, 2.34, 3], 0.1, [0.85, 0.75], 1.25
 
     def fall_at_once(env):
         fell, kicks[:] = np.linalg.norm(kicks, axis=1) > limits.ravel(), 0
@@ -165,12 +171,51 @@ def test_the_push_margin_is_what_seven_of_eight_directions_survive(monkeypatch):
     def push(env, ids, velocity):
         kicks[ids] = velocity
         assert (velocity @ [1, 1j]) / np.hypot(*velocity.T).clip(1e-9) == pytest.approx(1j ** (ids / 2), abs=0.05)
+        assert env.task.command[ids, 0].tolist() == (0.5 * (ids % 16 < 8)).tolist()
 
     monkeypatch.setattr(Env, "push", push)
-    for name, value in {"lift_fallen": fall_at_once, "SETTLE_SECONDS": 0.02, "RECOVERY_SECONDS": 0.02}.items():
+    for name, value in {"retire_fallen": fall_at_once, "SETTLE_SECONDS": 0.02, "RECOVERY_SECONDS": 0.02}.items():
         monkeypatch.setattr(margins, name, value)
-    found = margins.push_margins(lambda obs: np.zeros((len(obs), 12), np.float32), SETUP, np.zeros(3), seed=0)
-    assert found == {"nominal": 2.3, "loose": margins.push_levels(ROBOT)[-1], "laden": 0.8}
+    commands, top = np.array([[0.5, 0, 0], [0, 0, 0]]), margins.push_levels(ROBOT)[-1]
+    found = margins.push_margins(lambda obs: np.zeros((len(obs), 12), np.float32), SETUP, commands, seed=0)
+    assert found == [{"nominal": 2.3, "loose": top, "laden": 0.8}, {"nominal": 1.2, "loose": top, "laden": top}]
+
+
+def test_a_retired_robot_leaves_the_others_alone():
+    ends = []
+    for out in (False, True):
+        with plant_env(SETUP, 1, seed=0) as env:
+            retired(env)[1] = out
+            for _ in range(5):
+                env.advance(np.ones((3, 12), np.float32))
+            ends.append(env.state.qpos.copy())
+    assert np.array_equal(ends[0][::2], ends[1][::2]) and ends[1][1] == pytest.approx(ROBOT.model.qpos0)
+
+
+def test_gentle_bounds_the_touchdown_and_the_time_near_a_motors_limit():
+    assert [allowed_touchdown(replace(ROBOT, height=h)) for h in (0.1, 1)] == pytest.approx([0.4457, 0.8], abs=1e-4)
+    qvel, torque = np.zeros((1, 400, 18)), np.tile(0.94 * ROBOT.torque_limit, (1, 400, 1))
+    record = ControlRecord(np.zeros((1, 400, 19)), qvel, torque, None)
+    torque[0, :210, 1] = -0.96 * ROBOT.torque_limit[1]  # 10 of the 200 steps that count
+
+    def missed(touchdown):
+        return messages(gentle={"touchdown_speed": touchdown, "allowed": 0.8} | read_motors(record, ROBOT))
+
+    assert missed(0.8) == missed(np.nan) == []
+    qvel[0, 300:311, 8] = -0.96 * ROBOT.motors.velocity_limit[2]
+    assert missed(0.8004) == [
+        "nominal: the feet's speed at touchdown is 0.8004 m/s, above 0.8",
+        "nominal: the share of time that FL_calf_joint is near its speed limit is 6%, above 5%",
+    ]
+
+
+def test_each_fault_of_clean_may_occur_in_one_step_of_a_hundred():
+    clean = {name: {"share": 0.01, "worst": "knee"} for name in ("ground", "legs", "joints")}
+    assert messages(clean=clean) == []
+    clean["ground"]["share"] = 0.0101
+    assert messages(clean=clean) == [
+        "nominal: the share of steps in which more than the feet touch the ground is 1.01%, above 1%; mostly knee"
+    ]
 
 
 def test_costs_of_a_planted_gait():
@@ -206,6 +251,7 @@ def test_a_real_policy_on_a_narrow_range(walking_run):
     assert result["roadworthy"] == (not road["failures"]) and all(f["message"] in text for f in road["failures"])
     strict = result | {"roadworthy": True, "failures": ["too loud"]}  # as a user's subclass may have it
     assert "not roadworthy:\n  - too loud" in Velocity.describe(strict) and "too loud" in Velocity.list_failures(strict)
+    assert result["push_margin"] == min(*road["push"]["walking"].values(), *road["push"]["standing"].values())
     assert 0.2 < result["push_margin"] < 4 and 0.1 < road["costs"]["cost_of_transport"] < 3
 
     # The same commands, driven here: with no delay, at the latency margin, and just past it.

@@ -1,0 +1,60 @@
+"""The road test's `clean`, on planted poses of small variants of the built-in quadruped."""
+
+from dataclasses import replace
+
+import mujoco
+import numpy as np
+import pytest
+
+from gaitscope.robots import load_robot
+from gaitscope.tasks.velocity.clean import read_clean
+
+ROBOT = load_robot("quadruped")
+SPOTLESS = {"share": 0, "worst": None}
+
+
+def with_balls(balls, masks=None):
+    """The robot with a massless ball on some bodies, each given by its (place when standing, radius)."""
+    spec, data = ROBOT.spec.copy(), mujoco.MjData(ROBOT.model)
+    data.qpos[:] = ROBOT.standing_qpos
+    mujoco.mj_kinematics(ROBOT.model, data)
+    for name, (place, radius) in balls.items():
+        local = (place - data.body(name).xpos) @ data.body(name).xmat.reshape(3, 3)
+        spec.body(name).add_geom(pos=local, size=[radius, 0, 0], mass=0)
+    for geom in spec.geoms if masks else ():
+        geom.contype, geom.conaffinity = masks
+    return replace(ROBOT, spec=spec, model=spec.compile())
+
+
+def poses(column, changes):
+    qpos = np.tile(ROBOT.standing_qpos, (len(changes), 1))
+    qpos[:, column] += changes
+    return qpos
+
+
+def test_only_feet_and_what_is_next_to_them_may_touch_the_ground():
+    foot, sinking = np.r_[ROBOT.stance[0, :2], 0], poses(2, [0, -0.002, -0.004, -0.006])
+    assert read_clean(ROBOT, sinking) == dict.fromkeys(("ground", "legs", "joints"), SPOTLESS)
+    # The foot's radius is 22 mm, so the ground is near it within about 38 mm. The ball hangs 5 mm over the ground.
+    for aside, share in ((0.03, 0), (0.05, 0.25)):
+        found = read_clean(with_balls({"FL_thigh": (np.add(foot, [aside, 0, 0.015]), 0.01)}), sinking)["ground"]
+        assert found == {"share": share, "worst": "FL_thigh" if share else None}
+
+
+@pytest.mark.parametrize("masks", [None, (1, 0), (0, 0)])
+def test_legs_may_not_overlap_whatever_their_masks(masks):
+    # Two balls 1 mm apart, 0.2 m under the hips: a hip that turns inward by x rad closes the gap by about 0.2 x.
+    balls = {
+        f"F{side}_calf": (np.array([0.2, y, ROBOT.height - 0.2]), 0.03) for side, y in (("L", 0.0305), ("R", -0.0305))
+    }
+    swings = poses(7 + ROBOT.joint_names.index("FL_hip_joint"), [0.1, 0, -0.02, -0.04, -0.1])
+    assert read_clean(with_balls(balls, masks), swings)["legs"] == {"share": 0.4, "worst": "FL_calf and FR_calf"}
+    always = {name: (place, 0.04) for name, (place, _) in balls.items()}
+    assert read_clean(with_balls(always, masks), swings)["legs"] == SPOTLESS
+
+
+def test_joints_may_be_a_little_past_their_limits():
+    joint = ROBOT.joint_names.index("RR_calf_joint")
+    angles = ROBOT.joint_range[joint].repeat(2) + np.array([-0.021, -0.019, 0.019, 0.021])
+    found = read_clean(ROBOT, poses(7 + joint, angles - ROBOT.pose[joint]))
+    assert found["joints"] == {"share": 0.5, "worst": "RR_calf_joint"}
