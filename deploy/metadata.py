@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
+from ..robots.robot_file import ENCODER_KEYS
 from ..tasks.actions import ACTION_LIMIT
 from ..tasks.environment import Env
 from ..tasks.state import CONTACT_FORCE, STANDING_COMMAND
@@ -17,7 +18,9 @@ from ..tasks.terms import observations
 from ..tasks.terrain import SCAN_OFFSETS
 from ..trainer.store.verdicts import Verdict
 
-FORMAT_VERSION = 2  # only where actions do not count from the standing pose, which a runner of version 1 would miss
+# An export has the lowest version that describes it, so that older runners drive all that they can. Version 2 has
+# actions that do not count from the standing pose, and version 3 has wheels.
+FORMAT_VERSION = 3
 # The built-in terms that a robot can measure or estimate.
 _MEANINGS = {
     "clock": "sin and cos of 2 pi clock.frequency t; both 0 while the command's norm is at most standing_threshold.",
@@ -34,6 +37,10 @@ _MEANINGS = {
     "height of the base, plus base.height, m.",
 }
 AXES = {"forward": "m/s", "sideways": "m/s", "yaw": "rad/s"}
+_WHEEL_LAW = (
+    "A wheel's action is a speed: torque = clip(kd (action_scale clip(action, +-action_clip) - qdot), +-torque_limit). "
+    "The observation joint_pos leaves the wheels out."
+)
 _ORIGINS = {"pose": "default_pose", "joints": "q at the control step", "reference": "reference.targets[next frame]"}
 
 
@@ -54,9 +61,9 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
         }
         for leg, site, stance in zip(robot.legs, robot.foot_sites, robot.stance, strict=True)
     ]
-    origin = env.task.actions_from
+    origin, driven, wheels = env.task.actions_from, robot.motor_joints, robot.names_of(robot.wheel_joints)
     return {
-        "format_version": 1 if origin == "pose" else FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if wheels else 1 if origin == "pose" else 2,
         "gaitscope_version": metadata.version("gaitscope"),
         "robot": robot.name,
         "task": task.name,
@@ -64,12 +71,13 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
         "control_rate": task.physics.control_rate,
         "base": {"body": robot.base, "height": robot.height, "rotation": robot.file_frame.tolist()},
         "feet": feet,
-        "joint_names": robot.joint_names,
-        "default_pose": robot.pose.tolist(),
-        **{key: getattr(robot, key).tolist() for key in ("kp", "kd", "torque_limit", "action_scale")},
-        "joint_limits": _plain(robot.joint_range),
-        "motors": _plain(asdict(robot.motors)),
-        "sensors": _plain(asdict(robot.sensors)),
+        "joint_names": robot.names_of(driven),
+        **({"wheels": wheels, "wheel_law": _WHEEL_LAW} if wheels else {}),
+        "default_pose": robot.pose[driven].tolist(),
+        **{key: getattr(robot, key)[driven].tolist() for key in ("kp", "kd", "torque_limit", "action_scale")},
+        "joint_limits": _plain(robot.joint_range[driven]),
+        "motors": _plain({key: _of_joints(value, driven) for key, value in vars(robot.motors).items()}),
+        "sensors": _plain(vars(robot.sensors) | {key: getattr(robot.sensors, key)[driven] for key in ENCODER_KEYS}),
         "randomization": _plain(asdict(task.randomization)) if task.randomization.enabled else None,
         "action_clip": ACTION_LIMIT,
         "action_mode": "position",
@@ -108,6 +116,11 @@ def ranges_text(ranges: Iterable[Any]) -> str:
     """Three pairs of a lowest and a highest command, such as `0.3 to 0.9 m/s forward, 0 m/s sideways, ...`."""
     spans = [" to ".join(dict.fromkeys(f"{round(float(end), 2):zg}" for end in ends)) for ends in ranges]
     return ", ".join(f"{span} {unit} {axis}" for span, (axis, unit) in zip(spans, AXES.items(), strict=True))
+
+
+def _of_joints(value: Any, joints: np.ndarray) -> Any:
+    """These rows of a (J, ...) array, or of each in a tuple."""
+    return [part[joints] for part in value] if isinstance(value, tuple) else None if value is None else value[joints]
 
 
 def _plain(value: Any) -> Any:

@@ -22,8 +22,12 @@ def mjlab_properties(description: dict[str, Any], run_name: str) -> dict[str, st
     history, in the order of the columns: `base_ang_vel`, and later `base_ang_vel_lag1`.
     """
     joints = description["joint_names"]
-    # A reader would take one joint for two, add the actions to the standing pose, or drop the state.
-    if any("," in name for name in joints) or description["actions_from"] != "pose" or "state" in description:
+    # A reader would take one joint for two, add the actions to the pose, drop the state, or take a speed for an angle.
+    if (
+        any("," in name for name in joints)
+        or description["actions_from"] != "pose"
+        or {"state", "wheels"} & {*description}
+    ):
         return {}
     blocks = sorted(
         (start, _name(term) + (f"_lag{lag}" if lag else ""), term["scale"])

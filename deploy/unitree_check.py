@@ -22,6 +22,7 @@ _POSES = 8
 
 def identify(robot: Robot) -> UnitreeRobot:
     """The Unitree robot with this one's joints, geometry, ranges, masses, torques and gains. Any other is refused."""
+    robot.require_servos("Unitree's runner")
     names = set(robot.joint_names)
     known = min(ROBOTS, key=lambda known: len(known.joints.keys() ^ names))
     if fault := next(_wrong_names(names, known), None):

@@ -45,6 +45,7 @@ class Excitation:
 
 def excite(robot: Robot, options: ExciteOptions) -> Excitation:
     """The widest targets that keep to the margins above. The joints that break one move less in the next round."""
+    robot.require_servos("`robot excite`")
     kp, kd, joints = options.gain("kp", robot), options.gain("kd", robot), len(robot.pose)
     time = np.arange(round(options.seconds * options.rate) + 1) / options.rate
     partner, sign = robot.mirror or (np.arange(joints), np.ones(joints))

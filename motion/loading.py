@@ -45,6 +45,7 @@ def load_with_recording(
     path: str | Path, robot: Robot, options: ReadOptions, notes: list[str], trust: bool = False
 ) -> tuple[Clip, Recording]:
     """The clip of `load_clip`, and the file's own motion beside it."""
+    robot.require_servos("reading clips", allow=("passive",))
     recording = read_recording(path, options, notes)
     options = applicable(options, recording, notes)
     recording = prepare(recording, options, notes)

@@ -22,6 +22,7 @@ class Leg:
     hip: np.ndarray  # (3,) a point on the first joint's axis, in the base frame with the joints at rest
     flat: bool  # whether it is a biped's leg with a sole that stays level, and not a point
     toes: tuple[int, ...]  # the jointed bodies beyond `body`, which are part of the foot
+    wheel: int | None = None  # the joint of the wheel that is its foot; that is then its one toe, and `tip` its centre
 
 
 def posed(model: mujoco.MjModel, angles: np.ndarray, data: mujoco.MjData | None = None) -> mujoco.MjData:

@@ -7,6 +7,7 @@ from ..core.errors import InputError
 from .anatomy import Leg, colliding_geoms, foot_shapes, lowest_point, posed
 from .notes import Caution, listing
 from .stance import sole_height
+from .wheels import fit_wheel
 
 
 def site_name(leg: Leg) -> str:
@@ -25,6 +26,11 @@ def check_on_its_feet(model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg
 
 def fit_foot(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, leg: Leg, notes: list[str]) -> list[str]:
     """Give the leg a site in the middle of the geoms that it stands on in `data`, and return their names."""
+    if leg.wheel is not None:
+        note = "Wheels roll on cylinders of their own radius, in place of the file's shapes."
+        if (name := fit_wheel(spec, model, data, leg, site_name(leg))) == site_name(leg) and note not in notes:
+            notes.append(note)
+        return [name]
     body, sole = spec.body(model.body(leg.body).name), sole_height(model, data, leg)
     geoms = []
     for geom in foot_shapes(model, leg):  # a toe may curl up a little, and still comes down in every step

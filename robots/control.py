@@ -6,17 +6,17 @@ import numpy as np
 from ..core.errors import InputError
 from .actuators import Drives
 from .anatomy import Leg, joint_names
-from .gains import GRAVITY, infer_gains, leg_joints, weight_moment
+from .gains import GRAVITY, infer_gains, leg_joints, weight_moment, wheel_gains
 from .motors import STALL_RATIO, Motors, Sensors, Uncertainty
 from .notes import Caution, listing_where
-from .robot_file import MODEL_KEYS, UNCERTAIN_KEYS, RobotFile, per_joint
+from .robot_file import MODEL_KEYS, SPRING_KEYS, UNCERTAIN_KEYS, RobotFile, per_joint
 
 
 def apply_passive_keys(spec: mujoco.MjSpec, model: mujoco.MjModel, stated: RobotFile, notes: list[str]) -> None:
-    """Write the YAML's armature, damping and friction into both `spec` and `model`."""
+    """Write the YAML's armature, damping, friction and springs into both `spec` and `model`."""
     joints = joint_names(model)
-    for key, field in MODEL_KEYS.items():
-        before = getattr(model, field)[6:]
+    for key, field in (MODEL_KEYS | SPRING_KEYS).items():
+        before = getattr(model, field)[-len(joints) :]
         values = stated.per_joint(key, joints, before)
         if not stated.note and (changed := listing_where(joints, ~np.isclose(values, before, rtol=1e-5, atol=0))):
             notes.append(f"The YAML's `{key}` takes the place of the model's for {changed}.")
@@ -28,6 +28,7 @@ def choose_control(
     model: mujoco.MjModel,
     legs: list[Leg],
     pose: np.ndarray,
+    roles: np.ndarray,
     drives: Drives,
     frequency: float,
     stated: RobotFile,
@@ -35,10 +36,11 @@ def choose_control(
 ) -> dict[str, np.ndarray]:
     """`kp`, `kd`, `torque_limit` and `action_scale`, (J,) each. A leg's joint may gain armature, in `spec` and `model`.
 
-    `frequency` is as in `infer_gains`.
+    `roles` are as in `Robot`, and `frequency` as in `infer_gains`.
     """
     joints, in_leg = joint_names(model), leg_joints(model, legs)
-    gains, inferred = infer_gains(model, legs, pose, drives, frequency), ~stated.states("kp", joints)
+    servo, wheel, powered = roles == "motor", roles == "wheel", roles != "passive"
+    gains, inferred = infer_gains(model, legs, pose, drives, frequency), servo & ~stated.states("kp", joints)
     light = in_leg & inferred & ~stated.states("armature", joints) & (gains.shortfall > 0)
     if light.any():
         added = rounded(1.06 * gains.shortfall * light, 2)
@@ -50,7 +52,7 @@ def choose_control(
                 f"to {added.max():.2g} kg m² of armature, as a motor's rotor would give. Set the real `armature`."
             )
         )
-    if not (np.isfinite([pose, gains.kp, gains.kd]).all() and (gains.kp >= 1e-6).all()):
+    if not (np.isfinite([pose, gains.kp, gains.kd]).all() and (gains.kp[servo] >= 1e-6).all()):
         raise InputError(
             f"{stated.name} has a NaN or a joint that moves next to no mass; check its inertias and sizes."
         )
@@ -59,7 +61,7 @@ def choose_control(
     if raised := listing_where(joints, inferred & gains.raised):
         notes.append(f"The kp of {raised} is set by their damping, friction, springs or inertia, and not by weight.")
     unlimited = np.isinf(drives.torque_limit)
-    if guessed := listing_where(joints, unlimited & ~stated.states("torque_limit", joints)):
+    if guessed := listing_where(joints, powered & unlimited & ~stated.states("torque_limit", joints)):
         notes.append(
             Caution(
                 f"The file has no torque limit for {guessed}; that of 1 rad of error stands in. Set `torque_limit`."
@@ -67,8 +69,20 @@ def choose_control(
         )
     control = {"kp": gains.kp, "kd": gains.kd, "torque_limit": np.where(unlimited, gains.kp, drives.torque_limit)}
     control["action_scale"] = np.where(in_leg, 0.25, 0.1)
+    for leg in (leg for leg in legs if leg.wheel is not None):
+        control["kd"][leg.wheel], control["action_scale"][leg.wheel] = wheel_gains(model, legs, leg, pose)
+    speed_scale = rounded(control["action_scale"])
     control = {key: stated.per_joint(key, joints, rounded(values)) for key, values in control.items()}
-    if damped := listing_where(joints, model.dof_damping[6:] > control["kd"]):
+    # A scale that is stated for angles too is in rad, and so is not meant for a wheel.
+    own = stated.only_for("action_scale", np.array(joints)[wheel].tolist(), joints)
+    control["action_scale"][wheel] = per_joint(own, "action_scale", joints, speed_scale)[wheel]
+    control["kp"], control["kd"] = control["kp"] * servo, control["kd"] * powered
+    if limp := listing_where(joints, (servo & (control["kp"] < 1e-6)) | (wheel & (control["kd"] == 0))):
+        raise InputError(
+            f"the motors of {limp} would do nothing, as a wheel needs a `kd` above 0 and any other a `kp`. "
+            "If they have no motors, make them `passive` under `joints`."
+        )
+    if damped := listing_where(joints, powered & (model.dof_damping[6:] > control["kd"])):
         notes.append(
             f"Passive damping (up to {model.dof_damping[6:].max():.3g} N m s/rad) outweighs kd in {damped}. "
             "A policy may lean on it; if the real joints have less, set `damping`."
@@ -116,11 +130,16 @@ def choose_uncertainty(stated: RobotFile, joints: list[str]) -> Uncertainty:
 
 
 def _set_passive(spec: mujoco.MjSpec, model: mujoco.MjModel, key: str, values: np.ndarray) -> None:
-    present = getattr(model, MODEL_KEYS[key])[6:]
+    present = getattr(model, (MODEL_KEYS | SPRING_KEYS)[key])[-len(values) :]
     for index in np.flatnonzero(values != present):
         joint, present[index] = spec.joint(model.joint(index + 1).name), values[index]
         if key == "damping":
             joint.damping[0] = values[index]
+        elif key == "spring":
+            joint.stiffness[0] = values[index]
+        elif key == "spring_angle":
+            in_degrees = spec.compiler.degree and joint.type == mujoco.mjtJoint.mjJNT_HINGE
+            joint.springref = np.degrees(values[index]) if in_degrees else values[index]
         else:
             setattr(joint, MODEL_KEYS[key].removeprefix("dof_"), values[index])
 

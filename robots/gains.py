@@ -7,6 +7,7 @@ import numpy as np
 
 from .actuators import Drives
 from .anatomy import Leg, posed
+from .wheels import tread
 
 GRAVITY = 9.81
 PHYSICS_STEP = 0.005  # gains are capped so that explicit PD control needs no step much shorter than this, s
@@ -57,6 +58,18 @@ def infer_gains(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, drives
     half_critical = np.maximum(kd, np.sqrt(kp * inertia) - model.dof_damping[6:])
     kd = np.where(servo & (drives.servo_kd > 0), drives.servo_kd, np.where(raised, half_critical, kd))
     return replace(capped_gains(kp, kd, inertia), raised=raised)
+
+
+def wheel_gains(model: mujoco.MjModel, legs: list[Leg], leg: Leg, pose: np.ndarray) -> tuple[float, float]:
+    """kd in N m s/rad, and the action scale in rad/s, of a leg's wheel.
+
+    With t = sqrt(leg length / g), the robot follows the wheels' target speed with a time constant of t / 2, and a unit
+    of action asks for a quarter of a leg's length in t.
+    """
+    radius, beat = tread(model, posed(model, pose), leg.toes[0])[1], np.sqrt(leg.length / GRAVITY)
+    own = joint_inertia(model, pose)[leg.wheel]
+    kd = (own + model.body_mass.sum() * radius**2 / len(legs)) / (beat / 2)
+    return float(min(kd, 0.7 * own / PHYSICS_STEP)), float(0.25 * leg.length / beat / radius)
 
 
 def capped_gains(kp: np.ndarray, kd: np.ndarray, inertia: np.ndarray) -> Gains:

@@ -1,4 +1,4 @@
-"""From a file's whole world to the robot alone: one floating tree of named parts, each joint with a motor."""
+"""From a file's whole world to the robot alone: one floating tree of named parts."""
 
 import mujoco
 import numpy as np
@@ -8,7 +8,7 @@ from .actuators import move_rotors_to_joints
 from .base import state_inertias
 from .contacts import replace_pairs
 from .couplings import Coupling, find_couplings, tendon_bodies
-from .locking import choose_locks, lock_joints
+from .locking import choose_roles, lock_joints
 from .notes import Caution, listing
 from .robot_file import RobotFile
 from .source import Source
@@ -19,11 +19,11 @@ _FREE = mujoco.mjtJoint.mjJNT_FREE.value
 
 def isolate(
     source: Source, stated: RobotFile, notes: list[str], mend: bool
-) -> tuple[mujoco.MjModel, list[Coupling], dict[str, float]]:
+) -> tuple[mujoco.MjModel, list[Coupling], dict[str, str], dict[str, float]]:
     """Keep the tree of bodies with the most joints, and drop floor, props, actuators, sensors and keyframes.
 
-    Returns the whole world as it was, the couplings that the YAML leaves open, and the angles of the joints that are
-    now locked. With `mend`, the robot keeps what the dropped parts gave it, and loses forces that no real robot has.
+    Returns the whole world as it was, the couplings that the YAML leaves open, and the results of `choose_roles`.
+    With `mend`, the robot keeps what the dropped parts gave it, and loses forces that no real robot has.
     """
     spec, name = source.spec, stated.name
     roots = list(spec.worldbody.bodies)
@@ -50,7 +50,7 @@ def isolate(
             spec.compiler.settotalmass = -1
         move_rotors_to_joints(spec, model)
     couplings = find_couplings(model, root.id, mend)
-    locked = choose_locks(model, joints, couplings, source.extras, stated, notes, mend)
+    roles, locked = choose_roles(model, joints, couplings, source.extras, stated, notes, mend)
     decided = stated.joint_roles([model.joint(joint).name for joint in joints])
     couplings = [coupling for coupling in couplings if not set(coupling.locked) <= set(decided)]
     replace_pairs(spec, model, root.id, notes, mend)
@@ -68,7 +68,7 @@ def isolate(
         notes.append("The base had no free joint; it now floats.")
     _restore_gravity(spec, notes)
     _keep_state_plain(spec, notes)
-    return model, couplings, locked
+    return model, couplings, roles, locked
 
 
 def _name_parts(spec: mujoco.MjSpec) -> None:

@@ -21,6 +21,7 @@ class _StoredLeg:
     tip: list[float] = option([], "As in `Leg`, m.", -1e3, 1e3)
     length: float = option(1.0, "As in `Leg`, m.", 1e-4, 1e3)
     flat: bool = option(False, "As in `Leg`.")
+    wheel: bool = option(False, "Whether its one toe is a wheel.")
 
 
 def find_legs(model: mujoco.MjModel, name: str, limbs: list[Limb], named: bool) -> list[Leg]:
@@ -47,7 +48,7 @@ def find_legs(model: mujoco.MjModel, name: str, limbs: list[Limb], named: bool) 
     legs = []
     for label, limb in zip(_names(len(left)), sum(zip(left, right, strict=True), ()), strict=True):
         tip, hip, reach = limb.tip, hips[limb.body], depth[limb.body]
-        ankle = _ankle(model, rest, limb) if len(left) == 1 else None
+        ankle = _ankle(model, rest, limb) if len(left) == 1 and limb.wheel is None else None
         if ankle is not None:  # a foot is no part of the leg's length: it stays flat rather than pointing down
             # Nor is the width of the hip, which rolling the leg under the body would turn into depth.
             upright = [joint for joint in limb.joints if abs(rest.xaxis[joint + 1, 0]) < 0.9]
@@ -55,7 +56,7 @@ def find_legs(model: mujoco.MjModel, name: str, limbs: list[Limb], named: bool) 
         if not reach + hip[2] > 1e-3:
             raise InputError(f"{name} is no legged robot: its limbs do not reach below their hips.")
         shape = {"tip": tip, "length": float(reach + hip[2]), "hip": hip, "flat": ankle is not None}
-        legs.append(Leg(label, limb.body, tuple(limb.joints), toes=tuple(limb.toes), **shape))
+        legs.append(Leg(label, limb.body, tuple(limb.joints), toes=tuple(limb.toes), wheel=limb.wheel, **shape))
     return legs
 
 
@@ -69,7 +70,9 @@ def stored_legs(model: mujoco.MjModel, stored: object, feet: list[str]) -> tuple
     limbs = own_joints(model, foot_bodies(model, feet))
     bodies = {model.body(body).name: body for body in range(model.nbody)}
     geoms = [model.geom(geom).name for geom in range(model.ngeom)]
-    whole = all(len(entry.hip) == len(entry.tip) == 3 and entry.geoms for entry in entries)
+    whole = all(
+        len(entry.hip) == len(entry.tip) == 3 and entry.geoms and len(entry.toes) >= entry.wheel for entry in entries
+    )
     if not whole or len(limbs) != len(entries) or len(limbs) % 2:
         raise InputError("'legs' does not fit the model; leave it out, and the legs are found anew.")
     legs = []
@@ -78,7 +81,9 @@ def stored_legs(model: mujoco.MjModel, stored: object, feet: list[str]) -> tuple
             if missing := [name for name in names if name not in known]:
                 raise unknown(f"{what} under 'legs':", missing[0], known)
         shape = {"tip": np.array(entry.tip), "length": entry.length, "hip": np.array(entry.hip), "flat": entry.flat}
-        legs.append(Leg(label, body, tuple(joints), toes=tuple(bodies[toe] for toe in entry.toes), **shape))
+        toes = tuple(bodies[toe] for toe in entry.toes)
+        wheel = int(model.body_jntadr[toes[0]]) - 1 if entry.wheel else None
+        legs.append(Leg(label, body, tuple(joints), toes=toes, wheel=wheel, **shape))
     return legs, [entry.geoms for entry in entries]
 
 

@@ -1,5 +1,6 @@
 """The chains of joints that could be legs, measured by what is physical: axes, shapes and masses, and not frames."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import mujoco
@@ -7,6 +8,7 @@ import numpy as np
 
 from ..core.errors import unknown
 from .anatomy import chain, colliding_geoms, extent, lineage, mesh_vertices, posed
+from .wheels import tread
 
 _MAX_SPINE = 5  # joints between the base and a leg; past that it is an arm with fingers
 _HINGE = mujoco.mjtJoint.mjJNT_HINGE.value
@@ -18,18 +20,23 @@ class Limb:
     joints: list[int]  # its own, from the base outward
     toes: list[int]  # the jointed bodies beyond `body`
     tip: np.ndarray  # (3,) its far end, in the frame of `body`
+    wheel: int | None = None  # as in `Leg`
 
 
-def find_limbs(model: mujoco.MjModel, feet: list[str]) -> list[Limb]:
+def find_limbs(model: mujoco.MjModel, feet: list[str], wheels: Sequence[int] = ()) -> list[Limb]:
     """The limbs with two joints or more of their own; only those that end in `feet`, if any are named.
+
+    The bodies `wheels` are no part of a limb's joints: a limb ends at the centre of its wheel.
 
     Where a file puts a hinge along its axis means nothing, so this slides the limbs' hinges in `model` to where their
     neighbours are. That changes no motion.
     """
     rest = posed(model, model.qpos0[7:])
-    kept = moving = [body for body in range(2, model.nbody) if model.body_dofnum[body]]
-    if not (ends := foot_bodies(model, feet)):
-        while toes := [body for body in leaves(model, kept) if _is_toe(model, rest, body)]:
+    moving = [body for body in range(2, model.nbody) if model.body_dofnum[body]]
+    carriers = {wheel: int(model.body_weldid[model.body_parentid[wheel]]) for wheel in wheels}
+    if not (ends := [carriers.get(body, body) for body in foot_bodies(model, feet)]):
+        kept = [body for body in moving if body not in wheels]
+        while toes := [b for b in leaves(model, kept) if b not in carriers.values() and _is_toe(model, rest, b)]:
             kept = [body for body in kept if body not in toes]
         ends = list(own_joints(model, leaves(model, kept)))  # a stub on a thigh would make the hip look like a spine
     limbs, lines = [], {body: lineage(model, body) for body in moving}
@@ -38,7 +45,9 @@ def find_limbs(model: mujoco.MjModel, feet: list[str]) -> list[Limb]:
         for joint, pivot in zip(joints, pivots, strict=True):
             model.jnt_pos[joint + 1] = in_body_frame(rest, model.jnt_bodyid[joint + 1], pivot)
         toes = [other for other in moving if other != body and body in lines[other]]
-        limbs.append(Limb(body, joints, toes, in_body_frame(rest, body, _tip(model, rest, body, pivots))))
+        wheel = int(model.body_jntadr[toes[0]]) - 1 if len(toes) == 1 and toes[0] in wheels else None
+        tip = _tip(model, rest, body, pivots) if wheel is None else tread(model, rest, toes[0])[0]
+        limbs.append(Limb(body, joints, toes, in_body_frame(rest, body, tip), wheel))
     return limbs
 
 
@@ -48,24 +57,6 @@ def foot_bodies(model: mujoco.MjModel, feet: list[str]) -> list[int]:
     if missing := [foot for foot in feet if foot not in bodies]:
         raise unknown("foot body", missing[0], bodies)
     return [int(model.body_weldid[bodies[foot]]) for foot in feet]
-
-
-def find_wheels(model: mujoco.MjModel) -> list[str]:
-    """The joints that spin a round body without end, about a level axis, at the bottom of the upright robot."""
-    rest, wheels, down = posed(model, model.qpos0[7:]), [], np.array([0, 0, -1.0])
-    for body in leaves(model, np.flatnonzero(model.body_dofnum).tolist()[1:]):
-        joint = model.body_jntadr[body] + model.body_jntnum[body] - 1
-        endless = not model.jnt_limited[joint] or np.ptp(model.jnt_range[joint]) > 2 * np.pi
-        axis, geoms = rest.xaxis[joint], colliding_geoms(model, body)
-        if not (endless and model.jnt_type[joint] == _HINGE and abs(axis[2]) < 0.7 and len(geoms)):
-            continue
-        level, turns = np.cross(axis, down) / np.hypot(*axis[:2]), np.arange(16)[:, None] * np.pi / 8
-        spokes = np.cos(turns) * level + np.sin(turns) * np.cross(axis, level)
-        radii = [_reach(model, rest, geoms, spoke) - rest.xanchor[joint] @ spoke for spoke in spokes]
-        if min(radii) > 0.85 * max(radii):
-            bottom = _reach(model, rest, np.flatnonzero(model.geom_contype | model.geom_conaffinity), down)
-            wheels += [model.joint(joint).name] * bool(_reach(model, rest, geoms, down) > bottom - 2 * max(radii))
-    return wheels
 
 
 def leaves(model: mujoco.MjModel, moving: list[int]) -> list[int]:

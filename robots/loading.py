@@ -61,8 +61,10 @@ def _find_skeleton(stated: RobotFile, notes: list[str], trust: bool) -> Skeleton
 
 def _assemble(body: Skeleton, stated: RobotFile, notes: list[str]) -> Robot:
     spec, model, legs, joints = body.spec, body.model, body.legs, joint_names(body.model)
-    complete = stated.states("pose", joints).all()
+    complete = (stated.states("pose", joints) | (body.all_roles() == "wheel")).all()
     pose = stated.per_joint("pose", joints, 0.0 if complete else standing_pose(model, legs, body.keyframes, notes))
+    roles = body.all_roles()
+    pose[roles == "wheel"] = 0
     if not stated.legs:
         check_pose_units(model, pose)
     data = posed(model, pose)
@@ -80,21 +82,23 @@ def _assemble(body: Skeleton, stated: RobotFile, notes: list[str]) -> Robot:
         model = body.model = add_payload(spec, spec.compile(), stated.payload, stated.payload_position)
     apply_passive_keys(spec, model, stated, notes)
     frequency = stated.stride_frequency or natural_stride(body.standing_height(pose), legs[0].length)[0]
-    control = choose_control(spec, model, legs, pose, body.drives, frequency, stated, notes)
+    control = choose_control(spec, model, legs, pose, roles, body.drives, frequency, stated, notes)
     motors = choose_motors(model, legs, body.drives, control["torque_limit"], stated, notes)
 
     model = body.model = exclude_overlaps(spec, pose, notes)
     data, height = posed(model, pose), body.standing_height(pose)
     note_doubts(model, data, feet, notes)
     note_range_doubts(model, legs, pose, notes)
-    if (mirror := find_mirror(model, pose, 0.04 * legs[0].length)) is None:
+    mirror = find_mirror(model, pose, 0.04 * legs[0].length)
+    if mirror is None or (roles != roles[mirror[0]]).any():
+        mirror = None
         notes.append("The standing robot is not its own mirror image, so mirror symmetry is off.")
     frequency, step = natural_stride(height, legs[0].length, top_speed(model, legs, control["torque_limit"], motors))
     stance = np.array([data.site(site_name(leg)).xpos - [0, 0, sole_height(model, data, leg)] for leg in legs])
     model = add_visuals(spec, model, body.visuals, notes)
     if body.locked:
-        roles = stated.joint_roles([body.original.joint(joint).name for joint in range(body.original.njnt)])
-        edits["joints"] = {joint: roles.get(joint, "locked") for joint in body.locked}
+        decided = stated.joint_roles([body.original.joint(joint).name for joint in range(body.original.njnt)])
+        edits["joints"] = {joint: decided.get(joint, "locked") for joint in body.locked}
     edits |= {"xacro_args": stated.xacro_args} if stated.xacro_args else {}
     robot = Robot(
         *(body.name, spec, model, Model.from_mujoco(model), legs, foot_geoms, pose),
@@ -108,6 +112,7 @@ def _assemble(body: Skeleton, stated: RobotFile, notes: list[str]) -> Robot:
         sensors=choose_sensors(stated, joints),
         stride=(stated.stride_frequency or frequency, stated.step_height or step),
         edits=edits,
+        roles=roles,
         delay=stated.delay,
         note=printable(stated.note),
         uncertainty=choose_uncertainty(stated, joints),

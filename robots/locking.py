@@ -1,4 +1,4 @@
-"""Joints that get no motor. Training drives every joint, so these are locked."""
+"""Joints that get no motor: which of them move freely, and which are locked."""
 
 import re
 
@@ -10,14 +10,14 @@ from .actuators import driven_joints, joint_actuators
 from .anatomy import lineage
 from .couplings import Coupling
 from .notes import Caution, listing
-from .robot_file import RobotFile
+from .robot_file import ROLES, RobotFile
 from .urdf import UrdfExtras
 
 _BALL = mujoco.mjtJoint.mjJNT_BALL.value
 _PASSIVE_NAME = re.compile("toe|heel|passive|spring", re.IGNORECASE)
 
 
-def choose_locks(
+def choose_roles(
     model: mujoco.MjModel,
     joints: list[int],
     couplings: list[Coupling],
@@ -25,23 +25,25 @@ def choose_locks(
     stated: RobotFile,
     notes: list[str],
     mend: bool,
-) -> dict[str, float]:
-    """The angle of each of `joints` that is to be locked, by name. The robot YAML decides before the file does.
+) -> tuple[dict[str, str], dict[str, float]]:
+    """By name, the roles of those `joints` that are passive or that the YAML decides, and the locked ones' angles.
 
-    Without `mend`, only what the file itself leaves without an actuator or couples is locked, and at its zero.
+    Without `mend`, only what the file itself leaves without an actuator or couples has no motor, and locks are at 0.
     """
     names = [model.joint(joint).name for joint in joints]
     decided = stated.joint_roles(names)
     coupled = [joint for coupling in couplings for joint in coupling.locked]
+    unactuated = [model.joint(joint).name for joint in _unactuated(model, joints)]
+    idle = list(dict.fromkeys(unactuated + (_passive(model, joints, extras.unpowered) if mend else [])))
     reasons = {
         "Joints in a closed loop, or that follow another,": coupled,
         "Joints whose range is one point": list(extras.fixed) * mend,
-        "Joints without a motor": [model.joint(joint).name for joint in _unactuated(model, joints)],
-        "Joints that look passive, with a spring and no actuator or with an effort of 0,": (
-            _passive(model, joints, extras.unpowered) if mend else []
-        ),
+        "Ball joints": [name for name in names if model.joint(name).type[0] == _BALL],
+        # A URDF cannot state the spring that holds such a joint.
+        "Joints with an effort of 0": [name for name in idle if name in extras.unpowered],
+        "Joints without a motor": idle * stated.lock_passive,
     }
-    locked = [name for name, role in decided.items() if role != "motor"]
+    locked = [name for name, role in decided.items() if role not in ROLES]
     if locked:
         notes.append(f"The YAML locks {listing(locked)}.")
     for reason, found in reasons.items():
@@ -55,7 +57,12 @@ def choose_locks(
         name: _rest_angle(model, name, name in coupled) if mend else model.joint(name).qpos0[0] for name in locked
     }
     angles |= {name: angle for name, angle in extras.fixed.items() if name in angles}
-    return angles | {name: role for name, role in decided.items() if not isinstance(role, str)}
+    if free := [name for name in idle if name not in decided and name not in locked]:
+        notes.append(
+            Caution(f"Joints without a motor are passive: {listing(free)}. `joints` in a robot YAML decides otherwise.")
+        )
+    roles = dict.fromkeys(free, "passive") | {name: str(role) for name, role in decided.items() if role in ROLES}
+    return roles, angles | {name: role for name, role in decided.items() if not isinstance(role, str)}
 
 
 def lock_joints(spec: mujoco.MjSpec, model: mujoco.MjModel, angles: dict[str, float]) -> None:

@@ -1,6 +1,6 @@
 """Robot YAMLs of older formats. No other module knows of them.
 
-Format 3 only added keys to format 2. Format 1 inferred what a YAML left out by other rules, mended nothing in the
+Formats 1 and 2 locked every passive joint. Format 1 inferred what a YAML left out by other rules, mended nothing in the
 model, and took a robot's name for its file alone. Those rules are here: they state every such value, so that
 the robot stays the one that it was.
 """
@@ -33,6 +33,7 @@ _LEFT = re.compile(r"left|(?<![a-z])(l|[fhrb]l|l[fhrb])(?![a-z])")
 
 def migrate(stated: RobotFile, notes: list[str]) -> Skeleton | None:
     """The skeleton of a YAML of format 1, with its inferred values written into `stated`. None for a later format."""
+    stated.lock_passive |= stated.format_version < 3
     if stated.format_version > 1:
         return None
     if not stated.model.endswith(".mjz"):

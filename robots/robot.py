@@ -7,12 +7,13 @@ from typing import Any, cast
 import mujoco
 import numpy as np
 
+from ..core.errors import InputError
 from ..dynamics import Model
 from .anatomy import Leg, extent, joint_names, joint_ranges, posed
 from .base import FILE_FRAME, UPRIGHT
 from .contacts import site_name
 from .motors import Motors, Sensors, Uncertainty
-from .notes import Caution
+from .notes import Caution, listing_where
 from .stride import free_axes, natural_stride
 
 _KINDS = {2: "biped", 4: "quadruped", 6: "hexapod", 8: "octopod"}
@@ -20,7 +21,11 @@ _KINDS = {2: "biped", 4: "quadruped", 6: "hexapod", 8: "octopod"}
 
 @dataclass(frozen=True, eq=False)
 class Robot:
-    """Per-joint arrays are (J,), in the order of `joint_names`, which is the model's: qpos[7:] and qvel[6:]."""
+    """Per-joint arrays are (J,), in the order of `joint_names`, which is the model's: qpos[7:] and qvel[6:].
+
+    Each joint has a role. A `motor` follows a target angle, and a `wheel` a target speed, by torque = kd (target - qdot).
+    A `passive` joint has no action and no encoder. Gains that a role does not use are 0.
+    """
 
     name: str
     spec: mujoco.MjSpec  # the robot alone: no floor, actuators or sensors; a site per foot
@@ -45,8 +50,11 @@ class Robot:
     delay: float | None = None  # from a target to the motor, s; None if it was not measured
     uncertainty: Uncertainty = cast(Uncertainty, None)
     note: str = ""  # the YAML's own line on where its values come from
+    roles: np.ndarray = cast(np.ndarray, None)  # (J,) strings; all are `motor` unless given
 
     def __post_init__(self) -> None:
+        if self.roles is None:
+            object.__setattr__(self, "roles", np.full(len(self.pose), "motor"))
         motors = self.motors or Motors.ideal(self.torque_limit)
         stall = np.where(np.isinf(motors.velocity_limit), self.torque_limit, motors.stall_torque)
         object.__setattr__(self, "motors", replace(motors, stall_torque=stall))
@@ -61,6 +69,43 @@ class Robot:
     @cached_property
     def joint_names(self) -> list[str]:
         return joint_names(self.model)
+
+    @cached_property
+    def motor_joints(self) -> np.ndarray:
+        """(M,) the joints that have a motor, wheels too. Each has an action, and its speed is measured."""
+        return np.flatnonzero(self.roles != "passive")
+
+    @cached_property
+    def servo_joints(self) -> np.ndarray:
+        """(S,) the joints that follow a target angle. Only their angles are measured."""
+        return np.flatnonzero(self.roles == "motor")
+
+    @cached_property
+    def wheel_joints(self) -> np.ndarray:
+        """The joints that follow a target speed."""
+        return np.flatnonzero(self.roles == "wheel")
+
+    def names_of(self, joints: np.ndarray) -> list[str]:
+        return [self.joint_names[joint] for joint in joints]
+
+    def require_servos(self, what: str, allow: tuple[str, ...] = ()) -> None:
+        """Refuse `what`, such as a command, if any joint has a role other than `motor` and those in `allow`."""
+        for role, label in {"wheel": "wheels", "passive": "passive joints"}.items():
+            if role not in allow and (names := listing_where(self.joint_names, self.roles == role)):
+                raise InputError(
+                    f"{what} does not work with {label}, and {self.name} has {names}. "
+                    "To go without them, make them `locked` under `joints` in a robot YAML."
+                )
+
+    @property
+    def has_wheels(self) -> bool:
+        """Whether its feet are wheels, driven or not."""
+        return self.legs[0].wheel is not None
+
+    @cached_property
+    def wheel_radius(self) -> np.ndarray:
+        """(feet,) m; 0 without wheels."""
+        return np.array([self.model.geom(geoms[0]).size[0] * self.has_wheels for geoms in self.foot_geoms])
 
     @cached_property
     def joint_range(self) -> np.ndarray:

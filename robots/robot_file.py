@@ -20,11 +20,13 @@ from .source import is_path, names_a_file
 FORMAT_VERSION = 3
 MAX_CURVE_POINTS = 32
 SHIPPED = Path(__file__).parents[1] / "configs" / "robots"
+ROLES = ("motor", "wheel", "passive")  # of the joints that are not locked
 CONTROL_KEYS = ("pose", "kp", "kd", "torque_limit", "action_scale")
 MODEL_KEYS = {"armature": "dof_armature", "damping": "dof_damping", "friction": "dof_frictionloss"}
+SPRING_KEYS = {"spring": "jnt_stiffness", "spring_angle": "qpos_spring"}
 MOTOR_KEYS = ("velocity_limit", "stall_torque", "lag", "backlash", "strength")
 ENCODER_KEYS = ("encoder_offset", "encoder_step")
-PER_JOINT_KEYS = (*CONTROL_KEYS, *MODEL_KEYS, *MOTOR_KEYS, *ENCODER_KEYS, "torque_curve")
+PER_JOINT_KEYS = (*CONTROL_KEYS, *MODEL_KEYS, *SPRING_KEYS, *MOTOR_KEYS, *ENCODER_KEYS, "torque_curve")
 UNCERTAIN_KEYS = ("damping", "friction", "armature", "encoder_offset", "strength")
 EDIT_KEYS = ("mass", "stiff_feet", "payload", "payload_position")  # they change the model
 _NO_LIMIT = ("inf", ".inf", "none")
@@ -54,7 +56,8 @@ class RobotFile:
     forward: Axis | None = option(None, "The axis of the model's base that points forward.")
     up: Axis | None = option(None, "The axis of the model's base that points up.")
     feet: list[str] = option([], "The last body of each leg, toes apart.")
-    joints: dict[str, Any] = option({}, "By joint: `motor`, `locked`, or the angle at which it is locked, rad.")
+    joints: dict[str, Any] = option({}, "By joint: `motor`, `wheel`, `passive`, `locked`, or an angle to lock at.")
+    lock_passive: bool = option(False, "Lock the joints that the model leaves without a motor.")
     xacro_args: dict[str, Any] = option({}, "The values of a xacro file's arguments.")
     stride_frequency: float | None = option(None, "Strides per second of the generated gaits, Hz.", 0.1, 100)
     step_height: float | None = option(None, "How high they lift a foot, m.", 1e-5, 10)
@@ -64,13 +67,15 @@ class RobotFile:
     delay: float | None = option(None, "The measured time from a target to the motor, s.", 0, 0.1)
     stiff_feet: bool = option(False, "Give the feet MuJoCo's default `solimp` in place of the model's.")
     pose: dict[str, float] = option({}, "Standing angle, rad.", -100, 100)
-    kp: dict[str, float] = option({}, "Stiffness of the PD control, N m/rad.", 1e-6, 1e7)
+    kp: dict[str, float] = option({}, "Stiffness of the PD control, N m/rad.", 0, 1e7)
     kd: dict[str, float] = option({}, "Damping of the PD control, N m s/rad.", 0, 1e6)
     torque_limit: dict[str, float] = option({}, "Torque limit, N m.", 1e-6, 1e7)
-    action_scale: dict[str, float] = option({}, "Target offset per unit of action, rad.", 1e-6, 100)
+    action_scale: dict[str, float] = option({}, "Target offset per unit of action, rad; rad/s for a wheel.", 1e-6, 100)
     armature: dict[str, float] = option({}, "The rotor's inertia at the joint, kg m².", 0, 1e6)
     damping: dict[str, float] = option({}, "Passive damping, N m s/rad.", 0, 1e6)
     friction: dict[str, float] = option({}, "Dry friction, N m.", 0, 1e6)
+    spring: dict[str, float] = option({}, "Stiffness of the joint's own spring, N m/rad.", 0, 1e7)
+    spring_angle: dict[str, float] = option({}, "Where that spring is slack, rad.", -100, 100)
     velocity_limit: dict[str, float] = option({}, "Speed at which the torque reaches 0, rad/s; 0 for none.", 0, 1e6)
     stall_torque: dict[str, float] = option({}, "Torque of the torque-speed line at rest, N m.", 1e-6, 1e8)
     torque_curve: Any = option({}, "Points [angle in rad, share of the torque limit].")
@@ -92,13 +97,19 @@ class RobotFile:
         """(J,) whether a per-joint key mentions each joint."""
         return ~np.isnan(self.per_joint(key, joints, np.nan))
 
+    def only_for(self, key: str, chosen: list[str], joints: list[str]) -> dict[str, float]:
+        """The entries of a per-joint key that concern none of `joints` but the `chosen` ones."""
+        return {name: value for name, value in getattr(self, key).items() if set(_named(name, joints)) <= set(chosen)}
+
     def joint_roles(self, joints: list[str]) -> dict[str, str | float]:
-        """What `joints` says of each joint that it mentions. A joint that is named under `kp` has a motor."""
+        """What `joints` says of each joint that it mentions. One that has a `kp` under its name is a `motor`."""
         roles = {joints[joint]: role for joint, role in _matches(self.joints, "joints", joints).items()}
         for joint, role in roles.items():
-            if role not in ("motor", "locked") and not (type(role) in (int, float) and abs(role) <= 2 * math.pi):
-                raise InputError(f"'joints.{joint}' must be motor, locked or an angle in radians, not {shown(role)}.")
-        return {joint: "motor" for joint in joints if joint in self.kp} | roles
+            if role not in (*ROLES, "locked") and not (type(role) in (int, float) and abs(role) <= 2 * math.pi):
+                raise InputError(
+                    f"'joints.{joint}' must be {', '.join(ROLES)}, locked or an angle in radians, not {shown(role)}."
+                )
+        return {joint: "motor" for joint in joints if self.kp.get(joint)} | roles
 
     def forget_joints(self, locked: list[str], joints: list[str]) -> None:
         """Drop the entries of per-joint keys that concern only `locked` joints, and none of `joints`."""

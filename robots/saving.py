@@ -15,7 +15,7 @@ from ..core.yaml_reader import dump_yaml
 from .base import UPRIGHT
 from .motors import STALL_RATIO
 from .robot import Robot
-from .robot_file import CONTROL_KEYS, ENCODER_KEYS, FORMAT_VERSION, MODEL_KEYS, MOTOR_KEYS
+from .robot_file import CONTROL_KEYS, ENCODER_KEYS, FORMAT_VERSION, MODEL_KEYS, MOTOR_KEYS, SPRING_KEYS
 
 
 def joint_values(robot: Robot) -> dict[str, np.ndarray]:
@@ -53,14 +53,23 @@ def robot_content(robot: Robot, model: str) -> dict[str, Any]:
     content["forward"], content["up"] = robot.axes
     content["feet"] = [robot.model.body(leg.body).name for leg in robot.legs]
     content |= {"stride_frequency": robot.stride_frequency, "step_height": robot.step_height} | robot.edits
+    if special := {
+        name: str(role) for name, role in zip(robot.joint_names, robot.roles, strict=True) if role != "motor"
+    }:
+        content["joints"] = content.get("joints", {}) | special
     limited = np.isfinite(robot.motors.velocity_limit)
     for key, values in joint_values(robot).items():
         rows = list(zip(robot.joint_names, np.where(np.isinf(values), 0.0, values + 0.0).tolist(), strict=True))
+        if key in CONTROL_KEYS and key != "pose":
+            rows = [rows[joint] for joint in (robot.servo_joints if key == "kp" else robot.motor_joints)]
         if key == "stall_torque":  # where it is left out, it follows an edit of the torque limit
             own = limited & (values != STALL_RATIO * robot.torque_limit)
             content[key] = dict(row for row, stated in zip(rows, own, strict=True) if stated)
         else:
             content[key] = rows[0][1] if key not in CONTROL_KEYS and (values == values[0]).all() else dict(rows)
+    for key, field in SPRING_KEYS.items() if len(sprung := np.flatnonzero(robot.model.jnt_stiffness[1:])) else ():
+        values = getattr(robot.model, field)[-len(robot.pose) :][sprung]
+        content[key] = dict(zip(robot.names_of(sprung), values.tolist(), strict=True))
     content["torque_curve"] = torque_curves(robot)
     content |= {"imu_tilt": robot.sensors.imu_tilt.tolist(), "gyro_bias": robot.sensors.gyro_bias.tolist()}
     content |= {"delay": robot.delay} if robot.delay is not None else {}
@@ -90,6 +99,7 @@ def _legs_yaml(robot: Robot) -> str:
     legs = {
         leg.name: {"body": robot.model.body(leg.body).name, "toes": [robot.model.body(toe).name for toe in leg.toes]}
         | {"geoms": geoms, "hip": leg.hip.tolist(), "tip": leg.tip.tolist(), "length": leg.length, "flat": leg.flat}
+        | ({"wheel": True} if robot.has_wheels else {})
         for leg, geoms in zip(robot.legs, robot.foot_geoms, strict=True)
     }
     return dump_yaml({"legs": legs})

@@ -14,13 +14,13 @@ from .couplings import Coupling
 from .heading import find_axes
 from .isolation import isolate
 from .legs import find_legs, stored_legs
-from .limbs import find_limbs, find_wheels
-from .notes import listing
+from .limbs import find_limbs
 from .robot_file import RobotFile
 from .source import Source
 from .stance import sole_height
 from .units import check_units
 from .visuals import Visual
+from .wheels import find_wheels, refuse_stray_wheels
 
 
 @dataclass
@@ -31,12 +31,19 @@ class Skeleton:
     original: mujoco.MjModel  # the file's whole world
     couplings: list[Coupling]  # their joints are locked
     locked: dict[str, float]  # the angles of the joints that were locked
+    roles: dict[str, str]  # of the joints that look passive, or that the YAML names; see `Robot.roles`
     drives: Drives  # what the file says of the motors of `model`
     keyframes: dict[str, np.ndarray]  # the file's, (J,) each
     visuals: list[Visual]  # not yet in the model
     axes: tuple[str, str] = UPRIGHT  # forward and up in the file
     legs: list[Leg] = field(default_factory=list)
     foot_geoms: list[list[str]] = field(default_factory=list)  # known this early only for a saved robot
+
+    def all_roles(self) -> np.ndarray:
+        """(J,) as `Robot.roles`, once the legs are found."""
+        names, wheels = joint_names(self.model), [leg.wheel for leg in self.legs]
+        roles = [self.roles.get(name, "wheel" if joint in wheels else "motor") for joint, name in enumerate(names)]
+        return np.array(roles)
 
     def standing_height(self, pose: np.ndarray) -> float:
         """Of the base over the lowest sole, m."""
@@ -51,7 +58,7 @@ class Skeleton:
 def read_skeleton(source: Source, stated: RobotFile, notes: list[str], mend: bool) -> Skeleton:
     """The robot of a file, before its legs are found. `mend` is as in `isolate`."""
     stated.name = name = printable(stated.name or source.name)
-    original, couplings, locked = isolate(source, stated, notes, mend)
+    original, couplings, roles, locked = isolate(source, stated, notes, mend)
     model = source.spec.compile()
     if not model.body_mass.sum() > 1e-3:
         raise InputError(f"{name} weighs less than a gram; state the masses of its links.")
@@ -65,7 +72,8 @@ def read_skeleton(source: Source, stated: RobotFile, notes: list[str], mend: boo
     drives.velocity_limit = np.minimum(drives.velocity_limit, speeds)
     angles = original.key_qpos[:, original.jnt_qposadr[ids]]
     keyframes = {original.key(key).name or str(key): angles[key] for key in range(original.nkey)}
-    return Skeleton(name, source.spec, model, original, couplings, locked, drives, keyframes, source.extras.visuals)
+    visuals = source.extras.visuals
+    return Skeleton(name, source.spec, model, original, couplings, locked, roles, drives, keyframes, visuals)
 
 
 def find_anatomy(body: Skeleton, stated: RobotFile, notes: list[str]) -> None:
@@ -74,15 +82,18 @@ def find_anatomy(body: Skeleton, stated: RobotFile, notes: list[str]) -> None:
     if stated.legs and (saved := stored_legs(body.model, stated.legs, feet)) and given == UPRIGHT:
         body.legs, body.foot_geoms = saved
         return
-    limbs = find_limbs(body.model, feet)
+    wheels = find_wheels(body.model, body.roles)
+    limbs = find_limbs(body.model, feet, wheels)
     body.axes = find_axes(body.model, limbs, list(body.keyframes.values()), given, notes)
     if (upright := turn_base(body.spec, body.model, body.axes)) is not body.model:
-        body.model, limbs = upright, find_limbs(upright, feet)
-    if wheels := find_wheels(body.model):
-        raise InputError(
-            f"{body.name} is no legged robot that gaitscope can train: it rolls on wheels ({listing(wheels)}), which "
-            "are out of scope. To have it walk on them, make those joints fixed."
-        )
+        body.model, limbs = upright, find_limbs(upright, feet, wheels)
+    if wheels:
+        refuse_stray_wheels(body.model, [w for w in wheels if all(w not in limb.toes for limb in limbs)], body.name)
     body.legs = find_legs(body.model, body.name, limbs, bool(feet))
+    if len({leg.wheel is None for leg in body.legs}) > 1:
+        raise InputError(
+            f"{body.name} has wheels on some legs and not on others. Under `joints` in a robot YAML, make the missing "
+            "ones `wheel`, or the others `locked`."
+        )
     if centred := centre_base(body.spec, body.model, body.legs, notes):
-        body.model, body.legs = centred, find_legs(centred, body.name, find_limbs(centred, feet), bool(feet))
+        body.model, body.legs = centred, find_legs(centred, body.name, find_limbs(centred, feet, wheels), bool(feet))

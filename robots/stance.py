@@ -51,7 +51,9 @@ def standing_pose(
 ) -> np.ndarray:
     """(J,) joint angles to stand in. `keyframes` are the file's, (J,) each."""
     crouch = crouch or (_SMALL_BIPED if len(legs) == 2 and legs[0].length < SMALL else CROUCH[min(len(legs), 4)])
-    balanced = not solver and len(legs) > 2 and all(_swivel(model, leg) is None for leg in legs)
+    balanced = not solver and (
+        all(_swivel(model, leg) is None for leg in legs) if len(legs) > 2 else legs[0].wheel is not None
+    )
     solver = solver or _place_foot
     for name, angles in keyframes.items():
         if _stands(model, legs, angles, crouch):

@@ -37,7 +37,8 @@ def top_speed(model: mujoco.MjModel, legs: list[Leg], torque_limit: np.ndarray, 
 def free_axes(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray) -> tuple[bool, bool, bool]:
     """Whether the legs' joints give three quarters of the level motion of the feet that each axis takes.
 
-    The axes are forward, sideways and yaw. A flat foot also has to turn under a base that turns.
+    The axes are forward, sideways and yaw. A flat foot also has to turn under a base that turns. Wheels that
+    roll forward drive and turn the robot by themselves.
     """
     data, jacobian = posed(model, pose), np.zeros((6, model.nv))
     tips = np.array([tip_position(data, leg) for leg in legs])
@@ -51,4 +52,5 @@ def free_axes(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray) -> tuple
         needed += (wanted**2).sum(axis=0)
         given += ((moves @ np.linalg.pinv(moves, rtol=0.05) @ wanted) ** 2).sum(axis=0)
     forward, sideways, yaw = (given > 0.75 * needed).tolist()
-    return forward, sideways, yaw
+    rolls = all(leg.wheel is not None and abs(data.xaxis[leg.wheel + 1, 1]) > 0.7 for leg in legs)
+    return forward or rolls, sideways, yaw or rolls

@@ -9,7 +9,7 @@ from ..dynamics import fuse
 from ..robots import Robot
 from ..robots.anatomy import posed
 from ..robots.gains import GRAVITY
-from .terms.observations import Mirror
+from .terms.observations import Mirror, mirror_among
 
 ACTION_LIMIT = 10.0  # far outside any gait: it only keeps a wild policy's numbers bounded
 
@@ -30,21 +30,29 @@ class ActionMode(Protocol):
 
 
 class JointTargets:
-    """Actions as PD targets: pose + scale * action. Targets are not clipped to the joint ranges."""
+    """An action for each motor: its target is pose + scale * action, which for a wheel is a speed.
+
+    Targets are not clipped to the joint ranges.
+    """
 
     def __init__(self, robot: Robot) -> None:
-        self.robot, self.size = robot, len(robot.pose)
-        self.leg_actions = [list(leg.joints) for leg in robot.legs]
+        self.robot, self.size = robot, len(robot.motor_joints)
+        motors = robot.motor_joints
+        self.leg_actions = [[a for a, j in enumerate(motors) if j in (*leg.joints, leg.wheel)] for leg in robot.legs]
+        self._action_of = np.zeros(len(robot.pose), np.intp)  # a passive joint has no gains, so any action will do
+        self._action_of[motors] = range(self.size)
 
     def mirror(self, joints: Mirror, feet: Mirror) -> Mirror:
-        return joints
+        return mirror_among(joints, self.robot.motor_joints)
 
     def control(self, action: np.ndarray, qpos: np.ndarray, gain_factor: np.ndarray) -> dict[str, np.ndarray]:
-        return {"targets": self.robot.pose + self.robot.action_scale * action}
+        return {"targets": self.robot.pose + self.robot.action_scale * action[:, self._action_of]}
 
     def for_torque(self, torque: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
-        robot = self.robot
-        return (qpos[:, 7:] + (torque + robot.kd * qvel[:, 6:]) / robot.kp - robot.pose) / robot.action_scale
+        robot, servo = self.robot, self.robot.roles == "motor"
+        gain = np.where(servo, robot.kp, robot.kd + (robot.roles == "passive"))
+        targets = qpos[:, 7:] * servo + (torque + robot.kd * qvel[:, 6:]) / gain
+        return ((targets - robot.pose) / robot.action_scale)[:, robot.motor_joints]
 
 
 class FootImpedance:
@@ -55,6 +63,7 @@ class FootImpedance:
     """
 
     def __init__(self, robot: Robot) -> None:
+        robot.require_servos("task.action=impedance")
         if any(len(leg.joints) != 3 for leg in robot.legs):
             raise InputError("task.action=impedance needs three joints in each leg; use task.action=position.")
         self.robot, self.size = robot, 3 * len(robot.legs)

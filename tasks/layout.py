@@ -8,7 +8,7 @@ from ..core.errors import InputError
 from ..robots import Robot
 from .actions import ActionMode
 from .observer import Observer
-from .terms.observations import Mirror, Mirrors
+from .terms.observations import Mirror, Mirrors, mirror_among
 
 Signs = tuple[float, ...] | None
 
@@ -40,7 +40,8 @@ class Layout:
         if robot.mirror is not None:
             feet = np.arange(len(robot.legs)) ^ 1, np.ones(len(robot.legs))
             command = None if signs is None else (np.arange(len(signs)), np.array(signs))
-            mirrors = Mirrors(robot.mirror, feet, actions.mirror(robot.mirror, feet), command)
+            motors, servos = (mirror_among(robot.mirror, joints) for joints in (robot.motor_joints, robot.servo_joints))
+            mirrors = Mirrors(robot.mirror, feet, actions.mirror(robot.mirror, feet), command, motors, servos)
         groups = {name: columns.ravel().tolist() for name, columns in actor.columns().items()}
         action = Vector(actions.size, mirrors and _lists(mirrors.actions))
         legs = [[int(index) for index in leg] for leg in actions.leg_actions]

@@ -23,7 +23,7 @@ class SensorErrors:
     ) -> None:
         """Set some robots' errors, from the fields of a `Variation`."""
         if offset is not None:
-            self.encoder_offset[ids] = self._own.encoder_offset + offset
+            self.encoder_offset[ids] = (self._own.encoder_offset + offset) * (self._robot.roles == "motor")
         if bias is not None:
             self.gyro_bias[ids] = self._own.gyro_bias + bias
         if tilt is not None:
@@ -39,7 +39,12 @@ class SensorErrors:
 
     def joint_pos(self, true: np.ndarray) -> np.ndarray:
         """`true` counts from the standing pose, and an encoder's steps from 0."""
-        reading, step, pose = true + self.encoder_offset, self._own.encoder_step, self._robot.pose
+        servos = self._robot.servo_joints
+        reading, step, pose = (
+            true + self.encoder_offset[:, servos],
+            self._own.encoder_step[servos],
+            self._robot.pose[servos],
+        )
         if not step.any():
             return reading
         return np.where(step > 0, np.rint((reading + pose) / np.where(step > 0, step, 1)) * step - pose, reading)

@@ -92,13 +92,13 @@ class Simulation:
         return self.ground.height(xy[:, None] + self.robot.stance[:, :2]).max(axis=1)
 
     def simulate(self, action: np.ndarray, origin: np.ndarray | None = None) -> None:
-        """One control step under (N, A) actions, which count from the (N, J) joint targets `origin` or the pose."""
+        """One control step under (N, A) actions, which count from the (N, J) angles `origin` or the pose."""
         state, engine = self.state, self.engine
         state.previous_action, state.action = state.action, np.clip(action, -ACTION_LIMIT, ACTION_LIMIT, order="F")
         state.action[invalid := np.isnan(state.action).any(axis=1)] = 0
         control, before = self.actions.control(state.action, state.qpos, self.gain_factor), engine.qvel.copy("K")
         if origin is not None:
-            control["targets"] = control["targets"] + (origin - self.robot.pose)
+            control["targets"] = control["targets"] + (origin - self.robot.pose) * (self.robot.roles == "motor")
         control["targets"] = control["targets"] - self.sensors.encoder_offset  # a motor servos on its encoder
         started = time.perf_counter()
         engine.step(**control)

@@ -34,7 +34,7 @@ class State:
     qvel: np.ndarray = _later()  # (N, 6 + J); [3:6] is the gyro
     torque: np.ndarray = _later()  # (N, J) last applied, N m
     kinematics: Kinematics = _later()
-    joint_offset: np.ndarray = _later()  # (N, J) from the standing pose, rad
+    joint_offset: np.ndarray = _later()  # (N, S) of `robot.servo_joints` from the standing pose, rad
     gravity: np.ndarray = _later()  # (N, 3) unit vector, base frame
     height: np.ndarray = _later()  # (N,) of the base over the ground, m
     foot_height: np.ndarray = _later()  # (N, feet) of the soles over the ground, m

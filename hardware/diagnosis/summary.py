@@ -49,6 +49,7 @@ def diagnose_log(path: str, options: DiagnosisOptions) -> dict[str, Any]:
 
 def diagnose_port(run: Run, which: str | None, path: str, options: DiagnosisOptions, seed: int) -> dict[str, Any]:
     """A log of the run's policy: its shaking beside the simulation's, the faults of its port, and its ranks."""
+    run.robot.require_servos("`diagnose RUN LOG`")
     log = read_log(path, run.robot.joint_names, options)
     checkpoint, setup, result = run.checkpoint(which), run.setup(), _facts(log)
     policy, notes = TorchPolicy(actor := run.actor(checkpoint)), result["messages"]

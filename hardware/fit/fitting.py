@@ -31,6 +31,7 @@ class FitOptions(GainOptions, LogOptions):
 
 def fit_log(robot: Robot, file: str | Path, options: FitOptions) -> Fit:
     """The joints' values from the log of a hanging robot, or the payload from that of a standing one."""
+    robot.require_servos("`robot fit`")
     for key in ("kp", "kd"):
         options.gain(key, robot)  # a mistake in them is reported before a long log is read
     logged = read_log(file, robot.joint_names, options)

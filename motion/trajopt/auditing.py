@@ -30,6 +30,7 @@ class Audit:
 
 def audit_clip(robot: Robot, clip: Clip) -> Audit:
     """The audit of a clip without a plan: the slip and penetration of its poses."""
+    robot.require_servos("`motion audit`", allow=("passive",))
     return Audit(*_poses(robot, clip.qpos, clip.fps))
 
 

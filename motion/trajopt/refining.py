@@ -61,6 +61,7 @@ def refine(
 
     `start` is a plan of the same length to begin from. `progress` is called with the share of the clip that is done.
     """
+    robot.require_servos("`motion refine`")
     _check_length(robot, clip, physics.rate)
     clip, model = clip.resampled(physics.rate), build_model(robot, physics)
     seconds = search.horizon or _HORIZONS["biped" if robot.is_biped else "quadruped"]

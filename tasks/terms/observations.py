@@ -25,6 +25,13 @@ class Mirrors:
     feet: Mirror
     actions: Mirror
     command: Mirror | None  # None if the task does not say
+    motors: Mirror  # among `Robot.motor_joints`
+    servos: Mirror  # among `Robot.servo_joints`
+
+
+def mirror_among(joints: Mirror, chosen: np.ndarray) -> Mirror:
+    """The mirror of the columns `chosen`, which rise and hold each one's partner, from that of all joints."""
+    return np.searchsorted(chosen, joints[0][chosen]), joints[1][chosen]
 
 
 @dataclass(frozen=True)
@@ -90,14 +97,14 @@ def gravity(s: State) -> np.ndarray:
     return s.gravity
 
 
-@observation(noise=0.01, history=True, mirror=lambda m: m.joints)
+@observation(noise=0.01, history=True, mirror=lambda m: m.servos)
 def joint_pos(s: State) -> np.ndarray:
     return s.joint_offset
 
 
-@observation(scale=0.05, noise=1.0, history=True, mirror=lambda m: m.joints)
+@observation(scale=0.05, noise=1.0, history=True, mirror=lambda m: m.motors)
 def joint_vel(s: State) -> np.ndarray:
-    return s.qvel[:, 6:]
+    return s.qvel[:, 6 + s.robot.motor_joints]
 
 
 @observation(scale=0.25, history=True, mirror=lambda m: m.actions)

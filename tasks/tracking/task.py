@@ -46,12 +46,13 @@ class Tracking(Task):
         if env.ground or env.setup.clip is None:
             raise InputError("the tracking task needs task.clip, and a flat floor; leave task.terrain out.")
         robot, count = self.robot, env.num_envs
+        robot.require_servos("the tracking task", allow=("passive",))
         self.reference = reference = Reference(robot, env.setup.clip, 1 / env.dt)
         joints, speeds = reference.qpos[:, 7:], reference.qvel[:, 6:]
         # By frame. With the second part of the targets, the PD controller does not brake the reference's own motion.
         self.tables = {
             "command": np.c_[joints - robot.pose, SPEED_SCALE * speeds].astype(np.float32),
-            "targets": (joints + robot.kd / robot.kp * speeds).astype(np.float32),
+            "targets": (joints + robot.kd / np.where(robot.kp, robot.kp, 1) * speeds).astype(np.float32),
         }
         self.command = np.zeros((count, 2 * len(robot.pose)), np.float32, order="F")
         self.first, self.origin = np.zeros(count, np.int64), np.zeros((count, 2), np.float32)
@@ -173,7 +174,9 @@ class Tracking(Task):
 
     def export_metadata(self) -> dict[str, Any]:
         """A row for each control step. `qpos` and `qvel` are MuJoCo's, for the base frame of `base.rotation`."""
-        tables = self.tables | {"qpos": self.reference.qpos, "qvel": self.reference.qvel}
+        motors, qpos, qvel = self.robot.motor_joints, self.reference.qpos, self.reference.qvel
+        tables = self.tables | {"targets": self.tables["targets"][:, motors]}
+        tables |= {"qpos": qpos[:, np.r_[:7, 7 + motors]], "qvel": qvel[:, np.r_[:6, 6 + motors]]}
         return {"reference": {name: values.astype(float).round(6).tolist() for name, values in tables.items()}}
 
     @classmethod

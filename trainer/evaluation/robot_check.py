@@ -11,7 +11,7 @@ from ...motion.gaits import gaits_of
 from ...robots import Robot
 from ...robots.notes import listing
 from ...robots.physics import PhysicsConfig
-from ...robots.robot_file import ENCODER_KEYS, MODEL_KEYS, MOTOR_KEYS
+from ...robots.robot_file import CONTROL_KEYS, ENCODER_KEYS, MODEL_KEYS, MOTOR_KEYS
 from ...robots.saving import joint_values, torque_curves
 from ...robots.scene import GROUND, build_scene, careful_physics
 
@@ -68,7 +68,12 @@ def robot_facts(robot: Robot) -> dict[str, Any]:
     names, partner, sign = robot.joint_names, *(robot.mirror or (None, None))
     values, curves = joint_values(robot), torque_curves(robot)
     joints = [
-        {"name": name, "range": robot.joint_range[index].tolist(), "torque_curve": curves.get(name)}
+        {
+            "name": name,
+            "role": str(robot.roles[index]),
+            "range": robot.joint_range[index].tolist(),
+            "torque_curve": curves.get(name),
+        }
         | {key: float(column[index]) for key, column in values.items()}
         | {"mirror": None if partner is None or sign is None else [names[partner[index]], int(sign[index])]}
         for index, name in enumerate(names)
@@ -117,9 +122,9 @@ def describe_robot(facts: dict[str, Any], stand: dict[str, Any]) -> str:
     lines += _table(["foot", "body", "x", "y", "z", "stands on"], feet)
     joints = [
         [
-            joint["name"],
+            joint["name"] + ("" if joint["role"] == "motor" else f" ({joint['role']})"),
             *(f"{round(angle, 2) + 0:.2f}" for angle in (joint["pose"], *joint["range"])),
-            *(f"{joint[key]:.4g}" for key in ("kp", "kd", "torque_limit", "action_scale")),
+            *("-" if joint["role"] == "passive" else f"{joint[key]:.4g}" for key in CONTROL_KEYS[1:]),
             f"{'+' if joint['mirror'][1] > 0 else '-'}{joint['mirror'][0]}" if joint["mirror"] else "none",
         ]
         for joint in facts["joints"]

@@ -31,7 +31,7 @@ def columns_of(observer: Observer) -> Columns:
 def observation_units(env: Env, observer: Observer, from_pose: bool) -> Units:
     """For each column, the gain and the offset that turn it into a quantity that no setting of the robot changes."""
     robot, gain, offset = env.robot, np.ones(observer.size), np.zeros(observer.size)
-    relative = {"joint_pos": (1, robot.pose), "last_action": action_units(env, from_pose)}
+    relative = {"joint_pos": (1, robot.pose[robot.servo_joints]), "last_action": action_units(env, from_pose)}
     relative |= {"base_height": (robot.height, robot.height), "height_scan": (1, -robot.height)}
     if env.task.actions_from == "reference":  # the command starts with the reference's angles less the pose
         relative["command"] = 1, np.r_[robot.pose, np.zeros(observer.size)][: env.task.command.shape[1]]
@@ -48,7 +48,7 @@ def action_units(env: Env, from_pose: bool) -> Units:
     robot = env.robot
     if isinstance(env.actions, FootImpedance):
         return [[float(env.actions.scale)] * env.actions.size, (robot.stance - [0, 0, robot.height]).ravel().tolist()]
-    return [robot.action_scale.tolist(), (robot.pose * from_pose).tolist()]
+    return [values[robot.motor_joints].tolist() for values in (robot.action_scale, robot.pose * from_pose)]
 
 
 def conversion(source: Units, target: Units) -> Affine:
