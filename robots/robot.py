@@ -23,8 +23,8 @@ _KINDS = {2: "biped", 4: "quadruped", 6: "hexapod", 8: "octopod"}
 class Robot:
     """Per-joint arrays are (J,), in the order of `joint_names`, which is the model's: qpos[7:] and qvel[6:].
 
-    Each joint has a role. A `motor` follows a target angle, and a `wheel` a target speed, by torque = kd (target - qdot).
-    A `passive` joint has no action and no encoder. Gains that a role does not use are 0.
+    Each joint has a role. A `motor` follows a target angle. A `wheel` follows a target speed, with a torque of
+    kd (target - qdot). A `passive` joint has no action and no encoder. Gains that a role does not use are 0.
     """
 
     name: str

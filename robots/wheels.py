@@ -45,8 +45,8 @@ def refuse_stray_wheels(model: mujoco.MjModel, wheels: list[int], name: str) -> 
         radius = _radii(model, rest, joint).max()
         if abs(rest.xaxis[joint, 2]) < 0.7 and radius - rest.xanchor[joint, 2] > bottom - radius:
             raise InputError(
-                f"{name} is no legged robot that gaitscope can train: it rolls on a wheel, '{model.joint(joint).name}', "
-                "that does not end a leg of two joints or more."
+                f"{name} is no legged robot that gaitscope can train: it rolls on a wheel, "
+                f"'{model.joint(joint).name}', that does not end a leg of two joints or more."
             )
 
 

@@ -190,7 +190,6 @@ def test_an_axis_without_joints_is_named(name, fixed, free, edited):
     )
 
 
-WHEEL = '<body pos="0 0 -0.213"><joint/><geom type="cylinder" size="0.05 0.01" zaxis="0 1 0"/></body>'
 GEAR = '<body name="pinion" pos="0 0.09 0.05"><joint name="drive" axis="0 0 1"/><geom size="0.01"/></body>'
 GEARED = ('<body name="left_thigh"', f'{GEAR}<body name="left_thigh"')
 BELT = '<joint joint="left_knee" coef="1"/><joint joint="left_ankle" coef="1"/>'
@@ -199,13 +198,12 @@ BELT = '<joint joint="left_knee" coef="1"/><joint joint="left_ankle" coef="1"/>'
 @pytest.mark.parametrize(
     ("name", "change", "added", "message"),
     [
-        ("actuator_armature.xml", ('<geom class="calf"/>', f'<geom class="calf"/>{WHEEL}'), "", "rolls on wheels"),
         ("biped.xml", GEARED, '<equality><joint joint1="left_yaw" joint2="drive"/></equality>', "gear.*'left_yaw'"),
         ("biped.xml", GEARED, '<equality><joint joint1="drive" joint2="left_yaw"/></equality>', "gear.*'left_yaw'"),
         ("biped.xml", ("", ""), f'<tendon><fixed range="-0.01 0.01">{BELT}</fixed></tendon>', "tendons.*'left_knee'"),
         ("biped.xml", ("", ""), '<equality><weld body1="left_foot" body2="left_shin"/></equality>', "closed loop"),
     ],
-    ids=["wheels", "gear", "gear_reversed", "belt", "loop"],
+    ids=["gear", "gear_reversed", "belt", "loop"],
 )
 def test_what_is_out_of_scope_is_named(name, change, added, message, edited):
     keyless = [("<keyframe>", "<!--"), ("</keyframe>", "-->"), ("<actuator>", "<!--"), ("</actuator>", "-->")]

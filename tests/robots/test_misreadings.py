@@ -231,8 +231,11 @@ def test_visuals_are_drawn_where_the_file_puts_them_and_change_nothing_else(pup,
     assert build_scene(robot, PhysicsConfig()).ngeom == build_scene(plain, PhysicsConfig()).ngeom
 
 
-def test_sprung_toes_are_locked_unless_the_yaml_decides(pup, tmp_path):
-    robot = pup("spring_toes.xml")
+def test_sprung_toes_are_passive_unless_the_yaml_decides_or_is_of_format_2(pup, tmp_path):
+    free = pup("spring_toes.xml")
+    assert (len(free.pose), len(free.motor_joints)) == (12, 10) and "passive: left_toe, right_toe" in free.warnings[0]
+    assert load_robot(save_robot(free, tmp_path / "free")).roles.tolist() == free.roles.tolist()
+    robot = pup("spring_toes.xml", yaml="format_version: 2")
     assert len(robot.pose) == 10 and "are locked: left_toe, right_toe" in robot.warnings[0]
     write_robot_yaml(robot, file := tmp_path / "written.yaml", "spring_toes.xml")
     assert load_robot(file).joint_names == robot.joint_names

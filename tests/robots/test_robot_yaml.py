@@ -104,7 +104,7 @@ def test_a_urdfs_velocity_limit_acts_unless_its_limits_are_placeholders(edited):
     [
         ('kp: {"*_knee": 40}', r"unknown joint under 'kp': '\*_knee'"),
         ('pose: {"*_calf_joint": -90}', "looks like degrees"),
-        ("joints: {FL_hip_joint: free}", "must be motor, locked or an angle"),
+        ("joints: {FL_hip_joint: free}", "must be motor, wheel, passive, locked or an angle"),
         ("kp: -1", "'kp.*must be between"),
         ("kd: [1, 2]", "'kd.*must be a finite number"),
         ("lag: fast", "'lag.*must be a finite number"),
