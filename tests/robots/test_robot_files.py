@@ -179,6 +179,7 @@ def test_a_pose_is_solved_for(variant, folder, tmp_path):
     assert [name for name in robot.joint_names if name not in JOINTS] == {
         "arm": ["arm_yaw", "arm_pitch"],
         "mimic_arm": ["arm_yaw"],
+        "passive_arm": ["arm_yaw", "arm_pitch"],
     }.get(variant, [])
     assert 0.27 < robot.height < 0.36 and robot.mirror is not None
     if variant == "big_rear_feet":
