@@ -42,7 +42,7 @@ def configure(
     stated = inherited_settings(stated) | given
     robot = robot or load_robot(stated.get("robot"), stated.trust)
     before = Run.open(parent[0]).robot if (parent := parent_of(stated)) else None
-    if parent and before and before.joint_names != robot.joint_names:
+    if parent and before and (before.joint_names, [*before.roles]) != (robot.joint_names, [*robot.roles]):
         raise InputError(f"{robot.name} has other joints than the robot of {parent[0]}; leave 'robot' out.")
     robot = robot if (cap := stated.get("max_damping")) is None else cap_damping(robot, cap)
 

@@ -192,7 +192,8 @@ class closing_feet(Stateful):
 @reward
 def posture(s: State) -> np.ndarray:
     """Mean squared distance from the standing pose, in four action scales."""
-    return _squares(s.joint_offset * (0.25 / s.robot.action_scale).astype(np.float32)) / len(s.robot.pose)
+    scale = s.robot.action_scale[s.robot.servo_joints]
+    return _squares(s.joint_offset * (0.25 / scale).astype(np.float32)) / len(scale)
 
 
 @reward
@@ -218,11 +219,17 @@ class standing_balance(Stateful):
         return np.minimum(distance / s.robot.height, 0.25) * (1 - s.moving)
 
 
+def _servo_ranges(s: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The servos' (N, S) angles and their two limits. A passive joint may well rest against its stop."""
+    low, high = s.robot.joint_range[s.robot.servo_joints].T.astype(np.float32)
+    return s.qpos[:, 7 + s.robot.servo_joints], low, high
+
+
 @reward
 def joint_limits(s: State) -> np.ndarray:
     """Squared depth of the joints in the last 0.1 rad of their ranges."""
-    low, high = s.robot.joint_range.T.astype(np.float32)
-    return _squares(np.maximum(np.maximum(low - s.qpos[:, 7:], s.qpos[:, 7:] - high) + 0.1, 0))
+    angles, low, high = _servo_ranges(s)
+    return _squares(np.maximum(np.maximum(low - angles, angles - high) + 0.1, 0))
 
 
 @reward
@@ -240,15 +247,15 @@ def action_change(s: State) -> np.ndarray:
 @reward
 def past_range(s: State) -> np.ndarray:
     """How far the joints are past the middle 90% of their ranges, summed, rad."""
-    low, high = s.robot.joint_range.T.astype(np.float32)
+    angles, low, high = _servo_ranges(s)
     edge = 0.05 * np.where(np.isfinite(high - low), high - low, 0)
-    return np.maximum(np.maximum(low + edge - s.qpos[:, 7:], s.qpos[:, 7:] - (high - edge)), 0).sum(axis=1)
+    return np.maximum(np.maximum(low + edge - angles, angles - (high - edge)), 0).sum(axis=1)
 
 
 @reward
 def torque(s: State) -> np.ndarray:
     """Mean squared share of the torque limits."""
-    return _squares(s.torque / s.robot.torque_limit.astype(np.float32)) / s.torque.shape[1]
+    return _squares(s.torque / s.robot.torque_limit.astype(np.float32)) / len(s.robot.motor_joints)
 
 
 @reward
