@@ -72,7 +72,8 @@ class _TracedKernel:
 
 
 class _TracedFeatures(Features):
-    def __init__(self, kernel: _TracedKernel) -> None:
+    def __init__(self, own: Features, kernel: _TracedKernel) -> None:
+        vars(self).update(vars(own))
         self.kernel: Any = kernel
 
     def kinematics(self, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray) -> Kinematics:
@@ -162,7 +163,9 @@ class TracedEnv(Env):
         graph, self.state = self.graph, State(env.robot, env.state.gait)
         self.state.contact_bodies = env.state.contact_bodies
         self.state.dt, self.sensors, self.sensing = env.dt, copy.copy(env.sensors), copy.copy(env.sensing)
-        self.sensing.features = _TracedFeatures(_TracedKernel(env.sensing.features.kernel, graph, env.num_envs))
+        self.sensing.features = _TracedFeatures(
+            env.sensing.features, _TracedKernel(env.sensing.features.kernel, graph, env.num_envs)
+        )
         if env.ground:
             self.ground = self.sensing.ground = ground = copy.copy(env.ground)
             vars(ground).update({name: Table(graph, vars(ground)[name]) for name in ("heights", "origins")})
