@@ -3,10 +3,10 @@
 A library is a folder of C++ that includes `simd.h` and `pool.h` of csrc/. It is compiled for this CPU at first use.
 """
 
-from ._binding import address, declarations, table
+from ._binding import address, declarations, table, zeros
 from ._cache import cache_dir, cached_file
 from ._compiler import CompilerError, Target, load_library, vector_target
-from ._pool import parallel_seconds, run_together, thread_team
+from ._pool import run_together, thread_team, working_seconds
 
 __all__ = [
     "CompilerError",
@@ -16,9 +16,10 @@ __all__ = [
     "cached_file",
     "declarations",
     "load_library",
-    "parallel_seconds",
     "run_together",
     "table",
     "thread_team",
     "vector_target",
+    "working_seconds",
+    "zeros",
 ]

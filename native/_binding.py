@@ -1,8 +1,11 @@
 """The binding between Python and C++. Structs, constants and signatures are read from the C++, so they exist once."""
 
 import ctypes
+import math
+import mmap
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +17,7 @@ import torch
 CSRC = Path(__file__).parent / "csrc"
 
 _SCALARS = {"void": None, "int": ctypes.c_int, "float": ctypes.c_float, "Index": ctypes.c_longlong}
+_HUGE_PAGE = 2**21  # bytes
 _NoBytes: Any = ctypes.c_char * 0
 
 
@@ -58,6 +62,17 @@ def address(array: Any, *shape: int) -> int:
         return array.data_ptr()
     # The first way takes a third of the time.
     return ctypes.addressof(_NoBytes.from_buffer(array)) if array.flags.writeable else array.ctypes.data
+
+
+def zeros(*shape: int) -> torch.Tensor:
+    """Float32 zeros for a kernel to read at random. On Linux, large ones lie in huge pages, which are found faster."""
+    if (size := 4 * math.prod(shape)) < _HUGE_PAGE // 2 or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return torch.zeros(shape)
+    memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE)
+    with suppress(OSError):  # a kernel without them
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    start = -ctypes.addressof(_NoBytes.from_buffer(memory)) % _HUGE_PAGE
+    return torch.frombuffer(memory, dtype=torch.float32, count=size // 4, offset=start).view(shape)
 
 
 def table(struct: Any, rows: Iterable[Mapping[str, Any]]) -> np.ndarray:

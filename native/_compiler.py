@@ -59,7 +59,7 @@ def load_library(
 ) -> ctypes.CDLL:
     """The library of a C++17 file, with its `EXPORT` functions bound. It is compiled unless the cache has it.
 
-    The file may include those beside it, and `simd.h` and `pool.h`. It should call nothing in the C++ standard library
+    The file may include those beside it, and the headers of csrc/. It should call nothing in the C++ standard library
     but templates: under Anaconda, for one, Python has loaded an older libstdc++ than the compiler's.
 
     Args:
@@ -69,7 +69,8 @@ def load_library(
     Raises:
         CompilerError: No compiler works.
     """
-    files = _read_folder(CSRC) | _read_folder(source.parent)
+    files = {name: text for name, text in _read_folder(CSRC).items() if name.endswith(".h")}
+    files |= _read_folder(source.parent)
     options = [*_FLAGS, *flags, *target.flags, f"-DVECTOR_BYTES={target.vector_bytes}", source.name]
 
     def build(library: Path) -> None:

@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import cache
@@ -45,10 +46,11 @@ def run_together(functions: Sequence[Callable[[], Result]], threads: int) -> lis
     return [future.result(0) for future in futures]
 
 
-def parallel_seconds() -> float:
-    """The wall time so far that callers have spent in calls which offered work to more than one thread."""
+def working_seconds() -> tuple[float, float]:
+    """The process's CPU time so far, less the pool's spinning; and the part of it in kernels that threads shared."""
     library = _library.cache_info().currsize and _library()
-    return library.parallel_nanoseconds() / 1e9 if library else 0.0
+    waiting, kernels = (library.waiting_nanoseconds(), library.kernel_nanoseconds()) if library else (0, 0)
+    return time.process_time() - waiting / 1e9, kernels / 1e9
 
 
 @cache

@@ -12,6 +12,12 @@ from .mirror import Mirrored, Reflection
 from .state import state_size, step
 
 
+def moments(obs: Tensor) -> Tensor:
+    """(1, 2, D) the means and variances of (..., D) rows."""
+    centre = obs.mean(axes := tuple(range(obs.ndim - 1)))
+    return torch.stack([centre, (obs - centre).square_().mean(axes)])[None]
+
+
 class PolicyModel(MLPModel):
     """An actor (with `noise`, the initial standard deviation of its Gaussian) or a critic.
 
@@ -63,10 +69,12 @@ class PolicyModel(MLPModel):
         """The mean action and the next state, at (B, D) raw observations and a (B, state_size) state."""
         return step(self.mlp, self.obs_normalizer(obs), state)
 
-    def observe(self, obs: Tensor) -> None:
+    def observe(self, obs: Tensor, measure: Callable[[Tensor], Tensor] = moments) -> None:
         """Add (..., D) raw observations to the normaliser. Their mirror images go in too, which keeps it symmetric."""
         if self.normalizer is not None:
-            update_normalizer(self.normalizer, obs, self.mlp.inputs if isinstance(self.mlp, Mirrored) else None)
+            update_normalizer(
+                self.normalizer, obs, self.mlp.inputs if isinstance(self.mlp, Mirrored) else None, measure
+            )
 
     def update_normalization(self, obs: TensorDict) -> None:
         self.observe(obs[self.obs_groups[0]])
@@ -75,21 +83,26 @@ class PolicyModel(MLPModel):
         return sum(parameter.numel() for parameter in self.parameters())
 
 
-def update_normalizer(normalizer: EmpiricalNormalization, obs: Tensor, mirror: Reflection | None = None) -> None:
+def update_normalizer(
+    normalizer: EmpiricalNormalization,
+    obs: Tensor,
+    mirror: Reflection | None = None,
+    measure: Callable[[Tensor], Tensor] = moments,
+) -> None:
     """What the normaliser's `update` does with (..., D) rows and their mirror images, several times as fast.
 
-    In a distributed job, every rank must give as many rows.
+    `measure` gives the (K, 2, D) moments of K equal parts of the rows. In a distributed job, every rank must give as
+    many rows.
     """
     if not normalizer.training:
         return
     mean, variance, deviation, count = map(normalizer.get_buffer, ("_mean", "_var", "_std", "count"))
-    axes, added = tuple(range(obs.ndim - 1)), obs.shape[:-1].numel()
-    centre = obs.mean(axes)
-    groups = [torch.stack([centre, (obs - centre).square_().mean(axes)])]  # means and variances, of equal counts
+    groups = [measure(obs)]
+    added = obs.shape[:-1].numel() // len(groups[0])
     if torch.distributed.is_initialized():
         own, groups = groups[0], [torch.empty_like(groups[0]) for _ in range(torch.distributed.get_world_size())]
         torch.distributed.all_gather(groups, own)
-    centres, spreads = torch.stack(groups, 1)
+    centres, spreads = torch.cat(groups).unbind(1)
     if mirror:
         centres, spreads = torch.cat([centres, mirror(centres)]), torch.cat([spreads, spreads[:, mirror.source]])
     count += (added := added * len(centres))

@@ -50,12 +50,15 @@ class Learner:
             self.actor = build_actor(config, self.layout, setup.modules).to(device)
             self.critic = build_critic(config, self.layout, setup.modules).to(device)
             fused, self.style = _fuses(self.actor, self.critic, ppo, device), None
-            network = (
-                partial(FusedNetwork, threads=threads) if fused else partial(AutogradNetwork, lipschitz=ppo.lipschitz)
+            kind, option = (
+                (FusedNetwork, {"threads": threads}) if fused else (AutogradNetwork, {"lipschitz": ppo.lipschitz})
             )
+            network = partial(kind, bfloat16=ppo.precision == "bfloat16", **option)
             if setup.library and config.amp.weight:
                 reference = torch.from_numpy(setup.library.pairs()).to(device)
-                self.style = Amp(reference, config.amp, (ppo.steps, env.num_envs), network)
+                self.style = Amp(
+                    reference, config.amp, (ppo.steps, env.num_envs), network if fused else AutogradNetwork
+                )
         self.policy, self._warm_start = TorchPolicy(self.actor), None
         if not (config.init_from or config.distill_from):
             self._warm_start = setup.task.warm_start(config, setup)
@@ -73,7 +76,7 @@ class Learner:
             self.critic,
             ppo,
             self.style,
-            network=partial(network, bfloat16=ppo.precision == "bfloat16"),
+            network=network,
             seed=(config.seed, self.ranks.rank),
             iterations=config.iterations,
             critic_lead=_STUDENT_LEAD if config.distill_from else _HEIR_LEAD if config.init_from else lead,

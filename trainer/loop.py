@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from ..native import parallel_seconds
+from ..native import working_seconds
 from .algorithms.optim import NonFiniteLoss
 from .learner import Learner
 from .progress import Display
@@ -37,6 +37,11 @@ def _copied(state: Any) -> Any:
     return state.clone() if isinstance(state, torch.Tensor) else state
 
 
+def _clocks() -> dict[str, float]:
+    working, kernels = working_seconds()
+    return {"seconds": time.perf_counter(), "working_seconds": working, "kernel_seconds": kernels}
+
+
 class TrainingFailed(RuntimeError):
     """Training cannot go on. The message says why, and what is left."""
 
@@ -57,7 +62,7 @@ class TrainingLoop:
         self._rewards: dict[int, float] = {}  # at each checkpoint that is kept
         self._earlier_seconds = 0.0
         self._writing: Future[None] | None = None  # the last checkpoint
-        self._pace = {"iterations": 0, "seconds": 0.0, "parallel_seconds": 0.0}  # of this process's PPO iterations
+        self._pace = dict.fromkeys(("iterations", *_clocks()), 0.0)  # of this process's PPO iterations
         if checkpoint:
             with run.fitting():
                 self._restore(checkpoint)
@@ -110,14 +115,14 @@ class TrainingLoop:
             self._save()
             status = self._reason_to_stop()
         while not status:
-            started, parallel = time.perf_counter(), parallel_seconds()
+            before = _clocks()
             self._iterate()
             status = self._reason_to_stop()
             if status != "finished" and (status or self.learner.iteration % self.config.checkpoint_every == 0):
                 self._save()  # at once: whoever stops the run may not wait long
             self._pace["iterations"] += 1
-            self._pace["seconds"] += time.perf_counter() - started
-            self._pace["parallel_seconds"] += parallel_seconds() - parallel
+            for name, now in _clocks().items():
+                self._pace[name] += now - before[name]
             if status in ("finished", "time limit"):
                 if self.recorder:
                     self.recorder.after_last_update()

@@ -12,11 +12,39 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 namespace {
 
 constexpr int kMostThreads = 256;
 constexpr Index kPatience = 50000;  // ns for which a helper looks for another job before it sleeps
+
+Index Now(clockid_t clock = CLOCK_MONOTONIC) {
+  timespec now;
+  clock_gettime(clock, &now);
+  return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+// Where the threads' CPU time goes. An item of a job without a context is Python's, and counts as neither.
+enum Use { kKernels, kWaiting, kOther };
+std::atomic<Index> nanoseconds[3];
+
+// While one lives, this thread's CPU time counts as `use`.
+class Spending {
+ public:
+  explicit Spending(Use use) : before_(Switch(use)) {}
+  ~Spending() { Switch(before_); }
+
+ private:
+  static Use Switch(Use use) {
+    thread_local Use current = kOther;
+    thread_local Index since = 0;
+    const Index now = Now(CLOCK_THREAD_CPUTIME_ID);
+    nanoseconds[current] += now - std::exchange(since, now);
+    return std::exchange(current, use);
+  }
+  const Use before_;
+};
 
 // Each thread starts on its own share of the items, which its cache may still hold, and then helps with the others.
 struct Job {
@@ -30,6 +58,7 @@ struct Job {
   }
 
   void Work(int first, int& depth) {
+    const Spending spending(context ? kKernels : kOther);
     ++depth;
     for (int i = 0; i < threads; ++i) {
       Share& share = shares[(first + i) % threads];
@@ -60,17 +89,11 @@ struct Pool {
   int size = 0;
 } pool;
 
-std::atomic<Index> offers{0}, shared_nanoseconds{0};
+std::atomic<Index> offers{0};
 thread_local int depth = 0;  // of the jobs that this thread is working in
 
 // Threads do not survive a fork.
 const int at_fork = pthread_atfork(nullptr, nullptr, [] { pool = Pool{}; });
-
-Index Now() {
-  timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
 
 // Works on an open job that is nested at least `level` deep, if there is one. The mutex is held before and after.
 bool HelpOnce(int level) {
@@ -93,7 +116,7 @@ void* Help(void*) {
     if (HelpOnce(0)) continue;
     const Index seen = offers, until = Now() + kPatience;
     pthread_mutex_unlock(&pool.mutex);
-    while (offers == seen && Now() < until) sched_yield();
+    for (const Spending spending(kWaiting); offers == seen && Now() < until;) sched_yield();
     pthread_mutex_lock(&pool.mutex);
     if (offers == seen) pthread_cond_wait(&pool.wake, &pool.mutex);
   }
@@ -103,7 +126,6 @@ void* Help(void*) {
 
 // A `Dispatch`. Libraries call it by its address.
 extern "C" int dispatch(RangeFunction function, const void* context, Index count, Index grain, int threads) {
-  const Index started = Now();
   Job job(function, context, count, grain, std::min(threads, kMostThreads), depth);
   pthread_mutex_lock(&pool.mutex);
   // If the system refuses a thread, those that exist do the work.
@@ -125,12 +147,12 @@ extern "C" int dispatch(RangeFunction function, const void* context, Index count
     if (depth == 0 && HelpOnce(1)) continue;
     const Index seen = offers;
     pthread_mutex_unlock(&pool.mutex);
-    while (job.helpers && offers == seen) sched_yield();
+    for (const Spending spending(kWaiting); job.helpers && offers == seen;) sched_yield();
     pthread_mutex_lock(&pool.mutex);
   }
   pthread_mutex_unlock(&pool.mutex);
-  if (depth == 0) shared_nanoseconds += Now() - started;
   return job.status;
 }
 
-EXPORT Index parallel_nanoseconds() { return shared_nanoseconds; }
+EXPORT Index kernel_nanoseconds() { return nanoseconds[kKernels]; }
+EXPORT Index waiting_nanoseconds() { return nanoseconds[kWaiting]; }

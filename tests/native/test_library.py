@@ -21,11 +21,11 @@ from gaitscope.native import (
     cached_file,
     declarations,
     load_library,
-    parallel_seconds,
     run_together,
     table,
     thread_team,
     vector_target,
+    working_seconds,
 )
 from gaitscope.trainer.algorithms.fused import library as fused
 
@@ -104,10 +104,10 @@ def test_all_threads_work_at_once_also_after_a_fork(library):
 
 def test_threads_that_run_out_of_python_functions_join_the_others_kernels(library):
     """`meet` needs both threads, whichever of the two is done first."""
-    meet, before = lambda: library.meet(thread_team(2)), parallel_seconds()
+    meet, before = lambda: library.meet(thread_team(2)), working_seconds()[1]
     assert run_together([meet, lambda: "idle"], 2) == [0, "idle"]
     assert run_together([lambda: "idle", meet], 2) == ["idle", 0]
-    assert parallel_seconds() > before
+    assert working_seconds()[1] > before
 
 
 def test_the_first_error_of_functions_that_run_together_is_raised():

@@ -303,11 +303,13 @@ def test_the_optimizer_equals_torchs(muon, network, bfloat16):
         assert error < (0.03 if any(theirs is x for x in large) else 1e-4)
 
 
-@pytest.mark.parametrize("shape", [(17, 17), (128, 131), (257, 33)])
+@pytest.mark.parametrize("shape", [(17, 17), (128, 131), (257, 33), (200, 300)])
 def test_orthogonalising_maps_each_singular_value_by_the_polynomial(shape):
     matrix = torch.randn(shape, generator=torch.manual_seed(0))
     left, values, right = torch.linalg.svd(matrix.double() / matrix.norm(), full_matrices=False)
     for _ in range(5):
         values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
-    FusedNetwork(model(MLP, 3, 2, False)).orthogonalize([matrix])
-    assert relative_error(matrix, left * values @ right) < 1e-4
+    network = FusedNetwork(model(partial(MLP, hidden=[shape[0]]), shape[1], 1, False, "critic"), threads=3)
+    network.weights[:], network.gradient[: matrix.numel()] = 0, matrix.flatten()
+    Optimizer("critic", network, 5 / max(shape) ** 0.5, muon=True).step()
+    assert relative_error(-network.parameters[0].detach(), left * values @ right) < 1e-4

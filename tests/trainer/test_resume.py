@@ -146,7 +146,7 @@ def test_a_step_that_has_not_shrunk_is_told(tmp_path, train_tiny, capsys):
     assert main(["train", "--resume", str(tmp_path), "max_seconds=null", "iterations=3", "threads=2"]) == 0
     said, pace = capsys.readouterr().err, Run.open(tmp_path).summary()["pace"]
     assert "shrinks toward iteration 3" in said and "step still" not in said
-    assert pace["iterations"] == 3 and 0 < pace["parallel_seconds"] < pace["seconds"]
+    assert pace["iterations"] == 3 and 0 <= pace["kernel_seconds"] < pace["working_seconds"]
 
 
 def test_a_damaged_newest_checkpoint_falls_back(alone, tmp_path, train_tiny, run_outcome, differences, capsys):

@@ -8,10 +8,11 @@ import torch
 from rsl_rl.modules import EmpiricalNormalization
 from torch import Tensor, nn
 
+from ... import native
 from ...policies.model import update_normalizer
 from ...tasks.environment import Step
 from ..config import AmpConfig
-from .network import AutogradNetwork, Model, Network, normalized
+from .network import AutogradNetwork, Model, Network
 from .optim import Optimizer
 
 
@@ -36,7 +37,7 @@ class Amp:
     Args:
         reference: (P, 2 F) raw pairs from the clips, on the device of the run.
         shape: The steps and robots of a rollout.
-        network: Makes the `Network` that scores. The gradient penalty needs autograd, so learning always uses that.
+        network: Makes the `Network` that scores and learns.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Amp:
         self.discriminator = Discriminator(width // 2, config.hidden).to(reference.device)
         self.network = network(self.discriminator)
         self.optimizer = Optimizer("discriminator", self.network, config.learning_rate)
-        self.pairs = torch.zeros(*shape, width)  # of the last rollout
+        self.pairs = native.zeros(*shape, width)  # of the last rollout
         self.replay, self.stored = reference.new_zeros(config.replay, width), 0
 
     def style_reward(self, pairs: Tensor) -> Tensor:
@@ -79,26 +80,25 @@ class Amp:
         fresh = draw(pairs if len(pairs) else self.replay, len(self.replay) // 8)
         self.replay[(self.stored + torch.arange(len(fresh))) % len(self.replay)] = fresh
         self.stored += len(fresh)
-        features = torch.cat([fresh, draw(self.reference, len(fresh))]).chunk(2, dim=1)[0]
-        update_normalizer(discriminator.normalizer, features)
+        features = torch.stack([x.chunk(2, dim=1)[0] for x in (fresh, draw(self.reference, len(fresh)))])
+        update_normalizer(discriminator.normalizer, features, measure=self.network.moments)
 
-        scalars = {}
-        for _ in range(config.updates):
-            real = normalized(discriminator, draw(self.reference, config.batch)).requires_grad_()
-            fake = normalized(discriminator, draw(self.replay[: self.stored], config.batch))
-            real_score, fake_score = discriminator.network(real), discriminator.network(fake)
-            (slope,) = torch.autograd.grad(real_score.sum(), real, create_graph=True)
-            error = 0.5 * ((real_score - 1).square().mean() + (fake_score + 1).square().mean())
-            loss = error + config.gradient_penalty * slope.square().sum(1).mean()
-            self.network.differentiate([loss])
+        network, batch = self.network, config.batch
+        loss, scores = 0.0, (sides := pairs.new_tensor([1, -1]).repeat_interleave(batch)[:, None])
+        for left in reversed(range(config.updates)):
+            both = torch.cat([draw(self.reference, batch), draw(self.replay[: self.stored], batch)])
+            loss = network.regress(both, sides, torch.arange(2 * batch))
+            loss += network.flatten(both[:batch], config.gradient_penalty)
+            scores = scores if left else network(both)
             self.optimizer.step()
-            scalars = {
-                "loss/discriminator": loss,
-                "amp/score_reference": real_score.mean(),
-                "amp/score_policy": fake_score.mean(),
-                "amp/accuracy": torch.cat([real_score > 0, fake_score < 0]).float().mean(),
-            }
-        return {tag: value.item() for tag, value in scalars.items()}
+        real, fake = scores.view(2, -1).mean(1).tolist()
+        accuracy = float((scores * sides > 0).float().mean())
+        return {
+            "loss/discriminator": loss,
+            "amp/score_reference": real,
+            "amp/score_policy": fake,
+            "amp/accuracy": accuracy,
+        }
 
     def state_dict(self) -> dict[str, Any]:
         return {"discriminator": self.discriminator.state_dict(), "adam": self.optimizer.state_dict()}

@@ -1,14 +1,25 @@
 """What the algorithms ask of a network, and its implementation on torch's autograd. fused/ has the other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
 
 import torch
 from rsl_rl.modules import EmpiricalNormalization
 from torch import Tensor, nn
 
+from ...policies.model import moments
 from .rollout import LOG_ROOT_TWO_PI, Rollout
+
+Descend = Callable[[float, float, int], bool]  # from the rate, largest norm and count of steps: whether it stepped
+
+
+class Part(NamedTuple):
+    """Some of a network's `weights`: a matrix for Muon, or one row for Adam."""
+
+    start: int
+    rows: int
+    columns: int
 
 
 class Model(Protocol):
@@ -48,8 +59,8 @@ class Network(ABC):
         """The mean squared or smooth L1 error on `rows` of the arrays."""
 
     @abstractmethod
-    def surrogate(self, rollout: Rollout, rows: Tensor, clip: float, entropy: float) -> tuple[float, float]:
-        """PPO's clipped surrogate loss and the KL divergence on `rows`. `gradient` includes the entropy bonus."""
+    def surrogate(self, rollout: Rollout, rows: Tensor, clip: float, entropy: float) -> tuple[float, float, float]:
+        """On `rows`: PPO's loss, the KL divergence, and the share of clipped ratios. `gradient` has the entropy too."""
 
     def act(self, rollout: Rollout, index: int, actor_obs: Tensor, critic_obs: Tensor) -> None:
         """Fill in the observations, means and actions of a step. An actor with a memory would advance it here."""
@@ -62,15 +73,21 @@ class Network(ABC):
         parts = torch.autograd.grad(outputs, self.parameters, slopes, materialize_grads=True)  # pyright: ignore
         torch.cat([part.reshape(-1) for part in parts], out=self.gradient)
 
-    def orthogonalize(self, matrices: list[Tensor]) -> None:
-        """Muon's five Newton-Schulz steps, in place: they bring a matrix's singular values near 1."""
-        for matrix in matrices:
-            wide = matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
-            x = (wide / wide.norm().clamp_min(1e-7)).to(torch.bfloat16 if self.bfloat16 else torch.float32)
-            for _ in range(5):
-                gram = x @ x.T
-                x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            wide.copy_(x)
+    def flatten(self, obs: Tensor, weight: float) -> float:
+        """A penalty, whose gradient is added to `gradient`: weight times the mean |d output / d normalised input|^2."""
+        inputs, before = normalized(self.model, obs).detach().requires_grad_(), self.gradient.clone()
+        (slope,) = torch.autograd.grad(self.model.mlp(inputs).sum(), inputs, create_graph=True)
+        self.differentiate([penalty := weight * slope.square().sum(1).mean()])
+        self.gradient += before
+        return penalty.item()
+
+    def moments(self, obs: Tensor) -> Tensor:
+        """(K, 2, D) the means and variances of K equal parts of (T, N, D) observations."""
+        return moments(obs)
+
+    def compiled_step(self, mean: Tensor, square: Tensor, parts: list[Part]) -> Descend | None:
+        """The `Optimizer`'s step on these moments, if the network has a faster one than torch's."""
+        return None
 
 
 class AutogradNetwork(Network):
@@ -90,7 +107,7 @@ class AutogradNetwork(Network):
         self.differentiate([loss := error(self._forward(normalized(self.model, obs)), targets)])
         return loss.item()
 
-    def surrogate(self, rollout: Rollout, rows: Tensor, clip: float, entropy: float) -> tuple[float, float]:
+    def surrogate(self, rollout: Rollout, rows: Tensor, clip: float, entropy: float) -> tuple[float, float, float]:
         """The gradients by mean and log-std are written out, since autograd takes long over so many small steps."""
         log_std = self.log_std
         assert log_std is not None
@@ -115,7 +132,8 @@ class AutogradNetwork(Network):
             (slope,) = torch.autograd.grad(log_prob, inputs, create_graph=True)
             outputs.append(self._lipschitz * slope.square().sum(1).mean())
         self.differentiate(outputs, [*slopes, None][: len(outputs)])
-        return -float(torch.minimum(gain, clipped).mean()), float(divergence)
+        outside = ((ratio - 1).abs() > clip).float().mean()
+        return -float(torch.minimum(gain, clipped).mean()), float(divergence), float(outside)
 
     def _forward(self, inputs: Tensor) -> Tensor:
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.bfloat16):

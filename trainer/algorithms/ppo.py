@@ -134,22 +134,21 @@ class PPO:
 
     def update_actor(self) -> dict[str, float]:
         """Descend the clipped surrogate and the entropy bonus, at a rate that holds the KL divergence near a target."""
-        config, optimizer, scale, losses, divergences = self.config, self.actor_optimizer, self.step_scale, [], []
+        config, optimizer, scale, results = self.config, self.actor_optimizer, self.step_scale, []
         target = scale * (config.target_kl or 0)
         for rows in self.rollout.minibatches(config.minibatches) * config.epochs:  # like rsl_rl, shuffled once
-            loss, kl = self.actor_network.surrogate(self.rollout, rows, config.clip, config.entropy)
-            kl = float(average_across_ranks(torch.tensor(kl, device=optimizer.mean.device)))
+            loss, kl, clipped = self.actor_network.surrogate(self.rollout, rows, config.clip, config.entropy)
+            if torch.distributed.is_initialized():
+                kl = float(average_across_ranks(torch.tensor(kl, device=optimizer.mean.device)))
             if target and kl > 2 * target:
                 optimizer.rate = max(1e-5, optimizer.rate / 1.5)
             elif 0 < kl < target / 2:
                 optimizer.rate = min(1e-2, optimizer.rate * 1.5)
             optimizer.step(1.0 if target else scale)
-            losses.append(loss)
-            divergences.append(kl)
-        self.actor.observe(self.rollout.actor_obs[::THINNING])
-        return {
-            "loss/surrogate": fmean(losses),
-            "train/kl": fmean(divergences),
+            results.append((loss, kl, clipped))
+        self.actor.observe(self.rollout.actor_obs[::THINNING], self.actor_network.moments)
+        means = map(fmean, zip(*results, strict=True))
+        return dict(zip(("loss/surrogate", "train/kl", "train/clip_fraction"), means, strict=True)) | {
             "train/noise": float(self.actor.log_std.detach().exp().mean()),
             "train/learning_rate": optimizer.rate * (1.0 if target else scale),
         }
@@ -160,8 +159,11 @@ class PPO:
         for rows in self.rollout.minibatches(self.config.minibatches) * self.config.epochs:
             losses.append(self.critic_network.regress(obs, returns, rows))
             self.critic_optimizer.step(self.step_scale)
-        self.critic.observe(self.rollout.critic_obs[::THINNING])
-        return {"loss/value": fmean(losses)}
+        self.critic.observe(self.rollout.critic_obs[::THINNING], self.critic_network.moments)
+        unexplained = (returns - self.rollout.values.flatten(0, 1)).var(correction=0) / (
+            returns.var(correction=0) + 1e-12
+        )
+        return {"loss/value": fmean(losses), "train/explained_variance": 1 - float(unexplained)}
 
     def _saved(self) -> dict[str, Any]:
         networks = {"actor_state_dict": self.actor, "critic_state_dict": self.critic}

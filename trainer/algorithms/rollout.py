@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ... import native
 from ...tasks.environment import Step
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -20,9 +21,10 @@ class Rollout:
 
     def __init__(self, steps: int, robots: int, actor_size: int, critic_size: int, actions: int, device: str) -> None:
         def zeros(width: int, dtype: torch.dtype = torch.float32) -> Tensor:
-            return torch.zeros(steps, robots, width, dtype=dtype, device=device)
+            return native.zeros(steps, robots, width).to(device, dtype)
 
         self.actor_obs, self.critic_obs = zeros(actor_size), zeros(critic_size)  # raw
+        self.actor_rows = self.actor_obs.flatten(0, 1)
         self.means, self.noise, self.actions = (zeros(actions) for _ in range(3))
         self.log_probs, self.rewards, self.values, self.returns, self.advantages = (zeros(1) for _ in range(5))
         self.done, self.timed_out, self.diverged = (zeros(1, torch.bool) for _ in range(3))

@@ -4,7 +4,6 @@ An entry, of type BLEND, stands for a x[i] + b x[j]. Arrays of entries are trans
 the weights themselves, once, so that packing after each step of the optimiser is a single loop.
 """
 
-import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -104,23 +103,25 @@ class Table:
         return table
 
 
-class Blender:
-    """Applies a table of entries, a cache line at a time.
+class LineTable:
+    """Entries as csrc/blend.h applies them, a cache line at a time. Two arrays are the halves of bfloat16 pairs.
 
-    Most lines read evenly spaced values, and need no entries: a wide network's would not fit the cache. Lines go in
-    the order of what they read, so that a transposition reads each line of its source once.
+    Most lines read evenly spaced values, and the others share a few patterns: all entries would not fit the cache.
+    Lines go in the order of what they read, so that a transposition reads each line of its source once.
     """
 
-    def __init__(self, library: ctypes.CDLL, table: np.ndarray, team: object) -> None:
-        self._library, self._table, self._team = library, table, team
-        rows = padded(table, round_up(len(table), LINE)).reshape(-1, LINE)
+    def __init__(self, *halves: np.ndarray) -> None:
+        size = len(halves[0])
+        rows = np.stack([padded(half, round_up(size, LINE)).reshape(-1, LINE) for half in halves], 1).reshape(-1, LINE)
         strides, lines = np.diff(rows["i"]), np.zeros(len(rows), np.dtype(C.Line))
-        lines["place"], lines["i"], lines["a"] = LINE * np.arange(len(rows)), rows["i"][:, 0], rows["a"][:, 0]
+        lines["place"] = LINE * (np.arange(len(rows)) // len(halves))
+        lines["i"], lines["a"], lines["stride"] = rows["i"][:, 0], rows["a"][:, 0], strides[:, 0]
         regular = (strides == strides[:, :1]).all(1) & ((rows["a"] == rows["a"][:, :1]) & (rows["b"] == 0)).all(1)
-        regular &= (strides[:, 0] >= 0) & (lines["place"] + LINE <= len(table))
-        lines["stride"] = np.where(regular, strides[:, 0], -1)
-        self._lines = lines[np.argsort(lines["i"], kind="stable")]
-        self._tables = address(table), address(self._lines)
-
-    def __call__(self, source: Tensor, target: Tensor) -> None:
-        self._library.blend(*self._tables, len(self._table), address(source), address(target), self._team)
+        others = rows[irregular := ~regular | (strides[:, 0] < 0)]
+        for index, factor in ("ia", "jb"):
+            others[index] = np.where(others[factor] != 0, others[index] - lines["i"][irregular, None], 0)
+        self._patterns, numbers = np.unique(others.view(f"V{LINE * BLEND.itemsize}").ravel(), return_inverse=True)
+        lines["stride"][irregular] = ~numbers
+        lines = lines.reshape(-1, len(halves))
+        self._lines = lines[np.argsort(lines["i"][:, 0], kind="stable")]
+        self.struct = C.Table(address(self._lines), address(self._patterns), size, len(halves) - 1)

@@ -39,19 +39,22 @@ class Plan:
         self.rows, self.folds, self.sparse = 1, None, False
         if isinstance(network, Mirrored):
             self.rows, self.folds, network = 2, (folds(network.inputs), folds(network.outputs)), network.network
-        if isinstance(network, SimBa):
-            self._simba(list(network))
-        else:
-            self._perceptron(list(network.children()))
+        self._add_steps(network)
 
         self.row_size = self._width | LINE  # an odd number of cache lines spreads a column over the cache
         for step in self._odd:
             step.source, step.target = step.source + self.row_size, step.target + self.row_size
         self.forward, steps = len(self._forward), self._forward + self._backward[::-1]
         self.steps = np.frombuffer((C.Step * len(steps))(*steps), C.Step)
-        self.matrices = np.concatenate([table.entries for table in self._matrices])
+        self.matrices = [table.entries for table in self._matrices]
         self.vectors, self.slots = self._vectors.entries, len(self._slots.entries)
         self.gradient = self._slots.transposed(sum(parameter.numel() for parameter in parameters))
+
+    def _add_steps(self, network: nn.Module) -> None:
+        if isinstance(network, SimBa):
+            self._simba(list(network))
+        else:
+            self._perceptron(list(network.children()))
 
     def _perceptron(self, layers: list) -> None:
         linears = layers[::2]
@@ -177,3 +180,37 @@ class Plan:
 
     def _weights(self, layer: nn.Linear, scale: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         return scaled(self._entries[layer.weight].T, scale), scaled(self._entries[layer.bias], scale)
+
+
+class SlopePlan(Plan):
+    """The steps for the gradient of a ReLU network's one output by its input, as a function of the weights.
+
+    With each ReLU's mask held, that gradient is a linear network of the transposed weights, fed by the head's weights.
+    """
+
+    def _add_steps(self, network: nn.Module) -> None:
+        layers: list[Any] = list(network.children())[::2]
+        self.input, head = self._port(0, layers[0].in_features), layers[-1]
+        masks = [self.input.place]
+        for layer in layers[:-1]:
+            masks.append(self._reserve(layer.out_features))
+            weight, bias = self._weights(layer)
+            self._forward.append(step := self._product(masks[-2], masks[-1], weight, C.kRelu, 1, None))
+            step.vector = self._vectors.add(bias)
+        self.output = self._port(1, self.input.size)
+        place = self.input.place
+        for layer, mask in reversed(list(zip(layers, masks, strict=True))):
+            own, is_first = self._weights(layer)[0].T, mask == self.input.place
+            weight, bias = (own[:0], own[0]) if layer is head else (own, None)  # a layer of no inputs
+            source, place = place, self.output.place if is_first else self._reserve(layer.in_features)
+            self._linear(source, place, weight, bias, C.kSet, None if layer is head else C.kSet)
+            if not is_first:
+                source, place = place, self._reserve(layer.in_features)
+                self._mask(source, place, mask, layer.in_features)
+
+    def _mask(self, source: int, target: int, activation: int, width: int) -> None:
+        """target = source where the activation is positive, and the same for their gradients on the way back."""
+        for steps, (start, end) in ((self._forward, (source, target)), (self._backward, (target, source))):
+            moves = (C.kSet, activation), (C.kThroughRelu, start)
+            own = [C.Step(C.kCopy, mode, origin, end, width, width, 1) for mode, origin in moves]
+            steps += own if steps is self._forward else own[::-1]

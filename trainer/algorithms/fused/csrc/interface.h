@@ -42,11 +42,14 @@ struct Step {
   int kept;             // place of what LayerNorm keeps for its gradient
 };
 
+// What a call returns.
+enum Status { kDone, kOutOfMemory, kRefused };
+
 // What becomes of a network's outputs.
 enum Goal { kInfer, kSquaredError, kSmoothL1, kSurrogate };
 
 // The first places of a packed gradient. The gradient of each log-std follows from the last on.
-enum Slot { kZeroSlot, kLossSlot, kDivergenceSlot, kLogStdSlot };
+enum Slot { kZeroSlot, kLossSlot, kDivergenceSlot, kClippedSlot, kLogStdSlot };
 
 // Arrays have a row for each row of the observations.
 struct Objective {
@@ -64,10 +67,19 @@ struct Blend {
   float a, b;
 };
 
-// A cache line of blends, from `place` on. They are a x[i], a x[i + stride], ... or, if `stride` is -1, irregular.
+// A cache line of blends, from `place` on. They are a x[i], a x[i + stride], ... If `stride` is negative, they are the
+// table's pattern number ~stride, whose indices count from i.
 struct Line {
   int place, i, stride;
   float a;
+};
+
+// The blends that give `size` values. If they are `paired` bfloat16, each line is followed by that of its upper halves.
+struct Table {
+  const Line* lines;
+  const Blend* patterns;
+  Index size;
+  int paired;
 };
 
 // x[i] + sign x[j]: a coordinate of the even or the odd part of a vector under a reflection.
@@ -90,8 +102,19 @@ struct Network {
   int rows, row_size, tile;  // rows of a sample, floats of a row, samples of a tile
   int forward, steps, slots;
   const Step* step;
-  const Operand* matrices;
-  const float *vectors, *mean, *scale;
+  Operand* matrices;
+  float *vectors, *mean, *scale;
+};
+
+// How a network follows its model.
+struct Packing {
+  Table matrices, vectors, gradient;
+  const float* weights;
+  float* packed;  // the `count` weights as they were last packed
+  Index count;
+  const float *mean, *deviation;  // null without a normaliser. They repeat along a wider input.
+  int statistics;
+  float epsilon;
 };
 
 // Rows that are copied on the way, by the threads that are awake anyway.
@@ -103,17 +126,24 @@ struct Record {
 
 struct Job {
   const Network* network;
+  const Packing* packing;  // or null, if the caller has packed
   const float* obs;
-  const Index* rows;  // of `obs`, or null for all in order
-  Index count, chunk;
-  float* gradients;  // (chunks, slots)
+  const Index* rows;            // of `obs`, or null for all in order
+  Index count, limit, chunk;    // the limit is the number of rows in `obs`
+  float *gradients, *gradient;  // (chunks, slots); and their sum, by the model's weights
   Objective objective;
   Record records[2];
   int by_tile;  // whether each tile of a chunk is a piece of work, with its own row of `gradients`
 };
 
-// A contiguous matrix.
-struct Matrix {
-  float* values;
-  Index rows, columns;
+// Some of the weights: a matrix for Muon, or one row for Adam.
+struct Part {
+  Index start, rows, columns;
+};
+
+struct Descent {
+  float *weights, *gradient, *mean, *square;
+  const Part* parts;
+  Index count, part_count, steps;
+  float rate, max_norm;
 };

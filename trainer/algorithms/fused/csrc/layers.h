@@ -62,7 +62,8 @@ static void Linear(const Step& step, const Tile& tile) {
   const Operand* a = rows.source;
 #endif
   Multiply({a, a_row, 1, tile.matrices + step.matrix, kPanel, depth * kPanel, rows.target, rows.stride, kPanel,
-            rows.count, step.outputs, depth, step.vector < 0 ? nullptr : tile.vectors + step.vector, step.mode});
+            rows.count, step.outputs, depth, step.vector < 0 ? nullptr : tile.vectors + step.vector, step.mode,
+            tile.lookahead});
 }
 
 // dW += source' target, for a layer's input and the gradient by its output, in either order.

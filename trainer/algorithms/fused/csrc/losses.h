@@ -18,17 +18,6 @@ class Loss {
     }
   }
 
-  void Prefetch(Index row) const {
-    for (const float* array : {o_.targets, o_.old_means}) {
-      if (!array) continue;
-      __builtin_prefetch(array + row * size_, 0, 2);
-      __builtin_prefetch(array + row * size_ + size_ - 1, 0, 2);
-    }
-    if (o_.goal != kSurrogate) return;
-    __builtin_prefetch(o_.old_log_probs + row, 0, 2);
-    __builtin_prefetch(o_.advantages + row, 0, 2);
-  }
-
   // Returns whether `values` now holds a gradient that needs the backward pass.
   bool Apply(Index row, float* __restrict values, float* __restrict gradient) const {
     const Index at = row * size_;
@@ -63,6 +52,7 @@ class Loss {
     const float clipped = o_.advantages[row] * std::clamp(ratio, 1 - o_.clip, 1 + o_.clip);
     const float by_log_prob = -share_ * gain * (gain <= clipped);  // a product, so that a NaN gets through
     gradient[kLossSlot] -= share_ * std::min(gain, clipped);
+    gradient[kClippedSlot] += share_ * (std::abs(ratio - 1) > o_.clip);
     gradient[kDivergenceSlot] += share_ * (divergence_ + 0.5 * shifts);
     for (int j = 0; j < size_; ++j) {
       gradient[kLogStdSlot + j] += by_log_prob * (values[j] * values[j] - 1) - share_ * o_.entropy;

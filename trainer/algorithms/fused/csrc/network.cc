@@ -1,11 +1,11 @@
 // The library's entry points.
 
 #include <algorithm>
-#include <cstring>
 
+#include "blend.h"
 #include "layers.h"
 #include "losses.h"
-#include "muon.h"
+#include "optimizer.h"
 
 INLINE void Split(const Network& net, const Port& port, const float* __restrict x, float* __restrict sample) {
   float *even = sample + port.place, *odd = even + net.row_size;
@@ -52,15 +52,20 @@ static int RunChunk(const Job& job, Index begin, Index end, float* gradient) {
   const Loss loss(job.objective, outputs, job.count, x + 2 * width);
   float* const sums = x + 2 * width + outputs;  // a tile's part of the first slots
   const auto row = [&](Index i) { return job.rows ? job.rows[i] : i; };
+  const Objective& o = job.objective;
+  Lookahead lookahead{
+      {{job.obs, width}, {o.targets, outputs}, {o.old_means, outputs}, {o.old_log_probs, 1}, {o.advantages, 1}},
+      job.rows};
   if (gradient) std::fill_n(gradient, net.slots, 0.f);
 
   for (Index first = begin; first < end; first += net.tile) {
     const Index samples = std::min<Index>(net.tile, end - first);
-    Tile tile{values, samples, sample_size, net.matrices, net.vectors, gradient, (Operand*)(values + tile_size)};
+    lookahead.next = first + samples, lookahead.end = std::min(first + samples + net.tile, job.count);
+    Operand* const pairs = (Operand*)(values + tile_size);
+    Tile tile{values, samples, sample_size, net.matrices, net.vectors, gradient, pairs, &lookahead};
     // One sample ahead, since reading single floats from a vector that has only just been stored is slow.
     for (Index i = 0; i <= samples; ++i) {
       if (i < samples) Normalize(net, job.obs + row(first + i) * width, x + i % 2 * width);
-      if (i < samples) loss.Prefetch(row(first + i));
       if (i > 0) Split(net, net.input, x + (i - 1) % 2 * width, values + (i - 1) * sample_size);
     }
     for (const Record& record : job.records) {
@@ -83,15 +88,7 @@ static int RunChunk(const Job& job, Index begin, Index end, float* gradient) {
         std::copy_n(values + tile.samples * sample_size, sample_size, values + i * sample_size);
       }
     }
-    Lookahead lookahead{job.obs, width};
-    if (job.rows) {
-      lookahead.row = job.rows + first + samples;
-      lookahead.end = job.rows + std::min(first + samples + net.tile, job.count);
-    }
-    for (int s = net.forward; s < net.steps && tile.samples; ++s) {
-      if (net.step[s].source % net.row_size == net.input.place) tile.lookahead = &lookahead;  // near the end
-      Run(net.step[s], tile);
-    }
+    for (int s = net.forward; s < net.steps && tile.samples; ++s) Run(net.step[s], tile);
   }
   return 0;
 }
@@ -103,11 +100,15 @@ static void Add(float* __restrict total, const float* __restrict part, Index cou
   for (Index k = 0; k < count; ++k) total[k] += part[k];
 }
 
-// Runs a job, and leaves its gradient at the start of `gradients`. Returns 1 if memory ran out.
+// Runs a job, and leaves its packed gradient at the start of `gradients`. It refuses rows that `obs` does not have.
 //
 // The gradient is the sum over the chunks, in order, of the sums over their tiles, in order. So it is the same to the
 // bit whether one thread adds up a chunk as it goes, or each tile has a thread and a gradient of its own.
 EXPORT int run(const Job& job, const Team& team) {
+  for (Index i = 0; job.rows && i < job.count; ++i) {
+    if (job.rows[i] < 0 || job.rows[i] >= job.limit) return kRefused;
+  }
+  if (job.packing) Pack(*job.packing, *job.network, team);
   const Index piece = job.by_tile ? job.network->tile : job.chunk, pieces = (job.chunk + piece - 1) / piece;
   const Index chunks = (job.count + job.chunk - 1) / job.chunk, slots = job.network->slots;
   const int failed = ParallelFor(team, chunks * pieces, 1, [&](Index begin, Index end) {
@@ -119,7 +120,7 @@ EXPORT int run(const Job& job, const Team& team) {
     return 0;
   });
   if (failed || !job.gradients) return failed;
-  return ParallelFor(team, slots, 2048, [&](Index begin, Index end) {
+  ParallelFor(team, slots, 4096, [&](Index begin, Index end) {
     float* const total = job.gradients + begin;
     for (Index i = 0; i < chunks; ++i) {
       float* const chunk = total + i * pieces * slots;
@@ -128,48 +129,41 @@ EXPORT int run(const Job& job, const Team& team) {
     }
     return 0;
   });
+  Apply(job.packing->gradient, job.gradients, job.gradient, team);
+  return kDone;
 }
 
-static void BlendLines(const Blend* table, const Line* lines, Index begin, Index end, Index count,
-                       const float* __restrict from, float* __restrict to) {
-  for (Index n = begin; n < end; ++n) {
-    const auto [place, i, stride, a] = lines[n];
-    if (stride == 1) {
-      for (Index k = 0; k < 16; ++k) to[place + k] = a * from[i + k];
-    } else if (stride >= 0) {
-      for (Index k = 0; k < 16; ++k) to[place + k] = a * from[i + k * stride];
-    } else {
-      for (Index k = place; k < std::min<Index>(place + 16, count); ++k) {
-        to[k] = table[k].a * from[table[k].i] + table[k].b * from[table[k].j];
+EXPORT void pack(const Packing& packing, const Network& network, const Team& team) { Pack(packing, network, team); }
+
+// Takes a step, unless the gradient is not finite.
+EXPORT int descend(const Descent& descent, const Team& team) {
+  const float norm = std::sqrt(SumOfSquares(descent.gradient, descent.count));
+  if (!std::isfinite(norm)) return kRefused;
+  const float shrink = norm > descent.max_norm ? descent.max_norm / (norm + 1e-6f) : 1;
+  return ParallelFor(team, descent.part_count, 1, [&](Index begin, Index end) {
+    return std::any_of(descent.parts + begin, descent.parts + end,
+                       [&](const Part& part) { return StepPart(descent, part, shrink, team); });
+  });
+}
+
+// For each of `blocks` arrays of (rows, width) that lie `stride` floats apart, its columns' means and then variances.
+EXPORT void moments(const float* values, Index blocks, Index stride, Index rows, Index width, float* out,
+                    const Team& team) {
+  ParallelFor(team, blocks, 1, [=](Index begin, Index end) {
+    for (Index block = begin; block < end; ++block) {
+      const float* __restrict x = values + block * stride;
+      float* __restrict mean = out + 2 * block * width, * __restrict variance = mean + width;
+      std::fill_n(mean, 2 * width, 0.f);
+      // Sums from the first row on keep their digits, however far from 0 the column lies.
+      for (Index i = 0; i < rows; ++i) {
+        for (Index k = 0; k < width; ++k) mean[k] += x[i * width + k] - x[k];
       }
+      for (Index k = 0; k < width; ++k) mean[k] = x[k] + mean[k] / rows;
+      for (Index i = 0; i < rows; ++i) {
+        for (Index k = 0; k < width; ++k) variance[k] += (x[i * width + k] - mean[k]) * (x[i * width + k] - mean[k]);
+      }
+      for (Index k = 0; k < width; ++k) variance[k] /= rows;
     }
-  }
-}
-
-// Applies a table of `count` blends.
-EXPORT int blend(const Blend* table, const Line* lines, Index count, const float* from, float* to, const Team& team) {
-  return ParallelFor(team, (count + 15) / 16, 512, [=](Index begin, Index end) {
-    BlendLines(table, lines, begin, end, count, from, to);
     return 0;
   });
-}
-
-EXPORT int orthogonalize(const Matrix* matrices, Index count, const Team& team) {
-  return ParallelFor(team, count, 1, [=](Index begin, Index end) {
-    return std::any_of(matrices + begin, matrices + end, Orthogonalize);
-  });
-}
-
-#if BFLOAT16
-// `count` operands, a multiple of the lanes, from all their lower halves and then all upper ones.
-EXPORT void pair_halves(const float* halves, Index count, Operand* to) {
-  for (Index k = 0; k < count; k += kLanes) Store(to + k, Pair(Load(halves + k), Load(halves + count + k)));
-}
-#endif
-
-// Makes `copy` equal to `values`, and says whether it had to.
-EXPORT int changed(const float* values, float* copy, Index count) {
-  if (!std::memcmp(values, copy, count * sizeof(float))) return 0;
-  std::copy_n(values, count, copy);
-  return 1;
 }

@@ -1,5 +1,7 @@
 // Matrix products on blocks that fit the registers, and what is done with a block while it is still at hand.
 
+#pragma once
+
 #include "interface.h"
 
 // A block is up to 6 rows of kBlock vectors: 24 sums with 32 registers, 12 with 16. A panel is a block's columns.
@@ -57,17 +59,25 @@ INLINE void WithMode(int mode, Body body) {
   }
 }
 
-// The next tile's observations, scattered in memory. Each block of a product asks for one, so nothing waits for them.
+// The next tile's samples, which are far away in memory. Each block of a product asks for a few cache lines of them, so
+// nothing waits when their turn comes.
 struct Lookahead {
-  const float* obs;
-  Index width;
-  const Index *row, *end;
+  struct {
+    const float* values;  // null after the last
+    Index width;
+  } arrays[6];
+  const Index* rows;  // or null for all in order
+  Index next, end;
 
   void Prefetch() {
-    if (row == end) return;
-    const float* values = obs + *row++ * width;
-    for (Index k = 0; k < width; k += 16) __builtin_prefetch(values + k, 0, 2);
-    __builtin_prefetch(values + width - 1, 0, 2);
+    for (Index floats = 0; floats < 100 && next < end; ++next) {
+      const Index row = rows ? rows[next] : next;
+      for (auto* array = arrays; array->values; floats += array++->width) {
+        const float* values = array->values + row * array->width;
+        for (Index k = 0; k < array->width - 1; k += 16) __builtin_prefetch(values + k, 0, 2);
+        __builtin_prefetch(values + array->width - 1, 0, 2);
+      }
+    }
   }
 };
 
