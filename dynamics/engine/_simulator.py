@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...native import address, table, thread_team, vector_target
+from ._equalities import equality_table
 from ._ground import Ground
 from ._inputs import MODEL_PARAMETERS, Parameters, curve_table, robot_ids, shaped
 from ._library import C, load_engine
@@ -18,7 +19,7 @@ from ._shapes import shape_tables
 from ._storage import Blocks, aligned_zeros, field_shapes
 from ._support import check_model, ground_contacts
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 _OUTPUTS = ("qpos", "qvel", "torque", "contact_force")
 
 
@@ -28,7 +29,8 @@ class Simulator:
     Every hinge and slide is driven; J counts them in the model's order. A control step is `substeps` of MuJoCo's Euler
     steps, each with `model.opt.iterations` sweeps of the solver. `contacts` lists geom ids for each of C groups.
     `max_delay` bounds the robots' delays, in substeps. `torque_curve` is (J, K) angles and the (J, K) shares of the
-    torque limit at them.
+    torque limit at them. Where the (J,) `velocity_control` is true, a target is a speed, and the PD torque is
+    `kd (target - speed)`. A joint whose gains are 0 is passive.
 
     The motors are the pool's `dc_motor`. At each substep the target is `delay` substeps old, and the error loses a dead
     zone of width `backlash`. The PD torque is clipped to the limit at this angle, and in the direction of motion to
@@ -55,6 +57,7 @@ class Simulator:
         contacts: Sequence[Sequence[int]] = (),
         max_delay: int = 0,
         torque_curve: tuple[ArrayLike, ArrayLike] | None = None,
+        velocity_control: ArrayLike | None = None,
         threads: int = 1,
     ) -> None:
         if min(num_envs, substeps, threads) < 1 or max_delay < 0:
@@ -68,18 +71,21 @@ class Simulator:
 
         links = Links(model)
         self._ground = Ground(model, links.data, floor)
-        shapes, points, warm = shape_tables(links, self._ground, floor or 0, geoms)
+        colliders, warm = shape_tables(links, self._ground, floor or 0, geoms)
+        shapes, points, equalities = colliders["shapes"], colliders["points"], equality_table(links)
         self._ground.add_ceilings(shapes["level"].max(initial=0))
-        self._tables = links.tables() | {
-            "shapes": shapes,
-            "points": points,
+        self._tables = links.tables() | colliders
+        self._tables |= {
+            "equalities": equalities,
             "members": np.array([[geom in group for group in contacts] for geom in geoms], np.int32),
             "qpos0": model.qpos0.astype(np.float32),
             "curve": curve_table(torque_curve, joints),
         }
+        if velocity_control is not None:
+            self._tables["links"]["velocity_control"][1:] = shaped("velocity_control", velocity_control, (joints,))
 
         self._kernel = load_engine(target := vector_target())
-        sizes = field_shapes(joints, model.nbody, len(geoms), len(contacts), history, warm)
+        sizes = field_shapes(joints, model.nbody, len(geoms), len(equalities), len(contacts), history, warm)
         self._blocks = blocks = Blocks(sizes, num_envs, target.vector_bytes // 4)
         padded = len(blocks) * blocks.lanes
         outputs = {name: aligned_zeros(*sizes[name], padded) for name in _OUTPUTS}
@@ -93,6 +99,8 @@ class Simulator:
             "body_count": model.nbody,
             "shape_count": len(shapes),
             "point_count": len(points),
+            "equality_count": len(equalities),
+            "equality_rows": equalities["rows"].sum(),
             "groups": len(contacts),
             "knots": self._tables["curve"].shape[1],
             "depth": self._tables["links"]["depth"].max(),
@@ -189,6 +197,9 @@ class Simulator:
             raise ValueError(f"this is not the state of a Simulator: it lacks {min(missing)!r}")
         if (version := int(state["version"])) > STATE_VERSION:
             raise ValueError(f"this state has version {version}, and this gaitscope reads up to {STATE_VERSION}")
+        warm = self._blocks.rows("warm")
+        if version < 2 and np.shape(state["warm"]) != warm.shape:  # meshes and wheels had other points then
+            state = {**state, "warm": np.zeros_like(warm)}
         values = {}
         for name, field in self._blocks.fields.items():
             try:

@@ -41,7 +41,9 @@ class Blocks:
         return field.copy().reshape(len(self) * self.lanes, *field.shape[2:])[: self.count]
 
 
-def field_shapes(joints: int, bodies: int, shapes: int, groups: int, history: int, warm: int) -> dict[str, tuple]:
+def field_shapes(
+    joints: int, bodies: int, shapes: int, equalities: int, groups: int, history: int, warm: int
+) -> dict[str, tuple]:
     """The members of the kernel's `Robots`, with what every step reads first."""
     motor = ("torque", "kp", "kd", "torque_limit", "velocity_limit", "stall_torque", "backlash", "lag_decay")
     return {
@@ -54,7 +56,7 @@ def field_shapes(joints: int, bodies: int, shapes: int, groups: int, history: in
         "link_inertia": (joints + 1, 10),
         "contact_force": (groups, 3),
         "joint_weight": (joints,),
-        "shape_weight": (shapes,),
+        "shape_weight": (shapes + equalities,),
         "friction": (shapes + 1, 3),  # the ground's comes last
         "warm": (warm,),
         "body_mass": (bodies,),

@@ -5,7 +5,7 @@ import numpy as np
 
 _Disable, _Enable, _Geom = mujoco.mjtDisableBit, mujoco.mjtEnableBit, mujoco.mjtGeom
 _SHAPES = (_Geom.mjGEOM_SPHERE, _Geom.mjGEOM_CAPSULE, _Geom.mjGEOM_BOX, _Geom.mjGEOM_CYLINDER, _Geom.mjGEOM_MESH)
-_NEEDED = ("CONSTRAINT", "FRICTIONLOSS", "LIMIT", "CONTACT", "SPRING", "DAMPER", "GRAVITY", "REFSAFE")
+_NEEDED = ("CONSTRAINT", "FRICTIONLOSS", "LIMIT", "CONTACT", "SPRING", "DAMPER", "GRAVITY", "REFSAFE", "EQUALITY")
 _HARMLESS = int(_Enable.mjENBL_ENERGY) | int(_Enable.mjENBL_FWDINV) | int(_Enable.mjENBL_INVDISCRETE)
 
 
@@ -24,7 +24,6 @@ def check_model(model: mujoco.MjModel) -> None:
         raise Unsupported("a model that is not one robot on a free joint")
     features = {
         "ball joints": (joints == int(mujoco.mjtJoint.mjJNT_BALL)).any(),
-        "equality constraints": model.neq,
         "tendons": model.ntendon,
         "explicit contact pairs": model.npair,
         "flexes": model.nflex,

@@ -51,6 +51,11 @@ class Scene:
         given = {name: values * motors.strength for name, values in told.items()}
         return given | {"velocity_limit": motors.velocity_limit, "backlash": motors.backlash, "lag": motors.lag}
 
+    @cached_property
+    def velocity_control(self) -> np.ndarray:
+        """(J,) whether a joint's target is a speed, which gives the torque `kd (target - speed)`."""
+        return np.zeros(len(self.robot.pose), bool)
+
     def delay_steps(self, added: np.ndarray) -> np.ndarray:
         """The robot's own delay and (n,) seconds more, in substeps."""
         return np.rint(((self.robot.delay or 0) + added) / self.model.opt.timestep).astype(np.int64)

@@ -19,6 +19,7 @@ class CompiledEngine:
             contacts=scene.contacts,
             max_delay=scene.max_delay,
             torque_curve=scene.robot.motors.torque_curve,
+            velocity_control=scene.velocity_control,
             threads=threads,
         )
         self.qpos, self.qvel, self.torque, self.contact_force = sim.qpos, sim.qvel, sim.torque, sim.contact_force

@@ -24,6 +24,7 @@ class PoolEngine:
             record=record,
             **scene.motors,  # pyright: ignore[reportArgumentType]
         )
+        self._spinning = np.flatnonzero(scene.velocity_control)
         out, self.diverged = self.control.out, self.pool.diverged
         self.qpos, self.qvel, self.torque, self.contact_force = out.qpos, out.qvel, out.torque, out.contact_force
 
@@ -35,6 +36,10 @@ class PoolEngine:
         self.pool.reset(ids, qpos=qpos, qvel=qvel, patches=patches)
 
     def step(self, targets: np.ndarray, **impedance: np.ndarray) -> None:
+        if len(spinning := self._spinning):  # with no kp, a feedforward of kd times the speed is velocity control
+            self.control.kp[:, spinning], feedforward = 0, np.zeros(targets.shape) + impedance.get("feedforward", 0)
+            feedforward[:, spinning] += self.control.kd[:, spinning] * targets[:, spinning]
+            impedance["feedforward"] = feedforward
         self.pool.control_step(targets, self.substeps, **impedance)
 
     def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:

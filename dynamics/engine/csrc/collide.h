@@ -33,7 +33,33 @@ INLINE void CullShapes(const Model& m, const Robots& r, const Tree& tree, ShapeS
   }
 }
 
-// Lists the points of a shape that reach under its ceiling in any lane. Returns the end of the list.
+// Lists a point if it reaches under its shape's ceiling in any lane of `near`. Returns the end of the list.
+INLINE Candidate* ListPoint(const Model& m, int shape, int point, const Vec3& centre, Lanes clearance, Ints near,
+                            Candidate* next) {
+  const Vec3 up = Splat3(m.normal);
+  const Lanes distance = Dot(up, centre) + clearance;
+  near &= distance < m.points[point].radius + m.shapes[shape].margin;
+  next->shape = shape, next->point = point, next->near = near;
+  next->ground.distance[0] = near ? distance : Splat(kFar);  // on a plane, that is the answer
+  Set(next->centre, centre);
+  Set(next->ground.normal[0], up);
+  return next + Any(near);
+}
+
+NOINLINE Candidate* CullHull(const Model& m, const Robots& r, const Tree& tree, int index, const ShapeState& state,
+                             Candidate* next) {
+  const Shape& shape = m.shapes[index];
+  const LinkState& link = tree.links[shape.link];
+  const Vec3 up = Splat3(m.normal);
+  const Lanes reach = shape.margin - state.clearance - Dot(up, link.pos);
+  Footprint print;
+  FindFootprint(m, shape, (Ints*)r.warm + shape.memory, state.near, link.axes.Inverse(up), reach, print);
+  for (int i = 0; i < kHullPoints; ++i)
+    next = ListPoint(m, index, shape.first + i, link.axes(print.points[i], link.pos), state.clearance, print.present[i],
+                     next);
+  return next;
+}
+
 INLINE Candidate* CullPoints(const Model& m, const Tree& tree, int index, const ShapeState& state, Candidate* next) {
   const Shape& shape = m.shapes[index];
   const LinkState& link = tree.links[shape.link];
@@ -48,13 +74,7 @@ INLINE Candidate* CullPoints(const Model& m, const Tree& tree, int index, const 
     const Point& point = m.points[p];
     Vec3 centre = link.axes(point.pos, link.pos);
     if (shape.rims) Set(centre, centre + down * point.rim[0] + across * point.rim[1]);
-    const Lanes distance = Dot(up, centre) + state.clearance;
-    const Ints near = state.near & (distance < point.radius + shape.margin);
-    next->shape = index, next->point = p, next->near = near;
-    next->ground.distance[0] = near ? distance : Splat(kFar);  // on a plane, that is the answer
-    Set(next->centre, centre);
-    Set(next->ground.normal[0], up);
-    next += Any(near);
+    next = ListPoint(m, index, p, centre, state.clearance, state.near, next);
   }
   return next;
 }
@@ -81,7 +101,9 @@ NOINLINE int Collide(const Model& m, const Robots& r, const Tree& tree, ShapeSta
   CullShapes(m, r, tree, states);
   Candidate* end = found;
   for (int index = 0; index < m.shape_count; ++index) {
-    if (Any(states[index].near)) end = CullPoints(m, tree, index, states[index], end);
+    if (!Any(states[index].near)) continue;
+    end = !m.shapes[index].hull_size ? CullPoints(m, tree, index, states[index], end)
+                                     : CullHull(m, r, tree, index, states[index], end);
   }
   if (m.terrain.heights) SearchTerrain(m, r, found, end);
   return end - found;

@@ -30,7 +30,7 @@ struct Cone {
     }
     return sum;
   }
-  Vec<D>* Rows() { return (Vec<D>*)(this + 1); }  // 6 + the link's depth follow it in memory
+  Vec<D>* Rows() { return (Vec<D>*)(this + 1); }  // 6 + the link's depth + the equalities' rows follow it in memory
 
   Vec3 pushes[kPushes];  // the directions that are forces, not torques
   Vec<D> bias;
@@ -62,24 +62,12 @@ struct Constraints {
   Lanes* memory;  // for rows and cones
   int joint_count, contact_count;
   Lanes* unused;
+  Closure closure;
 };
 
 // A slot of Robots::warm is a stamp, then forces. They count if the stamp is the robot's clock, which every solve
 // advances, so nothing need be erased when a constraint lets go.
 INLINE Ints Remembered(const Robots& r, const Lanes* slot) { return (Words)slot[0] == (Words)*r.clock; }
-
-INLINE Lanes Impedance(const Softness& s, Lanes violation) {
-  const Lanes x = Min(Abs(violation) * s.inverse_width, Splat(1));
-  const Ints early = x <= s.midpoint;
-  const Lanes side = early ? Splat(s.midpoint) : Splat(1 - s.midpoint);
-  Lanes y = early ? x * s.early_scale : s.late_scale - x * s.late_scale;
-  if (s.power == 2) {
-    y *= y;
-  } else if (s.power != 1) {
-    for (int i = 0; i < kLanes; ++i) y[i] = __builtin_powf(y[i], s.power);
-  }
-  return s.low + (early ? y * side : 1 - y * side) * (s.high - s.low);
-}
 
 NOINLINE void AddJointRows(const Model& m, const Robots& r, const Tree& tree, Constraints& c) {
   for (const int* next = m.order; *next; ++next) {
@@ -91,8 +79,10 @@ NOINLINE void AddJointRows(const Model& m, const Robots& r, const Tree& tree, Co
     if (!Any(rubs | stopped)) continue;
 
     Vec<1>* row = (Vec<1>*)c.unused;
-    c.unused += 6 + link.depth;
-    const Lanes mobility = WhitenJoint(m, tree, k, row);
+    c.unused += 6 + link.depth + m.equality_rows;
+    Lanes mobility = WhitenJoint(m, tree, k, row);
+    if (m.equality_rows) ExtendRows(m, c.closure, m.paths + link.path, link.depth, row);
+    for (const Lanes* extra = c.unused - m.equality_rows; extra < c.unused; ++extra) mobility -= *extra * *extra;
     auto add = [&](Ints active, Lanes* warm, Lanes bias, Lanes impedance, Lanes low, Lanes high) {
       JointRow& j = c.joints[c.joint_count++];
       j.path = m.paths + link.path, j.depth = link.depth, j.active = active, j.row = row, j.warm = warm, j.bias = bias;
@@ -113,8 +103,9 @@ NOINLINE void AddJointRows(const Model& m, const Robots& r, const Tree& tree, Co
 }
 
 template <int D>
-NOINLINE void BuildCone(const Model& m, const Robots& r, const Tree& tree, const Contact& contact, const Vec3& pos,
-                        const Vec3& normal, Lanes violation, Cone<D>& __restrict cone) {
+NOINLINE void BuildCone(const Model& m, const Robots& r, const Tree& tree, const Closure& closure,
+                        const Contact& contact, const Vec3& pos, const Vec3& normal, Lanes violation,
+                        Cone<D>& __restrict cone) {
   const Shape& shape = m.shapes[contact.shape];
   const LinkState& link = tree.links[contact.link];
   const int length = 6 + contact.depth;
@@ -157,6 +148,12 @@ NOINLINE void BuildCone(const Model& m, const Robots& r, const Tree& tree, const
       UNROLL for (int j = 0; j <= i; ++j) mobility[Packed(i, j)] += rows[k][i] * rows[k][j];
     }
   }
+  if (m.equality_rows) ExtendRows(m, closure, contact.path, contact.depth, rows);
+  for (int k = length; k < length + m.equality_rows; ++k) {
+    UNROLL for (int i = 0; i < D; ++i) {
+      UNROLL for (int j = 0; j <= i; ++j) mobility[Packed(i, j)] -= rows[k][i] * rows[k][j];
+    }
+  }
   const Ints warm = contact.active & Remembered(r, contact.warm);
   UNROLL for (int e = 0; e < cone.kEdges; ++e) {
     Vec<D> response;
@@ -188,8 +185,8 @@ NOINLINE void AddContacts(const Model& m, const Robots& r, const Tree& tree, con
     contact.path = m.paths + m.links[shape.link].path, contact.depth = m.links[shape.link].depth;
     contact.active = active, contact.cone = c.unused, contact.warm = warm;
     WithCone(contact, [&](auto& cone) {
-      BuildCone(m, r, tree, contact, pos, normal, distance - reach, cone);
-      c.unused = (Lanes*)(cone.Rows() + 6 + contact.depth);
+      BuildCone(m, r, tree, c.closure, contact, pos, normal, distance - reach, cone);
+      c.unused = (Lanes*)(cone.Rows() + 6 + contact.depth + m.equality_rows);
       warm += 1 + cone.kEdges;
     });
   }

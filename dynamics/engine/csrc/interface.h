@@ -16,7 +16,7 @@ struct Link {
   int branch, sibling;  // its second child, and its parent's next one after the second; 0 for none
   int chain;            // shared with its first child
   int depth, path;      // Model::paths[path] and on: the dofs of `depth` joints, from this link towards the base
-  int slides;
+  int slides, velocity_control;     // the last: whether its target is a speed
   float rot[9], pos[3], reference;  // the pose in the parent when the joint is at `reference`
   float spring, spring_rest;
   float lower, upper;  // the range, less its margin
@@ -28,11 +28,34 @@ struct Body {
   float pos[3], rot[9], inertia_rot[9];  // in the link
 };
 
+// A gear, of 1 row: the first joint's angle is a polynomial of the second's, each from its `reference`; link 0 stands
+// for no second joint. Or a connect, of 3 rows: two points stay together.
+struct Equality {
+  int rows, links[2], bodies[2];
+  float polynomial[5], anchors[6];  // the anchors are in their links
+  Softness softness;
+};
+
+// A corner of a mesh's convex hull.
+struct Vertex {
+  float pos[3];       // in the link
+  int edge;           // Model::edges[edge] and on: its neighbours in the hull, then -1
+  int facet, facets;  // of Model::facets
+};
+
+// A face of a hull, seen from one of its vertices.
+struct Facet {
+  float normal[3];
+  int others[3];  // the vertices that touch together with that one; -1 for none
+};
+
 // A colliding geom, as some points.
 struct Shape {
   int link, body, dim;
   int first, count;         // of Model::points
   int rims, aligned;        // whether it is a cylinder; whether its friction pyramid follows its axis
+  int hull, hull_size;      // of Model::vertices; none unless it is a mesh on a plane
+  int memory;               // where in Robots::warm such a mesh keeps the vertices that touch
   int level;                // of the terrain's ceilings, one that covers the whole shape
   float centre[3], radius;  // of a sphere around it, margin included
   float axis[3], across[3];
@@ -59,7 +82,7 @@ struct Robots {
   Lanes *qpos, *qvel, *torque, *history, *primed, *clock;
   Lanes *kp, *kd, *torque_limit, *velocity_limit, *stall_torque, *backlash, *lag_decay, *delay;
   Lanes *dof_damping, *dof_frictionloss, *dof_armature, *friction;
-  Lanes *link_inertia, *joint_weight, *shape_weight;  // derived; the weights are MuJoCo's invweight0
+  Lanes *link_inertia, *joint_weight, *shape_weight;  // derived; MuJoCo's invweight0, the equalities' after the shapes'
   Lanes *contact_force, *diverged, *warm;
   Lanes *body_mass, *body_inertia, *body_ipos, *restarting;
 };
@@ -69,6 +92,10 @@ struct Model {
   Body* bodies;
   Shape* shapes;
   Point* points;
+  Equality* equalities;
+  Vertex* vertices;
+  Facet* facets;
+  int* edges;
   int* order;            // links, the deepest first: neighbours in it do not wait for each other
   int *paths, *members;  // members: (shapes, groups), 1 where a shape is in a contact group
   float *qpos0, *curve;  // curve: (joints, knots, 3), see Motors
@@ -77,7 +104,7 @@ struct Model {
   int rows;
   float origin[2], cell[2], cells_per_metre[2];  // of the terrain
   float normal[3], tangent[3], offset;           // of the plane
-  int link_count, body_count, shape_count, point_count, groups, knots, depth;
+  int link_count, body_count, shape_count, point_count, groups, knots, depth, equality_count, equality_rows;
   int substeps, sweeps, history, implicit_damping;
   float timestep, gravity[3], pyramid_softness;  // the last is 2 / impratio
 

@@ -38,7 +38,8 @@ NOINLINE void Motors(const Model& m, const Robots& __restrict r, int substep, La
   const int joints = m.link_count - 1, knots = m.knots;
   for (int j = 0; j < joints; ++j) {
     const Lanes q = r.qpos[7 + j], v = r.qvel[6 + j], play = r.backlash[j] * 0.5f, error = targets[j] - q;
-    const Lanes wanted = r.kp[j] * (error - Clip(error, -play, play)) - r.kd[j] * v;
+    const Lanes wanted = m.links[j + 1].velocity_control ? r.kd[j] * (targets[j] - v)
+                                                         : r.kp[j] * (error - Clip(error, -play, play)) - r.kd[j] * v;
 
     Lanes limit = Min(r.torque_limit[j], Splat(1e30f));  // finite, as a curve may multiply it by 0
     const Lanes stall = r.stall_torque[j] < 0 ? limit : r.stall_torque[j];

@@ -28,10 +28,17 @@ INLINE void WithDepth(int depth, Action action) {
   }
 }
 
+// The z of equalities.h. Without equalities, the compiler knows that `count` is 0.
+struct Slack {
+  Lanes* values;
+  int count;
+};
+
 template <int D>
 INLINE Vec<D> Residual(const Vec<D>* rows, const int* path, int depth, const Spatial& base, const Lanes* whitened,
-                       const Vec<D>& start) {
+                       Slack slack, const Vec<D>& start) {
   Vec<D> sum = start * 1.0f;
+  for (int e = 0; e < slack.count; ++e) Set(sum, sum - rows[6 + depth + e] * slack.values[e]);
   for (int k = 0; k < depth; ++k) Set(sum, sum + rows[6 + k] * whitened[path[k]]);
   // The base comes last and in two sums: it is what the constraint before has just changed.
   return (sum + rows[0] * base[0] + rows[1] * base[1] + rows[2] * base[2]) +
@@ -40,7 +47,7 @@ INLINE Vec<D> Residual(const Vec<D>* rows, const int* path, int depth, const Spa
 
 template <int D>
 INLINE void ApplyForce(const Vec<D>* rows, const int* path, int depth, const Vec<D>& force, Spatial& base,
-                       Lanes* whitened) {
+                       Lanes* whitened, Slack slack) {
   // The normal, d = 0, comes last, as its sum of edges takes longest.
   UNROLL for (int k = 0; k < 6; ++k) { UNROLL for (int d = 1; d <= D; ++d) base[k] += rows[k][d % D] * force[d % D]; }
   for (int k = 0; k < depth; ++k) {
@@ -48,11 +55,16 @@ INLINE void ApplyForce(const Vec<D>* rows, const int* path, int depth, const Vec
     UNROLL for (int d = 1; d <= D; ++d) sum += rows[6 + k][d % D] * force[d % D];
     whitened[path[k]] = sum;
   }
+  for (int e = 0; e < slack.count; ++e) {
+    Lanes sum = slack.values[e];
+    UNROLL for (int d = 1; d <= D; ++d) sum += rows[6 + depth + e][d % D] * force[d % D];
+    slack.values[e] = sum;
+  }
 }
 
 template <int D>
-INLINE void Relax(Cone<D>& cone, const int* path, int depth, Spatial& base, Lanes* whitened) {
-  const Vec<D> error = Residual(cone.Rows(), path, depth, base, whitened, cone.bias);
+INLINE void Relax(Cone<D>& cone, const int* path, int depth, Spatial& base, Lanes* whitened, Slack slack) {
+  const Vec<D> error = Residual(cone.Rows(), path, depth, base, whitened, slack, cone.bias);
   Vec<Cone<D>::kEdges> change;
   UNROLL for (int e = 0; e < cone.kEdges; ++e) {
     const Lanes force = cone.force[e];
@@ -61,52 +73,55 @@ INLINE void Relax(Cone<D>& cone, const int* path, int depth, Spatial& base, Lane
     change[e] = Max(-force, move);
     cone.force[e] = force + change[e];
   }
-  ApplyForce(cone.Rows(), path, depth, cone.SumEdges(change), base, whitened);
+  ApplyForce(cone.Rows(), path, depth, cone.SumEdges(change), base, whitened, slack);
 }
 
 // Joints of one depth are listed together, so the lengths of their paths can be known to the compiler.
 template <int kDepth>
-INLINE JointRow* RelaxJoints(JointRow* j, const JointRow* end, Spatial& base, Lanes* whitened) {
+INLINE JointRow* RelaxJoints(JointRow* j, const JointRow* end, Spatial& base, Lanes* whitened, Slack slack) {
   const int depth = kDepth ? kDepth : j->depth;
   for (; j < end && j->depth == depth; ++j) {
     const Vec<1>* row = j->row;
     const int* path = j->path;
     const Lanes force = j->force,
-                error = Residual<1>(row, path, depth, base, whitened, {j->bias + j->softness * force})[0];
+                error = Residual<1>(row, path, depth, base, whitened, slack, {j->bias + j->softness * force})[0];
     const Lanes change = Clip(j->step * error, j->low - force, j->high - force);
     j->force = force + change;
-    ApplyForce<1>(row, path, depth, {change}, base, whitened);
+    ApplyForce<1>(row, path, depth, {change}, base, whitened, slack);
   }
   return j;
 }
 
 // Adds the constraints' forces to `whitened`.
+template <bool kEqualities>
 NOINLINE void Solve(const Model& m, Constraints& c, Lanes* whitened, Prefetcher& ahead) {
+  const Slack slack = {c.closure.slack, kEqualities ? m.equality_rows : 0};
   Spatial base = Load<6>(whitened);
   JointRow *const joints = c.joints, *const joints_end = joints + c.joint_count;
   const Contact *const contacts = c.contacts, *const contacts_end = contacts + c.contact_count;
   for (const JointRow* j = joints; j < joints_end; ++j)
-    ApplyForce<1>(j->row, j->path, j->depth, {j->force}, base, whitened);
+    ApplyForce<1>(j->row, j->path, j->depth, {j->force}, base, whitened, slack);
   for (const Contact* contact = contacts; contact < contacts_end; ++contact) {
     WithCone(*contact, [&](auto& cone) __attribute__((always_inline)) {
-      ApplyForce(cone.Rows(), contact->path, contact->depth, cone.SumEdges(cone.force), base, whitened);
+      ApplyForce(cone.Rows(), contact->path, contact->depth, cone.SumEdges(cone.force), base, whitened, slack);
     });
   }
   for (int sweeps = m.sweeps; sweeps > 0; --sweeps) {
     ahead.Fetch();
     for (JointRow* j = joints; j < joints_end;) {
-      WithDepth<8>(j->depth, [&](auto depth) __attribute__((always_inline)) {
-        j = RelaxJoints<depth.kValue>(j, joints_end, base, whitened);
+      WithDepth<kEqualities ? 0 : 8>(j->depth, [&](auto depth) __attribute__((always_inline)) {
+        j = RelaxJoints<depth.kValue>(j, joints_end, base, whitened, slack);
       });
     }
     for (const Contact* contact = contacts; contact < contacts_end; ++contact) {
       WithCone(*contact, [&](auto& cone) __attribute__((always_inline)) {
-        if (contact->depth == 3) return Relax(cone, contact->path, 3, base, whitened);
-        Relax(cone, contact->path, contact->depth, base, whitened);
+        if (!kEqualities && contact->depth == 3) return Relax(cone, contact->path, 3, base, whitened, slack);
+        Relax(cone, contact->path, contact->depth, base, whitened, slack);
       });
     }
   }
   Set(*(Spatial*)whitened, base);
+  if (kEqualities) ApplyClosure(m, c.closure, whitened);
 }
 
 // Keeps the forces as the next solve's start.

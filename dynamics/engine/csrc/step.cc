@@ -8,7 +8,9 @@
 #include "tree.h"
 #include "motors.h"
 #include "terrain.h"
+#include "hull.h"
 #include "collide.h"
+#include "equalities.h"
 #include "constraints.h"
 #include "solver.h"
 #include "workspace.h"
@@ -50,11 +52,12 @@ NOINLINE void Forward(const Model& m, const Robots& r, Workspace& w) {
 
   Constraints& c = w.constraints;
   c.joint_count = c.contact_count = 0, c.unused = c.memory;
+  if (m.equality_rows) CloseLoops(m, r, w.tree, w.whitened, c.memory, c.closure);
   AddJointRows(m, r, w.tree, c);
   for (int i = 0; i < candidates; ++i) {
     if (Any(w.candidates[i].near)) AddContacts(m, r, w.tree, w.candidates[i], c);
   }
-  Solve(m, c, w.whitened, w.ahead);
+  (m.equality_rows ? Solve<true> : Solve<false>)(m, c, w.whitened, w.ahead);
 }
 
 // Implicit damping, as (M + h D)^-1 M a = a - (M + h D)^-1 h D a: a lane without any is left exactly as it is.
@@ -102,6 +105,9 @@ INLINE Ints OutOfBounds(const Lanes* values, int count) {
 static void ClearHistory(const Model& m, const Robots& r, Ints mask) {
   for (int j = 0; j < m.link_count - 1; ++j) r.torque[j] = Where(~mask, r.torque[j]);
   *r.primed = Where(~mask, *r.primed);
+  for (const Shape* shape = m.shapes; shape < m.shapes + m.shape_count; ++shape) {
+    for (int i = 0; shape->hull_size && i <= kHullPoints; ++i) ((Ints*)r.warm)[shape->memory + i] &= ~mask;
+  }
   *r.clock = (Lanes)((Words)*r.clock + (Words)(mask & 1));
 }
 

@@ -20,11 +20,13 @@ class Workspace {
  private:
   // Sized for every point touching at once. Pages that are never reached cost nothing.
   void Arrange(const Model& m) {
-    const int length = 6 + m.depth, contacts = 2 * m.point_count;
+    const int length = 6 + m.depth + m.equality_rows, contacts = 2 * m.point_count;
     Take(forces, m.link_count + 6), Take(whitened, m.link_count + 6);
     Take(qacc, m.link_count + 6), Take(spare, m.link_count + 6);
     Take(tree.links, m.link_count), Take(tree.chains, m.links[m.link_count - 1].chain + 1);
     Take(constraints.joints, 2 * m.link_count), Take(constraints.contacts, contacts);
+    Take(constraints.closure.rows, m.equality_rows * (m.link_count + 5)),
+        Take(constraints.closure.slack, m.equality_rows);
     Take(shapes, m.shape_count), Take(candidates, m.point_count);
     Take(constraints.memory, (m.link_count + 3) * length + contacts * (sizeof(Cone<6>) / sizeof(Lanes) + 6 * length));
   }

@@ -26,13 +26,15 @@ def make_scene(body, ground=None, option="", extra="", cell=0.04, plane=""):
     return model
 
 
-def make_walker(ground=None, sweeps=6, condim=3, **changes):
+def make_walker(ground=None, sweeps=6, condim=3, shape="", **changes):
     """A quadruped of 8 joints, standing at qpos0. Geoms: the ground, the trunk, then thigh and foot of each leg."""
     legs = "".join(
         f"""<body pos="{x} {y} 0"><joint axis="0 1 0" armature=".01" damping=".2" frictionloss=".1"/>
           <geom type="capsule" size=".02" fromto="0 0 0 {x / 4} 0 -.14"/>
-          <body pos="{x / 4} 0 -.14"><joint axis="0 1 0" armature=".01" range="-.3 .3"/>
-            <geom size=".022" pos="{-x / 4} 0 -.14" mass=".2" condim="{condim}" friction="1 .02 .01"/></body></body>"""
+          <body name="shin{x}{y}" pos="{x / 4} 0 -.14">
+            <joint name="knee{x}{y}" axis="0 1 0" armature=".01" range="-.3 .3"/>
+            <geom size=".022" {shape} pos="{-x / 4} 0 -.14" mass=".2"
+              condim="{condim}" friction="1 .02 .01"/></body></body>"""
         for x, y in LEGS
     )
     body = f'<body pos="0 0 .302" simple="false"><freejoint/><geom type="box" size=".2 .08 .04" mass="5"/>{legs}</body>'

@@ -10,8 +10,14 @@ from gaitscope.dynamics import CompilerError, Simulator, Unsupported
 from gaitscope.native import Target, vector_target
 
 
-@pytest.fixture(scope="module", params=["plane", "field"])
+@pytest.fixture(scope="module", params=["plane", "field", "coupled"])
 def model(request, walker, rubble):
+    if request.param == "coupled":  # and on pebbles
+        points = " ".join(map(str, np.random.default_rng(0).uniform(-0.02, 0.02, 120)))
+        extra = f"""<asset><mesh name="pebble" vertex="{points}"/></asset>
+          <equality><joint joint1="knee0.20.12" joint2="knee0.2-0.12"/>
+            <connect body1="shin-0.20.12" body2="shin-0.2-0.12" anchor="0 -.12 -.1"/></equality>"""
+        return walker(shape='type="mesh" mesh="pebble"', extra=extra)
     return walker(rubble, condim=3) if request.param == "field" else walker(condim=6)
 
 
@@ -33,6 +39,13 @@ def test_resuming_is_exact(model, herd):
     second.sim.set_state(state)
     assert_array_equal(second.outputs(), first.outputs())
     assert_array_equal(first.run(range(20, 40)), second.run(range(20, 40)))
+
+
+def test_a_state_of_version_1_with_other_contact_points_resumes(walker, herd):
+    first, second = herd(walker(), range(3)), herd(walker(), range(3))
+    first.run(range(5))
+    second.sim.set_state(first.sim.get_state() | {"version": np.array(1), "warm": np.ones((3, 7), np.int32)})
+    assert_array_equal(second.outputs(), first.outputs())
 
 
 def test_a_reset_erases_history_and_leaves_the_others_alone(model, herd):
@@ -106,7 +119,7 @@ def test_only_a_first_build_needs_a_compiler_and_says_so(walker, rubble, monkeyp
 def arm(joint="", geom="", last=""):
     return f"""<body pos="0 0 1"><freejoint/><geom name="a" size=".1"/>
       <body><joint name="j" {joint}/><geom size=".1" {geom}/>
-        <body><joint name="k"/><geom name="b" size=".1" {last}/></body></body></body>"""
+        <body name="last"><joint name="k"/><geom name="b" size=".1" {last}/></body></body></body>"""
 
 
 @pytest.mark.parametrize(
@@ -119,7 +132,8 @@ def arm(joint="", geom="", last=""):
         ("one robot on a free joint", {"body": arm() + '<body><freejoint/><geom size="1"/></body>'}),
         ("friction in the free joint", {"body": arm().replace("freejoint", 'joint type="free" frictionloss="1"')}),
         ("gravity compensation", {"body": arm().replace("<body>", '<body gravcomp="1">')}),
-        ("equality", {"extra": '<equality><joint joint1="j" joint2="k"/></equality>'}),
+        ("weld equality", {"extra": '<equality><weld body1="last"/></equality>'}),
+        ("to the world", {"extra": '<equality><connect body1="last" anchor="0 0 0"/></equality>'}),
         ("tendons", {"extra": '<tendon><fixed><joint joint="j" coef="1"/></fixed></tendon>'}),
         ("actuators", {"extra": '<actuator><position joint="j"/></actuator>'}),
         ("contact pairs", {"extra": '<contact><pair geom1="a" geom2="b"/></contact>'}),
@@ -157,7 +171,7 @@ def test_neighbours_and_plain_motors_are_no_obstacle(scene):
         ("whole substeps", lambda sim, q, v: sim.reset([0], q, v, {"delay": [0.02]})),
         ("free joint", lambda sim, q, v: sim.reset([0], q, v, {"dof_frictionloss": np.ones((1, 14))})),
         ("lacks", lambda sim, q, v: sim.set_state({})),
-        ("version 2", lambda sim, q, v: sim.set_state(sim.get_state() | {"version": np.array(2)})),
+        ("version 3", lambda sim, q, v: sim.set_state(sim.get_state() | {"version": np.array(3)})),
         ("another model", lambda sim, q, v: sim.set_state(sim.get_state() | {"qpos": q.repeat(4, 0), "warm": v})),
     ],
 )

@@ -1,4 +1,4 @@
-"""Where contact points are not MuJoCo's: meshes, and height fields."""
+"""Where contact points are not MuJoCo's: on height fields."""
 
 import itertools
 
@@ -128,6 +128,16 @@ def test_no_corner_under_the_ground_is_culled(scene, rubble):
 def test_a_ridge_holds_the_middle_of_a_long_shape(scene, shape):
     ridge = np.tile(0.1 * (np.abs(np.arange(-15, 16)) <= 1), (31, 1))
     assert launch(scene(loose(SHAPES[shape], 0.13), ridge), 0, 100, True)[-1, 2] == pytest.approx(0.12, abs=1e-3)
+
+
+def test_a_cambered_sole_stands_on_a_field_as_on_a_plane(scene):
+    """A boot, whose outermost corners are millimetres over the middle of its sole."""
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(-1, 1, (2, 150))
+    points = np.r_[np.c_[0.12 * x, 0.06 * y, 0.004 * (x**6 + y**6)], rng.normal([0, 0, 0.1], 0.02, (50, 3))]
+    boot = f'<asset><mesh name="shoe" vertex="{" ".join(map(str, points.ravel()))}"/></asset>'
+    ours = launch(scene(loose(SHAPES["mesh"], 0), np.zeros((31, 31)), "", boot), 0, 100, True)
+    assert_allclose(ours[-1], launch(scene(loose(SHAPES["mesh"], 0), None, "", boot), 0, 100, False)[-1], atol=6e-4)
 
 
 def test_the_fields_border_goes_on(scene):
