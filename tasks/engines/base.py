@@ -54,7 +54,7 @@ class Scene:
     @cached_property
     def velocity_control(self) -> np.ndarray:
         """(J,) whether a joint's target is a speed, which gives the torque `kd (target - speed)`."""
-        return np.zeros(len(self.robot.pose), bool)
+        return self.robot.roles == "wheel"
 
     def delay_steps(self, added: np.ndarray) -> np.ndarray:
         """The robot's own delay and (n,) seconds more, in substeps."""
