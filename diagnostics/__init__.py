@@ -1,6 +1,6 @@
 """Is a walking policy healthy? Rank by gait phase, feature health, jitter, alarms and reports."""
 
-from .alarms import Alarm, AlarmThresholds, HealthAlarms
+from .alarms import Alarm, HealthAlarms
 from .chatter import Chatter, chatter_scalars, joint_chatter
 from .delay_loop import DelayLoop
 from .features import feature_health
@@ -15,6 +15,7 @@ from .report import RunRecord, compare_runs, write_report
 from .runners import rsl_rl_probe
 from .shake import Shake, describe_shake, eigenvalue_chart, shake_margin
 from .spectra import effective_rank
+from .thresholds import AlarmThresholds
 from .tracker import NON_SENSORS, RankTracker
 
 __all__ = [

@@ -11,13 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .alarms import AlarmThresholds, HealthAlarms
+from .alarms import HealthAlarms
+from .chatter import chatter_scalars
 from .guard import Guard
 from .jitter import WINDOW_SECONDS, jitter_scalars
 from .layout import headline_scalars, tensorboard_layout
 from .measurement import Measurement
 from .plots import pictures
 from .runners import after_each_iteration, runner_log, view_runner
+from .thresholds import AlarmThresholds
 from .tracker import RankTracker
 
 log = logging.getLogger(__name__)
@@ -51,6 +53,8 @@ class Monitor:
             of them, and listed in `deterministic_ids`. PPO still holds a noisy action for them, which had no effect,
             so their samples teach it nothing. With neither argument, jitter comes from the rollouts as they are,
             exploration noise and all, and goes under `noisy_jitter/`.
+        action_scale: Radians of a joint's target for each unit of its action, as one number or (J,). It turns chatter
+            on, which takes jitter's place in the overview and the alarms.
         thresholds: Of the alarms, which are printed and kept in `alarms.fired`.
     """
 
@@ -72,6 +76,7 @@ class Monitor:
         thresholds: AlarmThresholds | None = None,
         deterministic_envs: int = 0,
         non_sensors: Sequence[str] | None = None,
+        action_scale: float | Sequence[float] | Tensor | None = None,
     ) -> None:
         with _restoring_rngs():
             self.view = view_runner(runner)
@@ -83,6 +88,11 @@ class Monitor:
             raise ValueError("eval_env must be a second environment: stepping the runner's own would change training.")
         if not 0 <= deterministic_envs < runner.env.num_envs or (deterministic_envs and eval_env is not None):
             raise ValueError(f"deterministic_envs must be 0 to {runner.env.num_envs - 1}, and 0 with an eval_env.")
+        if action_scale is not None and eval_env is None and not deterministic_envs:
+            raise ValueError(
+                "Chatter needs robots without noise: give eval_env or deterministic_envs with action_scale."
+            )
+        self._action_scale = None if action_scale is None else torch.as_tensor(action_scale).detach().cpu()
         down = torch.as_tensor(contacts(runner.env))
         if down.ndim != 2 or len(down) != runner.env.num_envs:
             raise ValueError(f"contacts must return shape ({runner.env.num_envs}, feet), got {tuple(down.shape)}.")
@@ -165,7 +175,10 @@ class Monitor:
         """The `jitter/` tags of (T, N, ...) steps, and the joint positions of the robots that were not reset."""
         valid = ~dones.bool().any(0).to(positions.device)
         names = self._joint_names or [f"joint{index}" for index in range(positions.shape[-1])]
-        return jitter_scalars(positions, actions, None, dt, names, valid), positions[:, valid]
+        scalars = jitter_scalars(positions, actions, None, dt, names, valid)
+        if self._action_scale is not None and valid.any():
+            scalars |= chatter_scalars(actions.cpu()[:, valid.cpu()] * self._action_scale, dt, names)
+        return scalars, positions[:, valid]
 
     def _check(self, iteration: int, scalars: Mapping[str, float]) -> None:
         writer = runner_log(self._runner).writer

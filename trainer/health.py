@@ -1,5 +1,8 @@
 """The diagnostics of a live run. They have their own robots and random numbers, and change nothing in the learner."""
 
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +12,14 @@ from ..diagnostics import HealthAlarms, Measurement, Probe, RankTracker, picture
 from ..diagnostics.guard import Guard
 from ..policies import PolicyModel, TorchPolicy
 from ..tasks.layout import Layout
+from .advice import advice_for
 from .learner import Learner
 from .networks import build_actor, build_critic
 from .trial import HealthTrial
 
 UPRIGHT = 0.87  # cosine of 30 degrees
+_TRIAL_SPACING = 4  # iterations; it bounds what extra trials cost
+_MORE_FALLS = 3.0  # a minute: half of what it takes to raise the trial's alarm
 
 
 def make_tracker(layout: Layout, foot_names: list[str], seed: int) -> RankTracker:
@@ -32,6 +38,24 @@ class Snapshot(NamedTuple):
     critic_obs: torch.Tensor
 
 
+@dataclass
+class FallWatch:
+    """Calls for a trial between measurements when robots begin to fall more in training, which pushes may explain."""
+
+    falls: float = 0.0  # a minute, smoothed over a few iterations
+    fewest: float = math.inf  # since the last trial
+    waited: int = 0  # iterations, since then
+
+    def calls_for_trial(self, falls_per_minute: float, measuring: bool) -> bool:
+        """Once an iteration. With `measuring`, this one has its trial anyway."""
+        self.falls += (falls_per_minute - self.falls) / 2
+        self.fewest, self.waited = min(self.fewest, self.falls), self.waited + 1
+        due = self.waited >= _TRIAL_SPACING and self.falls > 1.25 * self.fewest + _MORE_FALLS
+        if due or measuring:
+            self.fewest, self.waited = self.falls, 0
+        return due and not measuring
+
+
 class HealthCheck:
     """Ranks, feature health, the trial and alarms. A part that fails gives a warning, and never ends the run.
 
@@ -40,9 +64,9 @@ class HealthCheck:
 
     def __init__(self, learner: Learner) -> None:
         env, config = learner.env, learner.config
-        self.learner, self.alarms, self._guard = learner, HealthAlarms(), Guard()
+        self.learner, self.alarms, self._guard = learner, HealthAlarms(advice=advice_for(config)), Guard()
         self.tracker = make_tracker(learner.layout, env.robot.foot_names, config.seed)
-        self._trial = HealthTrial(env)
+        self._trial, self.fall_watch = HealthTrial(env), FallWatch()
         with torch.random.fork_rng(devices=[]):
             self._models = [
                 build(config, learner.layout, env.setup.modules).eval() for build in (build_actor, build_critic)
@@ -89,13 +113,22 @@ class HealthCheck:
             images = pictures(result, contacts, joints, env.dt) if draw else {}
         return result, images
 
-    def state_dict(self, tracker: RankTracker) -> dict[str, Any]:
-        """`tracker` is a snapshot of the tracker, from the iteration that the alarms have reached."""
-        return {"watcher": tracker.state_dict(), "alarms": self.alarms.state_dict()}
+    def try_policy(self, snapshot: Snapshot) -> dict[str, float]:
+        """The trial alone."""
+        self._models[0].load_state_dict(snapshot.weights[0])
+        with self._guard("run their trial"):
+            return self._trial.run(TorchPolicy(self._models[0]))[0]
+        return {}
+
+    def state_later(self) -> Callable[[], dict[str, Any]]:
+        """A function that gives the state of this iteration, once the alarms have reached it."""
+        tracker, falls = self.tracker.snapshot(), asdict(self.fall_watch)
+        return lambda: {"watcher": tracker.state_dict(), "alarms": self.alarms.state_dict(), "falls": falls}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.tracker.load_state_dict(state["watcher"])
         self.alarms.load_state_dict(state["alarms"])
+        self.fall_watch = FallWatch(**state.get("falls", {}))
 
     def close(self) -> None:
         self._trial.close()

@@ -215,6 +215,7 @@ class TrainingLoop:
                 evaluation = learner.env.task.test(learner.policy, learner.env.setup)
             self.run.record({"learner": learner.ppo.state_dict()}, evaluation)
             self.display.say(learner.env.task.describe(evaluation))
+        recorder.repeat_alarms()
         summary, total = self._write_summary(recorder, self._summary(status, evaluation)), self.seconds
         shares = sorted(learner.seconds.items(), key=lambda item: -item[1])
         spent = ", ".join(f"{name} {value / total:.0%}" for name, value in shares if value > 0.005 * total)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
@@ -44,10 +45,9 @@ class Recorder:
 
     def state_later(self) -> Callable[[], dict[str, Any]]:
         """A function that gives its entries of this iteration's checkpoint, for the next job of the background."""
-        health, engines = self.health, self.engines and self.engines.state_dict()
-        tracker = health and health.tracker.snapshot()
+        health, engines = self.health and self.health.state_later(), self.engines and self.engines.state_dict()
         return lambda: {
-            "watch": health and tracker and health.state_dict(tracker),
+            "watch": health and health(),
             "engines": engines,
             "alarms": self.alarms,
             "latest": self.latest,
@@ -92,17 +92,22 @@ class Recorder:
 
     def _log_first(self, health: HealthCheck, snapshot: Snapshot) -> None:
         scalars = health.measure(snapshot, draw=False)[0].scalars
+        health.alarms.update(0, scalars)  # none can fire yet, but a warm start sets what later trials are held to
         self.events.add(0, scalars | headline_scalars(scalars))
 
     def after_update(self, scalars: dict[str, float], seconds_before: dict[str, float]) -> None:
         """Log an iteration's `scalars`, with the measurement that is due and the time that each part took."""
         learner, iteration, every, alarms = self.learner, self.learner.iteration, self.settings.every, []
+        if "train/kl" in scalars and (target := learner.config.ppo.target_kl):
+            scalars = scalars | {"train/kl_target": target * scalars.get("train/step_scale", 1.0)}
         if self.engines:
             figures, warning = self.engines.update(learner.ppo.robot_rewards)
             scalars, alarms = scalars | figures, [Alarm("engines_differ", iteration, warning)] if warning else []
         if health := self.health:
             with learner.seconds.timing("diagnostics"):
                 self._sampling.wait()
+                if health.fall_watch.calls_for_trial(scalars["train/falls_per_minute"], iteration % every == 0):
+                    self.background.submit(self._try_policy, health, health.snapshot())
                 if iteration % every == 0:
                     self.background.submit(self._measure, health, health.snapshot(), self._draws(iteration // every))
         with learner.seconds.timing("logging"):
@@ -112,6 +117,9 @@ class Recorder:
     def _measure(self, health: HealthCheck, snapshot: Snapshot, draw: bool) -> None:
         measurement, images = health.measure(snapshot, draw)
         self._measured = measurement.scalars, images
+
+    def _try_policy(self, health: HealthCheck, snapshot: Snapshot) -> None:
+        self._measured = health.try_policy(snapshot), {}
 
     def _log(self, iteration: int, scalars: dict[str, float], spent: dict[str, float], alarms: list[Alarm]) -> None:
         (measured, images), self._measured = self._measured, ({}, {})
@@ -139,12 +147,35 @@ class Recorder:
         count, beyond = divmod(iteration, self.settings.every)
         draw = self.settings.pictures_every > 0 and bool(beyond or not self._draws(count))
         measurement, images = health.measure(snapshot, draw)
-        self._closing = {"events": self.events.lengths(), "scalars": (scalars := measurement.scalars)}
-        self.events.add(iteration, scalars | headline_scalars(scalars) if beyond else {}, images)
+        unlogged, alarms = measurement.scalars if beyond else {}, deepcopy(health.alarms)
+        self._closing = {
+            "events": self.events.lengths(),
+            "scalars": measurement.scalars,
+            "alarms": [asdict(alarm) for alarm in alarms.update(iteration, unlogged)],
+            "standing": [asdict(alarm) for alarm in alarms.standing()],
+        }
+        self.events.add(iteration, unlogged | headline_scalars(unlogged), images)
         for message in measurement.messages:
             if message not in measurement.message_families:  # those are about tags that the overview does not show
                 self.display.say(message)
 
+    def _standing_alarms(self) -> list[dict[str, Any]]:
+        if self._closing and "standing" in self._closing:
+            return self._closing["standing"]
+        return [asdict(alarm) for alarm in self.health.alarms.standing()] if self.health else []
+
+    def repeat_alarms(self) -> None:
+        """Say again what is still wrong, since the lines that first told it have long scrolled by."""
+        if standing := self._standing_alarms():
+            self.display.say("Still wrong at the end of training:")
+        for alarm in standing:
+            self.display.say(f"  - {alarm['message']}")
+
     def summary(self) -> dict[str, Any]:
         """Its entries of `summary.json`."""
-        return {"alarms": self.alarms, "latest": self.latest | (self._closing["scalars"] if self._closing else {})}
+        closing = self._closing or {}
+        return {
+            "alarms": self.alarms + closing.get("alarms", []),
+            "standing_alarms": self._standing_alarms(),
+            "latest": self.latest | closing.get("scalars", {}),
+        }

@@ -9,13 +9,10 @@ from gaitscope.diagnostics import HealthAlarms
 
 HEALTHY = {
     "rank/global": 8.0,
-    "rank/swing": 9.0,
-    "rank/stance": 7.5,
-    "rank/gap": 1.5,
-    "rank/gap_low": 1.2,
+    "rank_moving/gap": 1.5,
+    "rank_moving/gap_low": 1.2,
     "rank/max": 12.0,
-    "rank/count_swing": 900.0,
-    "rank/count_stance": 9000.0,
+    "rank_moving/least_lift_share": 0.45,
     "features/actor_rank": 50.0,
     "features/actor_dormant": 0.02,
     "features/critic_dormant": 0.1,
@@ -23,19 +20,29 @@ HEALTHY = {
     "jitter/power": 0.001,
     "jitter/motion_rms": 0.2,
     "sensitivity/all_sensors": 0.5,
+    "trial/falls": 0.0,
     "train/reward": 1.0,
+    "train/kl": 0.05,
+    "train/kl_target": 0.05,
+    "train/learning_rate": 1e-3,
     "amp/style_reward": 0.5,
     "amp/accuracy": 0.85,
 }
 FAULTS = [
     ("rank_collapse", {"rank/global": 3.5}),
     ("rank_collapse", {"features/actor_rank": 12.0}),
-    ("rank_inflation", {"features/actor_rank": 83.0, "rank/gap": 0.0, "rank/gap_low": -0.3}),
+    ("rank_inflation", {"features/actor_rank": 83.0, "rank_moving/gap": 0.0, "rank_moving/gap_low": -0.3}),
     ("dormant_units", {"features/critic_dormant": 0.7}),
     ("rising_jitter", {"jitter/joint": 0.1, "jitter/power": 0.006}),
     ("unused_sensors", {"sensitivity/all_sensors": 0.03}),
-    ("starved_phase", {"rank/swing": math.nan, "rank/gap": math.nan, "rank/count_swing": 20.0}),
+    ("chatter", {"chatter/overall": 0.9}),
+    ("starved_phase", {"rank_moving/least_lift_share": 0.005}),
     ("discriminator_won", {"amp/style_reward": 0.02, "amp/accuracy": 1.0}),
+]
+URGENT = [
+    ("kl_blowup", {"train/kl": 1.0}),
+    ("rate_at_floor", {"train/learning_rate": 1.5e-5}),
+    ("rising_falls", {"trial/falls": 0.5}),
 ]
 
 
@@ -52,7 +59,7 @@ def run(change, during, iterations=range(300), alarms=None):
 @pytest.mark.parametrize(("name", "change"), FAULTS)
 def test_each_fault_raises_its_alarm_once(name, change):
     (alarm,) = run(change, range(100, 300)).fired
-    assert alarm.name == name and 100 < alarm.iteration <= 145 and " Try " in alarm.message.replace("Check", "Try")
+    assert alarm.name == name and 100 < alarm.iteration <= 145 and " Try " in alarm.message
     assert ("unproven" in alarm.message) == (name == "rank_inflation")
 
 
@@ -76,7 +83,14 @@ def test_early_training_and_single_outliers_are_quiet(name, change):
     "change",
     [
         {"features/actor_rank": 83.0},
-        {"rank/gap": 0.0},
+        {"rank_moving/gap": 0.0},
+        {"features/actor_rank": 83.0, "rank/gap": 0.0},
+        {"jitter/joint": 0.1, "jitter/power": 0.006, "chatter/overall": 0.02},
+        {"train/kl": 1.0, "train/kl_target": 0.5},
+        {"train/learning_rate": 1e-5, "train/step_scale": 0.1},
+        {"train/learning_rate": 1e-5, "train/kl_target": math.nan},
+        {"train/falls_per_minute": 30.0},
+        {"shake/margin": 0.06},
         {"jitter/joint": 0.1},
         {"jitter/joint": 0.5, "jitter/power": 0.006, "jitter/motion_rms": 0.01},
         {"amp/accuracy": 1.0},
@@ -119,9 +133,66 @@ def test_an_alarm_that_cleared_fires_again():
     assert [alarm.iteration for alarm in fired] == [70, 220]
 
 
-@pytest.mark.parametrize(("name", "change"), FAULTS)
+@pytest.mark.parametrize("start", [2, 101])
+@pytest.mark.parametrize(("name", "change"), URGENT)
+def test_an_urgent_fault_is_named_within_ten_iterations(name, change, start):
+    (alarm,) = run(change, range(start, 300)).fired
+    assert alarm.name == name and start <= alarm.iteration < start + 10
+
+
+def test_one_huge_update_is_enough_and_one_large_is_not():
+    assert [alarm.iteration for alarm in run({"train/kl": 397.0}, [2]).fired] == [2]
+    assert run({"train/kl": 1.0}, [2]).fired == []
+
+
+def test_falls_are_not_held_to_a_policy_that_only_stood():
+    assert run({"trial/falls": 0.5}, range(300), alarms=run({"jitter/motion_rms": 0.001}, [0], [0])).fired == []
+
+
+@pytest.mark.parametrize(
+    ("name", "share", "falls", "stalls"),
+    [
+        ("commands", lambda i: min(0.5 + i / 500, 0.7), lambda i: 1, True),
+        ("commands", lambda i: min(0.5 + i / 200, 1), lambda i: 1, False),
+        ("pushes", lambda i: min(0.5 + i / 500, 0.7), lambda i: 1, False),
+        ("pushes", lambda i: max(0.2 - i / 1000, 0.1), lambda i: 30 * 0.98**i * (i < 100) + (i >= 100), True),
+        ("pushes", lambda i: 0.1, lambda i: 200 * 0.99**i, False),
+    ],
+)
+def test_a_curriculum_stalls_when_it_stands_still_short_of_its_goal(name, share, falls, stalls):
+    alarms = HealthAlarms(advice={"stalled_curriculum/commands": "Slow down."})
+    for i in range(250):
+        alarms.update(i, {f"curriculum/{name}": share(i), "train/falls_per_minute": falls(i), "train/reward": 1.0})
+    assert [alarm.name for alarm in alarms.fired] == ["stalled_curriculum"] * stalls
+    for alarm in alarms.fired:
+        assert alarm.iteration <= 160 and name in alarm.message
+        assert alarm.message.endswith("Slow down.") == (name == "commands")
+
+
+@pytest.mark.parametrize(
+    ("family", "fault"), [("chatter", {"chatter/overall": 0.4}), ("shake", {"shake/margin": 0.02})]
+)
+def test_shaking_is_told_with_its_joints_and_frequency(family, fault):
+    joints = {f"{family}_joint/{name}": size for name, size in {"hip": 0.1, "thigh": 0.6, "knee": 0.9}.items()}
+    alarms = HealthAlarms()
+    for iteration in (40, 60):
+        alarms.update(iteration, fault | joints | {f"{family}/frequency": 8.4})
+    (alarm,) = alarms.fired
+    assert " knee, thigh at 8.4 Hz" in alarm.message
+
+
+def test_only_what_is_still_true_stands_and_with_its_latest_figures():
+    alarms = run({"train/kl": 397.0, "trial/falls": 0.5}, range(20, 30), range(30))
+    alarms.update(30, {"train/kl": 0.05, "trial/falls": 0.75})
+    assert [alarm.name for alarm in alarms.fired] == ["kl_blowup", "rising_falls"]
+    (alarm,) = alarms.standing()
+    assert alarm.name == "rising_falls" and "75%" in alarm.message
+
+
+@pytest.mark.parametrize(("name", "change"), FAULTS + URGENT)
 def test_resume_is_exact(name, change):
     file, resumed, during = io.BytesIO(), HealthAlarms(), range(100, 300)
     torch.save(run(change, during, range(115)).state_dict(), file)
     resumed.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    assert resumed.standing() == run(change, during, range(115)).standing()
     assert run(change, during, range(115, 300), resumed).fired == run(change, during).fired

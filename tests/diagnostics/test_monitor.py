@@ -143,3 +143,14 @@ def test_mistakes_are_refused_before_training():
     with pytest.raises(ValueError, match="OnPolicyRunner with PPO"):
         Monitor(runner.env, lambda env: env.down)
     assert runner.iteration_callbacks == []
+
+
+def test_chatter_is_of_the_actions_in_radians():
+    found = []
+    for scale in (0.25, [0.5, 0.5, 0.5]):
+        runner = make_runner()
+        jitter = {"joint_pos": lambda env: env.joints, "dt": 0.1, "eval_env": Toy(), "action_scale": scale}
+        monitor = Monitor(runner, lambda env: env.down, every=1, **jitter)
+        runner.learn(1)
+        found.append(monitor.latest.scalars["chatter/overall"])
+    assert found[1] == pytest.approx(2 * found[0]) and found[0] > 0
