@@ -62,7 +62,7 @@ class Symptoms:
         settled = "train/reward" not in self.recent or late - early <= limits.climbing_gain * abs(late)
         found |= {
             "chatter": Finding(self._chatter(now), limits.chatter_patience, few),
-            "would_shake": Finding(self._shake(now), 1, 1),
+            "would_shake": Finding(self._shake(now) if "shake/margin" in scalars else None, 1, 1),
             "rank_collapse": Finding(self._collapse(now), few, few),
             "rank_inflation": Finding(self._inflation(now), few, few),
             "dormant_units": Finding(self._dormant(now), few, few),
@@ -144,15 +144,15 @@ class Symptoms:
             f"Hz: its chatter is {chatter:.2f} rad, and a smooth gait's is under {self.thresholds.chatter_limit:g}."
         )
 
-    def _shake(self, now: dict[str, float]) -> str | None:
-        if (margin := now.get("shake/margin")) is None:
-            return None
-        if margin > self.thresholds.shake_margin - 1e-6:  # a log holds float32
+    def _shake(self, now: dict[str, float]) -> str:
+        """A robot that merely falls has no frequency, and one that never rests has no margin."""
+        margin, least = now.get("shake/margin", math.inf), self.thresholds.shake_margin
+        if "shake/frequency" not in now or margin > least - 1e-6:  # a log holds float32
             return ""
-        where = f" at {now['shake/frequency']:.1f} Hz" if "shake/frequency" in now else ""
+        cause = f"A delay of {1000 * margin:.0f} ms would make the policy shake" if margin else "The policy shakes"
         return (
-            f"A delay of {1000 * margin:.0f} ms would make the policy shake {_worst_joints(now, 'shake_joint/')}"
-            f"{where}. A real robot needs a margin of {1000 * self.thresholds.shake_margin:.0f} ms."
+            f"{cause} {_worst_joints(now, 'shake_joint/')} at {now['shake/frequency']:.1f} Hz. "
+            f"A real robot needs a shake margin of {1000 * least:.0f} ms."
         )
 
     def _collapse(self, now: dict[str, float]) -> str | None:

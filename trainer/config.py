@@ -158,7 +158,7 @@ class AmpConfig(Group):
 @dataclass
 class DiagnosticsConfig(Group):
     enabled: bool = option(
-        True, "Log rank, feature health and jitter, and raise alarms.", resumable=True, bookkeeping=True
+        True, "Log the trial, the shake margin, rank and feature health, and raise alarms.", resumable=True, bookkeeping=True
     )
     every: int = option(
         20,
@@ -170,7 +170,7 @@ class DiagnosticsConfig(Group):
         bookkeeping=True,
     )
     pictures_every: int = option(
-        10,
+        25,
         "Measurements between pictures; the fifth and the last have them too. 0: never.",
         0,
         10**9,

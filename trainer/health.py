@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ..diagnostics import HealthAlarms, Measurement, Probe, RankTracker, pictures
+from ..diagnostics import HealthAlarms, Measurement, Probe, RankTracker, eigenvalue_chart, pictures
 from ..diagnostics.guard import Guard
 from ..policies import PolicyModel, TorchPolicy
 from ..tasks.layout import Layout
+from ..tasks.shake import ShakeMeter
 from .advice import advice_for
 from .learner import Learner
 from .networks import build_actor, build_critic
@@ -57,7 +58,7 @@ class FallWatch:
 
 
 class HealthCheck:
-    """Ranks, feature health, the trial and alarms. A part that fails gives a warning, and never ends the run.
+    """Ranks, feature health, the trial, the shake margin and alarms. A part that fails only gives a warning.
 
     `record` must end before the next `snapshot` or rollout. `measure` and the `alarms` may run beside all of these.
     """
@@ -67,6 +68,7 @@ class HealthCheck:
         self.learner, self.alarms, self._guard = learner, HealthAlarms(advice=advice_for(config)), Guard()
         self.tracker = make_tracker(learner.layout, env.robot.foot_names, config.seed)
         self._trial, self.fall_watch = HealthTrial(env), FallWatch()
+        self._shake_meter: ShakeMeter | None = None
         with torch.random.fork_rng(devices=[]):
             self._models = [
                 build(config, learner.layout, env.setup.modules).eval() for build in (build_actor, build_critic)
@@ -120,6 +122,20 @@ class HealthCheck:
             return self._trial.run(TorchPolicy(self._models[0]))[0]
         return {}
 
+    def shake(self, snapshot: Snapshot, draw: bool) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+        """The `shake/` tags, and the picture of the loop's eigenvalues. A task that never stands has neither."""
+        setup, scalars, images = self._trial.env.setup, {}, {}
+        if not setup.task.command_ranges(setup):
+            return scalars, images
+        self._models[0].load_state_dict(snapshot.weights[0])
+        with self._guard("measure the shake margin"):
+            self._shake_meter = self._shake_meter or ShakeMeter(setup)
+            found = self._shake_meter.measure(TorchPolicy(self._models[0]))
+            scalars = {"shake/margin": float(found.margin), "shake/frequency": float(found.frequency)}
+            scalars |= {f"shake_joint/{name}": float(share) for name, share in found.amplitudes.items()}
+            images = {"pictures/eigenvalues": eigenvalue_chart(found).pixels()} if draw and found.loop else {}
+        return scalars, images
+
     def state_later(self) -> Callable[[], dict[str, Any]]:
         """A function that gives the state of this iteration, once the alarms have reached it."""
         tracker, falls = self.tracker.snapshot(), asdict(self.fall_watch)
@@ -132,3 +148,5 @@ class HealthCheck:
 
     def close(self) -> None:
         self._trial.close()
+        if self._shake_meter:
+            self._shake_meter.close()

@@ -16,6 +16,7 @@ _SHOWN = {
     "trial/tracking_error": "error",
     "trial/falls": "falls",
     "chatter/overall": "chatter",
+    "shake/margin": "shake margin",
 }
 _LINE_EVERY = 5.0  # s
 

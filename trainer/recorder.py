@@ -20,6 +20,7 @@ from .store.events import EventLog
 from .store.wandb_log import WandbLog
 
 _FIRST_PICTURES = 5  # the measurement that has them at the latest; drawing takes as long as five iterations
+_SHAKE_EVERY = 3  # measurements between shake margins, of which each costs as much as the rest of a measurement
 
 
 class Recorder:
@@ -40,6 +41,7 @@ class Recorder:
         self.latest: dict[str, float] = {}  # the last value of each scalar
         # The measurement that ends a run, with the log's lengths before it. It is dropped if the run goes on.
         self._closing: dict[str, Any] | None = None
+        self._last_tags: set[str] = set()  # of the last iteration that was logged
         self._event_lengths: dict[str, int] = {}
         self._measured: tuple[dict[str, float], dict[str, np.ndarray]] = {}, {}  # until its iteration is logged
 
@@ -109,14 +111,15 @@ class Recorder:
                 if health.fall_watch.calls_for_trial(scalars["train/falls_per_minute"], iteration % every == 0):
                     self.background.submit(self._try_policy, health, health.snapshot())
                 if iteration % every == 0:
-                    self.background.submit(self._measure, health, health.snapshot(), self._draws(iteration // every))
+                    self.background.submit(self._measure, health, health.snapshot(), iteration // every)
         with learner.seconds.timing("logging"):
             spent = {f"time/{name}": total - seconds_before.get(name, 0.0) for name, total in learner.seconds.items()}
             self.background.submit(self._log, iteration, scalars, spent, alarms)
 
-    def _measure(self, health: HealthCheck, snapshot: Snapshot, draw: bool) -> None:
-        measurement, images = health.measure(snapshot, draw)
-        self._measured = measurement.scalars, images
+    def _measure(self, health: HealthCheck, snapshot: Snapshot, count: int) -> None:
+        measurement, images = health.measure(snapshot, draw := self._draws(count))
+        shake, picture = health.shake(snapshot, draw) if draw or count % _SHAKE_EVERY == 0 else ({}, {})
+        self._measured = measurement.scalars | shake, images | picture
 
     def _try_policy(self, health: HealthCheck, snapshot: Snapshot) -> None:
         self._measured = health.try_policy(snapshot), {}
@@ -128,6 +131,7 @@ class Recorder:
             self.alarms.append(asdict(alarm))
             self.display.say(f"alarm at iteration {iteration}: {alarm.message}")
         self.latest |= scalars
+        self._last_tags = set(scalars)
         times = {tag: value for tag, value in spent.items() if value}
         self.events.add(iteration, scalars | headline_scalars(scalars) | times, images)
         self.display.update(iteration, scalars)
@@ -147,14 +151,16 @@ class Recorder:
         count, beyond = divmod(iteration, self.settings.every)
         draw = self.settings.pictures_every > 0 and bool(beyond or not self._draws(count))
         measurement, images = health.measure(snapshot, draw)
-        unlogged, alarms = measurement.scalars if beyond else {}, deepcopy(health.alarms)
+        shake, picture = health.shake(snapshot, draw)
+        scalars, alarms = measurement.scalars | shake, deepcopy(health.alarms)
+        unlogged = {tag: value for tag, value in scalars.items() if tag not in self._last_tags}
         self._closing = {
             "events": self.events.lengths(),
-            "scalars": measurement.scalars,
+            "scalars": scalars,
             "alarms": [asdict(alarm) for alarm in alarms.update(iteration, unlogged)],
             "standing": [asdict(alarm) for alarm in alarms.standing()],
         }
-        self.events.add(iteration, unlogged | headline_scalars(unlogged), images)
+        self.events.add(iteration, unlogged | headline_scalars(unlogged), images | picture)
         for message in measurement.messages:
             if message not in measurement.message_families:  # those are about tags that the overview does not show
                 self.display.say(message)
