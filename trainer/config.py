@@ -158,7 +158,10 @@ class AmpConfig(Group):
 @dataclass
 class DiagnosticsConfig(Group):
     enabled: bool = option(
-        True, "Log the trial, the shake margin, rank and feature health, and raise alarms.", resumable=True, bookkeeping=True
+        True,
+        "Log the trial, the shake margin, rank and feature health, and raise alarms.",
+        resumable=True,
+        bookkeeping=True,
     )
     every: int = option(
         20,

@@ -107,10 +107,15 @@ class HealthCheck:
             model.load_state_dict(weights)
         with self._guard("measure ranks"):
             result = snapshot.tracker.measure(make_probe(actor), make_probe(critic), snapshot.critic_obs)
+        if env.robot.has_wheels or not env.task.command_ranges(env.setup):  # nothing says that its feet should lift
+            result.scalars.pop("rank_moving/least_lift_share", None)
         with self._guard("run their trial"):
             scalars, run = self._trial.run(TorchPolicy(actor))
             result.scalars |= scalars
-            contacts, joints = torch.from_numpy(run.contact), torch.from_numpy(run.qpos[..., 7:])
+            contacts, joints = (
+                torch.from_numpy(run.contact),
+                torch.from_numpy(run.qpos[..., 7 + env.robot.servo_joints]),
+            )
         with self._guard("draw their pictures"):
             images = pictures(result, contacts, joints, env.dt) if draw else {}
         return result, images

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import chatter_scalars, jitter_scalars
+from ..diagnostics import chatter_scalars
 from ..sim import ControlRecord
 from ..tasks.engines import CompiledEngine, PoolEngine, Scene
 from ..tasks.environment import Env
+from ..tasks.jitter import trajectory_jitter
 from ..tasks.rollout import Policy, Trajectory, follow, held
 from ..tasks.velocity.commands import cruise_command
 from ..tasks.velocity.gait_costs import read_costs
@@ -80,11 +81,13 @@ class HealthTrial:
         scalars = {"trial/falls": float(run.fallen[-1].mean())}
         if self._commands is not None:
             scalars |= self._following(run, record)
+        robot, up = env.robot, ~run.fallen[-1] | run.fallen[-1].all()  # all of them, if none stayed up
+        servos = robot.servo_joints
         if env.settings.action != "position":  # the targets at which the joints' own gains would give these torques
             first = np.s_[:, :: env.scene.substeps]
-            spring = record.torque[first] + env.robot.kd * record.qvel[first][..., 6:]
-            targets = (record.qpos[first][..., 7:] + spring / env.robot.kp).swapaxes(0, 1)
-        scalars |= chatter_scalars(targets[:, _upright(run.fallen[-1])], env.dt, env.robot.joint_names)
+            spring = record.torque[first] + robot.kd * record.qvel[first][..., 6:]
+            targets = (record.qpos[first][..., 7:] + spring / robot.kp).swapaxes(0, 1)
+        scalars |= chatter_scalars(targets[:, up][..., servos], env.dt, robot.names_of(servos))
         return scalars | self._jitter(run, record), run
 
     def _following(self, run: Trajectory, record: ControlRecord) -> dict[str, float]:
@@ -102,16 +105,9 @@ class HealthTrial:
         }
 
     def _jitter(self, run: Trajectory, record: ControlRecord) -> dict[str, float]:
-        rows, names = _JITTER_ROWS, self.env.robot.joint_names
-        actions = run.action[:, rows] if run.action.shape[-1] == len(names) else None
-        fast, step = record.qpos[rows, :, 7:].swapaxes(0, 1), run.dt / self.env.scene.substeps
-        up = _upright(run.fallen[-1, rows])
-        return jitter_scalars(run.qpos[:, rows, 7:], actions, run.torque[:, rows], run.dt, names, up, fast, step)
+        rows = {name: values[:, _JITTER_ROWS] for name, values in vars(run).items() if isinstance(values, np.ndarray)}
+        fast = record.qpos[_JITTER_ROWS, :, 7:].swapaxes(0, 1)
+        return trajectory_jitter(replace(run, **rows, fast_joint_pos=fast), self.env.robot)
 
     def close(self) -> None:
         self.env.close()
-
-
-def _upright(fallen: np.ndarray) -> np.ndarray:
-    """(N,) bool: the robots that stayed up, or all of them if none did."""
-    return ~fallen | fallen.all()
