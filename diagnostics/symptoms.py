@@ -1,7 +1,7 @@
 """What a run's scalars say is wrong with it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -50,14 +50,13 @@ class Symptoms:
             "rate_at_floor": Finding(self._rate(now), limits.rate_patience, many),
             "rising_falls": Finding(self._falls(now), 1, few),
         }
+        curricula = [tag for tag in now if tag.startswith("curriculum/")]
+        self._remember(now, (_FALLS, *curricula), limits.stall_window)
+        self._remember(now, ["train/reward"], limits.window)
         if iteration < limits.warmup_iterations:
             return found
-        curricula = [tag for tag in now if tag.startswith("curriculum/")]
-        lengths = dict.fromkeys(_MEASURED, few) | dict.fromkeys((_FALLS, *curricula), limits.stall_window)
-        lengths |= dict.fromkeys(("train/reward", "amp/style_reward", "amp/accuracy"), limits.window)
-        for tag, length in lengths.items():
-            if tag in now:
-                self.recent[tag] = [*self.recent.get(tag, []), now[tag]][-length:]
+        self._remember(now, _MEASURED, few)
+        self._remember(now, ("amp/style_reward", "amp/accuracy"), limits.window)
         early, late = self._halves("train/reward", limits.window)
         settled = "train/reward" not in self.recent or late - early <= limits.climbing_gain * abs(late)
         found |= {
@@ -74,6 +73,9 @@ class Symptoms:
         for name in (tag.partition("/")[2] for tag in curricula):
             found[f"stalled_curriculum/{name}"] = Finding(self._stalled(name, now, settled), 1, limits.stall_window)
         return found
+
+    def _remember(self, now: dict[str, float], tags: Iterable[str], length: int) -> None:
+        self.recent |= {tag: [*self.recent.get(tag, []), now[tag]][-length:] for tag in tags if tag in now}
 
     def _typical(self, tag: str) -> float:
         """The median of the last measurements; NaN, which fails every comparison, until there are enough."""

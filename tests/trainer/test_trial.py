@@ -21,7 +21,7 @@ def trial_of(setup, engine=CompiledEngine):
 def test_the_figures_agree_with_those_of_eval(walking_run):
     setup, policy = walking_run.setup(), walking_run.policy()
     trial = trial_of(setup)
-    found, costs = trial.run(policy)[0], gait_costs(policy, setup, trained_bounds(setup))
+    found, costs = trial.run(policy)[0], gait_costs(policy, setup, trained_bounds(setup))["costs"]
     walked = judge(walk(policy, setup, robots=ROBOTS, seconds=3), setup.robot)
     assert found["trial/tracking_error"] == pytest.approx(walked["velocity_rmse"], rel=0.25)
     assert found["trial/falls"] == walked["fall_rate"] == 0
