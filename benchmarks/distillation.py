@@ -7,11 +7,10 @@ on that student for as long as the two took together.
 import argparse
 from pathlib import Path
 
-import numpy as np
 from results import trained
 
 import gaitscope
-from gaitscope.trainer.evaluation.terrain import cross
+from gaitscope.trainer.evaluation.terrain import NamedGround, terrain_test
 
 RISE, TRIES = 0.12, 100
 # Few robots reach the curriculum's top, so it lies above the test's rise.
@@ -33,13 +32,11 @@ def main() -> None:
     seconds["student"] = seconds["teacher"] + trained(folders["student"], student)["seconds"]
     alone = blind | {"iterations": 100_000, "max_seconds": round(seconds["student"])}
     seconds["ppo"] = trained(folders["ppo"], alone, "rough")["seconds"]
-    print("| policy | training in all, s | up and down | median time, s |\n| --- | --- | --- | --- |")
+    print("| policy | training in all, s | up | down |\n| --- | --- | --- | --- |")
     for name, folder in folders.items():
         run = gaitscope.load_run(folder)
-        times = cross(run.policy(), run.setup(), "stairs", TRIES, 0, RISE)[0]
-        done = times[np.isfinite(times)]
-        median = f"{np.median(done):.1f}" if len(done) else ""
-        print(f"| {name} | {seconds[name]:.0f} | {len(done) / TRIES:.0%} | {median} |")
+        up, down = terrain_test(run.policy(), run.setup(), [NamedGround("stairs", RISE)], TRIES)["crossings"]
+        print(f"| {name} | {seconds[name]:.0f} | {up['crossed'] / TRIES:.0%} | {down['crossed'] / TRIES:.0%} |")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ from gaitscope.tasks.rollout import follow, held
 from gaitscope.tasks.task import TEST_ROBOTS, Setup
 from gaitscope.tasks.velocity import TaskConfig, Velocity
 from gaitscope.tasks.velocity.walk_test import SECONDS, judge, walk, walk_commands
-from gaitscope.trainer.evaluation.terrain import terrain_test
+from gaitscope.trainer.evaluation.terrain import NamedGround, terrain_test
 
 RECIPES = {"baseline": [], "random weights": ["amp.warm_start=0"], "no clock": ["scratch"], "imitation": []}
 Judge = Callable[[Path, int, int, float], dict[str, Any]]  # checkpoint, seed, robots, seconds -> figures
@@ -84,13 +84,14 @@ def confirmed(judge: Judge, good: Callable[[dict[str, Any]], bool], file: Path) 
 
 
 def climbs(file: Path) -> str | None:
-    """The terrain test's figures, if it is passed. Again a short test comes first."""
+    """The shares that cross 8 cm steps and a 15 degree slope, if 90% do. Again a short test comes first."""
     run = gaitscope.load_run(file.parents[1])
     for tries, needed in ((8, 0.7), (50, 0.9)):
-        result = terrain_test(run.policy(str(file)), run.setup(), tries)
-        if min(part["success"] for part in result.values()) < needed:
+        grounds = [NamedGround("stairs", 0.08), NamedGround("slopes", 15)]
+        rows = terrain_test(run.policy(str(file)), run.setup(), grounds, tries)["crossings"]
+        if min(row["crossed"] for row in rows) < needed * tries:
             return None
-    return ", ".join(f"{kind} {part['success']:.0%}" for kind, part in result.items())
+    return ", ".join(f"{row['kind']} {row['direction']} {row['crossed'] / tries:.0%}" for row in rows)
 
 
 def race(

@@ -16,6 +16,14 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trust", action="store_true", help="run the Python modules that the run names")
 
 
+def add_ground_arguments(parser: argparse.ArgumentParser, usual_direction: str) -> None:
+    parser.add_argument("--direction", choices=("up", "down"), help=f"of stairs and slopes ({usual_direction})")
+    parser.add_argument("--map-length", type=float, metavar="M", help="of map=FILE, from left to right")
+    parser.add_argument(
+        "--map-height", type=float, metavar="M", help="of map=FILE, from its lowest to its highest point"
+    )
+
+
 def open_run(args: argparse.Namespace) -> tuple["Run", dict[str, Any]]:
     """The run, ready to build from, and the chosen checkpoint."""
     if args.own_process:

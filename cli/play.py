@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 from ..core.errors import InputError
 from ..core.files import VIDEOS
 from ..deploy.web import check_web
-from . import add_run_arguments, open_run
+from . import add_ground_arguments, add_run_arguments, open_run
 from .outputs import output_file
 
 if TYPE_CHECKING:
     from ..deploy.following import Follower
     from ..deploy.playback import Playback
+    from ..tasks.setup import Setup
 
 log = logging.getLogger(__name__)
 _LOOPBACK = "127.0.0.1"
@@ -37,8 +38,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=float, help=f"default: until the window closes; {_FILM_SECONDS:g} in a video")
     parser.add_argument("--push", type=float, metavar="SPEED", help="in a video, push by this many m/s every 3 s")
     parser.add_argument("--size", metavar="WxH", help="of a video (default 640x400)")
-    parser.add_argument("--ground", metavar="KIND", help="the kind of the run's terrain to start on (default: first)")
-    parser.add_argument("--level", type=int, help="its difficulty, from 0 (default: the middle level)")
+    parser.add_argument(
+        "--terrain",
+        "--ground",
+        dest="ground",
+        metavar="KIND[=SIZE]",
+        help="a tile of the run's terrain (default: its first kind), or with a size the test's course: stairs=0.15, "
+        "slopes=20, rough=0.05 or boxes=0.1, in m or degrees; or map=FILE",
+    )
+    parser.add_argument("--level", type=int, help="the difficulty of a tile, from 0 (default: the middle level)")
+    add_ground_arguments(parser, "default: down from a tile's hill, and up a course; a tile's up starts in a pit")
 
 
 def _read_size(text: str) -> tuple[int, int]:
@@ -64,6 +73,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--host and --port belong to a page; add --web.")
     if args.port is not None and not 0 <= args.port < 2**16:
         raise InputError(f"--port must be from 0 to 65535, not {args.port}.")
+    if args.ground is None and any(value is not None for value in (args.direction, args.map_length, args.map_height)):
+        raise InputError("--direction, --map-length and --map-height belong to a ground; add --terrain KIND.")
     if args.web:
         check_web()
     size = _read_size(args.size or "640x400")
@@ -73,12 +84,11 @@ def run(args: argparse.Namespace) -> None:
 
     from ..deploy.following import Follower
     from ..deploy.metadata import ranges_text
-    from ..deploy.playback import Playback
     from ..deploy.render import camera_distance, find_backend, render_frames, write_video
     from ..deploy.viewer import KEYS, check_viewer, watch
 
     follower = Follower(stored, checkpoint, follows=args.checkpoint is None)
-    playback = Playback(follower.policy, stored.setup(), args.level, args.ground)
+    playback = _playback(follower, stored.setup(), args)
     if args.command and not playback.steered:
         raise InputError(f"the task '{stored.config.task.name}' gives its own commands; leave --command out.")
     trained = ranges_text(zip(playback.low, playback.high, strict=True))
@@ -98,6 +108,21 @@ def run(args: argparse.Namespace) -> None:
     ghost = np.array(playback.ghosts) if playback.ghosts else None
     write_video(render_frames(playback.model, poses, size, camera_distance(stored.robot), ghost=ghost), file, _FPS)
     print(f"Wrote {file}: {len(poses) / _FPS:g} s. Falls: {playback.falls}.")
+
+
+def _playback(follower: "Follower", setup: "Setup", args: argparse.Namespace) -> "Playback":
+    from ..deploy.playback import Playback
+    from ..trainer.evaluation.terrain import check_travels, read_grounds
+
+    if args.ground is None:
+        return Playback(follower.policy, setup, args.level)
+    (named,) = read_grounds([args.ground], setup, args.direction, args.map_length, args.map_height)
+    if named.size is None and not named.field:
+        return Playback(follower.policy, setup, args.level, named.kind, named.direction)
+    if args.level is not None:
+        raise InputError("--level picks a tile of the run's terrain; leave it out, or the ground's size.")
+    check_travels(setup)
+    return Playback(follower.policy, setup, course=named.course(setup, named.directions[0]))
 
 
 def _serve(playback: "Playback", follower: "Follower", args: argparse.Namespace) -> None:

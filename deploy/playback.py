@@ -5,16 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.errors import InputError, unknown
-from ..core.rotations import yaw_of
+from ..core.errors import InputError
+from ..core.rotations import yaw_of, yaw_quat
 from ..robots.scene import build_scene, careful_physics
+from ..tasks.course import Course
 from ..tasks.environment import Env
 from ..tasks.rollout import Policy
-from ..tasks.settings import TerrainConfig
 from ..tasks.setup import Setup
 from ..tasks.state import STANDING_COMMAND
 from ..tasks.task import CommandRanges
-from ..tasks.terrain import Terrain
+from ..tasks.terrain import HeightField, Terrain, shapes_of
+from ..tasks.velocity.ground import course_ends, facing, steering
 
 # Shares of the command ranges: forward, a turn, sideways, backward, a stop.
 _TOUR = np.array([[0.7, 0, 0], [0.5, 0, 0.7], [0, 0.7, 0], [-0.5, 0, 0], [0, 0, 0]])
@@ -23,17 +24,31 @@ _ONE = np.arange(1)
 
 
 class Playback:
-    """One simulated robot, which `step` advances. On terrain it starts in the middle of a tile of `kind`.
+    """One simulated robot, which `step` advances. It starts before a `course`, or else on the run's terrain, in the
+    middle of a tile of `kind`: in a pit if the `direction` is "up".
 
     If the task is `steered`, write a velocity into `command`: the robot gets the nearest that it was trained on. Any
     other task runs its own episodes.
     """
 
-    def __init__(self, policy: Policy, setup: Setup, level: int | None = None, kind: str | None = None) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        setup: Setup,
+        level: int | None = None,
+        kind: str | None = None,
+        direction: str | None = None,
+        course: Course | None = None,
+    ) -> None:
         settings, ranges = setup.settings, setup.task.command_ranges(setup)
         self.policy, self.robot, self.steered = policy, setup.robot, ranges is not None
         self.low, self.high, self.stands = ranges or CommandRanges(np.zeros(3), np.zeros(3), stands=True)
-        terrain, self._start = _ground(settings.terrain, level, kind)
+        self._qpos, self._steer = self.robot.standing_qpos[None].copy(), None
+        if course:
+            terrain, self._start = course, np.array([[course_ends(setup, course)[0], 0]])
+            self._qpos[:, 3:7], self._steer = yaw_quat(np.array([facing(setup)])), steering(setup)
+        else:
+            terrain, self._start = _ground(setup, level, kind, direction)
         self.env = Env.for_testing(setup, 1, terrain)
         self.model = build_scene(
             self.robot, careful_physics(settings.physics.control_rate, self.robot), terrain, visuals=True
@@ -68,7 +83,7 @@ class Playback:
     def restart(self) -> None:
         self.fallen = self._over = False
         if self.steered:
-            self.env.reset(_ONE, xy=self._start)
+            self.env.reset(_ONE, self._qpos, xy=self._start)
         else:
             self.env.start_episodes(_ONE, xy=self._start)
 
@@ -100,13 +115,14 @@ class Playback:
             task.update()
 
     def record(self, seconds: float, fps: float, command: list[float] | None, push: float = 0) -> Iterator[np.ndarray]:
-        """A qpos for each frame of a film, under one command or else a tour, and pushes of `push` m/s."""
+        """A qpos for each frame of a film, with pushes of `push` m/s. With no command it crosses a course or tours."""
         frames, steps = max(1, round(seconds * fps)), 0
         low, high = self.limits
         tour = _TOUR * np.where(_TOUR > 0, high.clip(min=0), -low.clip(max=0))
         self.ghosts, period = [], round(_PUSH_EVERY / self.env.dt)
         for frame in range(frames):
-            self.command[:] = command or tour[len(tour) * frame // frames]
+            usual = self._steer(self.qpos[None])[0] if self._steer else tour[len(tour) * frame // frames]
+            self.command[:] = command or usual
             while steps < round(frame / fps / self.env.dt):
                 self.step()
                 steps += 1
@@ -126,16 +142,21 @@ def real_time(dt: float, seconds: float | None) -> Iterator[int]:
         time.sleep(max(due - time.monotonic(), 0))
 
 
-def _ground(settings: TerrainConfig, level: int | None, kind: str | None) -> tuple[Terrain | None, np.ndarray]:
+def _ground(
+    setup: Setup, level: int | None, kind: str | None, direction: str | None
+) -> tuple[HeightField | None, np.ndarray]:
     """The terrain of training, and the (1, 2) point to start at."""
+    settings = setup.settings.terrain
+    if kind and kind not in settings.kinds:
+        raise InputError(
+            f"this run did not train on '{kind}'; give it a size, as in {kind}={15 if kind == 'slopes' else 0.1}."
+        )
     if not settings.kinds:
-        if level is not None or kind:
-            raise InputError("this run trained on a flat floor; leave --level and --ground out.")
+        if level is not None:
+            raise InputError("this run trained on a flat floor; leave --level out.")
         return None, np.zeros((1, 2))
     if level is not None and not 0 <= level < settings.levels:
         raise InputError(f"--level must be between 0 and {settings.levels - 1} for this run, not {level}.")
-    if kind and kind not in settings.kinds:
-        raise unknown("ground of this run:", kind, settings.kinds)
-    terrain = Terrain(settings)
-    row = settings.levels // 2 if level is None else level
-    return terrain, terrain.origins[row, terrain.kinds.index(kind) if kind else 0][None]
+    shapes = [(own, way) for own, way in shapes_of(settings) if kind in (own, None) and direction in (way, None)]
+    row, terrain = settings.levels // 2 if level is None else level, Terrain(settings, height_map=setup.height_map)
+    return terrain, terrain.origins[row, shapes_of(settings).index(shapes[0])][None]

@@ -100,7 +100,7 @@ class Env(Simulation):
     def for_training(cls, setup: Setup, num_envs: int, seed: int | Sequence[int] = 0) -> Self:
         """With the settings' physics, terrain and randomisation, in episodes that have begun."""
         settings = setup.settings
-        terrain = Terrain(settings.terrain) if settings.terrain.kinds else None
+        terrain = Terrain(settings.terrain, height_map=setup.height_map) if settings.terrain.kinds else None
         engine = partial(training_engine, settings, setup.threads)
         env = cls(setup, num_envs, settings.physics, terrain, seed=seed, randomize=True, engine=engine)
         env.curriculum = Curriculum(terrain, num_envs) if terrain else None

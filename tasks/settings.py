@@ -17,6 +17,9 @@ def _without(kind: str) -> list[NoEffect]:
     return [_FLAT, NoEffect(f"without '{kind}' in task.terrain.kinds", lambda c: kind not in c.task.terrain.kinds)]
 
 
+_NO_MAP = [NoEffect("without 'map' in task.terrain.kinds", lambda c: "map" not in c.task.terrain.kinds)]
+
+
 @dataclass
 class RandomizationConfig(Group):
     enabled: bool = option(True, "Randomise at all; off also removes pushes and observation noise.")
@@ -59,7 +62,9 @@ class RandomizationConfig(Group):
 
 @dataclass
 class TerrainConfig(Group):
-    kinds: list[Literal["rough", "slopes", "stairs"]] = option([], "Kinds of terrain; none is a flat floor.")
+    kinds: list[Literal["rough", "slopes", "stairs", "boxes", "map"]] = option(
+        [], "Kinds of terrain; none is a flat floor."
+    )
     levels: int = option(6, "Curriculum levels, from flat to the full difficulty.", 1, 20, no_effect=[_FLAT])
     roughness: float = option(
         0.05, "Peak-to-peak height of rough ground at the last level, m.", 0, 1, no_effect=_without("rough")
@@ -67,6 +72,16 @@ class TerrainConfig(Group):
     slope: float = option(18.0, "Slope at the last level, degrees.", 0, 60, no_effect=_without("slopes"))
     stair_height: float = option(0.1, "Stair height at the last level, m.", 0, 1, no_effect=_without("stairs"))
     stair_depth: float = option(0.3, "Stair depth, m.", 0.1, 1, no_effect=_without("stairs"))
+    box_height: float = option(
+        0.1, "Height of the tallest boxes at the last level, m.", 0, 1, no_effect=_without("boxes")
+    )
+    height_map: str | None = option(
+        None, "Your own ground, seen from above: a greyscale picture or a 2-D `.npy`.", path=True, no_effect=_NO_MAP
+    )
+    map_length: float | None = option(None, "Its length from left to right, along x, m.", 1, 50, no_effect=_NO_MAP)
+    map_height: float | None = option(
+        None, "From its lowest to its highest point, m. Null: its values are metres.", 1e-3, 10, no_effect=_NO_MAP
+    )
     resolution: float = option(0.05, "Spacing of the height field's samples, m.", 0.02, 0.5, no_effect=[_FLAT])
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..motion import Clip, Gait, MotionLibrary
 from ..robots import Robot
+from .terrain import HeightField
 
 if TYPE_CHECKING:
     from ..motion.trajopt import Plan
@@ -22,5 +23,6 @@ class Setup:
     threads: int = 0  # for the physics; 0 takes all cores
     clip: Clip | None = None  # the one that a tracking task follows
     plan: "Plan | None" = None  # of that clip, for its warm start
+    height_map: HeightField | None = field(default=None, kw_only=True)  # the user's, if the terrain has one
     pays_task: bool = field(default=True, kw_only=True)  # whether its rewards count, and not the style alone
     task: Any = field(kw_only=True)  # the subclass of `Task`

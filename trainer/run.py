@@ -32,7 +32,7 @@ class Run(StoredRun):
         """What the run's environments are made from. Clips that only give a style are read for `training` alone."""
         clips = self.clips() if training or self.task.tests_need_clips(self.config) else None
         config = replace(self.config, modules=list(self.module_names))
-        return make_setup(config, self.robot, clips, self.clip_files() if training else ())
+        return make_setup(config, self.robot, clips, self.clip_files() if training else (), self.height_map)
 
     @cached_property
     def layout(self) -> Layout:

@@ -48,22 +48,24 @@ def highest_passed(
     """(S,) the highest of the rising `levels` at which each of S searches passes all but `spare` of its K trials.
 
     `passes` takes (S,) levels and the (S, K) mask of the trials to run, and tells which of those passed. It begins at
-    the index `first`, and the lowest level is never tried. A trial counts as passed under a level at which it passed,
-    and as failed above one at which it failed, so that few but the weakest are run again.
+    the index `first`, and the lowest level is never tried. During the search a trial counts as passed under a level at
+    which it passed, and as failed above one at which it failed, so that few but the weakest are run again. At the level
+    that is found, every trial that counts as passed has been run.
     """
-    highest_pass, lowest_fail = np.zeros(shape, int), np.full(shape, len(levels))
-    passed, failed, tried = (
-        np.zeros((shape[0], 1), int),
-        np.full((shape[0], 1), len(levels)),
-        np.full((shape[0], 1), first),
-    )
-    while (searching := failed - passed > 1).any():
-        due = searching & (highest_pass < tried) & (tried < lowest_fail)
-        good = passes(levels[tried[:, 0]], due)
-        highest_pass, lowest_fail = np.where(due & good, tried, highest_pass), np.where(due & ~good, tried, lowest_fail)
+    index, tried = np.arange(len(levels)), np.full((shape[0], 1), first)
+    outcome, due = np.zeros((*shape, len(levels)), int), np.ones(shape, bool)  # 1 is a pass, and -1 a failure
+    outcome[..., 0] = 1
+    while True:
+        search, trial = np.nonzero(due)
+        outcome[search, trial, tried[search, 0]] = np.where(passes(levels[tried[:, 0]], due)[due], 1, -1)
+        lowest_fail = np.where(outcome < 0, index, len(levels)).min(axis=-1)
+        highest_pass = np.where((outcome > 0) & (index < lowest_fail[..., None]), index, 0).max(axis=-1)
         passed, failed = (np.sort(known, axis=1)[:, spare, None] for known in (highest_pass, lowest_fail))
-        tried = np.minimum((passed + failed + 1) // 2, len(levels) - 1)
-    return levels[passed[:, 0]]
+        searching = failed - passed > 1
+        tried = np.where(searching, (passed + failed + 1) // 2, passed)
+        untried = np.take_along_axis(outcome, tried[..., None], axis=-1)[..., 0] == 0
+        if not (due := untried & (tried < lowest_fail) & ((highest_pass < tried) | ~searching)).any():
+            return levels[passed[:, 0]]
 
 
 def push_margins(policy: Policy, setup: Setup, commands: np.ndarray, seed: int) -> list[dict[str, float]]:

@@ -12,6 +12,7 @@ from . import road_trials as trials
 from .advice import road_advice
 from .commands import AXES, command_text
 from .gait_costs import MAX_NEAR_LIMIT
+from .ground import NEEDED, crossing_text
 from .plants import PLANTS
 
 Misses = Iterator[tuple[str, str, str]]  # the plant, the fault as `road_advice` knows it, and the message
@@ -93,6 +94,10 @@ def _gentle(row: trials.Row) -> Misses:
         yield "nominal", "motors", f"the share of time that {row['joint']} is near its {row['limit']} limit is {share}"
 
 
+def _ground(rows: list[trials.Row]) -> Misses:
+    return (("nominal", "ground", f"only {crossing_text(row)}") for row in rows if row["crossed"] < NEEDED)
+
+
 # Each reads the entry of `road` that has its name.
 CONDITIONS = {
     "steady": _steady,
@@ -101,4 +106,5 @@ CONDITIONS = {
     "push": _push,
     "clean": _clean,
     "gentle": _gentle,
+    "ground": _ground,
 }

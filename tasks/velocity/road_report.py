@@ -7,6 +7,7 @@ from ...core.text import number, printable, table
 from ..misses import miss_text
 from .clean import MAX_SHARE
 from .commands import command_text
+from .ground import crossing_text, describe_limits
 from .margins import DELAYS, SEVERITIES
 from .plants import PLANTS
 from .road_test import is_roadworthy
@@ -33,6 +34,7 @@ def describe_road(result: dict[str, Any]) -> str:
         ),
         f"  peaks: torque {costs['peak_torque_share']:.0%} of its limit, joint speed {costs['peak_joint_speed']:.1f} "
         f"rad/s ({'the robot has no limit' if share == '-' else f'{share} of its limit'})",
+        *(f"  {line}" for line in (*map(crossing_text, road.get("ground", ())), *describe_limits(result))),
         "The policy is roadworthy." if is_roadworthy(result) else "The policy is not roadworthy:",
         *(f"  - {printable(failure)}" for failure in result["failures"]),
     ]

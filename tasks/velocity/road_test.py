@@ -13,11 +13,12 @@ from . import road_trials as trials
 from .clean import read_clean
 from .commands import AXES, cruise_command, steady_commands, trained_bounds, trained_to_stand
 from .gait_costs import gait_costs
+from .ground import LIMITS, ground_jobs
 from .margins import latency_margin, push_levels, push_margins, required_push, transfer_margin
 from .plants import PLANTS
 from .road_failures import road_failures
 
-MARGINS = ("latency", "transfer")  # the trials that decide nothing
+MARGINS = ("latency", "transfer", *LIMITS.values())  # the trials that decide nothing
 
 
 def after_walk_test(walked: dict[str, Any], policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
@@ -41,6 +42,7 @@ def road_test(policy: Policy, setup: Setup, seed: int = 0, skip: Collection[str]
         "gentle": Job(partial(gait_costs, bounds=bounds), cost=0.3),
         "latency": Job(lambda *subject: {"latency": latency_margin(*subject, commands)}, cost=1.5),
         "transfer": Job(lambda *subject: {"transfer": transfer_margin(*subject, commands)}, cost=1.5),
+        **ground_jobs(setup, seed),
     }
     road: dict[str, Any] = {
         "skipped": None,
@@ -55,7 +57,8 @@ def road_test(policy: Policy, setup: Setup, seed: int = 0, skip: Collection[str]
     return {
         "roadworthy": not road["failures"] and set(skip) <= set(MARGINS),
         "push_margin": min(road["push"]["margins"].values()) if "push" in road else None,
-        **{f"{name}_margin": road.pop(name, None) for name in MARGINS},
+        **{f"{name}_margin": road.pop(name, None) for name in ("latency", "transfer")},
+        **{key: road.pop(key) for key in LIMITS.values() if key in road},
         "road": road,
     }
 

@@ -5,13 +5,13 @@ import pytest
 from gaitscope.robots import load_robot
 from gaitscope.robots.physics import PhysicsConfig
 from gaitscope.robots.scene import build_scene, careful_physics
+from gaitscope.tasks.course import make_course, map_course
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.settings import TerrainConfig
 from gaitscope.tasks.task import Setup
 from gaitscope.tasks.terrain import SCAN_OFFSETS, HeightField, Terrain
 from gaitscope.tasks.velocity import Velocity
 from gaitscope.tasks.velocity.config import TaskConfig
-from gaitscope.trainer.evaluation.terrain import Obstacle
 
 
 @pytest.fixture(scope="module")
@@ -49,16 +49,28 @@ def test_tiles_have_the_stated_steps_and_slopes_in_mujoco(robot):
         np.testing.assert_allclose(ground_by_rays(model, terrain.origins[0, shape] + line), 0, atol=1e-5)
 
 
-def test_the_course_is_five_stairs_of_8_by_30_cm_and_a_slope_of_15_degrees(robot):
-    points = np.c_[np.arange(0.505, 6, 0.01), np.zeros(550)]
-    stairs, slope = (
-        ground_by_rays(build_scene(robot, careful_physics(50), Obstacle(k)), points) for k in ("stairs", "slope")
-    )
+@pytest.mark.parametrize("way", [1, -1])
+def test_the_courses_are_eight_upright_steps_of_29_cm_and_a_slope(robot, way):
+    points, direction = np.c_[np.arange(-2.002, 2, 0.01), np.zeros(401)], "up" if way > 0 else "down"
+    courses = make_course("stairs", 0.17, direction), make_course("slopes", 25, direction)
+    stairs, slope = (ground_by_rays(build_scene(robot, careful_physics(50), course), points) for course in courses)
     edges = np.flatnonzero(np.abs(np.diff(stairs)) > 1e-6)
-    np.testing.assert_allclose(np.diff(stairs)[edges], [0.08] * 5 + [-0.08] * 5)
-    assert np.diff(edges).tolist() == [30] * 4 + [100] + [30] * 4
-    assert np.degrees(np.arctan(np.diff(slope) / 0.01))[[100, 400]] == pytest.approx([15, -15])
-    np.testing.assert_allclose(Obstacle("slope").height(points), slope, atol=0.005)
+    np.testing.assert_allclose(np.diff(stairs)[edges], [0.17 * way] * 8)
+    assert np.diff(edges).tolist() == [29] * 7
+    angles = np.degrees(np.arctan(np.diff(slope) / 0.01))
+    assert angles[90:310] == pytest.approx(25 * way) and np.r_[angles[:80], angles[320:]] == pytest.approx(0)
+    np.testing.assert_allclose(courses[1].height(points), slope, atol=0.005)
+    assert np.isclose(courses[0].height(points), stairs, atol=1e-6).mean() > 0.97  # all but at the risers
+
+
+def test_boxes_bumps_and_maps_are_sensed_where_mujoco_has_them(robot):
+    points, ramp = np.random.default_rng(0).uniform(-1.9, 1.9, (300, 2)), np.outer(np.arange(401), np.arange(401)) / 1e6
+    tiles = Terrain(TerrainConfig(kinds=["boxes"], levels=1, box_height=0.12))
+    grounds = [make_course("boxes", 0.12, None), tiles, make_course("rough", 0.12, None)]
+    for ground, relief in zip([*grounds, map_course(HeightField(ramp, 0.01))], [0.12, 0.12, 0.11, 0.14], strict=True):
+        rays = ground_by_rays(build_scene(robot, careful_physics(50), ground), points)
+        assert np.ptp(rays) == pytest.approx(relief, abs=0.015)
+        assert np.isclose(ground.interpolate(points), rays, atol=0.004).mean() > 0.9
 
 
 def test_scans_match_rays(robot, standing_env):

@@ -9,7 +9,7 @@ from ...core.nested import as_settings, flatten, nest
 from ...tasks.registry import settings_class
 from ..config import Config
 from ..settings import Stated, foreign, module_name, require_trust, stored_modules
-from ..store.folder import is_run, stored_config
+from ..store.folder import HEIGHT_MAP, is_run, stored_config
 
 _ANY_TASK = ("network.", "task.history", "task.physics.control_rate")
 _SAME_TASK = (*_ANY_TASK, "ppo.", "amp.", "task.")
@@ -68,6 +68,10 @@ def inherited_settings(stated: Stated) -> Stated:
     clips = [str(file) for file in sorted((folder / "clips").glob("*.npz"))]
     for key in [key for key, value in values.items() if value and key in keys and keys[key].path]:
         values[key] = clips if isinstance(values[key], list) else next(iter(clips), None)
+    if same and parent.task.terrain.height_map:
+        values["task.terrain.height_map"] = str(folder / HEIGHT_MAP)
+    if "task.terrain.height_map" in stated:  # another map has its own sizes
+        values = {key: value for key, value in values.items() if not key.startswith("task.terrain.map_")}
     if not same:  # the new task's observations, and those that the parent added to its own task's
         values.pop("network.mirror", None)
         usual = settings_class(parent.task.name, modules)()

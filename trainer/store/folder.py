@@ -21,8 +21,8 @@ from ..config import Config
 from ..settings import restore
 
 FORMAT_VERSION = 3
-PARENT = "parent.pt"
-INPUTS = ("robot", "clips", "modules", PARENT, "layout.json", "run.json")  # written before config.yaml
+PARENT, HEIGHT_MAP = "parent.pt", "terrain/height_map.npy"
+INPUTS = ("robot", "clips", "modules", "terrain", PARENT, "layout.json", "run.json")  # written before config.yaml
 _LOCK, _MARKER = ".lock", ".lock-marker"
 # What only the lock's holder writes. Other commands write films, exports and reports into the folder at any time.
 _LOCKED_FILES = ("config.yaml", "layout.json", "run.json", "summary.json", "study.json", "nonfinite_*.pt")

@@ -5,7 +5,7 @@ import io
 import json
 import os
 import zipfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,6 +26,7 @@ class Identity:
     modules: str
     parent: str  # of the parent's weights; empty without one
     settings: dict[str, Any]
+    terrain: str = field(default_factory=lambda: digest_files([]))  # of the height map; older identities lack it
 
     def for_tests(self) -> "Identity":
         """The part on which a test of given weights depends. Resuming a run changes none of it."""
@@ -38,7 +39,7 @@ class Identity:
 
     def differences(self, other: "Identity") -> list[str]:
         """The inputs and then the settings that differ. A setting that only one knows is newer than the other."""
-        inputs = [name for name in ("robot", "clips", "modules", "parent") if vars(self)[name] != vars(other)[name]]
+        inputs = [name for name, own in vars(self).items() if name != "settings" and own != vars(other)[name]]
         return inputs + [key for key, value in self.settings.items() if other.settings.get(key, value) != value]
 
 

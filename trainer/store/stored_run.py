@@ -18,9 +18,11 @@ from ...core.errors import InputError
 from ...core.files import check_version, replacing
 from ...motion import Clip
 from ...robots import Robot
+from ...tasks.height_map import height_map_of, save_height_map
 from ...tasks.layout import Layout
 from ...tasks.registry import task_class
 from ...tasks.task import Task
+from ...tasks.terrain import HeightField
 from ..config import Config
 from ..machine import describe_machine
 from ..settings import foreign, import_modules, module_file, module_name, require_trust, stored_modules, to_yaml
@@ -28,6 +30,7 @@ from ..task_setup import task_of
 from .checkpoints import Damaged, list_checkpoints, read_checkpoint, read_newest
 from .folder import (
     FORMAT_VERSION,
+    HEIGHT_MAP,
     INPUTS,
     PARENT,
     files_in,
@@ -44,7 +47,8 @@ from .parent import Parent
 log = logging.getLogger(__name__)
 
 _PACKAGES = ("gaitscope", "mujoco", "torch", "rsl-rl-lib", "numpy")
-_FILES = {"robot": (".yaml", ".mjz"), "clips": (".npz",), "modules": (".py",)}  # the suffixes in each input's folder
+# The suffixes in each input's folder.
+_FILES = {"robot": (".yaml", ".mjz"), "clips": (".npz",), "modules": (".py",), "terrain": (".npy",)}
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -80,6 +84,8 @@ class StoredRun:
             motion.save_clip(clip, folder / "clips" / f"{index:04d}.npz", task_of(config).clip_extras(config, clip))
         for file in filter(None, map(module_file, config.modules)):
             _copy(file, folder / "modules" / file.name)
+        if field := height_map_of(config.task.terrain):
+            save_height_map(field, folder / HEIGHT_MAP)
         if parent:
             parent.save(folder / PARENT)
         origin = parent and {"run": parent.config.run_dir, "iteration": parent.learner["iteration"]}
@@ -209,6 +215,14 @@ class StoredRun:
             raise InputError(f"run {self.folder} has lost its clips/ folder; restore it from a backup.")
         with self._loading("clips"):
             return [motion.load_clip(file, self.robot) for file in files]
+
+    @cached_property
+    def height_map(self) -> HeightField | None:
+        """The run's own copy of the user's height map, if its terrain has one."""
+        if "map" in self.config.task.terrain.kinds and not (self.folder / HEIGHT_MAP).is_file():
+            raise InputError(f"run {self.folder} has lost its {HEIGHT_MAP}; restore it from a backup.")
+        with self._loading("terrain"):
+            return height_map_of(self.config.task.terrain, self.folder / HEIGHT_MAP)
 
     def parent(self) -> Parent | None:
         """The run's own copy of what it starts from."""

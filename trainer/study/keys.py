@@ -11,6 +11,7 @@ INPUT_KEYS = {
     "robot": ("robot",),
     "clips": ("amp.clips", "task.clip"),
     "modules": ("modules",),
+    "terrain": ("task.terrain.height_map",),
     "parent": ("init_from", "distill_from"),
 }
 """The parts of a run's identity, and the keys that name them."""
