@@ -104,7 +104,7 @@ class TaskSettings(Group):
     action: Literal["position", "impedance"] = option(
         "position", "Actions are joint targets, or foot targets under impedance control with gravity compensation."
     )
-    history: int = option(3, "Frames of sensor readings that the actor sees.", 1, 50)
+    history: int = option(3, "Frames of sensor readings that the actor sees; 1 for the GRU, unless stated.", 1, 50)
     actor_obs: list[str] = option(["command", *SENSORS], "The actor's observations.")
     critic_obs: list[str] = option(
         ["command", *SENSORS, *PRIVILEGED], "The critic's observations, which have no noise and no history."

@@ -8,7 +8,7 @@ from ..motion.options import GaitName, ReadOptions
 from ..tasks.settings import TaskSettings
 from ..tasks.velocity.config import NO_GAIT, NO_STYLE, TaskConfig
 
-PRESETS = ("mlp", "simba")  # the built-in networks, which `policy` can name
+PRESETS = ("mlp", "simba", "gru")  # the built-in networks, which `policy` can name
 
 _PARENT = NoEffect("with init_from or distill_from", lambda c: c.init_from or c.distill_from)
 _NO_GENERATOR = NoEffect("in a task that generates no gaits", lambda c: not c.task.generates_gaits)
@@ -25,9 +25,9 @@ _BUILT_IN_NETWORK = NoEffect("on a built-in network", lambda c: c.network.kind i
 
 @dataclass
 class NetworkConfig(Group):
-    kind: str = option("mlp", "`mlp`, `simba`, or a network registered by one of `modules`. `policy` sets it.")
-    hidden: list[int] = option([128, 128], "MLP: widths of the hidden layers.", 1, 8192)
-    width: int = option(64, "SimBa: width of the residual stream.", 1, 4096)
+    kind: str = option("mlp", "`mlp`, `simba`, `gru`, or a network registered by one of `modules`. `policy` sets it.")
+    hidden: list[int] = option([128, 128], "MLP and GRU: widths of the MLP's hidden layers.", 1, 8192)
+    width: int = option(64, "SimBa: width of the residual stream. GRU: of the recurrent layer.", 1, 4096)
     blocks: int = option(1, "SimBa: residual blocks.", 1, 32)
     layer_norm: bool = option(True, "SimBa: use LayerNorm.")
     residual: bool = option(True, "SimBa: use residual connections.")
@@ -83,7 +83,7 @@ class PPOConfig(Group):
     )
     update: Literal["auto", "fused", "autograd"] = option(
         "auto",
-        "What computes the networks. Auto: fused kernels for the MLP and SimBa on a CPU, and else torch's autograd.",
+        "What computes the networks. Auto: fused kernels for built-in networks on a CPU, and else torch's autograd.",
         resumable=True,
         inherited=False,
     )
@@ -194,7 +194,9 @@ class Config(Group):
     recipe: str | None = option(
         None, "The named settings that the run starts from. Null: the task chooses for the robot.", bookkeeping=True
     )
-    policy: Literal["mlp", "simba"] | None = option("mlp", "Short for `network.kind`. Null with a network of your own.")
+    policy: Literal["mlp", "simba", "gru"] | None = option(
+        "mlp", "Short for `network.kind`. Null with a network of your own."
+    )
     seed: int = option(0, "With the config, it decides the result.", 0, 2**32 - 1, bookkeeping=True)
     iterations: int = option(
         600, "PPO iterations in all, also when resuming.", 1, 10**9, resumable=True, bookkeeping=True

@@ -17,10 +17,12 @@ from ..tasks.teacher import WarmStart
 from ..tasks.tracing import Untraceable
 from .algorithms.amp import Amp
 from .algorithms.fused import FusedNetwork, why_not_fused
-from .algorithms.imitation import Imitation
+from .algorithms.fused.gru import FusedGru
+from .algorithms.imitation import Imitation, RecurrentImitation
 from .algorithms.native_rollout import NativeRollout
-from .algorithms.network import AutogradNetwork
+from .algorithms.network import AutogradNetwork, Model, Network
 from .algorithms.ppo import PPO
+from .algorithms.recurrent import RecurrentAutograd
 from .config import Config, PPOConfig
 from .machine import find_device
 from .networks import build_actor, build_critic
@@ -50,10 +52,7 @@ class Learner:
             self.actor = build_actor(config, self.layout, setup.modules).to(device)
             self.critic = build_critic(config, self.layout, setup.modules).to(device)
             fused, self.style = _fuses(self.actor, self.critic, ppo, device), None
-            kind, option = (
-                (FusedNetwork, {"threads": threads}) if fused else (AutogradNetwork, {"lipschitz": ppo.lipschitz})
-            )
-            network = partial(kind, bfloat16=ppo.precision == "bfloat16", **option)
+            network = partial(_network, config=ppo, fused=fused, threads=threads)
             if setup.library and config.amp.weight:
                 reference = torch.from_numpy(setup.library.pairs()).to(device)
                 self.style = Amp(
@@ -106,7 +105,8 @@ class Learner:
             return
         with self.seconds.timing("warm_start"):
             seed, memory = (*self.ppo.seed, _WARM_START), _STUDENT_MEMORY if self.config.distill_from else None
-            imitation = Imitation(self.env, self.ppo, start.teacher(self.env), start.rounds, seed, memory)
+            kind = RecurrentImitation if self.actor.state_size else Imitation
+            imitation = kind(self.env, self.ppo, start.teacher(self.env), start.rounds, seed, memory)
             for _ in range(start.rounds):
                 imitation.collect()
                 imitation.update()
@@ -133,6 +133,13 @@ class Learner:
             f"the run stopped with its step still at {self.ppo.step_scale:.0%} of full size, so this policy is noisier "
             f"than a finished one. Resume it; a new run with iterations={max(1, self.iteration)} would finish by now."
         )
+
+
+def _network(model: Model, config: PPOConfig, fused: bool, threads: int) -> Network:
+    remembers, bfloat16 = getattr(model, "state_size", 0), config.precision == "bfloat16"
+    if fused:
+        return (FusedGru if remembers else FusedNetwork)(model, bfloat16, threads)
+    return (RecurrentAutograd if remembers else AutogradNetwork)(model, bfloat16, config.lipschitz)
 
 
 def _native_rollout(ppo: PPO, style: Amp | None) -> NativeRollout | None:

@@ -44,7 +44,8 @@ def estimate(
     size_keys, widths = _network(config)
     styled = amp.weight > 0
 
-    sample = inputs + frame + 3 * joints + 6 + pair * styled
+    state = config.network.width * (1 + config.network.mirror) * (config.network.kind == "gru")
+    sample = inputs + state + frame + 3 * joints + 6 + pair * styled
     if ppo.update == "autograd" and config.device == "cpu":  # shuffled copies, and a minibatch's activations
         sample += inputs + frame + 2 * sum(widths) / ppo.minibatches
     floats: dict[str, float] = {
@@ -53,7 +54,7 @@ def estimate(
         f"the network's size ({size_keys})": 13 * _weights([inputs, *widths]),
     }
     keys, rounds = _imitation(config)
-    floats[keys] = _ROUND * rounds * config.num_envs * (inputs + joints)
+    floats[keys] = _ROUND * rounds * config.num_envs * (inputs + state + joints)
     if styled:
         floats["amp.replay"] = 2 * pair * amp.replay
         floats["amp.batch or amp.hidden"] = 4 * amp.batch * (pair + sum(amp.hidden)) + 7 * _weights([pair, *amp.hidden])
@@ -76,6 +77,8 @@ def _network(config: Config) -> tuple[str, list[int]]:
     network = config.network
     if network.kind == "simba":
         return "network.width, network.blocks", [network.width, *[4 * network.width, network.width] * network.blocks]
+    if network.kind == "gru":
+        return "network.width, network.hidden", [3 * network.width, network.width, *network.hidden]
     return "network.hidden", network.hidden if network.kind == "mlp" else []
 
 

@@ -63,10 +63,14 @@ class Network(ABC):
         """On `rows`: PPO's loss, the KL divergence, and the share of clipped ratios. `gradient` has the entropy too."""
 
     def act(self, rollout: Rollout, index: int, actor_obs: Tensor, critic_obs: Tensor) -> None:
-        """Fill in the observations, means and actions of a step. An actor with a memory would advance it here."""
+        """Fill in the observations, means and actions of a step."""
         rollout.actor_obs[index], rollout.critic_obs[index] = actor_obs, critic_obs
         rollout.means[index] = self(rollout.actor_obs[index])
         torch.add(rollout.means[index], rollout.noise[index], out=rollout.actions[index])
+
+    def minibatches(self, rollout: Rollout, count: int) -> list[Tensor]:
+        """An epoch's `rows`."""
+        return rollout.minibatches(count)
 
     def differentiate(self, outputs: list[Tensor], slopes: list[Tensor | None] | None = None) -> None:
         """Set `gradient` by autograd, from losses or from `outputs` whose own gradients are `slopes`."""

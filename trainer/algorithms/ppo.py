@@ -60,7 +60,7 @@ class PPO:
         self.actor_optimizer = Optimizer("actor", self.actor_network, *options)
         self.critic_optimizer = Optimizer("critic", self.critic_network, *options)
         sizes = actor.obs_dim, critic.obs_dim, len(actor.log_std)
-        self.rollout = Rollout(config.steps, env.num_envs, *sizes, str(actor.log_std.device))
+        self.rollout = Rollout(config.steps, env.num_envs, *sizes, str(actor.log_std.device), actor.state_size)
         self.iteration, self.seconds = 0, Stopwatch()
         self.robot_rewards = np.zeros(env.num_envs)  # each robot's mean task reward in the last rollout
         self.native: NativeRollout | None = None  # if it is set, it takes the place of `Env.step` and `before_step`
@@ -76,7 +76,9 @@ class PPO:
         env, rollout, config = self.env, self.rollout, self.config
         with self.seconds.timing("inference"):
             rollout.begin(self.actor.log_std, seeded(*self.seed, _ROLLOUT, self.iteration))
+        rollout.states[0] = memory = torch.from_numpy(env.memory(self.actor.state_size))
         falls, lengths = self.native.fill(self.seconds) if self.native else self._roll_out()
+        memory[:] = rollout.states[-1].masked_fill(rollout.done[-1], 0)
         with self.seconds.timing("inference"):
             self.robot_rewards = rollout.rewards.mean((0, 2)).cpu().numpy()
             scalars = {"train/task_reward": float(rollout.rewards.mean())}
@@ -136,7 +138,7 @@ class PPO:
         """Descend the clipped surrogate and the entropy bonus, at a rate that holds the KL divergence near a target."""
         config, optimizer, scale, results = self.config, self.actor_optimizer, self.step_scale, []
         target = scale * (config.target_kl or 0)
-        for rows in self.rollout.minibatches(config.minibatches) * config.epochs:  # like rsl_rl, shuffled once
+        for rows in self.actor_network.minibatches(self.rollout, config.minibatches) * config.epochs:  # shuffled once
             loss, kl, clipped = self.actor_network.surrogate(self.rollout, rows, config.clip, config.entropy)
             if torch.distributed.is_initialized():
                 kl = float(average_across_ranks(torch.tensor(kl, device=optimizer.mean.device)))

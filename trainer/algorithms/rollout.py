@@ -19,7 +19,9 @@ class Rollout:
     An iteration calls `begin`, then `Network.act` and `record` for each step, then `estimate_advantages`.
     """
 
-    def __init__(self, steps: int, robots: int, actor_size: int, critic_size: int, actions: int, device: str) -> None:
+    def __init__(
+        self, steps: int, robots: int, actor_size: int, critic_size: int, actions: int, device: str, state_size: int = 0
+    ) -> None:
         def zeros(width: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return native.zeros(steps, robots, width).to(device, dtype)
 
@@ -28,6 +30,9 @@ class Rollout:
         self.means, self.noise, self.actions = (zeros(actions) for _ in range(3))
         self.log_probs, self.rewards, self.values, self.returns, self.advantages = (zeros(1) for _ in range(5))
         self.done, self.timed_out, self.diverged = (zeros(1, torch.bool) for _ in range(3))
+        self.states = torch.zeros(
+            steps + 1, robots, state_size, device=device
+        )  # of a recurrent actor, before each step
         self.final_critic_obs: list[Tensor] = []  # the rows of `timed_out`, in its order, in any number of pieces
         self.log_std = torch.zeros(actions, device=device)  # of the policy that acted
         self.order = torch.arange(steps * robots)  # the samples, shuffled
@@ -87,4 +92,6 @@ class Rollout:
         """The live tensors that an update reads, under their names in the dump of a failed one."""
         names = "actor_obs", "critic_obs", "means", "actions", "rewards", "values", "returns", "advantages"
         others = {"actions_log_prob": self.log_probs, "_log_std": self.log_std, "diverged": self.diverged}
+        if self.states.numel():
+            others |= {"states": self.states, "done": self.done}
         return {name: getattr(self, name) for name in names} | others | {"order": self.order}

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ...core.errors import InputError
 from ...policies import Mirrored, PolicyModel
+from ...policies.state import state_size, step
 from ...tasks.environment import Env
 from ..config import Config
 from ..networks import build_actor, build_critic
@@ -95,11 +96,11 @@ def _fill(model: PolicyModel, old: PolicyModel, pairs: np.ndarray, inputs: Affin
         model.log_std.copy_(old.log_std + output_gain.abs().log())
 
     seen = torch.randn(8, model.obs_dim, generator=torch.Generator().manual_seed(0))
-    wanted = old_network.eval()(torch.zeros(8, old.obs_dim).index_copy(1, source, seen[:, target] * slope + shift))
+    wanted = _outputs(old_network, torch.zeros(8, old.obs_dim).index_copy(1, source, seen[:, target] * slope + shift))
     fits = all(state[name].shape == value.shape for name, value in network.state_dict().items())
     if fits:
         network.load_state_dict(state)
-        fits = torch.allclose(network.eval()(seen), wanted * output_gain + output_offset, rtol=1e-3, atol=1e-3)
+        fits = torch.allclose(_outputs(network, seen), wanted * output_gain + output_offset, rtol=1e-3, atol=1e-3)
         network.train()
     if not fits:
         raise InputError(
@@ -112,6 +113,12 @@ def _network(model: PolicyModel) -> nn.Module:
     return model.mlp.network if isinstance(model.mlp, Mirrored) else model.mlp
 
 
+def _outputs(network: nn.Module, obs: Tensor) -> Tensor:
+    """Those of a recurrent network are of its second step, where its state counts too."""
+    state = torch.zeros(len(obs), state_size(network.eval()))
+    return step(network, obs, step(network, obs, state)[1])[0]
+
+
 def _ends(model: PolicyModel) -> tuple[list[str], list[str]]:
     """The prefixes, in the network's state, of the linear layers that take its input, and give its output."""
     network, obs = _network(model).eval(), torch.zeros(2, model.obs_dim)
@@ -122,7 +129,7 @@ def _ends(model: PolicyModel) -> tuple[list[str], list[str]]:
 
     layers = [(name, layer) for name, layer in network.named_modules() if isinstance(layer, nn.Linear)]
     hooks = [layer.register_forward_hook(partial(note, name)) for name, layer in layers]
-    output = network(obs)
+    output = _outputs(network, obs)
     for hook in hooks:
         hook.remove()
     return [name for name, (x, _) in calls.items() if x is obs], [name for name, (_, y) in calls.items() if y is output]

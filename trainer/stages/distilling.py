@@ -43,7 +43,9 @@ class ParentTeacher:
 
     def actions(self) -> np.ndarray:
         self.obs = self.observer.advance(self.obs, self.env.state, self.env.rng)
-        return self._outputs(self._policy(self._inputs(self.obs)))
+        memory = self.env.memory(self._policy.state_size, "teacher")
+        actions, memory[:] = self._policy.step(self._inputs(self.obs), memory)
+        return self._outputs(actions)
 
     def follow_up(self) -> None:
         env, task = self.env, self.env.task

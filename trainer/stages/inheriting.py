@@ -63,6 +63,8 @@ def inherited_settings(stated: Stated) -> Stated:
             values[key] = value
     if ("policy" in stated or "network.kind" in stated) and stated.get("network.kind") != parent.network.kind:
         values = {key: value for key, value in values.items() if not key.startswith("network.")}
+        if "gru" in (parent.network.kind, stated.get("network.kind")):  # its memory takes the place of a history
+            values.pop("task.history", None)
     if parent.amp.clips and "amp.clips" in stated:  # its stride was fitted to its own clips
         values = {key: value for key, value in values.items() if not key.startswith("task.stride.")}
     clips = [str(file) for file in sorted((folder / "clips").glob("*.npz"))]

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 
 from ....native import CompilerError, address, thread_team
-from ....policies import MLP, Mirrored, PolicyModel, SimBa
+from ....policies import GRU, MLP, Mirrored, PolicyModel, SimBa
 from ...config import PPOConfig
 from ..network import Descend, Model, Network, Part
 from ..rollout import Rollout
 from . import library
 from .kernel import Kernel
 from .library import C
-from .packing import Layout
+from .packing import LINE, Layout
 from .plan import Plan, SlopePlan
 
 
@@ -30,8 +30,10 @@ def why_not_fused(actor: PolicyModel, critic: PolicyModel, config: PPOConfig, de
         return "the Lipschitz penalty needs second derivatives"
     for name, model in (("actor", actor), ("critic", critic)):
         network = model.mlp.network if isinstance(model.mlp, Mirrored) else model.mlp
-        if type(network) not in (MLP, SimBa):
-            return f"the {name} is a {type(network).__name__}, not the shipped MLP or SimBa"
+        if type(network) not in (MLP, SimBa, GRU):
+            return f"the {name} is a {type(network).__name__}, not the shipped MLP, SimBa or GRU"
+        if isinstance(network, GRU) and network.state_size % LINE:
+            return f"the GRU's width is not a multiple of {LINE}"
         if isinstance(model.mlp, Mirrored) and len(list(network.children())) == 1:
             return f"the {name} is mirrored and has no hidden layer"
         if not all(parameter.requires_grad and parameter.dtype == torch.float32 for parameter in model.parameters()):
@@ -98,15 +100,17 @@ class FusedNetwork(Network):
         return self._kernel.differentiate(obs, rows, objective, self.gradient)[C.kLossSlot]
 
     def surrogate(self, rollout: Rollout, rows: Tensor, clip: float, entropy: float) -> tuple[float, float, float]:
-        obs, shape = rollout.actor_rows, rollout.done.shape[:2]
-        objective = C.Objective(C.kSurrogate, clip, entropy)
+        shape, objective = rollout.done.shape[:2], C.Objective(C.kSurrogate, clip, entropy)
         objective.targets, objective.old_means = (
             address(x, *shape, self.outputs) for x in (rollout.actions, rollout.means)
         )
         objective.old_log_probs, objective.advantages = address(rollout.log_probs), address(rollout.advantages)
         objective.log_std, objective.old_log_std = (address(x, self.outputs) for x in (self.log_std, rollout.log_std))
-        sums = self._kernel.differentiate(obs, rows, objective, self.gradient)
+        sums = self._differentiate(rollout, rows, objective)
         return sums[C.kLossSlot], sums[C.kDivergenceSlot], sums[C.kClippedSlot]
+
+    def _differentiate(self, rollout: Rollout, rows: Tensor, objective: Any) -> list[float]:
+        return self._kernel.differentiate(rollout.actor_rows, rows, objective, self.gradient)
 
     def flatten(self, obs: Tensor, weight: float) -> float:
         gradient, count = torch.empty_like(self.gradient), len(obs)

@@ -147,3 +147,25 @@ struct Descent {
   Index count, part_count, steps;
   float rate, max_norm;
 };
+
+// A gated recurrent layer.
+struct Cell {
+  int width;
+  int gates, before, recalled, after, carried;  // places of W x, h, U h, the next h, and the gradient by h
+  int steps_before, steps_after;                // of the network: on the way there, and on the way back
+  Step recall, back;                            // the products with U and with its transpose
+};
+
+// A job of a recurrent network: `count` runs of `length` steps. Arrays have a row for each step of each robot.
+struct Runs {
+  const Network* network;
+  Cell cell;
+  Objective objective;
+  const float* obs;
+  float* states;
+  const bool* ended;    // whether the robot's next row belongs to another episode; or null
+  const Index* starts;  // each run's first row, or null for the rows from `first` on
+  Index robots, first, count, length, tile, chunk;
+  const Packing* packing;
+  float *gradients, *gradient;  // as in a `Job`; null to act
+};

@@ -167,3 +167,7 @@ EXPORT void moments(const float* values, Index blocks, Index stride, Index rows,
     return 0;
   });
 }
+
+#include "gru.h"
+
+EXPORT int run_recurrent(const Runs& job, const Team& team) { return RunRecurrent(job, team); }
