@@ -17,10 +17,15 @@ _CHECKED_STATES = 32
 _TOLERANCE = 0.01
 
 
-def jacobians(network: Network, inputs: Tensor) -> tuple[Tensor, bool]:
-    """(B, A, D) derivatives at (B, D) inputs, and whether they come from differences. Rows must be independent."""
+def jacobians(network: Network, inputs: Tensor, held: int = 0) -> tuple[Tensor, bool]:
+    """(B, A, D) derivatives at (B, D) inputs, and whether they come from differences. Rows must be independent.
+
+    The last `held` columns of the inputs come on top of the D, and stay as they are.
+    """
+    width = inputs.shape[1] - held
     # An input that hardly varies still needs a step that float32 can add to it.
     spread = torch.maximum(inputs.std(0, correction=0), 0.1 * inputs.abs().mean(0)).nan_to_num().clamp(min=0.1)
+    spread[width:] = 0
     rows = slice(None, None, -(-len(inputs) // _CHECKED_STATES))
     states = inputs[rows]
     direction = torch.randn(states.shape, generator=torch.Generator().manual_seed(0)).to(inputs) * spread
@@ -31,8 +36,8 @@ def jacobians(network: Network, inputs: Tensor) -> tuple[Tensor, bool]:
         error = ((exact[rows] * (step * direction)[:, None]).sum(2) - change).norm()
         # Kinks and rounding spoil a difference by less than they bend it.
         if error <= _TOLERANCE * change.norm() + bend or not change.isfinite().all():
-            return exact, False
-    return torch.stack([_by_differences(network, state, torch.diag(step * spread)) for state in inputs]), True
+            return exact[..., :width], False
+    return torch.stack([_by_differences(network, state, torch.diag(step * spread)[:width]) for state in inputs]), True
 
 
 def _call(network: Network, inputs: Tensor) -> Tensor:

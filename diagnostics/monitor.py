@@ -103,6 +103,7 @@ class Monitor:
         self._runner, self._every, self._pictures_every, self._measured = runner, every, pictures_every, 0
         self._joint_pos, self._joint_names, self._dt, self._eval_env = joint_pos, joint_names, dt, eval_env
         self.deterministic_ids = _spread(deterministic_envs, runner.env.num_envs)
+        self._eval_state = torch.zeros(getattr(eval_env, "num_envs", 0), self.view.actor.state_size)
         self._guard = Guard()
         self._readers = {"contacts": contacts, "moving": moving, "joint_pos": joint_pos if eval_env is None else None}
         self._steps: deque[dict[str, Tensor]] = deque(maxlen=runner.cfg["num_steps_per_env"])
@@ -203,8 +204,9 @@ class Monitor:
         with torch.inference_mode():
             obs = env.get_observations()
             for _ in range(round(_SETTLE_SECONDS / dt) + (self._window.maxlen or 0)):
-                actions = self.view.actor.outputs(self.view.from_env(obs)).to(env.device)
-                obs, _, dones, _ = env.step(actions)
+                actions, state = self.view.step(self.view.from_env(obs), self._eval_state)
+                obs, _, dones, _ = env.step(actions := actions.to(env.device))
+                self._eval_state = state.masked_fill(dones.view(-1, 1).bool().to(state.device), 0)
                 self._window.append((joint_pos(env).clone(), actions, dones.clone()))
 
 

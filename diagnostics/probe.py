@@ -32,14 +32,18 @@ class Probe:
         normalizer: Raw -> normalised observations, affine in each input, or None.
         head: The linear layer whose input is "the features"; by default the last one in `network`. Where it is fed
             more than B rows, as in a mirror-averaged actor, the first B count.
+        state_size: For a recurrent network. Each row of observations then ends in so many columns of the state that it
+            was met with. They go to `network` as they are, and Jacobians are by the other columns, with these held.
     """
 
-    def __init__(self, network: Network, normalizer: Network | None = None, head: nn.Module | None = None) -> None:
+    def __init__(
+        self, network: Network, normalizer: Network | None = None, head: nn.Module | None = None, state_size: int = 0
+    ) -> None:
         if head is None and isinstance(network, nn.Module):
             head = next((module for module in reversed([*network.modules()]) if isinstance(module, nn.Linear)), None)
         self.network = network
         self.normalizer = None if isinstance(normalizer, nn.Identity) else normalizer
-        self.head = head
+        self.head, self.state_size = head, state_size
         self.used_differences = False
         """Whether autograd has failed on this network, so that Jacobians came from finite differences."""
 
@@ -54,22 +58,24 @@ class Probe:
         if self.normalizer is None:
             return obs
         with torch.no_grad(), evaluating(self.normalizer):
-            return self.normalizer(obs)
+            seen, state = obs.tensor_split([obs.shape[1] - self.state_size], 1)
+            return torch.cat([self.normalizer(seen), state], 1)
 
     def input_scale(self, obs: Tensor) -> Tensor:
         """(D,) how far one standard deviation of each raw input in (B, D) `obs` moves the network's input."""
-        inputs = self.normalize(obs)
+        inputs = self.normalize(obs)[:, : obs.shape[1] - self.state_size]
         return (inputs - inputs.mean(0)).square().mean(0).sqrt().cpu()
 
     def input_slope(self, obs: Tensor) -> Tensor:
         """(D,) how far one unit of each raw input moves the network's input, around the mean of (B, D) `obs`."""
+        width = obs.shape[1] - self.state_size
         if self.normalizer is None:
-            return torch.ones(obs.shape[1])
+            return torch.ones(width)
         # Steps of the inputs' own size stay inside a normaliser that clips, and survive rounding.
         mean, spread = obs.mean(0), obs.std(0, correction=0)
         step = torch.maximum(spread, 1e-3 * mean.abs()).clamp(min=1e-6)
         ends = torch.stack([mean - step, mean + step])
-        return self.normalize(ends).cpu().diff(dim=0)[0] / ends.diff(dim=0)[0]
+        return (self.normalize(ends).cpu().diff(dim=0) / ends.diff(dim=0))[0, :width]
 
     def without_normalizer(self) -> "Probe":
         """The same network, fed raw observations that it may never have been trained on."""
@@ -85,7 +91,7 @@ class Probe:
     def jacobians(self, obs: Tensor) -> Tensor:
         """(B, A, D) derivatives of the output by the normalised observation, at (B, D) raw observations."""
         with torch.inference_mode(False), evaluating(self.network):
-            found, by_differences = jacobians(self.network, self.normalize(obs).detach().clone())
+            found, by_differences = jacobians(self.network, self.normalize(obs).detach().clone(), self.state_size)
         self.used_differences |= by_differences
         return found.cpu()
 

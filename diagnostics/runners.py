@@ -4,44 +4,61 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .memory import RslMemory
 from .probe import Probe, evaluating
 
 _SUPPORTED = "Monitor needs an OnPolicyRunner with PPO, from rsl-rl-lib 2.3, 3, 5 or 6."
-_NOT_ACTOR = re.compile(r"critic|distribution\.|(log_)?std$")
+_NOT_ACTOR = re.compile(r"critic|memory_c|distribution\.|(log_)?std$")
 _TRIAL_STATES = 8
 
 
 @dataclass(frozen=True)
 class RunnerView:
-    """A runner's networks, and how to get their (N, D) raw observations."""
+    """A runner's networks, and how to get their (N, D) raw observations, which for a recurrent one end in its state."""
 
     actor: Probe
     critic: Probe
     from_act: Callable[..., tuple[Tensor, Tensor]]
     """The arguments of `alg.act` -> copies of the actor's observations and of the critic's."""
     from_env: Callable[[Any], Tensor]
-    """Observations as an environment returns them -> the actor's."""
+    """Observations as an environment returns them -> the actor's, without a state."""
+    step: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+    """Those and a state -> the mean actions and the next state. The runner's own state stays as it is."""
 
 
 class _Method(nn.Module):
     """A model's own method as a network, so that whatever a subclass does in it is measured too."""
 
     def __init__(self, model: nn.Module, method: Callable[[Any], Tensor], is_critic: bool = False) -> None:
-        """`is_critic` picks the critic's parameters from a model that holds both networks."""
+        """`is_critic` picks the critic's parameters and memory from a model that holds both networks."""
         super().__init__()
-        self.model, self._method, self.is_critic = model, method, is_critic
+        self.model, self.method, self.is_critic, self.memory = model, method, is_critic, _memory(model, is_critic)
+        self.state_size = self.memory.size if self.memory else 0
+        self.unflatten: Callable[[Tensor], Any] = lambda inputs: inputs
 
-    def forward(self, obs: Any) -> Tensor:
-        return self._method(obs)
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.step(rows)[0]
+
+    def step(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        inputs, state = rows.tensor_split([rows.shape[1] - self.state_size], 1)
+        return self.call(self.unflatten(inputs), state)
+
+    def call(self, obs: Any, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self.memory.call(self.method, obs, state) if self.memory else (self.method(obs), state)
+
+    def with_state(self, obs: Tensor) -> Tensor:
+        """(N, D) observations of all robots, and the state with which the runner is about to take them."""
+        return torch.cat([obs, self.memory.read(len(obs))], 1) if self.memory else obs
 
     def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
         for name, parameter in self.model.named_parameters():
-            if name.startswith("critic") if self.is_critic else not _NOT_ACTOR.match(name):
+            if name.startswith(("critic", "memory_c")) if self.is_critic else not _NOT_ACTOR.match(name):
                 yield parameter
 
 
@@ -52,7 +69,7 @@ class _GroupProbe(Probe):
     """
 
     def __init__(self, method: _Method, groups: Sequence[str], normalizer: Any, mlp: nn.Module, example: Any) -> None:
-        super().__init__(method, head=Probe(mlp).head)
+        super().__init__(method, head=Probe(mlp).head, state_size=method.state_size)
         rng = torch.Generator().manual_seed(0)
         trial = {
             name: torch.rand(_TRIAL_STATES, *part.shape[1:], generator=rng).to(part)
@@ -70,11 +87,12 @@ class _GroupProbe(Probe):
         self._normalizer, self._normalized = normalizer, 0
         if hasattr(normalizer, "inverse") and normalized and _same(normalized[0], flat[:, : normalized[0].shape[-1]]):
             self._normalized, self.normalizer = normalized[0].shape[-1], self._normalize
-        self.network = _Method(method.model, lambda inputs: method(self._groups(inputs)), method.is_critic)
-        if expected is None or not _same(self.outputs(flat), expected.cpu()):
+        method.unflatten, fresh = self._groups, nn.functional.pad(flat, (0, self.state_size))
+        if expected is None or not _same(self.outputs(fresh), expected.cpu()):
             raise ValueError(
                 f"The mean output of {type(method.model).__name__} is no function of one observation, which the "
-                "diagnostics need. In evaluation mode it must take any batch size, draw no noise and keep no memory."
+                "diagnostics need. In evaluation mode it must take any batch size, draw no noise and keep no memory "
+                "outside rsl_rl's recurrent module."
             )
 
     def flatten(self, obs: Mapping[str, Tensor]) -> Tensor:
@@ -103,7 +121,8 @@ def _try(method: _Method, groups: dict[str, Tensor], without: str | None = None)
     """The method's output, or None if it fails."""
     try:
         with torch.no_grad(), evaluating(method):
-            return method(_tensor_dict({name: part.clone() for name, part in groups.items() if name != without}))
+            obs = _tensor_dict({name: part.clone() for name, part in groups.items() if name != without})
+            return method.call(obs, next(method.model.parameters()).new_zeros(_TRIAL_STATES, method.state_size))[0]
     except (LookupError, RuntimeError, ValueError):
         return None
 
@@ -115,11 +134,11 @@ def _same(a: Tensor | None, b: Tensor | None) -> bool:
 
 
 def rsl_rl_probe(model: Any, example: Any = None) -> _GroupProbe:
-    """A probe of an rsl_rl `MLPModel` or a subclass, actor or critic. It takes the observation groups, concatenated.
+    """A probe of an rsl_rl `MLPModel` or a subclass. It takes the observation groups, and then any state, concatenated.
 
     A model of several groups needs an `example` of the environment's observations, for their widths.
     """
-    _check_feed_forward(model)
+    _check_flat(model)
     if example is None:
         example = {model.obs_groups[0]: next(model.parameters()).new_zeros(1, model.obs_dim)}
     return _GroupProbe(_Method(model, model.__call__), model.obs_groups, model.obs_normalizer, model.mlp, example)
@@ -136,7 +155,7 @@ def view_runner(runner: Any) -> RunnerView:
     policy: Any = getattr(alg, "policy", None)
     if not hasattr(policy, "critic"):
         raise ValueError(_SUPPORTED)
-    _check_feed_forward(policy)
+    _check_flat(policy)
     act, value = _Method(policy, policy.act_inference), _Method(policy, policy.evaluate, is_critic=True)
     if hasattr(policy, "obs_groups"):  # 3 keeps both networks and their normalisers in one module.
         groups, example = policy.obs_groups, alg.storage.observations[0]
@@ -150,11 +169,13 @@ def view_runner(runner: Any) -> RunnerView:
     normalizers = runner.obs_normalizer, runner.privileged_obs_normalizer if own_critic else runner.obs_normalizer
 
     def from_act(obs: Tensor, critic_obs: Tensor) -> tuple[Tensor, Tensor]:
-        return _undo(normalizers[0], obs), _undo(normalizers[1], critic_obs)
+        return act.with_state(_undo(normalizers[0], obs)), value.with_state(_undo(normalizers[1], critic_obs))
 
-    actor = Probe(act, normalizers[0], Probe(policy.actor).head)
-    critic = Probe(value, normalizers[1], Probe(policy.critic).head)
-    return RunnerView(actor, critic, from_act, lambda obs: obs[0] if isinstance(obs, tuple) else obs)
+    actor = Probe(act, normalizers[0], Probe(policy.actor).head, act.state_size)
+    critic = Probe(value, normalizers[1], Probe(policy.critic).head, value.state_size)
+    return RunnerView(
+        actor, critic, from_act, lambda obs: obs[0] if isinstance(obs, tuple) else obs, partial(_step, actor)
+    )
 
 
 def after_each_iteration(runner: Any, callback: Callable[[int], None]) -> None:
@@ -184,13 +205,32 @@ def runner_log(runner: Any) -> Any:
     return getattr(runner, "logger", runner)
 
 
-def _check_feed_forward(model: Any) -> None:
-    if model.is_recurrent or any(getattr(model, name, None) for name in ("cnns", "actor_cnns", "critic_cnns")):
-        raise ValueError(f"The diagnostics need a feed-forward MLPModel on flat inputs, not {type(model).__name__}.")
+def _memory(model: Any, is_critic: bool) -> RslMemory | None:
+    if not model.is_recurrent:
+        return None
+    holder = getattr(model, "memory_c" if is_critic else "memory_a", None) or getattr(model, "rnn", None)
+    if not isinstance(getattr(holder, "rnn", None), nn.GRU | nn.LSTM):
+        raise ValueError(f"The diagnostics cannot find rsl_rl's own GRU or LSTM in {type(model).__name__}.")
+    return RslMemory(holder)
+
+
+def _step(actor: Any, obs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    with torch.no_grad(), evaluating(actor.network):
+        return actor.network.step(actor.normalize(torch.cat([obs, state.to(obs)], 1)).clone())
+
+
+def _check_flat(model: Any) -> None:
+    if any(getattr(model, name, None) for name in ("cnns", "actor_cnns", "critic_cnns")):
+        raise ValueError(f"The diagnostics need an MLPModel or an RNNModel on flat inputs, not {type(model).__name__}.")
 
 
 def _grouped(actor: _GroupProbe, critic: _GroupProbe) -> RunnerView:
-    return RunnerView(actor, critic, lambda obs: (actor.flatten(obs), critic.flatten(obs)), actor.flatten)
+    def rows(probe: Any, obs: Any) -> Tensor:
+        return probe.network.with_state(probe.flatten(obs))
+
+    return RunnerView(
+        actor, critic, lambda obs: (rows(actor, obs), rows(critic, obs)), actor.flatten, partial(_step, actor)
+    )
 
 
 def _undo(normalizer: Any, obs: Tensor) -> Tensor:

@@ -80,7 +80,7 @@ class RankTracker:
         """Take in one iteration's rollout. What is kept is copied, and forgotten ten calls later.
 
         Args:
-            obs: (T, N, D) raw observations of the actor.
+            obs: (T, N, D) raw observations of the actor; of a recurrent one, with its states, as `Probe` takes them.
             contacts: (T, N, feet) bool, at the instant of each observation.
             moving: (T, N) bool: upright, under a command to move. By default every state is.
             cycle: (T, N) gait phase in [0, 1). By default it is estimated from the first foot's touchdowns.
@@ -135,7 +135,7 @@ class RankTracker:
 
         phases, envs = list(phase_masks(states["contacts"][:0])), states["env"][used]
         scale = actor_probe.input_scale(obs[overall])
-        sensors = sorted(set(range(obs.shape[1])) - self._non_sensors) if self._non_sensors else []
+        sensors = sorted(set(range(len(scale))) - self._non_sensors) if self._non_sensors else []
         tags = self._gaps(groups, envs, counts, rng, result)
         tags["rank/"] |= {group: groups.rank(group) for group in (*phases[2:], "global")}
         tags["rank/"] |= {f"count_{phase}": counts[phase] for phase in phases} | {"max": min(jacobians.shape[1:])}
@@ -148,7 +148,7 @@ class RankTracker:
         tags |= {f"rank_leg/{foot}_": groups.foot(foot, actions) for foot, actions in self._legs.items() if actions}
         if legs := {foot: actions for foot, actions in self._legs.items() if actions}:
             tags["rank_moving/legs_"] = groups.moving_legs(legs)
-        inputs = self._inputs or _column_blocks(obs.shape[1])
+        inputs = self._inputs or _column_blocks(len(scale))
         logged = self._inputs | ({"all_sensors": sensors} if sensors else {})
         shares = groups.input_shares(scale, inputs | logged)
         tags["sensitivity/"] = {name: shares["global"][name] if "global" in shares else math.nan for name in logged}

@@ -28,7 +28,17 @@ def make_tracker(layout: Layout, foot_names: list[str], seed: int) -> RankTracke
 
 
 def make_probe(model: PolicyModel) -> Probe:
-    return Probe(model.mlp, model.obs_normalizer)
+    """That of a recurrent model takes rows of an observation and a state."""
+    return Probe(_OnRows(model) if model.state_size else model.mlp, model.obs_normalizer, None, model.state_size)
+
+
+class _OnRows(torch.nn.Module):
+    def __init__(self, model: PolicyModel) -> None:
+        super().__init__()
+        self.network, self._sizes = model.mlp, [model.obs_dim, model.state_size]
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return self.network(*(part.clone() for part in rows.split(self._sizes, 1)))[0]
 
 
 class Snapshot(NamedTuple):
@@ -91,8 +101,9 @@ class HealthCheck:
         cycle = torch.from_numpy(self._phase) if self.learner.env.state.gait else None
         contacts = torch.from_numpy(self._contacts)
         moving = torch.from_numpy(self._moving) if self.learner.env.task.command_size else None
+        obs, states = self.learner.ppo.rollout.actor_obs, self.learner.ppo.rollout.states[:-1]
         with self._guard("record a rollout"):
-            self.tracker.record(self.learner.ppo.rollout.actor_obs, contacts, moving, cycle)
+            self.tracker.record(torch.cat([obs, states], 2) if states.numel() else obs, contacts, moving, cycle)
 
     def snapshot(self) -> Snapshot:
         models = self.learner.actor, self.learner.critic

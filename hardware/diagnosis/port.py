@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
-from ...tasks.rollout import Policy
+from ...policies import Policy
 from ..logs import Log
 from .matching import TooFewSteps
+from .replay import answers
 from .response import check_derivative, check_following, check_gravity, check_ranges, check_stance
 from .steps import Finding, Steps
 from .wiring import Interface, check_actions, check_observations, check_rate, check_targets, replay_error
@@ -26,23 +27,24 @@ def check_port(log: Log, port: Interface, policy: Policy, trained_delay: float, 
         raise InputError(
             f"log {log.file} has {obs.shape[1]} observations, and the policy takes {size}; log its whole input."
         )
-    if actions is not None and actions.shape[1] != (count := policy(np.zeros((1, size))).shape[1]):
+    if actions is not None and actions.shape[1] != (count := answers(policy, np.zeros((1, size))).shape[1]):
         raise InputError(f"log {log.file} has {actions.shape[1]} actions, and the policy gives {count}; check the run.")
     findings, checked = list(check_rate(steps, port)), ["the loop's rate"]
     try:
         if obs is not None:
             findings += check_observations(steps, port)
             checked.append("observations against readings")
-        if obs is not None and actions is not None:
-            findings += check_actions(steps, port, policy)
-            result["replay_error"] = replay_error(policy, obs, actions)
+        replayed = None if obs is None else answers(policy, obs)
+        if replayed is not None and actions is not None:
+            findings += check_actions(steps, port, policy, replayed)
+            result["replay_error"] = replay_error(replayed, actions)
             checked.append("actions against the policy's")
-        answers = policy(obs) if actions is None and obs is not None else actions
-        if target is not None and port.from_pose and answers is not None:
-            findings += check_targets(steps, port, answers)
+        sent = replayed if actions is None else actions
+        if target is not None and port.from_pose and sent is not None:
+            findings += check_targets(steps, port, sent)
             checked.append("targets against actions")
     except TooFewSteps:
-        notes.append("The log drops too many steps to compare its observations, actions and targets.")
+        notes.append("The log is too short, or drops too many steps, to compare its observations, actions and targets.")
     if obs is None or actions is None:
         notes.append(
             "To replay the policy, log its input as obs_0, obs_1, ... and its output as action_0, action_1, ..."

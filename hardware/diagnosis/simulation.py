@@ -34,7 +34,7 @@ def simulated_shaking(
         robot, sent = env.robot, []
 
         def act(obs: np.ndarray) -> np.ndarray:
-            origin, action = env.task.action_origin(), policy(obs)
+            origin, action = env.task.action_origin(), env.act(policy, obs)
             if setup.settings.action == "position":
                 offsets = robot.action_scale * action.clip(-ACTION_LIMIT, ACTION_LIMIT)
                 sent.append(offsets + (robot.pose if origin is None else origin))

@@ -15,7 +15,7 @@ _ANSWERS = ("action", "target")  # may be stamped a little after the observation
 class Finding:
     """One thing that a port got wrong."""
 
-    kind: str  # joint order, axis order, term order, sign, scale, offset, history order, rate, delay or mismatch
+    kind: str  # joint order, axis order, term order, sign, scale, offset, history order, rate, delay, state or mismatch
     message: str
 
 

@@ -20,6 +20,7 @@ from ...trainer.run import Run
 from ..logs import Channel, Log, LogOptions, read_log
 from ..logs.names import plain
 from .port import check_port
+from .replay import logged_rows
 from .shaking import log_shaking, window_starts
 from .simulation import MOST_WINDOWS, simulated_shaking
 from .wiring import Interface
@@ -79,7 +80,8 @@ def diagnose_port(run: Run, which: str | None, path: str, options: DiagnosisOpti
         result["simulated"] = simulated_shaking(policy, setup, log, starts, commands, stride_hz, notes)
     obs, contact = log.recorded.get("obs"), log.recorded.get("contact")
     if obs and contact and len(contact.values.T) == len(run.robot.legs):
-        rows = slice(None, None, -(-len(obs.time) // _RANKED_STEPS))
+        # A recurrent policy's state needs every step.
+        rows = slice(_RANKED_STEPS) if policy.state_size else slice(None, None, -(-len(obs.time) // _RANKED_STEPS))
         time = obs.time[rows] + 0.01 * obs.period
         down = contact.values[contact.rows_at(time)][:, _foot_order(contact, run.robot.foot_names, notes)]
         moving = np.ones(len(time), bool)
@@ -88,7 +90,8 @@ def diagnose_port(run: Run, which: str | None, path: str, options: DiagnosisOpti
         if (gravity := port.term("gravity", obs.values[rows])) is not None:
             moving &= gravity[:, 2] < -UPRIGHT
         tracker = make_tracker(run.layout, run.robot.foot_names, seed)
-        series = (values[:, None] for values in (obs.values[rows], down, moving))
+        seen = logged_rows(policy, obs.values[: rows.stop])
+        series = (values[:, None] for values in (seen[rows], down, moving))
         result["diagnostics"], remarks = measure_ranks(tracker, make_probe(actor), *series)
         notes += remarks
     elif obs:

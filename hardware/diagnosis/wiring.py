@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...policies import Policy
 from ...robots import Robot
 from ...tasks.actions import ACTION_LIMIT
 from ...tasks.environment import Env
-from ...tasks.rollout import Policy
-from .matching import Part, compare
+from .matching import Part, TooFewSteps, compare
+from .replay import answers
 from .response import joint_orders
 from .steps import Finding, Steps, earlier
 
@@ -94,26 +95,29 @@ def check_targets(steps: Steps, port: Interface, actions: np.ndarray) -> list[Fi
     return compare(steps.signals["target"] - robot.pose, [part], steps.period)
 
 
-def replay_error(policy: Policy, obs: np.ndarray, actions: np.ndarray) -> float:
+def replay_error(replayed: np.ndarray, actions: np.ndarray) -> float:
     """How far the policy's actions are from the logged ones in nine steps of ten, as a share of their spread."""
-    rows = np.isfinite(obs).all(1) & np.isfinite(actions).all(1)
-    replayed, logged = (values.clip(-ACTION_LIMIT, ACTION_LIMIT) for values in (policy(obs[rows]), actions[rows]))
+    if not (rows := np.isfinite(replayed).all(1) & np.isfinite(actions).all(1)).any():
+        raise TooFewSteps
+    replayed, logged = (values[rows].clip(-ACTION_LIMIT, ACTION_LIMIT) for values in (replayed, actions))
     errors = np.sqrt(np.mean((replayed - logged) ** 2, axis=1))
     return float(np.quantile(errors, 0.9) / max(logged.std(), 1e-9))
 
 
-def check_actions(steps: Steps, port: Interface, policy: Policy) -> list[Finding]:
+def check_actions(steps: Steps, port: Interface, policy: Policy, replayed: np.ndarray) -> list[Finding]:
     """The logged actions against the policy's. A fault is looked for after the network, and then before it."""
     obs, actions = steps.signals["obs"], steps.signals["action"]
-    if (error := replay_error(policy, obs, actions)) <= _SAME_ACTIONS:
+    if (error := replay_error(replayed, actions)) <= _SAME_ACTIONS:
         return []
+    if policy.state_size and replay_error(answers(policy, obs, remember=False), actions) <= _SAME_ACTIONS:
+        return [Finding("state", "the policy's state stays zeros; feed each step's `next_state` back as `state`.")]
     of_joints = actions.shape[1] == len(port.robot.pose)
     names = port.robot.joint_names if of_joints else [f"entry {at}" for at in range(actions.shape[1])]
-    part = Part("the action", names, np.arange(len(names))[None], policy(obs).astype(float), of_joints=of_joints)
+    part = Part("the action", names, np.arange(len(names))[None], replayed.astype(float), of_joints=of_joints)
     found = compare(actions, [part], steps.period, exact=True)
     if found and all(each.kind != "mismatch" for each in found):
         return found
-    if (fed := _network_input(port, policy, obs, actions)) is not None:
+    if not policy.state_size and (fed := _network_input(port, policy, obs, actions)) is not None:
         parts = [port.part(name, obs[:, columns[0]] / port.scales[name]) for name, columns in port.columns.items()]
         if found := compare(fed, parts, steps.period):
             return [
@@ -136,7 +140,7 @@ def _network_input(port: Interface, policy: Policy, obs: np.ndarray, actions: np
     rows = np.flatnonzero(np.isfinite(obs).all(1) & np.isfinite(actions).all(1))
     rows = rows[:: -(-len(rows) // _SEARCHED_STEPS)]
     for order in _column_orders(port, obs.shape[1]):
-        if replay_error(policy, obs[rows][:, order], actions[rows]) <= _SAME_ACTIONS:
+        if replay_error(policy(obs[rows][:, order]), actions[rows]) <= _SAME_ACTIONS:
             return obs[:, order]
     entry, count = np.zeros(obs.shape[1], int), 0  # one gain for each entry of a term, in all its frames
     for columns in port.columns.values():
@@ -152,7 +156,7 @@ def _network_input(port: Interface, policy: Policy, obs: np.ndarray, actions: np
         )
 
     gains = least_squares(residuals, np.ones(count), slopes, max_nfev=20).x  # pyright: ignore[reportArgumentType]
-    return obs * gains[entry] if replay_error(policy, obs * gains[entry], actions) <= _SAME_ACTIONS else None
+    return obs * gains[entry] if replay_error(policy(obs * gains[entry]), actions) <= _SAME_ACTIONS else None
 
 
 def _column_orders(port: Interface, size: int) -> Iterator[np.ndarray]:

@@ -31,7 +31,7 @@ def use_without_a_trainer():
 
 
 def use_with(folder):
-    from stock_runners import check_monitor
+    from stock_runners import check_monitor, check_recurrent_monitor
 
     for name in [name for name in sys.modules if name.partition(".")[0] in ("rsl_rl", "omegaconf")]:
         if name.startswith("rsl_rl") or sys.modules[name] is None:
@@ -40,6 +40,7 @@ def use_with(folder):
     major = int(folder.name.partition("-")[2].partition(".")[0])
     with contextlib.redirect_stdout(io.StringIO()):
         check_monitor(folder / "logs", major, **({"state_dependent_std": True} if "-3.3" in folder.name else {}))
+        check_recurrent_monitor(major, folder / "logs" / "recurrent")
     assert Path(sys.modules["rsl_rl"].__file__).is_relative_to(folder)
     print(f"Monitor works on {folder.name}.")
 

@@ -39,7 +39,7 @@ def make_runner(log_dir=None, major=6, distribution="GaussianDistribution", **ac
     policy = {"class_name": "ActorCritic", "actor_hidden_dims": [16], "critic_hidden_dims": [16]}
     model = {"class_name": "MLPModel", "hidden_dims": [16], "obs_normalization": True}
     if major == 2:
-        config |= {"policy": policy, "empirical_normalization": True}
+        config |= {"policy": policy | actor, "empirical_normalization": True}
     elif major == 3:
         config["policy"] = policy | {"actor_obs_normalization": True, "critic_obs_normalization": True} | actor
         config["obs_groups"] = {"policy": ["feet", "joints"], "critic": ["joints"]}
@@ -75,3 +75,30 @@ def check_monitor(folder, major=6, **actor):
     assert events.Scalars("0_overview/gap_moving")[-1].value == events.Scalars("rank_moving/gap")[-1].value
     assert len(events.Tags()["images"]) >= 4
     assert "custom_scalars__config__" in events.Tags()["tensors"]
+
+
+def check_recurrent_monitor(major=6, folder=None):
+    """Each recorded row gives the mean that the runner had, and no bit of training changes."""
+    shape = {"class_name": "RNNModel" if major > 3 else "ActorCriticRecurrent", "rnn_hidden_dim": 5}
+    plain = make_runner(folder, major, **shape)
+    plain.learn(2)
+    runner, means = make_runner(folder, major, **shape), []
+    jitter = {"joint_pos": lambda env: env.joints, "dt": 0.04, "eval_env": Toy(major)}
+    monitor = Monitor(runner, lambda env: env.down, every=1, **jitter)
+    act = runner.alg.act
+
+    def comparing_act(*obs):
+        ours, actions = monitor.view.actor.outputs(monitor.view.from_act(*obs)[0]), act(*obs)
+        means.append(
+            (ours, runner.alg.transition.distribution_params[0] if major > 3 else runner.alg.policy.action_mean)
+        )
+        return actions
+
+    runner.alg.act = comparing_act
+    runner.learn(2)
+    torch.testing.assert_close(*zip(*means, strict=True), atol=1e-5, rtol=0)
+    parameters = [each.alg.optimizer.param_groups[0]["params"] for each in (runner, plain)]
+    torch.testing.assert_close(*parameters, rtol=0, atol=0)
+    scalars = monitor.latest.scalars
+    assert 1 < scalars["rank/swing"] <= 3 and scalars["features/critic_rank"] > 1 and scalars["jitter/joint"] > 0
+    return monitor, runner

@@ -129,8 +129,6 @@ def test_alarms_reach_the_terminal(capsys):
 
 
 def test_mistakes_are_refused_before_training():
-    with pytest.raises(ValueError, match="not RNNModel"):
-        Monitor(make_runner(class_name="RNNModel"), lambda env: env.down)
     with pytest.raises(ValueError, match="Noisy is no function of one observation"):
         Monitor(make_runner(class_name=Noisy), lambda env: env.down)
     runner = make_runner()

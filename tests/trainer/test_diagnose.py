@@ -1,11 +1,12 @@
 import json
 import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from rsl_rl.models import MLPModel
+from rsl_rl.models import MLPModel, RNNModel
 from tensordict import TensorDict
 
 from gaitscope.cli.main import main
@@ -190,20 +191,57 @@ def test_named_inputs_are_fed_by_name_or_side_by_side(actor, capsys):
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::torch.jit.TracerWarning")
 @pytest.mark.parametrize(
-    ("cell", "memory", "name"), [(torch.nn.GRU, (1, 1, 4), "x"), (torch.nn.GRUCell, (1, 4), "h_in")]
+    ("cell", "file"),
+    [
+        ("lstm", "model.pt"),
+        ("gru", "old.pt"),
+        ("lstm", "script.pt"),
+        ("gru", "script.pt"),
+        ("lstm", "p.onnx"),
+        ("gru", "unnamed.onnx"),
+    ],
 )
-def test_recurrence_is_named(actor, capsys, cell, memory, name):
-    pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+def test_a_recurrent_policy_is_measured_in_the_states_that_it_had(actor, capsys, cell, file):
+    """Every episode is one step of swing and one of stance, so each phase has one observation and one state."""
+    example, gaussian = TensorDict({"x": STATES[:1]}, [1]), {"class_name": "GaussianDistribution"}
+    shape = {"distribution_cfg": gaussian, "rnn_type": cell, "rnn_hidden_dim": 5, "rnn_num_layers": 2}
+    model = RNNModel(example, {"actor": ["x"]}, "actor", ACTIONS, [8], "tanh", **shape).eval()
+    for weight in model.rnn.parameters():
+        weight.data *= 3
 
-    class Recurrent(Split):
-        def forward(self, obs, state):
-            state = self.module(obs[None], state)[1] if len(memory) == 3 else self.module(obs, state)
-            return 2 * state.reshape(1, -1), state
+    def act(obs, hidden):
+        model.reset(hidden_state=hidden)
+        return model(TensorDict({"x": obs[None]}, [1]))[0]
 
-    example = STATES[:1], torch.zeros(memory)
-    torch.onnx.export(Recurrent(cell(INPUTS, 4)), example, "p.onnx", input_names=["obs", name], dynamo=False)
-    assert main(["diagnose", "p.onnx", "log.npz"]) == 2
-    assert f"is recurrent: it takes its memory as {name}." in capsys.readouterr().err
+    with torch.no_grad():
+        first, hidden = act(STATES[0], None), model.get_hidden_state()
+        actions, stance = torch.stack([first, act(STATES[1], hidden)]), np.arange(20)[:, None].repeat(16, 1) % 2
+    np.savez(
+        "log.npz",
+        obs=STATES[stance],
+        actions=actions[stance],
+        contacts=stance[..., None].repeat(4, 2),
+        resets=stance == 0,
+    )
+    if file.endswith("onnx"):
+        pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+        graph = model.as_onnx()
+        names = {"input_names": graph.input_names, "output_names": graph.output_names} if file == "p.onnx" else {}
+        torch.onnx.export(graph, graph.get_dummy_inputs(), file, dynamo=False, **names)
+    elif file == "script.pt":
+        torch.jit.script(model.as_jit()).save(file)
+    elif file == "old.pt":
+        weights = {f"actor.{key}": value for key, value in model.mlp.state_dict().items()} | {"std": torch.ones(4)}
+        weights |= {f"memory_{of}.{key}": value for of in "ac" for key, value in model.rnn.state_dict().items()}
+        torch.save({"model_state_dict": weights}, file)
+    else:
+        torch.save({"actor_state_dict": model.state_dict()}, file)
+    result = diagnose(capsys, file, "log.npz", "--trust")
+    expected = [rank(partial(act, hidden=state), obs) for obs, state in zip(STATES, (None, hidden), strict=True)]
+    assert abs(expected[1] - rank(partial(act, hidden=None), STATES[1])) > 0.02  # the state matters
+    assert [result["diagnostics"][f"rank/{p}"] for p in ("swing", "stance")] == pytest.approx(expected, abs=6e-3)
+    text = " ".join(result["messages"])
+    assert "is recurrent" in text and "differ from the recorded" not in text
 
 
 def test_a_message_names_its_row(actor, capsys):
@@ -226,7 +264,7 @@ class Touch:
         (lambda: {"actor_state_dict": Touch()}, "more than tensors"),
         (
             lambda: {"actor_state_dict": stock_actor().state_dict() | {"rnn.w": torch.ones(1)}},
-            "recurrent (it has 'rnn.w')",
+            "(it has 'rnn.w')",
         ),
         (lambda: {"actor_state_dict": stock_actor("HeteroscedasticGaussianDistribution").state_dict()}, "ONNX"),
         (lambda: [1], "not an rsl_rl checkpoint"),

@@ -52,11 +52,7 @@ def action_network(export: Export, file: Path, obs: Tensor, actions: Tensor | No
         with torch.no_grad():
             outputs, backwards = row_by_row(obs), row_by_row(obs.flip(0))
     except Exception as error:  # the file's own code may raise anything
-        cause = first_line(str(error).strip().rpartition("\n")[2] or repr(error))  # TorchScript says it last
-        raise InputError(
-            f"{file} fails on one observation of shape (1, {obs.shape[1]}): {cause}. Check that the recording is this "
-            "policy's, and export it for any batch size or for 1."
-        ) from None
+        raise failure(file, obs.shape[1], error) from None
     if not outputs:
         raise InputError(f"{file} returns no tensor; export a function from observations to actions.")
     reasons = {
@@ -70,8 +66,8 @@ def action_network(export: Export, file: Path, obs: Tensor, actions: Tensor | No
     name, reason = next((name, reason) for reason, holds in reasons.items() for name in outputs if holds(name))
     if not torch.allclose(outputs[name], backwards[name].flip(0), equal_nan=True):
         raise InputError(
-            f"{file} gives two actions for one observation, so it is recurrent or noisy; export a feed-forward "
-            "policy's mean action."
+            f"{file} gives two actions for one observation, so it draws noise or hides a state; export the mean "
+            "action, and keep any state in registered buffers."
         )
     several = any(not torch.equal(values, outputs[name]) for values in outputs.values())
     notes = [f"Of the outputs {', '.join(outputs)}, the action is taken to be {name}: {reason}."] * several
@@ -84,6 +80,14 @@ def action_network(export: Export, file: Path, obs: Tensor, actions: Tensor | No
     except Exception:  # its batch size is fixed
         takes_batches = False
     return at_once if takes_batches else lambda batch: row_by_row(batch)[name], notes
+
+
+def failure(file: Path, width: int, error: Exception) -> InputError:
+    cause = first_line(str(error).strip().rpartition("\n")[2] or repr(error))  # TorchScript says it last
+    return InputError(
+        f"{file} fails on one observation of shape (1, {width}): {cause}. Check that the recording is this "
+        "policy's, and export it for any batch size or for 1."
+    )
 
 
 def _tensors(output: Any, name: str = "") -> dict[str, Tensor]:

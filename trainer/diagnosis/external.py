@@ -14,9 +14,9 @@ from ...diagnostics.jitter import windows
 from .exports import MAX_MISMATCH, mismatch
 from .loading import load_policy, named_inputs
 from .recording import Recording, read_recording
+from .replay import Replay
 
 _FEW_ROBOTS, _STRETCH = 16, 100  # with fewer robots, the interval resamples stretches of this many steps
-_TRIAL_STATES = 1024
 _NON_SENSOR = re.compile("command|cmd|clock|phase|action", re.IGNORECASE)
 _ROWS = {
     "rank/": "rank",
@@ -35,17 +35,10 @@ def diagnose_policy(
     non_sensors: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     data, messages = read_recording(recording, named_inputs(policy))
-    obs = data.obs.reshape(-1, data.obs.shape[-1])
-    actions = None if data.actions is None else data.actions.reshape(len(obs), -1)
-    usable = np.isfinite(obs).all(axis=1) & (actions is None or np.isfinite(actions).all(axis=1))
-    if not usable.any():
-        raise InputError(f"no step in {recording} is finite; check how it was recorded.")
-    rows = np.random.default_rng(seed).choice(np.flatnonzero(usable), _TRIAL_STATES)
-    trial, answers = torch.from_numpy(obs[rows]), None if actions is None else torch.from_numpy(actions[rows])
-    loaded = load_policy(policy, trial, answers, activation, trust)
-    messages += loaded.notes
-    if answers is not None:
-        messages += _check_actions(loaded.probe, trial, answers)
+    loaded = load_policy(policy, replay := Replay(data, recording, seed), activation, trust)
+    messages += loaded.notes + replay.notes
+    if replay.answers is not None:
+        messages += _check_actions(loaded.probe, replay.trial, replay.answers)
 
     groups = {name: [i for i, own in enumerate(data.input_names) if own == name] for name in data.input_names}
     if non_sensors is None:
@@ -58,7 +51,9 @@ def diagnose_policy(
     tracker = RankTracker(data.foot_names, None, groups, seed, non_sensors=non_sensors)
     moving = np.ones(data.obs.shape[:2], bool) if data.moving is None else data.moving
     try:
-        scalars, remarks = measure_ranks(tracker, loaded.probe, data.obs, data.contacts, moving)
+        scalars, remarks = measure_ranks(
+            tracker, loaded.probe, replay.rows, data.contacts[replay.span], moving[replay.span]
+        )
     except ValueError as error:
         raise InputError(f"{policy}: {error}") from None
     if loaded.probe.used_differences and loaded.kind != "ONNX":
@@ -103,6 +98,8 @@ def _check_actions(probe: Probe, obs: torch.Tensor, recorded: torch.Tensor) -> l
     return [
         f"The policy's actions differ from the recorded ones by {share:.0%} of their spread. Check the activation, "
         "that 'obs' is not normalised, and that 'actions' answer the same step's 'obs' without exploration noise."
+        + " A recurrent policy needs every step, and 'resets' at each episode's first."
+        * bool(probe.state_size)
     ]
 
 

@@ -14,8 +14,11 @@ from torch import Tensor, nn
 from ...core.errors import InputError, unknown
 from ...core.files import existing_file
 from ...diagnostics import Probe
-from .exports import MAX_MISMATCH, action_network, load_torch_export, mismatch
-from .onnx_policy import RECURRENT, OnnxPolicy
+from ...diagnostics.memory import flat_state, state_size, torch_state
+from .buffers import BufferedPolicy
+from .exports import MAX_MISMATCH, action_network, failure, load_torch_export, mismatch
+from .onnx_policy import OnnxPolicy
+from .replay import Replay
 
 MAX_BYTES = 2**30
 ACTIVATIONS = ("elu", "selu", "relu", "crelu", "lrelu", "tanh", "sigmoid", "softplus", "gelu", "swish", "mish")
@@ -40,22 +43,30 @@ def named_inputs(path: str) -> dict[str, int]:
     return widths if len(widths) > 1 else {}
 
 
-def load_policy(path: str, obs: Tensor, actions: Tensor | None, activation: str | None, trust: bool) -> LoadedPolicy:
-    """The policy, tried on some finite observations and actions of the recording. The content tells the file's kind."""
+def load_policy(path: str, replay: Replay, activation: str | None, trust: bool) -> LoadedPolicy:
+    """The policy, tried on the recording. If it is recurrent, `replay` gets its states. The content tells its kind."""
     file = existing_file(path, "policy", MAX_BYTES)
     kind = _kind(file)
     if kind == "rsl_rl":
-        return _with_activation(_rsl_rl(file, obs.shape[1]), file, activation, obs, actions)
+        return _with_activation(_rsl_rl(file, replay), file, activation, replay.trial, replay.answers)
     if activation is not None:
         raise InputError(f"--activation is for rsl_rl checkpoints; {file} is {kind}, and holds its own.")
     if kind == "ONNX":
-        (export := OnnxPolicy(file)).check_width(obs.shape[1])
+        (export := OnnxPolicy(file)).check_width(replay.width)
     elif trust:
         export = load_torch_export(file, kind)
     else:
         raise InputError(f"{file} is {kind}, and loading it runs code from the file; add --trust if you trust it.")
-    network, notes = action_network(export, file, obs, actions)
-    return LoadedPolicy(kind, Probe(network), [*notes, _RAW])
+    try:
+        stateful = export if isinstance(export, OnnxPolicy) else BufferedPolicy(export, replay.trial)
+        if stateful.state_size:
+            replay.remember((export := stateful).advance, stateful.state_size)
+    except InputError:
+        raise
+    except Exception as error:  # the file's own code may raise anything
+        raise failure(file, replay.width, error) from None
+    network, notes = action_network(export, file, replay.trial, replay.answers)
+    return LoadedPolicy(kind, Probe(network, state_size=replay.state_size), [*notes, _RAW])
 
 
 def _kind(file: Path) -> str:
@@ -92,7 +103,7 @@ def _with_activation(
     return LoadedPolicy("rsl_rl", probes[given.lower()], [])
 
 
-def _rsl_rl(file: Path, inputs: int) -> dict[str, Probe]:
+def _rsl_rl(file: Path, replay: Replay) -> dict[str, Probe]:
     """The checkpoint's actor under each activation."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -107,23 +118,56 @@ def _rsl_rl(file: Path, inputs: int) -> dict[str, Probe]:
     layers = [(state.pop(f"mlp.{index}.weight"), state.pop(f"mlp.{index}.bias", None)) for index in indices]
     mean, std = state.get("obs_normalizer._mean"), state.get("obs_normalizer._std")
     noise = [state.pop(key) for key in list(state) if re.fullmatch(r"(distribution\.)?(log_)?std(_param)?", key)]
+    rnn, inputs = _take_rnn(state), replay.width
     strangers = [key for key in state if not key.startswith("obs_normalizer.")]
-    if memory := [key for key in strangers if re.search(r"(^|\.)(rnn|lstm|gru|memory\w*)\.", key)]:
-        raise InputError(f"the actor in {file} is recurrent (it has '{memory[0]}'). {RECURRENT}")
-    if strangers or not _is_plain(indices, layers, noise):
+    if strangers or not _is_plain(indices, layers, noise) or (rnn and rnn.hidden_size != layers[0][0].shape[1]):
         found = f" (it has '{strangers[0]}')" if strangers else ""
         raise InputError(
-            f"the actor in {file} is not a plain MLP with a Gaussian of learnt, constant noise{found}; "
+            f"the actor in {file} is not a plain MLP, GRU or LSTM with a Gaussian of learnt, constant noise{found}; "
             "export it to ONNX and diagnose that."
         )
-    if (width := layers[0][0].shape[1]) != inputs:
+    if (width := rnn.input_size if rnn else layers[0][0].shape[1]) != inputs:
         raise InputError(f"{file} takes {width} inputs, and 'obs' has {inputs}; record the actor's own observations.")
     if (mean is None) != (std is None) or any(values is not None and values.numel() != width for values in (mean, std)):
         raise InputError(f"the normaliser in {file} does not fit its network; restore the file from a backup.")
     linears = [_linear(*layer) for layer in layers]
     normalizer = None if mean is None or std is None else lambda obs: (obs - mean) / (std + _NORMALIZER_EPS)
     stacks = {name: [m for linear in linears for m in (linear, resolve_nn_activation(name))] for name in ACTIVATIONS}
-    return {name: Probe(nn.Sequential(*modules[:-1]), normalizer) for name, modules in stacks.items()}
+    first = [_Recurrent(rnn)] if rnn else []
+    if rnn:
+        probe = Probe(first[0], normalizer, state_size=state_size(rnn))
+        replay.remember(lambda rows: flat_state(first[0].step(probe.normalize(rows))[1]), probe.state_size)
+    networks = {name: nn.Sequential(*first, *modules[:-1]) for name, modules in stacks.items()}
+    return {name: Probe(network, normalizer, state_size=replay.state_size) for name, network in networks.items()}
+
+
+class _Recurrent(nn.Module):
+    """One step of a torch GRU or LSTM, on rows of an input and a state."""
+
+    def __init__(self, rnn: nn.RNNBase) -> None:
+        super().__init__()
+        self.rnn = rnn
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.step(rows)[0][0]
+
+    def step(self, rows: Tensor) -> Any:
+        inputs, state = rows.tensor_split([self.rnn.input_size], 1)
+        return self.rnn(inputs[None], torch_state(self.rnn, state))
+
+
+def _take_rnn(state: dict[str, Tensor]) -> nn.RNNBase | None:
+    """rsl_rl's own GRU or LSTM, whose tensors leave `state`. Anything else stays there."""
+    own = {key.removeprefix("rnn.rnn."): values for key, values in state.items() if key.startswith("rnn.rnn.")}
+    try:
+        (gates, inputs), units = own["weight_ih_l0"].shape, own["weight_hh_l0"].shape[1]
+        rnn = {3: nn.GRU, 4: nn.LSTM}[gates // units](inputs, units, len(own) // 4, device="meta")
+        rnn.load_state_dict(own, assign=True)
+    except (LookupError, ValueError, RuntimeError, ZeroDivisionError):
+        return None
+    for key in own:
+        del state[f"rnn.rnn.{key}"]
+    return rnn
 
 
 def _actor_state(content: Any, file: Path) -> dict[str, Tensor]:
@@ -138,9 +182,9 @@ def _actor_state(content: Any, file: Path) -> dict[str, Tensor]:
         return state
     if state := part("model_state_dict"):  # rsl_rl 3 and older keep actor and critic in one module
         renamed = {
-            re.sub(r"^actor\.", "mlp.", key).removeprefix("actor_"): values
+            re.sub(r"^memory_a\.", "rnn.", re.sub(r"^actor\.", "mlp.", key)).removeprefix("actor_"): values
             for key, values in state.items()
-            if not key.startswith("critic")
+            if not key.startswith(("critic", "memory_c."))
         }
         return renamed | {f"obs_normalizer.{key}": values for key, values in part("obs_norm_state_dict").items()}
     if isinstance(content, dict) and "learner" in content:

@@ -23,7 +23,8 @@ def examine(run: Run, checkpoint: Checkpoint, seed: int, test: bool) -> Result:
     if motion.command.shape[-1]:
         moving &= np.linalg.norm(motion.command, axis=-1) > STANDING_COMMAND
     tracker = make_tracker(run.layout, run.robot.foot_names, seed)
-    tracker.record(*map(torch.from_numpy, (motion.obs, motion.contact, moving)))
+    rows = motion.obs if motion.memory is None else np.concatenate([motion.obs, motion.memory], 2)
+    tracker.record(*map(torch.from_numpy, (rows, motion.contact, moving)))
     found = tracker.measure(make_probe(actor))
     row = {"iteration": checkpoint["learner"]["iteration"], **figures, "verdict": None}
     if verdict := run.tested(checkpoint, seed) if test else run.verdict(checkpoint, seed):
