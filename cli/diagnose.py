@@ -1,8 +1,9 @@
 """Measure a run's checkpoints, a policy trained elsewhere, or a real robot's log.
 
 Write `diagnose RUN` to order a run's checkpoints, and `diagnose POLICY RECORDING` for another trainer's policy.
-`diagnose LOG` gives each joint's jitter, chatter and spectrum, and `diagnose RUN LOG` also simulates the log and checks
-the policy's port. See docs/diagnostics.md and docs/hardware.md.
+`diagnose POLICY.onnx DESCRIPTION.yaml` gives such a policy's shake margin. `diagnose LOG` gives each joint's jitter,
+chatter and spectrum, and `diagnose RUN LOG` also simulates the log and checks the policy's port. See
+docs/diagnostics.md and docs/hardware.md.
 """
 
 import argparse
@@ -14,8 +15,9 @@ from .outputs import output_file
 
 FORMAT_VERSION = 1
 _FLAGS = {  # those that each form of the command takes
-    "RUN": ("checkpoint",),
+    "RUN": ("checkpoint", "plot"),
     "POLICY RECORDING": ("activation", "non_sensors"),
+    "POLICY DESCRIPTION": ("plot",),
     "LOG": ("plot", "settings"),
     "RUN LOG": ("checkpoint", "plot", "settings"),
 }
@@ -28,8 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "recording",
         nargs="?",
-        metavar="RECORDING|LOG",
-        help="for a policy, an .npz of obs and contacts; for a run, a robot's log (CSV, .npz, .pt, ROS bag or MCAP)",
+        metavar="RECORDING|DESCRIPTION|LOG",
+        help="for a policy, an .npz of obs and contacts, or a YAML that describes its inputs; for a run, a robot's log "
+        "(CSV, .npz, .pt, ROS bag or MCAP)",
     )
     parser.add_argument(
         "settings",
@@ -42,14 +45,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--non-sensors", nargs="+", metavar="INPUT", help="for a policy: its named inputs that are not sensors"
     )
-    parser.add_argument("--plot", metavar="FILE", help="for a log: draw each joint's spectrum, as PNG, SVG or PDF")
+    parser.add_argument(
+        "--plot",
+        metavar="FILE",
+        help="a PNG, SVG or PDF of a log's spectra, or of the shake margin's eigenvalues (for a run: RUN/shake.png)",
+    )
     parser.add_argument("--seed", type=int, default=0, help="of the test's commands and sampled states (default 0)")
     parser.add_argument("--trust", action="store_true", help="run a torch export, or the modules that a run names")
     parser.add_argument("--json", action="store_true", help="print JSON alone")
 
 
 def _form(args: argparse.Namespace) -> str:
-    """Which of the four commands this is, once the arguments are known to fit it."""
+    """Which of the five commands this is, once the arguments are known to fit it."""
     if args.seed < 0:
         raise InputError(f"--seed must be 0 or more, not {args.seed}.")
     if not os.path.exists(target := os.path.expanduser(str(args.target))):
@@ -61,10 +68,12 @@ def _form(args: argparse.Namespace) -> str:
     args.recording, args.settings = next(iter(files), None), [word for word in words if word not in files]
     is_run = os.path.isdir(target) and not os.path.isfile(os.path.join(target, "metadata.yaml"))  # that is a ROS 2 bag
     form = ("RUN LOG" if files else "RUN") if is_run else "POLICY RECORDING" if files else "LOG"
+    if form == "POLICY RECORDING" and files[0].lower().endswith((".yaml", ".yml")):
+        form = "POLICY DESCRIPTION"
     if form == "LOG" and (args.checkpoint or args.activation or target.lower().endswith((".onnx", ".pt2"))):
         raise InputError(
-            f"{args.target} is a file: write `diagnose POLICY RECORDING.npz` for a policy, "
-            "or `diagnose RUN --checkpoint FILE` for a checkpoint of a gaitscope run."
+            f"{args.target} is a file: write `diagnose POLICY RECORDING.npz` or `diagnose POLICY DESCRIPTION.yaml` "
+            "for a policy, or `diagnose RUN --checkpoint FILE` for a checkpoint of a gaitscope run."
         )
     for flag in {flag for flags in _FLAGS.values() for flag in flags} - set(_FLAGS[form]):
         if getattr(args, flag):
@@ -81,6 +90,7 @@ def run(args: argparse.Namespace) -> None:
 
     from ..trainer.diagnosis.external import describe_policy, diagnose_policy
     from ..trainer.diagnosis.ranking import describe_run, diagnose_run
+    from ..trainer.diagnosis.shaking import describe_described, diagnose_described
     from ..trainer.run import Run
     from ..trainer.store.folder import to_json
 
@@ -90,8 +100,12 @@ def run(args: argparse.Namespace) -> None:
     if form.endswith("LOG"):
         result, text = _diagnose_log(args, stored)
     elif stored:
-        result = diagnose_run(stored, args.checkpoint, args.seed)
+        own = stored.folder / "shake.png" if os.access(stored.folder, os.W_OK) else None
+        result = diagnose_run(stored, args.checkpoint, args.seed, args.plot or own)
         text = describe_run(result, stored.task, args.trust)
+    elif form == "POLICY DESCRIPTION":
+        result = diagnose_described(args.target, args.recording, args.plot)
+        text = describe_described(result)
     else:
         result = diagnose_policy(args.target, args.recording, args.activation, args.trust, args.seed, args.non_sensors)
         text = describe_policy(result)
