@@ -100,15 +100,17 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
 
 
 def describe_verdict(verdict: Verdict | None) -> dict[str, Any]:
-    """The metadata's `verdict`, which every task has, and `road_test`, which is null without a road test."""
+    """The metadata's `verdict`, which every task has, and `road_test` and `shake`, each null if it was not measured."""
     if verdict is None:
-        return {"verdict": {"result": "not tested", "failures": []}, "road_test": None}
+        return {"verdict": {"result": "not tested", "failures": []}, "road_test": None, "shake": None}
     failures = {"failures": list(verdict.failures)}
     margins = {key: verdict.figures.get(key) for key in ("push_margin", "latency_margin")}
+    shake = {key: verdict.figures.get(f"shake_{key}") for key in ("margin", "frequency", "joints", "inputs", "note")}
     road = {"roadworthy": verdict.passed} | margins | failures
     return {
         "verdict": {"result": "passed" if verdict.passed else "failed"} | failures,
         "road_test": road if "roadworthy" in verdict.figures else None,
+        "shake": None if shake["margin"] is None else shake,
     }
 
 

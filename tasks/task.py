@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.text import number
+from ..core.text import number, printable
+from ..diagnostics.shake import describe_shake
 from ..motion import Clip, Gait, MotionLibrary
 from ..robots import Robot
 from .clips import clip_files, clips_memory, read_clip, style_library
@@ -17,6 +18,7 @@ from .misses import missed
 from .rollout import Policy, Trajectory, drive, record
 from .settings import TaskSettings
 from .setup import Setup
+from .shake import measure_shake
 from .teacher import WarmStart
 
 Result = dict[str, Any]  # of a test: plain values for JSON
@@ -242,7 +244,8 @@ class Task:
                     break
                 env.task.update()
         rate = float(success.mean())
-        return {"success_rate": rate, "fall_rate": float(failure.mean()), "failures": success_failures(rate)}
+        found = {"success_rate": rate, "fall_rate": float(failure.mean()), "failures": success_failures(rate)}
+        return found | measure_shake(policy, setup).figures()
 
     @classmethod
     def list_failures(cls, result: Result) -> list[str]:
@@ -258,6 +261,8 @@ class Task:
         if "success_rate" in result:
             falls = number(result.get("fall_rate"), ".0%")
             lines.append(f"  success {result['success_rate']:.0%}, failed episodes {falls}")
+        if result.get("shake_margin") is not None:
+            lines.append(f"  shake margin {printable(describe_shake(result))}")
         return "\n".join(lines)
 
     @classmethod

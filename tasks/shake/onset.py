@@ -9,6 +9,7 @@ from ...diagnostics.chatter import joint_chatter
 from ...diagnostics.shake import LONGEST_DELAY, Shake
 from ..engines import PoolEngine
 from ..environment import Env
+from ..jitter import servo_targets
 from ..rollout import Policy, drive
 from ..setup import Setup
 from .rest import loose_env, observed_shake, settle, start_standing
@@ -39,11 +40,11 @@ class _Trials:
             for _ in drive(self.policy, env, round(_SECONDS / env.dt)):
                 fell |= env.task.fallen() | env.diverged
                 speeds.append(env.state.qvel[:, 6:].copy())
-                targets.append(env.actions.control(env.state.action, env.state.qpos, env.gain_factor)["targets"].copy())
+                targets.append(servo_targets(env.robot, env.actions, env.state.action, env.state.qpos))
             yield from list(zip(fell, np.stack(speeds, axis=1), np.stack(targets, axis=1), strict=True))[: len(some)]
 
-    def first_failure(self, shakes: Callable[[np.ndarray, np.ndarray], bool], note: str, finely: bool) -> Shake:
-        """The shortest delay at which the robot falls or `shakes`, to 10 ms or, `finely`, to one physics step."""
+    def first_failure(self, shakes: Callable[[np.ndarray, np.ndarray], bool], note: str) -> Shake:
+        """The shortest delay at which the robot falls or `shakes`, in steps of 10 ms and then of the physics."""
 
         def first(delays: list[int]) -> Iterator[Shake]:
             for delay, (fell, speeds, targets) in zip(delays, self.run(delays), strict=True):
@@ -55,7 +56,7 @@ class _Trials:
 
         step = max(1, round(_COARSE / self.dt))
         found = next(first(list(range(step, round(LONGEST_DELAY / self.dt) + 1, step))), None)
-        if found and finely:
+        if found:
             last = round(found.margin / self.dt)
             found = next(first(list(range(last - step + 1, last))), found)
         return found or Shake(LONGEST_DELAY, note=note)
@@ -74,7 +75,7 @@ def simulated_onset(policy: Policy, setup: Setup) -> Shake | None:
             second, fourth = (_oscillation(part) for part in np.array_split(speeds, _SECONDS)[1::2])
             return fourth > max(_AS_MUCH * second, _STILL)
 
-        return trials.first_failure(persists, "simulated", finely=True)
+        return trials.first_failure(persists, "simulated")
 
 
 def restless_margin(policy: Policy, setup: Setup, why: str) -> Shake:
@@ -90,7 +91,7 @@ def restless_margin(policy: Policy, setup: Setup, why: str) -> Shake:
         if fell:
             return Shake(0.0, note=note)
         limit = 2 * max(chatter(targets), _LEAST_CHATTER)
-        return trials.first_failure(lambda _, targets: chatter(targets) >= limit, note, finely=False)
+        return trials.first_failure(lambda _, targets: chatter(targets) >= limit, note)
 
 
 def _oscillation(speeds: np.ndarray) -> float:

@@ -21,6 +21,8 @@ def road_advice(setup: Setup, fault: str, plant: str | None = None) -> str:
         if commands.from_clips:
             return "add a clip that stands to amp.clips, since it never stood in training"
         return _set(setup, "raise", "commands.standing") + ", since it never stood in training"
+    if fault == "shaking" and not settings.randomization.enabled:
+        return "set task.randomization.enabled=true, since it met no delay and no noise in training"
     if (plant or "push" in fault) and not settings.randomization.enabled:
         return "set task.randomization.enabled=true, since it met no pushes and no other robot in training"
     if plant and "push" not in fault:
@@ -43,6 +45,11 @@ def road_advice(setup: Setup, fault: str, plant: str | None = None) -> str:
             "past limits": [_weigh(setup, "joint_limits"), "give the robot a `pose` further from that limit"],
             "touchdown": [_weigh(setup, "landing"), _LONGER],
             "motors": [_weigh(setup, "torque", "action_rate"), "check that motor's limits in the robot's file"],
+            "shaking": [
+                _set(setup, "lengthen", "randomization.delay"),
+                _weigh(setup, "action_rate"),
+                _set(setup, "raise", "randomization.noise"),
+            ],
             "ground": [_LONGER, _weigh(setup, "stumble"), "make task.terrain easier"],
         }[fault]
     )

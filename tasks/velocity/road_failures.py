@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...diagnostics.shake import describe_shake
 from ..misses import miss_text, missed
 from ..task import Setup
 from . import clean
@@ -14,6 +15,8 @@ from .commands import AXES, command_text
 from .gait_costs import MAX_NEAR_LIMIT
 from .ground import NEEDED, crossing_text
 from .plants import PLANTS
+
+CALM_MARGIN = 0.04  # the least shake margin, s
 
 Misses = Iterator[tuple[str, str, str]]  # the plant, the fault as `road_advice` knows it, and the message
 
@@ -94,6 +97,11 @@ def _gentle(row: trials.Row) -> Misses:
         yield "nominal", "motors", f"the share of time that {row['joint']} is near its {row['limit']} limit is {share}"
 
 
+def _calm(shake: trials.Row) -> Misses:
+    if shake["shake_margin"] is not None and shake["shake_margin"] < CALM_MARGIN:
+        yield "nominal", "shaking", f"the shake margin is under {1000 * CALM_MARGIN:g} ms: {describe_shake(shake)}"
+
+
 def _ground(rows: list[trials.Row]) -> Misses:
     return (("nominal", "ground", f"only {crossing_text(row)}") for row in rows if row["crossed"] < NEEDED)
 
@@ -106,5 +114,6 @@ CONDITIONS = {
     "push": _push,
     "clean": _clean,
     "gentle": _gentle,
+    "calm": _calm,
     "ground": _ground,
 }

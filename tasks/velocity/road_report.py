@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from ...core.text import number, printable, table
+from ...diagnostics.shake import describe_shake
 from ..misses import miss_text
 from .clean import MAX_SHARE
 from .commands import command_text
@@ -15,8 +16,9 @@ from .road_test import is_roadworthy
 
 def describe_road(result: dict[str, Any]) -> str:
     road = result["road"]
+    shake = [f"  shake margin {printable(describe_shake(result))}"] if "shake_margin" in result else []
     if road["skipped"]:
-        return f"The road test was skipped, as {road['skipped']}."
+        return "\n".join([*shake, f"The road test was skipped, as {road['skipped']}."])
     lines = ["Road test: forward and sideways m/s and yaw rad/s achieved; * is off by more than 0.1 + 15%"]
     lines += [f"  {line}" for line in table([*_steady_rows(road["steady"]), *_plant_rows(road)]).splitlines()]
     latency, transfer, costs = result["latency_margin"], result["transfer_margin"], road["costs"]
@@ -24,6 +26,7 @@ def describe_road(result: dict[str, Any]) -> str:
     share = number(costs["peak_joint_speed_share"], ".0%")
     lines += [
         f"  worst steady error {number(error['linear'], '.2f')} m/s and {number(error['yaw'], '.2f')} rad/s",
+        *shake,
         f"  latency margin {1000 * latency:.0f} ms{' or more' * int(latency >= DELAYS[-1])}",
         f"  transfer margin, a simulated proxy: {transfer:g}{' or more' * int(transfer >= SEVERITIES[-1])}",
         f"  at {costs['speed']:.2f} m/s: mechanical cost of transport {number(costs['cost_of_transport'], '.2f')}, "

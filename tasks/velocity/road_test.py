@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..rollout import Policy
+from ..shake import measure_shake
 from ..side_by_side import Job, SideBySide
 from ..task import Setup
 from . import road_trials as trials
@@ -22,12 +23,17 @@ MARGINS = ("latency", "transfer", *LIMITS.values())  # the trials that decide no
 
 
 def after_walk_test(walked: dict[str, Any], policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
-    """The walk test's result with the road test's, which is skipped for a policy that does not walk."""
-    return walked | (road_test(policy, setup, seed) if walked["walks"] else not_tested("the policy does not walk"))
+    """The walk test's result with the road test's, which is skipped for a policy that does not walk.
+
+    The shake margin is measured in either case.
+    """
+    if walked["walks"]:
+        return walked | road_test(policy, setup, seed)
+    return walked | not_tested("the policy does not walk") | measure_shake(policy, setup).figures()
 
 
 def road_test(policy: Policy, setup: Setup, seed: int = 0, skip: Collection[str] = ()) -> dict[str, Any]:
-    """`roadworthy`, `push_margin` in m/s (the least), `latency_margin` in s, `transfer_margin` and `road`.
+    """`roadworthy`, `push_margin` in m/s (the least), `latency_margin` in s, `transfer_margin`, `shake_*` and `road`.
 
     The trials named in `skip` are left out. With `MARGINS` the verdict is the same; without any other it is False, and
     `road["failures"]` has the misses of the rest.
@@ -40,6 +46,7 @@ def road_test(policy: Policy, setup: Setup, seed: int = 0, skip: Collection[str]
         "standing": Job(partial(_standing, bounds=bounds, seed=seed), cost=1),
         "push": Job(partial(_push, command=cruise_command(bounds), seed=seed), cost=3.5),
         "gentle": Job(partial(gait_costs, bounds=bounds), cost=0.3),
+        "calm": Job(lambda *subject: {"calm": measure_shake(*subject).figures()}, cost=0.2),
         "latency": Job(lambda *subject: {"latency": latency_margin(*subject, commands)}, cost=1.5),
         "transfer": Job(lambda *subject: {"transfer": transfer_margin(*subject, commands)}, cost=1.5),
         **ground_jobs(setup, seed),
@@ -59,6 +66,7 @@ def road_test(policy: Policy, setup: Setup, seed: int = 0, skip: Collection[str]
         "push_margin": min(road["push"]["margins"].values()) if "push" in road else None,
         **{f"{name}_margin": road.pop(name, None) for name in ("latency", "transfer")},
         **{key: road.pop(key) for key in LIMITS.values() if key in road},
+        **road.get("calm", {}),
         "road": road,
     }
 

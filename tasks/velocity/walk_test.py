@@ -12,7 +12,7 @@ from ...diagnostics import segment_jitter
 from ...robots import Robot
 from ..engines import RecordingPool
 from ..environment import Env
-from ..jitter import NO_JITTER, trajectory_jitter
+from ..jitter import NO_JITTER, trajectory_chatter, trajectory_jitter
 from ..misses import missed
 from ..rollout import Policy, Trajectory, follow, held
 from ..side_by_side import Job, SideBySide
@@ -209,8 +209,9 @@ def evaluate(policy: Policy, setup: Setup, seed: int = 0) -> tuple[dict[str, Any
         if result["walks"]:
             jitter |= trials["segments"]
     result["advice"] = walk_advice(setup, {fault for fault, _ in _misses(result, setup.robot)})
-    settled = run.contact[settle_steps(setup.robot, run.dt) :]
-    result |= {"foot_phase": foot_phases(settled), "jitter": jitter["jitter/joint"]}
+    settled = run.after(settle_steps(setup.robot, run.dt))
+    result |= {"foot_phase": foot_phases(settled.contact), "jitter": jitter["jitter/joint"]}
+    result["chatter"] = trajectory_chatter(settled, setup)
     return result | {"smoothness": {tag: value for tag, value in jitter.items() if tag.startswith("jitter/")}}, run
 
 
@@ -224,7 +225,8 @@ def describe(result: dict[str, Any]) -> str:
             *(f"  - {printable(failure)}" for failure in result["failures"]),
             *(f"    Try: {advice}." for advice in result["advice"]),
             f"  velocity RMSE {result['velocity_rmse']:.3f} m/s, yaw rate RMSE {result['yaw_rate_rmse']:.3f} rad/s, "
-            f"falls {result['fall_rate']:.0%}, tapered jitter {jitter}",
+            f"falls {result['fall_rate']:.0%}, chatter {number(result.get('chatter'), '.2g')} rad, "
+            f"tapered jitter {jitter}",
             *[f"  {NO_JITTER}"] * (jitter == "-"),
             f"  time on the ground: {printable(duty)}",
             *(f"  Note: {note}." for note in _notes(result)),

@@ -193,11 +193,12 @@ def test_an_export_carries_its_verdict_and_is_never_refused_for_it(walking_run, 
         ([], "passed", "The policy is roadworthy."),
     ]:
         if failures is not None:
-            run.record(run.checkpoint(), {"failures": failures, "roadworthy": not failures, "push_margin": 1.5})
+            run.record(run.checkpoint(), {"failures": failures, "roadworthy": not failures, "shake_margin": 0.06})
         assert main(["export", str(run.folder)]) == 0
         printed, meta = capsys.readouterr(), json.loads(read_properties(str(run.folder / "policy.onnx"))["gaitscope"])
         assert words in printed.out + printed.err and ("warning" in printed.err) == (result != "passed")
         assert meta["verdict"] == {"result": result, "failures": failures or []}
+        assert meta["shake"] is None if failures is None else meta["shake"]["margin"] == 0.06
         assert meta["road_test"] is None if failures is None else meta["road_test"]["roadworthy"] == (not failures)
 
 

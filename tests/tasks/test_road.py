@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gaitscope.diagnostics import Shake
 from gaitscope.motion import find_gait
 from gaitscope.robots import load_robot
 from gaitscope.sim import ControlRecord
@@ -235,8 +236,17 @@ def test_costs_of_a_planted_gait():
 @pytest.mark.parametrize("walks", [True, False])
 def test_only_a_policy_that_walks_is_tested(walks, monkeypatch):
     monkeypatch.setattr(road_test, "road_test", lambda *_: {"roadworthy": True, "push_margin": 2})
-    result = road_test.after_walk_test({"walks": walks}, None, SETUP)
+    result = road_test.after_walk_test({"walks": walks}, lambda obs: 0 * obs[:, :12], SETUP)
+    assert result.get("shake_margin") == (None if walks else 0.2)
     assert (result["roadworthy"], result["push_margin"]) == ((True, 2) if walks else (False, None))
+
+
+def test_calm_takes_a_shake_margin_of_40_ms():
+    shake = Shake(0.038, 7.04, {"knee": 1, "hip": 0.4}, {"gyro": 1.0})
+    assert not failures(calm=replace(shake, margin=0.04).figures())
+    (miss,) = failures(calm=shake.figures())
+    assert miss["message"] == "the shake margin is under 40 ms: 38 ms, at 7.0 Hz in knee, driven by the gain on gyro"
+    assert miss["condition"] == "calm" and "task.randomization.delay (now 0 to 0.035)" in miss["advice"]
 
 
 def test_a_real_policy_on_a_narrow_range(walking_run):
@@ -252,6 +262,7 @@ def test_a_real_policy_on_a_narrow_range(walking_run):
     strict = result | {"roadworthy": True, "failures": ["too loud"]}  # as a user's subclass may have it
     assert "not roadworthy:\n  - too loud" in Velocity.describe(strict) and "too loud" in Velocity.list_failures(strict)
     assert result["push_margin"] == min(*road["push"]["walking"].values(), *road["push"]["standing"].values())
+    assert f"shake margin {1000 * result['shake_margin']:.0f} ms" in text and 0 < result["chatter"] < 0.2
     assert 0.2 < result["push_margin"] < 4 and 0.1 < road["costs"]["cost_of_transport"] < 3
 
     # The same commands, driven here: with no delay, at the latency margin, and just past it.

@@ -335,9 +335,12 @@ def test_a_run_is_judged_as_eval_judges_it_and_a_damaged_checkpoint_is_skipped(t
     )
     assert main(["eval", str(tmp_path), "--json"]) == 0
     evaluated = json.loads(capsys.readouterr().out)
-    assert all(rows[2][key] == evaluated[key] for key in ("velocity_rmse", "jitter", "walks"))
+    assert all(
+        rows[2][key] == evaluated[key] for key in ("velocity_rmse", "jitter", "chatter", "shake_margin", "walks")
+    )
+    assert (tmp_path / "shake.png").samefile(result["shake"]["shake_plot"])
     assert rows[0]["velocity_rmse"] != rows[2]["velocity_rmse"] and 1 < rows[2]["diagnostics"]["rank/stance"] <= 12
-    rows[2]["diagnostics"] |= {f"rank_leg/{foot}_gap": -0.2 * at for at, foot in enumerate(("FL", "FR", "RL", "RR"))}
+    rows[2]["diagnostics"] |= {"rank_moving/legs_gap": -0.3}
     assert "  -0.30  " in describe_run(result, Velocity, False)
 
 

@@ -124,6 +124,7 @@ def _read(path: Path) -> tuple[Description, Robot]:
             "`gaitscope robot check ROBOT` writes one to start from."
         )
     robot, given = load_robot(file), stated_by(file)
+    robot.require_servos("`diagnose POLICY DESCRIPTION`")
     if missing := [key for key in _CONTROL_KEYS if not given.states(key, robot.joint_names).all()]:
         raise InputError(f"{file} must state every joint's {', '.join(missing)}, as the policy was trained with.")
     if strangers := [name for name in stated.joints if name not in robot.joint_names]:
