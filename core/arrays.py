@@ -1,4 +1,4 @@
-"""Joining the column-major arrays of a batch into the rows that networks read."""
+"""Operations on the column-major arrays of a batch."""
 
 from collections.abc import Sequence
 
@@ -15,3 +15,8 @@ def as_rows(parts: Sequence[np.ndarray], scale: np.ndarray | None = None) -> np.
     if scale is not None:
         columns *= scale
     return columns.copy("C")
+
+
+def look_up(table: np.ndarray, indices: np.ndarray, axis: int = 0) -> np.ndarray:
+    """`table.take(indices, axis)`, for a constant table and an index for each robot, in a form that can be traced."""
+    return pick(table, axis) if (pick := getattr(indices, "pick_from", None)) else table.take(indices, axis)

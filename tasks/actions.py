@@ -85,7 +85,7 @@ class FootImpedance:
     def _linearize(self, qpos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The feet's Jacobian (B, 3 feet, J) in the base frame, and the torque (B, J) of a zero action at rest."""
         still = np.zeros((len(qpos), qpos.shape[1] - 1), np.float32)
-        out = self._kernel.numpy(np.ascontiguousarray(qpos, np.float32), still, still)
+        out = self._kernel.numpy(qpos.astype(np.float32, "C"), still, still)
         rotation = out["frame_rot"][:, 0]
         feet = ((out["frame_pos"][:, 1:] - qpos[:, None, :3]) @ rotation).reshape(len(qpos), -1)
         jacobian = (rotation.mT[:, None] @ out["jacobian"][:, 1:, :3, 6:]).reshape(len(qpos), self.size, -1)

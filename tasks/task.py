@@ -89,6 +89,9 @@ class Task:
     def begin(self, ids: np.ndarray) -> None:
         """These robots are now in their starting state: draw their goals, and set their timers."""
 
+    def note_ends(self, count: int) -> None:
+        """So many episodes have ended in a native rollout: update what `start` learns from all robots together."""
+
     def forget(self) -> None:
         """Drop what earlier episodes have taught about where to start."""
 

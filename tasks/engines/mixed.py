@@ -25,7 +25,7 @@ class MixedEngine:
         on_pool = -(-num_envs // POOL_SHARE)
         self.first_on_pool = num_envs - on_pool
         self.compiled = CompiledEngine(scene, self.first_on_pool, threads)
-        self.pool = PoolEngine(scene, on_pool, threads)
+        self.pool = PoolEngine(scene, on_pool, max(1, threads // 4))  # it runs beside the other engine
         for name in _OUTPUTS:
             like = getattr(self.compiled, name)
             setattr(self, name, np.zeros_like(like, shape=(num_envs, *like.shape[1:])))

@@ -18,7 +18,7 @@ class StillEngine:
     def reset(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, parameters: Any) -> None:
         self.qpos[ids], self.qvel[ids], self.last_reset = qpos, qvel, (qpos, qvel, parameters)
 
-    def step(self, targets: np.ndarray) -> None:
+    def step(self, targets: np.ndarray, **impedance: np.ndarray) -> None:
         """Nothing moves."""
 
     def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:

@@ -191,6 +191,10 @@ class Traced(np.ndarray):
         kind = np.dtype(dtype).kind
         return self != 0 if kind == "b" else np.trunc(self) if kind in "iu" else self.copy()
 
+    def pick_from(self, table: np.ndarray, axis: int) -> "Traced":
+        """For `core.arrays.look_up`."""
+        return traced(np.moveaxis(Table(own_row(self)[0].graph, np.moveaxis(table, axis, 0))[self], 0, axis))  # pyright: ignore
+
     def __getitem__(self, index: Any) -> Any:
         whole, mask = _without_mask(index)
         values = super().__getitem__(whole)

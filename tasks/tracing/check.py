@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..environment import Env
+from ..terms.user_terms import UserTerm, is_built_in
 from .graph import Untraceable
 from .runner import Runner
 
@@ -58,25 +59,32 @@ def _arrays(env: Env) -> dict[str, np.ndarray]:
     return arrays | levels | {"the time of the next push": env.push_at.copy(), "qvel": env.state.qvel.copy()}
 
 
-def check(runner: Runner) -> None:
-    """Raise `Untraceable` if the two steps differ. It starts from a fixed seed, and leaves the environment as it was.
+def check(runner: Runner, fresh: bool = True) -> None:
+    """Raise `Untraceable` if the two steps differ. It leaves the environment as it was.
 
-    A few robots may differ, since rounding decides on which side of a threshold they fall.
+    It compares on `fresh` episodes from a fixed seed, or else once in the present state. A few robots may differ, since
+    rounding decides on which side of a threshold they fall.
     """
     env, records, rng = runner.env, runner.records, np.random.default_rng(0)
     saved, seconds = env.get_state(), env.physics_seconds
     try:
-        env.reseed(0)
-        env.start_staggered()
-        records.actions[:_WARM_UP] = rng.normal(0, 0.5, records.actions[:_WARM_UP].shape)
-        runner.run(None, steps=min(_WARM_UP, len(records.actions)))
-        for _ in range(_COMPARED):
+        if fresh:
+            env.reseed(0)
+            env.start_staggered()
+            records.actions[:_WARM_UP] = rng.normal(0, 0.5, records.actions[:_WARM_UP].shape)
+            runner.run(None, steps=min(_WARM_UP, len(records.actions)))
+        for _ in range(_COMPARED if fresh else 1):
             actions = rng.normal(0, 0.5, records.actions.shape[1:]).astype(np.float32)
             for name, (native, numpy) in step_both_ways(runner, actions).items():
                 close = np.isclose(native, numpy, _TOLERANCE, _TOLERANCE, equal_nan=True)
-                if np.count_nonzero(~close.all(axis=tuple(range(1, close.ndim)))) > env.num_envs // 16:
+                if np.count_nonzero(~close.all(axis=tuple(range(1, close.ndim)))) > max(env.num_envs // 16, not fresh):
                     raise Untraceable(f"{name} gives other values when it is traced")
     finally:
         env.set_state(saved)
         env.rewards.take_means()
         env.physics_seconds = seconds
+
+
+def runs_user_code(env: Env) -> bool:
+    """Only that could read what neither a trace nor a start sees, such as the time or a file."""
+    return not is_built_in(env.task) or any(isinstance(term, UserTerm) for term in env.stateful.values())

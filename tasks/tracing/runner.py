@@ -1,5 +1,6 @@
 """Running an environment's traced step for a whole rollout, in one native call."""
 
+import copy
 import ctypes
 import traceback
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from .program import C, assemble, load_interpreter, port
 from .starts import StartBank, parts_of
 from .step import Records, TracedEnv
 
-_GROUP = 32  # robots: whole blocks of the engine, and whole cache lines of its outputs
+_BLOCK = 16  # robots: whole blocks of the engine, and whole cache lines of its outputs
 _MACHINERY = ("environment", "simulation", "observer", "reward_sum")  # the files that only call terms and tasks
 
 
@@ -37,8 +38,6 @@ class Runner:
     """
 
     def __init__(self, env: Env, records: Records, threads: int = 1) -> None:
-        if env.settings.action != "position":
-            raise Untraceable(f"task.action={env.settings.action} needs gain matrices")
         self.env, self.records, self._team = env, records, thread_team(threads)
         try:
             self._bank = StartBank(env)
@@ -57,28 +56,50 @@ class Runner:
         self._first_on_pool = env.num_envs - (len(self._pool.qpos) if self._pool else 0)
         self._groups = table(C.Group, self._make_groups())
         self.groups = [slice(first, first + count) for first, count in self._groups[["first", "count"]].tolist()]
-        self._job = self._make_job()
+        self._job, self._drawn_key = self._make_job(), None
 
-    def run(self, actor: Actor | None, steps: int | None = None) -> np.ndarray:
-        """Fill the records; without an `actor`, from their actions. Gives time shares: actor, engine, the rest."""
+    def run(self, actor: Actor | None, steps: int | None = None) -> None:
+        """Fill the records; without an `actor`, from their actions."""
+        self.simulate(actor, steps)
+        self.settle()
+
+    def simulate(self, actor: Actor | None, steps: int | None = None) -> np.ndarray:
+        """The part of `run` that fills the records. It gives time shares: actor, engine, the rest."""
         env, job = self.env, self._job
-        job.steps, job.key = steps or len(self.records.reward), int(env.rng.integers(2**63))
+        job.steps, job.key = steps or len(self.records.reward), _next_key(env.rng)
         job.actor = actor and actor.function
         if actor:
             job.actor_jobs, job.actor_job_size = ctypes.addressof(actor.jobs), ctypes.sizeof(actor.jobs[0])
-        self._draw_starts()
-        parts = parts_of(env) | {"curriculum": env.curriculum}
-        self._pack(parts)
+        if self._drawn_key != job.key:
+            self._draw_starts(job.key)
+        self._drawn_key = None
+        self._pack(self._parts())
         if self._library.run(job, self._team):
             raise self._failure or MemoryError("The rollout could not allocate its working memory.")
-        self._unpack(parts, job.steps)
         acting, simulating, total = self._groups["seconds"].sum(axis=0)
         return np.array([acting, simulating, total - acting - simulating]) / total
+
+    def settle(self) -> None:
+        """The rest of `run`: it brings the environment up to date."""
+        self._unpack(self._parts(), self._job.steps)
+
+    def draw_ahead(self) -> None:
+        """Draw the next run's starts now, which changes no result. It may be done beside anything but a run."""
+        self._draw_starts(key := _next_key(copy.deepcopy(self.env.rng)))
+        self._drawn_key = key
+
+    @property
+    def last_critic_obs(self) -> np.ndarray:
+        """What the environment's `critic_obs` is to be, once it has settled."""
+        return self._traced.carried["env", "critic_obs"]
 
     @property
     def last_terms(self) -> np.ndarray:
         """(terms, robots) the reward's terms, summed over the last run."""
         return self._traced.carried["env", "tally"].T[:-1]
+
+    def _parts(self) -> dict[str, Any]:
+        return parts_of(self.env) | {"curriculum": self.env.curriculum}
 
     def _pack(self, parts: dict[str, Any]) -> None:
         for (part, name), memory in self._traced.carried.items():
@@ -95,10 +116,11 @@ class Runner:
         env.rewards.tally(self.last_terms, carried["env", "tally"][:, -1], steps)
         if isinstance(env.engine, MixedEngine):
             env.engine.gather()
+        env.task.note_ends(np.count_nonzero(self.records.done[:steps]))
         env.sense_again()
 
-    def _draw_starts(self) -> None:
-        self._bank.draw()
+    def _draw_starts(self, key: int) -> None:
+        self._bank.draw(key)
         if self._compiled:
             self._starts = places, rows = self._compiled.simulator.start_rows(*self._bank.engine.last_reset)
             engine = self._job.engine
@@ -112,9 +134,8 @@ class Runner:
             own = {"ports": self._ports(self._pool, last), "callback": ctypes.cast(callback, ctypes.c_void_p).value}
             groups.append({"first": last, "count": self.env.num_envs - last} | own)
         ports = self._compiled and self._ports(self._compiled, 0)
-        return groups + [
-            {"first": at, "count": min(_GROUP, last - at), "ports": ports} for at in range(0, last, _GROUP)
-        ]
+        size = _BLOCK * (2 if last >= 4 * _BLOCK * self._team.size else 1)  # two share the cost of an instruction
+        return groups + [{"first": at, "count": min(size, last - at), "ports": ports} for at in range(0, last, size)]
 
     def _ports(self, engine: Any, first: int) -> int:
         def bind(memory: np.ndarray | str) -> dict[str, int]:
@@ -149,7 +170,7 @@ class Runner:
         assert pool
         try:
             if operation == C.kSimulate:
-                pool.step(orders.targets[own])
+                pool.step(orders.targets[own], **{name: values[own] for name, values in orders.impedance.items()})
             elif operation == C.kPush:
                 ids = np.flatnonzero(orders.kicks[own].any(axis=1))
                 pool.push(ids, np.pad(orders.kicks[own][ids], ((0, 0), (0, 1))))
@@ -163,6 +184,10 @@ class Runner:
             self._failure = error
             return 1
         return 0
+
+
+def _next_key(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))
 
 
 def _explain(error: Exception) -> str:

@@ -52,6 +52,11 @@ class Records:
         return Records(**arrays)
 
 
+def _columns(rows: int, count: int) -> np.ndarray:
+    """Column-major zeros. The columns lie an odd number of cache lines apart, which spreads them over the cache."""
+    return np.zeros((count, -(-rows // 16) * 16 | 16), np.float32).T[:rows]
+
+
 class _TracedKernel:
     """A dynamics kernel, which the program calls on its group's rows."""
 
@@ -94,13 +99,17 @@ class _TracedEngine:
         self._shapes = {name: getattr(env.engine, name).shape[1:] for name in names}
         widths = len(env.robot.pose), 4, 2
         self.targets, self.restarts, self.kicks = (np.zeros((env.num_envs, width), np.float32) for width in widths)
+        self.impedance: dict[str, np.ndarray] = {}
         vars(self).update(self.read())
 
     def read(self) -> dict[str, Traced]:
         return {name: read(self._graph, name, *shape) for name, shape in self._shapes.items()}
 
-    def step(self, targets: np.ndarray) -> None:
+    def step(self, targets: np.ndarray, **impedance: np.ndarray) -> None:
         write(self._graph, self.targets, targets)
+        for name, values in impedance.items():
+            self.impedance[name] = np.zeros((len(self.targets), *values.shape[1:]), np.float32)
+            write(self._graph, self.impedance[name].reshape(len(self.targets), -1), values)
         self._graph.effect("Simulate")
         vars(self).update(self.read())
 
@@ -122,7 +131,7 @@ class _TracedRandom:
         if rows != ROWS:
             raise Untraceable("it draws other than a row of random numbers for each robot")
         values = with_other_row([self._graph.random() for _ in range(math.prod(shape))], *shape)
-        self.drawn.append(np.zeros((self._robots, math.prod(shape)), np.float32, order="F"))
+        self.drawn.append(_columns(self._robots, math.prod(shape)))
         write(self._graph, self.drawn[-1], values)
         return values
 
@@ -155,8 +164,10 @@ class TracedEnv(Env):
         shapes |= {("env", "age"): (), ("env", "tally"): (len(env.rewards.readers) + 1,)}
         self.carried: dict[Place, np.ndarray] = {}
         for (part, name), shape in shapes.items():
-            self.carried[part, name] = np.zeros((env.num_envs, math.prod(shape)), np.float32, order="F")
-            setattr(self.parts[part], name, read(self.graph, self.carried[part, name], *shape))
+            size = env.num_envs, math.prod(shape)
+            is_obs = part == "env" and name in ("obs", "critic_obs", "features")  # which NumPy keeps in rows
+            self.carried[part, name] = memory = np.zeros(size, np.float32) if is_obs else _columns(*size)
+            setattr(self.parts[part], name, read(self.graph, memory, *shape))
         self.state.qpos, self.state.qvel = self.engine.qpos, self.engine.qvel
 
     def _copy_parts(self, env: Env) -> None:
@@ -178,15 +189,15 @@ class TracedEnv(Env):
                 for name, value in vars(own).items():
                     stand_in = self.state if isinstance(value, State) else self if value is env else value
                     stand_in = self.rng if value is env.rng else stand_in
-                    vars(own)[name] = (
-                        _TracedKernel(value, graph, env.num_envs) if isinstance(value, Kernel) else stand_in
-                    )
+                    if isinstance(value, Kernel):
+                        stand_in = _TracedKernel(value, graph, env.num_envs)
+                    elif any(isinstance(part, Kernel) for part in getattr(value, "__dict__", {}).values()):
+                        stand_in = twin(value)
+                    vars(own)[name] = stand_in
             return own
 
         self.task = self.state.task = twin(env.task)
-        if library := getattr(self.task, "library", None):
-            self.task.library = copy.copy(library)
-            self.task.library.command = Table(graph, library.command)
+        self.actions = twin(env.actions)
         self.stateful = {}
         for use, name in {"actor": "observer", "critic": "critic_observer", "reward": "rewards"}.items():
             setattr(self, name, part := copy.copy(getattr(env, name)))
@@ -242,6 +253,7 @@ class TracedEnv(Env):
         pairs += zip(vars(self.state.kinematics).values(), vars(sensed.kinematics).values(), strict=True)
         for values, new in pairs:
             values[due] = traced(new)[due]
+        self.state.kinematics = copy.copy(self.state.kinematics)  # so that a task's `sense` sees that robots have moved
 
     def _push_where(self, due: np.ndarray, velocity: np.ndarray) -> None:
         self.push(np.arange(ROWS), np.where(due[:, None], velocity, 0))

@@ -8,6 +8,7 @@ import copy
 import mujoco
 import numpy as np
 
+from ...core.arrays import look_up
 from ...robots import Robot
 
 _PAIRS = 24  # of bodies, the nearest in each pose
@@ -57,6 +58,6 @@ class Clearance:
 
     def shortfall(self, frames: np.ndarray, joints: np.ndarray) -> np.ndarray:
         """(N,) by how much robots at these frames and (N, J) angles miss the wanted gaps. Touching counts about 1."""
-        rows = frames // self._every
-        spare = self._spare[rows] + np.einsum("nkj,nj->nk", self._slopes[rows], joints - self._joints[rows])
+        spare, slopes, near = (look_up(x, frames // self._every) for x in (self._spare, self._slopes, self._joints))
+        spare = spare + np.einsum("nkj,nj->nk", slopes, joints - near)
         return np.maximum(-spare, 0).max(axis=1) / np.float32(self._unit)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.arrays import look_up
 from ...dynamics import fuse
 from ...motion import Clip
 from ...robots import Robot
@@ -69,12 +70,13 @@ class Reference:
         """(18, B, N) position, rotation matrix by rows, and linear and angular velocity, in world axes."""
         out = self._kernel.numpy(np.ascontiguousarray(qpos), np.ascontiguousarray(qvel))
         rotation = out["frame_rot"].reshape(len(qpos), -1, 9)
-        motion = np.empty((18, len(self.names), len(qpos) + 16), np.float32)[..., :-16]  # see core/arrays.py
+        # Padded as in core/arrays.py.
+        motion = np.empty_like(qpos, np.float32, order="C", shape=(18, len(self.names), len(qpos) + 16))[..., :-16]
         return np.concatenate([out["frame_pos"].T, rotation.T, out["frame_vel"].T], out=motion)
 
     def compare(self, frames: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, origin: np.ndarray) -> Errors:
         """The errors of robots at these `frames`. `origin` (N, 2) is where each robot's copy of the clip lies."""
-        own, wanted = self._motion(qpos, qvel), self._bodies.take(frames, axis=2)
+        own, wanted = self._motion(qpos, qvel), look_up(self._bodies, frames, axis=2)
         (x, y, z), (wanted_x, wanted_y, wanted_z) = (part[3:12].reshape(3, 3, *own.shape[1:]) for part in (own, wanted))
         # The turn about the vertical that best aligns the trunks. Unlike a difference of yaws, it holds in a flip.
         along = np.einsum("ibn,ibn->bn", own[3:9], wanted[3:9])
@@ -91,7 +93,7 @@ class Reference:
             trunk=trunk,
             turn=np.einsum("kin,kjn->ijn", *(part[3:12, 0].reshape(3, 3, -1) for part in (own, wanted))),
             tilt=wanted_z[2, 0] - z[2, 0],
-            position=np.array([cos * dx - sin * dy - own_x, sin * dx + cos * dy - own_y, wanted[2] - own[2]]),
+            position=np.stack([cos * dx - sin * dy - own_x, sin * dx + cos * dy - own_y, wanted[2] - own[2]]),
             angle=np.arccos(np.clip((trace - 1) / 2, -1, 1)),
             linear=linear,
             angular=angular,

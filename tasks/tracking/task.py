@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import look_up
 from ...core.errors import InputError
 from ...motion import Clip
 from ...motion.trajopt import load_plan
@@ -39,6 +40,7 @@ class Tracking(Task):
     actions_from = "reference"
     ends_by_itself = True
     repeats = True  # no step starts at the last frame, so the critic's value of it would be free to diverge
+    DERIVED = ("errors", "_compared")
     pass_text, fail_text = "follows its clip", "does not follow its clip"
 
     def __init__(self, env: Env) -> None:
@@ -58,6 +60,7 @@ class Tracking(Task):
         self.first, self.origin = np.zeros(count, np.int64), np.zeros((count, 2), np.float32)
         self._second = round(1 / env.dt)
         self.failures = np.zeros(-(-reference.last // self._second))  # by second of the clip
+        self.failed_at = np.zeros(count, np.int64)  # the frame of a failure that is not yet counted there, or 0
         self._compared = None
 
     @cached_property
@@ -73,10 +76,13 @@ class Tracking(Task):
         """Training starts anywhere in the clip, and everything else at its first frame."""
         return self.start_at(ids, self._draw_frames(ids) if self.env.training else np.zeros(len(ids), np.int64))
 
+    def note_ends(self, count: int) -> None:
+        self.failures *= (1 - 1 / _MEMORY) ** count
+        np.add.at(self.failures, (self.failed_at[self.failed_at > 0] - 1) // self._second, 1)
+        self.failed_at[:] = 0
+
     def _draw_frames(self, ids: np.ndarray) -> np.ndarray:
-        ended = ids[self.failed()[ids] & (self.state.steps[ids] > 0)]
-        self.failures *= (1 - 1 / _MEMORY) ** len(ids)
-        np.add.at(self.failures, (self.frames()[ended] - 1) // self._second, 1)
+        self.note_ends(len(ids))
         weights, last = self.failures + 1e-3, self.reference.last
         seconds = self.rng.choice(len(weights), len(ids), p=weights / weights.sum())
         # A failure's cause lies before it, perhaps in the second before.
@@ -104,17 +110,18 @@ class Tracking(Task):
             getattr(self.errors, name)[..., ids] = values
 
     def forget(self) -> None:
-        self.failures[:] = self.state.steps[:] = 0
+        self.failures[:] = self.failed_at[:] = self.state.steps[:] = 0
 
     def sense(self) -> None:
         state = self.state
-        self.command[:] = self.tables["command"][self.frames(1)]
+        self.command[:] = look_up(self.tables["command"], self.frames(1))
         if self._compared is not state.kinematics:  # which is new after a step, and kept by a reset
             self._compared = state.kinematics
             self.errors = self.reference.compare(self.frames(), state.qpos, state.qvel, self.origin)
+            np.copyto(self.failed_at, self.frames(), where=self.failed() & (state.steps > 0))
 
     def action_origin(self) -> np.ndarray:
-        return self.tables["targets"][self.frames(1)]
+        return look_up(self.tables["targets"], self.frames(1))
 
     def ghost(self) -> np.ndarray:
         qpos = self.reference.qpos[self.frames()]

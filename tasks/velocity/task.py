@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import look_up
 from ...core.errors import InputError
 from ...motion import Clip, Gait, MotionLibrary
 from ...robots import Robot
@@ -83,7 +84,7 @@ class Velocity(Task):
 
     def _draw_commands(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self.settings.commands.from_clips and self.library:
-            return self.library.command[self._draw_frames(count, rng)]
+            return look_up(self.library.command, self._draw_frames(count, rng))
         return draw_commands(self.settings.commands, count, rng)
 
     def _draw_frames(self, count: int, rng: np.random.Generator) -> np.ndarray:

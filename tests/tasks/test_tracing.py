@@ -21,6 +21,8 @@ CASES = {
     "terrain": QUICK | {"task": OFTEN | {"terrain": {"kinds": ["stairs"], "levels": 2, "resolution": 0.1}}},
     "getup": {"task": OFTEN | {"name": "getup"}},
     "paper": {"robot": "quadruped", "task": OFTEN | {"name": "paper", "physics": {"engine": "mujoco"}}},
+    "impedance": {"amp": {"weight": 0}, "task": OFTEN | {"action": "impedance"}},
+    "tracking": {"task": OFTEN | {"name": "tracking"}},
     "a user's": {"modules": [GOAL], "task": OFTEN | {"name": "walk_to_goal"}},
 }
 
@@ -31,8 +33,11 @@ def runner_of(steps=4, robots=41, **settings):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_native_step_equals_numpys(case):
-    runner, rng = runner_of(**CASES[case]), np.random.default_rng(0)
+def test_a_native_step_equals_numpys(case, trot_clip):
+    settings = CASES[case]
+    if case == "tracking":
+        settings = {"task": settings["task"] | {"clip": str(trot_clip)}}
+    runner, rng = runner_of(**settings), np.random.default_rng(0)
     env, ended, wrong = runner.env, 0, 0
     if env.curriculum:
         env.curriculum.level[:] = 1
@@ -71,6 +76,20 @@ def test_a_restarted_robot_is_what_its_observation_and_its_engine_say(case):
     assert np.abs(state.qpos[:, :2] - places)[fresh].max() <= 0.2001
     frames = env.obs[:, env.observer.columns()["joint_pos"]]
     assert ((frames[:, 0] == frames[:, -1]).all(axis=1) == fresh).all()
+
+
+def test_native_tracking_starts_where_episodes_have_failed(trot_clip):
+    runner = runner_of(steps=12, robots=64, task={"name": "tracking", "clip": str(trot_clip)})
+    env, task, records = runner.env, runner.env.task, runner.records
+    env.reset(ids := np.arange(64), *task.start_at(ids, np.full(64, 55)))
+    task.begin(ids)
+    task.failures[:], env.episode_end[:], records.actions[:8, :32] = 0, 999, 10
+    runner.run(None)
+    assert task.failures[1] >= 16 and task.failures[0] < 0.3 * task.failures[1]
+    for failures, low, high in (([1e4, 0], 0.7, 1), ([0, 1e4], 0.3, 0.7)):
+        task.failures[:2], env.episode_end[:] = failures, 1
+        runner.run(None, steps=1)
+        assert low < (task.first < 50).mean() <= high
 
 
 def test_a_robot_on_the_pool_is_restarted_and_pushed_too():
@@ -121,7 +140,7 @@ UNTRACEABLE = {
     "mixes the values of several robots": lambda s: s.height - s.height.mean(),
     "branches on a robot's value": lambda s: s.height * len(np.flatnonzero(s.moving)),
     "np.cbrt has no rule": lambda s: np.cbrt(s.height),
-    "`calls` changes": counting(),
+    "`calls` may change": counting(),
     "the reward 'mine' gives other values": lambda s: s.height * np.arange(len(s.height)),
 }
 

@@ -4,8 +4,10 @@
 
 #include <time.h>
 
+#include <algorithm>
+
 #include "interface.h"
-#include "simd.h"
+#include "transpose.h"
 
 namespace {
 
@@ -27,6 +29,7 @@ struct Machine {
   Group& group;
   const Index index, vectors;  // of the group; in a slot
   Lanes* const slots;
+  const Team team;  // of the actor: a group that is alone has all threads
   int step = 0;
 
   Lanes* Slot(int slot) const { return slots + slot * vectors; }
@@ -58,39 +61,73 @@ struct Machine {
     }
   }
 
+  // Between the slots and a vector's worth of robots, each of which has its own row of floats.
   template <bool kWrites>
-  void Copy(const Instruction& i) const {
+  INLINE void CopyRows(const Instruction& i, Index vector, float* const* rows) const {
+    const int* const list = job.lists + i.b;
+    if (i.c < kLanes) {
+      for (int k = 0; k < i.c; ++k) {
+        if (list[k] < 0) continue;
+        float* const own = Floats(list[k]) + vector * kLanes;
+        UNROLL for (int r = 0; r < kLanes; ++r) kWrites ? rows[r][k] = own[r] : own[r] = rows[r][k];
+      }
+      return;
+    }
+    for (int column = 0; column < i.c; column += kLanes) {
+      const int first = std::min(column, i.c - kLanes);  // the last square overlaps its neighbour
+      Lanes square[kLanes];
+      UNROLL for (int k = 0; k < kLanes; ++k) {
+        square[k] = kWrites ? Slot(list[first + k])[vector] : Load(rows[k] + first);
+      }
+      Transpose(square);
+      UNROLL for (int k = 0; k < kLanes; ++k) {
+        if (kWrites) Store(rows[k] + first, square[k]);
+        if (!kWrites && list[first + k] >= 0) Slot(list[first + k])[vector] = square[k];
+      }
+    }
+  }
+
+  template <bool kWrites>
+  __attribute__((noinline)) void Copy(const Instruction& i) const {
     const Port port = group.ports[i.a];
+    char* const start = FirstRow(port);
     const Index count = group.count;
-    for (int k = 0; k < i.c; ++k) {
+    Index done = 0;
+    for (; !port.flags && port.row != sizeof(float) && port.column == sizeof(float) && done + kLanes <= count;
+         done += kLanes) {
+      float* rows[kLanes];
+      for (int r = 0; r < kLanes; ++r) rows[r] = (float*)(start + (done + r) * port.row);
+      CopyRows<kWrites>(i, done / kLanes, rows);
+    }
+    for (int k = 0; k < i.c && done < count; ++k) {
       const int slot = job.lists[i.b + k];
       if (slot < 0) continue;
       float* __restrict own = Floats(slot);
-      char* __restrict other = FirstRow(port) + k * port.column;
-      Index r = 0;
+      char* __restrict other = start + k * port.column;
+      Index r = done;
       if (port.flags) {
         for (; r < count; ++r) kWrites ? other[r * port.row] = own[r] != 0 : own[r] = other[r * port.row];
       } else if (port.row == sizeof(float)) {
         for (; r + kLanes <= count; r += kLanes)
           kWrites ? Store(other + 4 * r, Load(own + r)) : Store(own + r, Load(other + 4 * r));
       }
-      _Pragma("GCC unroll 4") for (; r < count; ++r) {
+      for (; r < count; ++r) {
         float& value = *(float*)(other + r * port.row);
         kWrites ? value = own[r] : own[r] = value;
       }
     }
   }
 
-  // A robot whose row is not in the port gets nothing.
-  void Pick(const Instruction& i) const {
+  // The port is row-major. A robot whose row is not in it gets the first.
+  __attribute__((noinline)) void Pick(const Instruction& i) const {
     const Port port = group.ports[i.a];
-    for (Index r = 0; r < group.count; ++r) {
-      const float row = Floats(i.out)[r];
-      if (!(row >= 0 && row < port.rows)) continue;
-      for (int k = 0; k < i.c; ++k) {
-        const int slot = job.lists[i.b + k];
-        if (slot >= 0) Floats(slot)[r] = *(float*)(port.start + Index(row) * port.row + k * port.column);
+    for (Index v = 0; v < vectors; ++v) {
+      float* rows[kLanes];
+      for (int r = 0; r < kLanes; ++r) {
+        const float row = Floats(i.out)[v * kLanes + r];
+        rows[r] = (float*)(port.start + (row >= 0 && row < port.rows ? Index(row) : 0) * port.row);
       }
+      CopyRows<false>(i, v, rows);
     }
   }
 
@@ -145,7 +182,7 @@ struct Machine {
 
   int Act() const {
     const char* own = job.actor_jobs + (step * job.group_count + index) * job.actor_job_size;
-    return job.actor ? ((int (*)(const void*, const Team&))job.actor)(own, Team{}) : 0;
+    return job.actor ? ((int (*)(const void*, const Team&))job.actor)(own, team) : 0;
   }
 
   // Returns 0 if all went well.
@@ -222,7 +259,12 @@ EXPORT int run(const Job& job, const Team& team) {
       const double started = Now();
       Group& group = job.groups[index];
       const Index vectors = (group.count + kLanes - 1) / kLanes;
-      Machine machine{job, group, index, vectors, (Lanes*)Scratch(job.slots * vectors * sizeof(Lanes))};
+      Machine machine{job,
+                      group,
+                      index,
+                      vectors,
+                      (Lanes*)Scratch(job.slots * vectors * sizeof(Lanes)),
+                      job.group_count == 1 ? team : Team{}};
       if (!machine.slots) return 1;
       for (Index k = 0; k < job.constant_count * vectors; ++k) machine.slots[k] = Splat(job.constants[k / vectors]);
       group.seconds[0] = group.seconds[1] = 0;

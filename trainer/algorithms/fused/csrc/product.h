@@ -74,8 +74,8 @@ struct Lookahead {
       const Index row = rows ? rows[next] : next;
       for (auto* array = arrays; array->values; floats += array++->width) {
         const float* values = array->values + row * array->width;
-        for (Index k = 0; k < array->width - 1; k += 16) __builtin_prefetch(values + k, 0, 2);
-        __builtin_prefetch(values + array->width - 1, 0, 2);
+        for (Index k = 0; k < array->width - 1; k += 16) __builtin_prefetch(values + k);
+        __builtin_prefetch(values + array->width - 1);
       }
     }
   }
