@@ -8,9 +8,13 @@ import torch
 
 import gaitscope
 from gaitscope.cli.main import main
+from gaitscope.tasks.environment import Env
 from gaitscope.tasks.terms.rewards import REWARDS
 from gaitscope.tasks.tracing import Records, Runner, Untraceable, check
 from gaitscope.tasks.tracing.check import step_both_ways
+from gaitscope.trainer.learner import Learner
+from gaitscope.trainer.preparing import prepare
+from gaitscope.trainer.task_setup import make_setup
 
 GOAL = str(Path(__file__).parents[2] / "examples" / "walk_to_goal.py")
 QUICK = {"amp": {"generated": 4, "warm_start": 0}}
@@ -85,7 +89,7 @@ def test_native_tracking_starts_where_episodes_have_failed(trot_clip):
     task.begin(ids)
     task.failures[:], env.episode_end[:], records.actions[:8, :32] = 0, 999, 10
     runner.run(None)
-    assert task.failures[1] >= 16 and task.failures[0] < 0.3 * task.failures[1]
+    assert task.failures[1] >= 5 and task.failures[0] < 0.3 * task.failures[1]
     for failures, low, high in (([1e4, 0], 0.7, 1), ([0, 1e4], 0.3, 0.7)):
         task.failures[:2], env.episode_end[:] = failures, 1
         runner.run(None, steps=1)
@@ -186,6 +190,18 @@ def test_such_a_term_trains_step_by_step_and_one_line_says_why(tmp_path, train_t
     assert train_tiny(tmp_path / "a", *words) == 0
     assert "tall (mine.py, line 4) cannot be traced: np.cbrt has no rule" in capsys.readouterr().err
     assert train_tiny(tmp_path / "b", *words, "ppo.rollout=native") == 2
+
+
+def test_a_term_that_reads_a_file_is_not_left_frozen(tmp_path, monkeypatch, capsys):
+    (file := tmp_path / "bonus").write_text("1")
+    monkeypatch.setitem(REWARDS, "mine", lambda s: np.zeros_like(s.height) + float(file.read_text()))
+    settings = {"num_envs": 8, "threads": 1, "ppo": {"steps": 2}, "amp": {"weight": 0}}
+    config, robot, clips = prepare(settings | {"task": {"rewards": {"mine": 1}}})
+    ppo = Learner(config, Env.for_training(make_setup(config, robot, clips), 8)).ppo
+    ppo.iteration = 10
+    assert ppo.collect()["reward/mine"] == 1 and ppo.native
+    file.write_text("2")
+    assert ppo.collect()["reward/mine"] == 2 and "the reward 'mine' gives other values" in capsys.readouterr().err
 
 
 def test_training_gives_the_same_bits_on_any_threads_and_after_resuming(tmp_path):

@@ -5,7 +5,7 @@ source share nothing, so they can be updated side by side.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -73,22 +73,36 @@ class PPO:
 
     def collect(self) -> dict[str, float]:
         """Roll out, and turn the rewards into advantages."""
-        env, rollout, config = self.env, self.rollout, self.config
+        env, rollout = self.env, self.rollout
+        if self.native and not self.native.still_agrees(self.iteration):
+            self.native = None
         with self.seconds.timing("inference"):
             rollout.begin(self.actor.log_std, seeded(*self.seed, _ROLLOUT, self.iteration))
         rollout.states[0] = memory = torch.from_numpy(env.memory(self.actor.state_size))
         falls, lengths = self.native.fill(self.seconds) if self.native else self._roll_out()
         memory[:] = rollout.states[-1].masked_fill(rollout.done[-1], 0)
         with self.seconds.timing("inference"):
-            self.robot_rewards = rollout.rewards.mean((0, 2)).cpu().numpy()
-            scalars = {"train/task_reward": float(rollout.rewards.mean())}
-            if self.source:
-                scalars |= self.source.mix(rollout.rewards, rollout.diverged)
-            scalars["train/reward"] = float(rollout.rewards.mean())
-            rollout.rewards *= 1 - config.gamma  # values then are about 1, which a fresh critic reaches at once
-            rollout.estimate_advantages(self.critic_network, torch.from_numpy(env.critic_obs), config.gamma, config.lam)
+            last_obs = torch.from_numpy(self.native.runner.last_critic_obs if self.native else env.critic_obs)
+            parts = [partial(self._value_rollout, last_obs), partial(self._describe_rollout, falls, lengths)]
+            return self._side_by_side(parts, self.threads if self.native else 1)
+
+    def _value_rollout(self, last_obs: Tensor) -> dict[str, float]:
+        rollout, config = self.rollout, self.config
+        self.robot_rewards = rollout.rewards.mean((0, 2)).cpu().numpy()
+        scalars = {"train/task_reward": float(rollout.rewards.mean())}
+        if self.source:
+            scalars |= self.source.mix(rollout.rewards, rollout.diverged)
+        scalars["train/reward"] = float(rollout.rewards.mean())
+        rollout.rewards *= 1 - config.gamma  # values then are about 1, which a fresh critic reaches at once
+        rollout.estimate_advantages(self.critic_network, last_obs, config.gamma, config.lam)
+        return scalars
+
+    def _describe_rollout(self, falls: int, lengths: list[int]) -> dict[str, float]:
+        env, rollout = self.env, self.rollout
+        if self.native:
+            self.native.runner.settle()
         simulated, (terms, floored) = rollout.done.numel() * env.dt, env.rewards.take_means()
-        scalars |= {"train/falls_per_minute": float(60 * falls / simulated), "train/floored": floored}
+        scalars = {"train/falls_per_minute": float(60 * falls / simulated), "train/floored": floored}
         scalars |= {"train/diverged": float(rollout.diverged.sum()), **env.scalars()}
         if lengths:
             scalars["train/episode_seconds"] = float(np.mean(lengths) * env.dt)
@@ -119,20 +133,36 @@ class PPO:
     def update(self) -> dict[str, float]:
         """Learn from the last rollout. This completes an iteration."""
         parts = [self.update_critic] if self.iteration < self.critic_lead else [self.update_actor, self.update_critic]
+        parts.append(self._draw_ahead)
         if self.source:
             generator = seeded(*self.seed, _REWARD_SOURCE, self.iteration)
             parts.append(partial(self.source.update, self.rollout.diverged, generator))
         count = self.config.threads or 1 if isinstance(self.actor_network, AutogradNetwork) else 1
+        with self.seconds.timing("update"):
+            scalars = self._side_by_side(parts, self.threads, count)
+        scalars |= {"train/step_scale": self.step_scale} if self.config.anneal else {}
+        self.iteration += 1
+        return scalars
+
+    @staticmethod
+    def _side_by_side(parts: Sequence[Callable[[], dict[str, float]]], threads: int, each: int = 1) -> dict[str, float]:
+        """All the scalars of `parts`, which run on `threads` threads, with `each` of torch's for each."""
 
         def run(part: Callable[[], dict[str, float]]) -> dict[str, float]:
-            torch.set_num_threads(count)  # each thread has a count of its own
+            if torch.get_num_threads() != each:  # each thread has a count of its own
+                torch.set_num_threads(each)
             return part()
 
-        with self.seconds.timing("update"), torch_threads(count):
-            results = run_together([partial(run, part) for part in parts], self.threads)
-        scalars = {"train/step_scale": self.step_scale} if self.config.anneal else {}
-        self.iteration += 1
-        return scalars | {tag: value for result in results for tag, value in result.items()}
+        with torch_threads(each):
+            results = run_together([partial(run, part) for part in parts], threads)
+        return {tag: value for result in results for tag, value in result.items()}
+
+    def _draw_ahead(self) -> dict[str, float]:
+        """The next rollout's random numbers and starts, while the other threads have work."""
+        self.rollout.draw(seeded(*self.seed, _ROLLOUT, self.iteration + 1))
+        if self.native:
+            self.native.runner.draw_ahead()
+        return {}
 
     def update_actor(self) -> dict[str, float]:
         """Descend the clipped surrogate and the entropy bonus, at a rate that holds the KL divergence near a target."""

@@ -36,14 +36,22 @@ class Rollout:
         self.final_critic_obs: list[Tensor] = []  # the rows of `timed_out`, in its order, in any number of pieces
         self.log_std = torch.zeros(actions, device=device)  # of the policy that acted
         self.order = torch.arange(steps * robots)  # the samples, shuffled
+        self._drawn: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
+
+    def draw(self, generator: torch.Generator) -> None:
+        """Draw random numbers ahead, for a `begin` whose generator has the same seed."""
+        unit = torch.randn(self.actions.shape, generator=generator).to(self.actions.device)
+        order = torch.randperm(len(self.order), generator=generator)
+        self._drawn = {generator.initial_seed(): (unit, -0.5 * unit.square().sum(-1, keepdim=True), order)}
 
     def begin(self, log_std: Tensor, generator: torch.Generator) -> None:
-        """Draw the iteration's random numbers. An action's probability depends on its noise alone."""
+        """Take the iteration's random numbers. An action's probability depends on its noise alone."""
+        if generator.initial_seed() not in self._drawn:
+            self.draw(generator)
+        unit, exponents, self.order[:] = self._drawn.pop(generator.initial_seed())
         self.log_std[:] = log_std.detach()
-        unit = torch.randn(self.actions.shape, generator=generator).to(self.actions.device)
         torch.mul(unit, self.log_std.exp(), out=self.noise)
-        self.log_probs[:] = -(0.5 * unit.square_().sum(-1, keepdim=True) + (self.log_std + LOG_ROOT_TWO_PI).sum())
-        torch.randperm(len(self.order), generator=generator, out=self.order)
+        torch.sub(exponents, (self.log_std + LOG_ROOT_TWO_PI).sum(), out=self.log_probs)
         self.final_critic_obs.clear()
 
     def record(self, index: int, step: Step) -> None:
