@@ -83,16 +83,18 @@ def test_a_restarted_robot_is_what_its_observation_and_its_engine_say(case):
 
 
 def test_native_tracking_starts_where_episodes_have_failed(trot_clip):
-    runner = runner_of(steps=12, robots=64, task={"name": "tracking", "clip": str(trot_clip)})
-    env, task, records = runner.env, runner.env.task, runner.records
-    env.reset(ids := np.arange(64), *task.start_at(ids, np.full(64, 55)))
+    runner = runner_of(steps=1, robots=64, task={"name": "tracking", "clip": str(trot_clip)})
+    env, task, ids = runner.env, runner.env.task, np.arange(64)
+    qpos, qvel = task.start_at(ids, np.full(64, 55))
+    qpos[:10, 2] += 1  # these have lost the clip
+    env.reset(ids, qpos, qvel)
     task.begin(ids)
-    task.failures[:], env.episode_end[:], records.actions[:8, :32] = 0, 999, 10
+    task.failures[:], env.episode_end[:] = 0, 999
     runner.run(None)
-    assert task.failures[1] >= 5 and task.failures[0] < 0.3 * task.failures[1]
-    for failures, low, high in (([1e4, 0], 0.7, 1), ([0, 1e4], 0.3, 0.7)):
-        task.failures[:2], env.episode_end[:] = failures, 1
-        runner.run(None, steps=1)
+    assert task.failures.tolist() == [0, 10]
+    for failures, low, high in (([1e4, 0], 0.8, 1), ([0, 1e4], 0.5, 0.8)):
+        task.failures[:], env.episode_end[:] = failures, 1
+        runner.run(None)
         assert low < (task.first < 50).mean() <= high
 
 
