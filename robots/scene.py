@@ -127,11 +127,12 @@ def _use_quick_solver(spec: mujoco.MjSpec, only_sliding: list[mujoco.MjsGeom]) -
 def _keep_grip(spec: mujoco.MjSpec, impratio: float, feet: list[mujoco.MjsGeom]) -> None:
     """Under a high impratio feet neither creep nor twist, so a push trips the robot, and turning takes more effort.
 
-    Pyramids resist a twist less than the file's cones do. With this factor the Go1 turns about as fast under both.
+    Pyramids resist twisting and rolling less than the file's cones do. With this factor the Go1 walks and turns about
+    as fast under both.
     """
     spec.option.impratio = impratio
     for geom in feet:
-        geom.friction[1] *= impratio**0.25
+        geom.friction[1:] *= impratio**0.2
 
 
 def _drop_idle_tendons(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
