@@ -38,9 +38,12 @@ _MEANINGS = {
 }
 AXES = {"forward": "m/s", "sideways": "m/s", "yaw": "rad/s"}
 _WHEEL_LAW = (
-    "A wheel's action is a speed: torque = clip(kd (action_scale clip(action, +-action_clip) - qdot), +-torque_limit). "
-    "The observation joint_pos leaves the wheels out."
+    "A wheel's action is a speed: torque = clip(kd (action_scale clip(action, +-action_clip) - qdot), +-torque_limit)."
 )
+_WITH_WHEELS = {
+    "joint_pos": " The wheels are left out.",
+    "clock": " With clock.only_sideways, that norm is of the sideways command alone.",
+}
 _ORIGINS = {"pose": "default_pose", "joints": "q at the control step", "reference": "reference.targets[next frame]"}
 
 
@@ -62,6 +65,7 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
         for leg, site, stance in zip(robot.legs, robot.foot_sites, robot.stance, strict=True)
     ]
     origin, driven, wheels = env.task.actions_from, robot.motor_joints, robot.names_of(robot.wheel_joints)
+    rolling = {"only_sideways": True} if robot.rolls and env.task.command_size == 3 else {}
     return {
         "format_version": FORMAT_VERSION if wheels else 1 if origin == "pose" else 2,
         "gaitscope_version": metadata.version("gaitscope"),
@@ -84,7 +88,7 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
         "actions_from": origin,
         "control_law": f"torque = clip(kp ({_ORIGINS[origin]} + action_scale clip(action, +-action_clip) - q) "
         "- kd qdot, +-torque_limit), at 200 Hz or more",
-        "clock": {"frequency": robot.stride_frequency * gait.tempo} if gait else None,
+        "clock": {"frequency": robot.stride_frequency * gait.tempo} | rolling if gait else None,
         "standing_threshold": STANDING_COMMAND,
         "command_ranges": dict(zip(AXES, np.c_[ranges.low, ranges.high].tolist(), strict=True)) if ranges else {},
         "trained_to_stand": ranges and bool(ranges.stands),
@@ -147,4 +151,5 @@ def _explain(name: str, term: observations.Term, env: Env) -> dict[str, Any]:
             f"the actor observes '{name}', which only a simulator knows; train without it in task.actor_obs."
         )
     points = {"points": SCAN_OFFSETS.tolist()} if name == "height_scan" else {}
-    return {"custom": False, "meaning": _MEANINGS[name], **points}
+    remark = _WITH_WHEELS.get(name, "") * env.robot.rolls
+    return {"custom": False, "meaning": _MEANINGS[name] + remark, **points}

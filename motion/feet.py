@@ -47,7 +47,7 @@ def _sole_corners(robot: Robot) -> np.ndarray:
 def sole_points(robot: Robot, qpos: np.ndarray) -> np.ndarray:
     """(T, feet, P, 3) world points that can touch the ground: under a quadruped's ball, or a biped's four corners."""
     positions, rotations = foot_poses(robot, qpos)
-    if not robot.is_biped:
+    if robot.has_wheels or not robot.is_biped:
         return (positions - robot.stance * [0, 0, 1])[:, :, None]
     return positions[:, :, None] + _sole_corners(robot) @ rotations.mT
 

@@ -9,7 +9,7 @@ from ..core.rotations import rotate_planar, yaw_quat
 from ..robots import Robot
 from ..robots.gains import GRAVITY
 from .clip import Clip
-from .ik import foot_frames, solve_legs, solve_with_tilt
+from .ik import contact_jacobian, foot_frames, solve_legs, solve_with_tilt
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _travel(commands: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def _footprint(robot: Robot) -> np.ndarray:
     """(feet, 2) where the feet land around the base. A biped walks on a narrow track, or it must sway widely."""
-    width = 0.16 * robot.height if robot.is_biped else np.inf
+    width = 0.16 * robot.height if robot.is_biped and not robot.has_wheels else np.inf
     return np.clip(robot.stance[:, :2], [-np.inf, -width], [np.inf, width])
 
 
@@ -75,24 +75,26 @@ def generate_clips(
 ) -> list[Clip]:
     """One clip for each (forward, sideways, yaw) row of `commands`; by default just over a stride long.
 
-    Feet that are down stay where they landed. A zero command stands still.
+    Feet that are down stay where they landed. A zero command stands still. A robot that `rolls` does so forward and
+    in turns, and steps only under a command to move sideways.
     """
     name, gait = (gait, find_gait(robot, gait)) if isinstance(gait, str) else ("gait", gait)
     frequency = robot.stride_frequency * gait.tempo
     time = np.arange(round(seconds * fps) + 1 if seconds else int(fps / frequency) + 4) / fps
-    phase, moving = time * frequency, np.any(commands != 0, axis=1)
+    stepped = commands * [0, 1, 1] * (commands[:, 1:2] != 0) if robot.rolls else commands
+    phase, moving = time * frequency, np.any(stepped != 0, axis=1)
     swing = gait.swing(phase)
 
     # A foot lands on its footprint as it is halfway through its time on the ground.
     landed = np.floor(phase[:, None] - gait.touchdown) + gait.touchdown
-    centres, headings = _travel(commands, (np.stack([landed, landed + 1]) + gait.duty / 2) / frequency)
+    centres, headings = _travel(stepped, (np.stack([landed, landed + 1]) + gait.duty / 2) / frequency)
     holds = centres + rotate_planar(_footprint(robot), headings)
     blend = swing - np.sin(2 * np.pi * swing) / (2 * np.pi)
     planar = holds[:, 0] + (holds[:, 1] - holds[:, 0]) * blend[..., None]
     height = robot.stance[:, 2] + moving[:, None, None] * gait.lift * robot.step_height * foot_lift(swing)
     feet = np.concatenate([planar, height[..., None]], axis=-1)
 
-    centre, yaw = _travel(commands, time)
+    centre, yaw = _travel(stepped, time)
     lean = moving[:, None, None] * np.stack([np.zeros_like(phase), _sway(robot, gait, phase, frequency)], axis=-1)
     qpos = np.tile(robot.standing_qpos, (len(commands), len(time), 1))
     qpos[..., :2], qpos[..., 3:7] = centre + rotate_planar(lean, yaw), yaw_quat(yaw)
@@ -105,12 +107,27 @@ def generate_clips(
         rotations[..., :2, :] = rotate_planar(level[:, :2].mT, heading[..., None]).mT
         rotations = rotations.reshape(-1, *level.shape)
     poses, places = qpos.reshape(-1, qpos.shape[-1]), feet.reshape(-1, *feet.shape[2:])
-    tilts = len(robot.legs[0].joints) < 3 and all(robot.free_axes)
+    tilts = len(robot.legs[0].joints) < 3 and all(robot.free_axes) and not robot.rolls
     solved = solve_with_tilt(robot, poses, places) if tilts else solve_legs(robot, poses, places, rotations)
-    return [
+    solved = solved.reshape(qpos.shape)
+    if robot.rolls:  # the same steps, carried along the whole command's path
+        centre, yaw = _travel(commands, time)
+        solved[..., :2], solved[..., 3:7] = centre + rotate_planar(lean, yaw), yaw_quat(yaw)
+    clips = [
         Clip(f"{name}_{index}", fps, frames, robot.joint_names, phase, command)
-        for index, (frames, command) in enumerate(zip(solved.reshape(qpos.shape), commands, strict=True))
+        for index, (frames, command) in enumerate(zip(solved, commands, strict=True))
     ]
+    return [_with_rolling(robot, clip) for clip in clips] if robot.has_wheels else clips
+
+
+def _with_rolling(robot: Robot, clip: Clip) -> Clip:
+    """The clip with its wheels, which stood still, turning so that their rims slip as little as they can."""
+    wheels, jacobian = np.array([leg.wheel for leg in robot.legs]), contact_jacobian(robot, clip.qpos)[:, :, :2]
+    slip, along = np.einsum("tfiv,tv->tfi", jacobian, clip.qvel()), jacobian[:, range(len(wheels)), :, 6 + wheels]
+    speed = -np.vecdot(slip, along.swapaxes(0, 1)) / np.vecdot(along, along).T
+    qpos = clip.qpos.copy()
+    qpos[1:, 7 + wheels] += np.cumsum(speed[:-1] + speed[1:], axis=0) / (2 * clip.fps)
+    return replace(clip, qpos=qpos)
 
 
 def foot_lift(swing: np.ndarray) -> np.ndarray:

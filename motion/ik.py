@@ -5,6 +5,7 @@ import numpy as np
 from ..core.rotations import quat_multiply
 from ..dynamics import fuse
 from ..robots import Robot
+from ..robots.kinematics import to_rim
 
 _DAMPING = 1e-3
 _MAX_STEP = 0.4  # rad
@@ -16,6 +17,16 @@ def foot_frames(robot: Robot, qpos: np.ndarray) -> dict[str, np.ndarray]:
     """World `frame_pos` (B, feet, 3), `frame_rot` (B, feet, 3, 3) and `jacobian` (B, feet, 6, nv) of the feet."""
     kernel = fuse(robot.dynamics, ["frame_pos", "frame_rot", "jacobian"], frames=robot.foot_sites)
     return kernel.numpy(np.ascontiguousarray(qpos, dtype=np.float32))
+
+
+def contact_jacobian(robot: Robot, qpos: np.ndarray) -> np.ndarray:
+    """(B, feet, 6, nv) the feet's Jacobians; a wheel's is that of its rim's lowest point."""
+    frames = foot_frames(robot, qpos)
+    jacobian = frames["jacobian"].copy()
+    if robot.has_wheels:
+        arm = to_rim(frames["frame_rot"], robot.wheel_radius)
+        jacobian[:, :, :3] += np.cross(jacobian[:, :, 3:], arm[..., None], axis=2)
+    return jacobian
 
 
 def solve_legs(

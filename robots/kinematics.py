@@ -35,7 +35,7 @@ class Features:
         parts = out["frame_rot"][:, 0], out["frame_pos"][:, 1:], out["frame_vel"][:, 1:, :3], out["rnea"]
         rotation, feet, foot_vel, forces = (np.array(part, order="F") for part in parts)
         if self._radius is not None:
-            foot_vel += _rim_velocity(out["frame_rot"][:, 1:, :, 2], out["frame_vel"][:, 1:, 3:], self._radius)
+            foot_vel += _cross(out["frame_vel"][:, 1:, 3:], to_rim(out["frame_rot"][:, 1:], self._radius))
         world = np.empty((len(qpos), feet.shape[1] + 1, 3), feet.dtype, order="F")
         world[:, 0], world[:, 1:] = qvel[:, :3], feet - qpos[:, None, :3]
         local = np.einsum("nfi,nij->nfj", world, rotation, order="F")
@@ -47,8 +47,12 @@ class Features:
         return as_rows([qpos[:, self._angles], qvel[:, self._speeds], *feet, kinematics.linear, height[:, None]])
 
 
-def _rim_velocity(axle: np.ndarray, spin: np.ndarray, radius: np.ndarray) -> np.ndarray:
-    """(B, feet, 3) of the wheels' lowest points against their centres, from their unit axles and angular velocities."""
-    tilt = axle[..., 2:]
-    down = (axle * tilt - np.array([0, 0, 1], np.float32)) * radius[:, None] / np.sqrt(np.maximum(1 - tilt**2, 1e-4))
-    return spin[..., [1, 2, 0]] * down[..., [2, 0, 1]] - spin[..., [2, 0, 1]] * down[..., [1, 2, 0]]
+def to_rim(rotation: np.ndarray, radius: np.ndarray) -> np.ndarray:
+    """(B, feet, 3) from each wheel's centre to its lowest point, given the world rotations of the foot sites."""
+    axle, tilt = rotation[..., 2], rotation[..., 2:, 2]
+    return (axle * tilt - np.array([0, 0, 1], np.float32)) * radius[:, None] / np.sqrt(np.maximum(1 - tilt**2, 1e-4))
+
+
+def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`np.cross`, in operations that can be traced."""
+    return first[..., [1, 2, 0]] * second[..., [2, 0, 1]] - first[..., [2, 0, 1]] * second[..., [1, 2, 0]]

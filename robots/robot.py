@@ -102,6 +102,11 @@ class Robot:
         """Whether its feet are wheels, driven or not."""
         return self.legs[0].wheel is not None
 
+    @property
+    def rolls(self) -> bool:
+        """Whether its wheels drive and turn it, so that it steps only to move sideways."""
+        return self.has_wheels and len(self.wheel_joints) > 0
+
     @cached_property
     def wheel_radius(self) -> np.ndarray:
         """(feet,) m; 0 without wheels."""

@@ -48,6 +48,7 @@ class State:
     previous_action: np.ndarray = _later()
     command: np.ndarray = _later()  # (N, k) the task's; a velocity is forward and sideways in m/s, and yaw in rad/s
     moving: np.ndarray = _later()  # (N,) 0 where the command says stand still, else 1
+    stepping: np.ndarray = _later()  # (N,) the same, but 0 also where wheels meet the command by rolling
     phase: np.ndarray = _later()  # (N,) of the gait clock, in [0, 1)
     physics: np.ndarray = _later()  # (N, 3) friction, payload share, and delay in control steps
 
@@ -64,9 +65,11 @@ class State:
     def set_command(self, command: np.ndarray, phase: np.ndarray) -> None:
         self.command, self.phase = command, phase.astype(np.float32)
         self.moving = (np.einsum("ni,ni->n", command, command) > STANDING_COMMAND**2).astype(np.float32)
+        rolls = self.robot.rolls and command.shape[1] == 3
+        self.stepping = (np.abs(command[:, 1]) > STANDING_COMMAND).astype(np.float32) if rolls else self.moving
         vars(self).pop("swing", None)
 
     @cached_property
     def swing(self) -> np.ndarray:
         """(N, feet) progress of the swing that the clock asks for; 0 for down, and without a clock."""
-        return self.gait.swing(self.phase) * self.moving[:, None] if self.gait else np.zeros_like(self.foot_height)
+        return self.gait.swing(self.phase) * self.stepping[:, None] if self.gait else np.zeros_like(self.foot_height)

@@ -20,7 +20,8 @@ velocity:
     stride:
       tempo: 1.2
     commands:
-      forward: ${formula:'[-1.1 * pace, 1.1 * pace] if moves_forward else [0, 0]'}
+      forward: ${formula:'[end * moves_forward * (min(2.5 * pace, 0.6 * rolling_speed) or 1.1 * pace) for end in (-1, 1)]'}
+      no_sideways: ${formula:'0.5 if rolling_speed else 0'}
       sideways: ${formula:'[-0.6 * pace, 0.6 * pace] if moves_sideways else [0, 0]'}
       yaw: ${formula:'[-1.1, 1.1] if turns else [0, 0]'}
       first_speed: ${formula:'0.6 * pace'}

@@ -81,10 +81,10 @@ def command(s: State) -> np.ndarray:
 
 @observation(mirror=signs(-1, -1))
 def clock(s: State) -> np.ndarray:
-    """Sine and cosine of the gait clock; zeros while told to stand. Absent without a clock."""
+    """Sine and cosine of the gait clock; zeros while the command needs no steps. Absent without a clock."""
     if s.gait is None:
         return s.command[:, :0]
-    return (np.sin(2 * np.pi * s.phase + _SINE_AND_COSINE) * s.moving).T
+    return (np.sin(2 * np.pi * s.phase + _SINE_AND_COSINE) * s.stepping).T
 
 
 @observation(scale=0.25, noise=0.2, history=True, mirror=signs(-1, 1, -1))

@@ -21,6 +21,8 @@ def read_clean(robot: Robot, qpos: np.ndarray) -> dict[str, dict[str, Any]]:
     data, feet = mujoco.MjData(model), [model.geom(name).id for names in robot.foot_geoms for name in names]
     links = [model.body(body).name for body in model.body_weldid[model.geom_bodyid]]
     is_ground, is_foot = model.geom_bodyid == 0, np.isin(np.arange(model.ngeom), feet)
+    if robot.has_wheels:  # all of a wheel may touch, and nothing near it
+        is_foot = np.isin(model.body_weldid[model.geom_bodyid], [leg.toes[0] for leg in robot.legs])
 
     def faults(pose: np.ndarray) -> tuple[set[str], set[str]]:
         data.qpos[:] = pose
@@ -33,7 +35,7 @@ def read_clean(robot: Robot, qpos: np.ndarray) -> dict[str, dict[str, Any]]:
                     crossing.add(" and ".join(sorted([links[first], links[second]])))
                 continue
             presses = not is_foot[second] and contact.dist[index] < contact.includemargin[index]
-            if presses and not _near_a_foot(model, data, feet, contact.pos[index]):
+            if presses and (robot.has_wheels or not _near_a_foot(model, data, feet, contact.pos[index])):
                 touching.add(links[second])
         return touching, crossing
 

@@ -21,7 +21,10 @@ def draw_commands(config: CommandConfig, count: int, rng: np.random.Generator) -
     low, high = command_bounds(config)
     draws = rng.random((count, 3)).copy("F")  # so that NumPy's inner loops run along the robots
     share = np.minimum(np.maximum((draws - config.ends / 2) / (1 - config.ends), 0), 1)
-    return ((low + (high - low) * share).T * (rng.random(count) >= config.standing)).T
+    commands = low + (high - low) * share
+    if config.no_sideways:
+        commands[:, 1] = np.where(rng.random(count) < config.no_sideways, np.clip(0, *config.sideways), commands[:, 1])
+    return (commands.T * (rng.random(count) >= config.standing)).T
 
 
 class SpeedLimits:

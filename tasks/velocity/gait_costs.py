@@ -54,7 +54,7 @@ def read_motors(record: ControlRecord, robot: Robot) -> dict[str, Any]:
     if motors.torque_curve is not None:
         limit = limit * np.array([np.interp(*joint) for joint in zip(angle.T, *motors.torque_curve, strict=True)]).T
     strained, fast = np.abs(torque) >= _NEAR * limit, np.abs(speed) >= _NEAR * motors.velocity_limit
-    joint = int((shares := (strained | fast).mean(axis=0)).argmax())
+    joint = int((shares := (strained | fast).mean(axis=0) * (robot.roles != "passive")).argmax())
     which = "speed" if fast[:, joint].sum() > strained[:, joint].sum() else "torque"
     return {"near_limit": float(shares[joint]), "joint": robot.joint_names[joint], "limit": which}
 

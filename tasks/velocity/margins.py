@@ -126,12 +126,14 @@ def worn_env(setup: Setup, count: int, severity: float) -> Env:
     sensors = replace(robot.sensors, encoder_step=robot.sensors.encoder_step + severity * ENCODER_STEP)
     worn = replace(robot, motors=replace(robot.motors, lag=lag, backlash=backlash), sensors=sensors)
     env = retiring_env(replace(setup, robot=worn), count)
-    last = env.sensors.joint_pos(env.state.joint_offset)
+    last, servos = env.sensors.joint_pos(env.state.joint_offset), robot.roles[robot.motor_joints] == "motor"
 
-    def differenced(_: np.ndarray) -> np.ndarray:
+    def differenced(speeds: np.ndarray) -> np.ndarray:
         nonlocal last
         before, last = last, env.sensors.joint_pos(env.state.joint_offset)
-        return (last - before) / env.dt
+        speeds = speeds.copy()
+        speeds[:, servos] = (last - before) / env.dt
+        return speeds
 
     env.observer.distort("joint_vel", differenced)
     return env

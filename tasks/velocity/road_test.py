@@ -29,7 +29,8 @@ def after_walk_test(walked: dict[str, Any], policy: Policy, setup: Setup, seed: 
     """
     if walked["walks"]:
         return walked | road_test(policy, setup, seed)
-    return walked | not_tested("the policy does not walk") | measure_shake(policy, setup).figures()
+    reason = f"the policy does not {'drive' if setup.robot.rolls else 'walk'}"
+    return walked | not_tested(reason) | measure_shake(policy, setup).figures()
 
 
 def road_test(policy: Policy, setup: Setup, seed: int = 0, skip: Collection[str] = ()) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...motion import MotionLibrary
-from ...motion.ik import foot_frames
+from ...motion.ik import contact_jacobian
 from ...robots import Robot
 from ...robots.gains import GRAVITY
 from ..environment import Env
@@ -33,10 +33,28 @@ def _base_error(gravity: np.ndarray, angular: np.ndarray, linear: np.ndarray) ->
     return np.concatenate([linear, gravity[:, 1::-1] * [-1, 1], np.zeros_like(gravity[:, :1]), angular], axis=1)
 
 
+def _has_soles(robot: Robot) -> bool:
+    return robot.is_biped and not robot.has_wheels
+
+
+def _balance_on_wheels(robot: Robot, jacobian: np.ndarray) -> np.ndarray:
+    """(F, J, 9) feedback by which two wheels run under a robot that leans, or that is faster than it should be.
+
+    Their speed over the ground is v + rate * height * (lean - wanted lean), and the wanted lean is against the error
+    in v. That makes the inverted pendulum's response s² + rate s + 1.5 g / height.
+    """
+    gain, wheels = np.zeros((len(jacobian), len(robot.pose), 9)), robot.wheel_joints
+    for foot, leg in enumerate(robot.legs):
+        if leg.wheel in wheels:
+            per_speed = -robot.kd[leg.wheel] / jacobian[0, foot, 0, 6 + leg.wheel]
+            gain[:, leg.wheel, [0, 4]] = per_speed * np.array([2.5, 2.5 * np.sqrt(GRAVITY * robot.height)])
+    return gain
+
+
 def _torque_by_wrench(robot: Robot, jacobian: np.ndarray, down: np.ndarray) -> np.ndarray:
     """(F, J, 6) joint torques that make the feet that are down put a wrench on the base, by least squares."""
     length = robot.legs[0].length
-    leverage = np.r_[np.ones(3), np.full(3, _SOLE * length if robot.is_biped else 0)]  # a point foot has none
+    leverage = np.r_[np.ones(3), np.full(3, _SOLE * length * _has_soles(robot))]  # a point foot has none
     contacts = (jacobian * (down[..., None] * leverage)[..., None]).reshape(len(down), -1, jacobian.shape[-1])
     weights = np.r_[np.ones(3), np.full(3, 2 / length)]
     base = contacts[..., :6] * weights
@@ -46,7 +64,7 @@ def _torque_by_wrench(robot: Robot, jacobian: np.ndarray, down: np.ndarray) -> n
 def _torque_by_foot_shift(robot: Robot, jacobian: np.ndarray, down: np.ndarray) -> np.ndarray:
     """(F, J, feet, 3) what to add to the joints' PD torque to move a swinging foot by a metre."""
     gain = np.zeros((len(down), len(robot.pose), len(robot.legs), 3))
-    weights = np.r_[np.ones(3), np.full(3, 0.1 if robot.is_biped else 0)]
+    weights = np.r_[np.ones(3), np.full(3, 0.1 * _has_soles(robot))]
     for foot, leg in enumerate(robot.legs):
         joints = np.array(leg.joints)
         own = jacobian[:, foot][..., joints + 6] * weights[:, None]
@@ -95,7 +113,7 @@ class ClipTeacher:
         self.env, self.task, self.library = env, env.task, (library := env.setup.library)
         self.frames, self._lost = np.zeros(env.num_envs, np.intp), np.ones(env.num_envs, bool)
         robot, kinematics, down = env.robot, library.kinematics, library.down
-        jacobian = foot_frames(robot, library.qpos)["jacobian"]
+        jacobian = contact_jacobian(robot, library.qpos)
         by_wrench, by_shift = _torque_by_wrench(robot, jacobian, down), _torque_by_foot_shift(robot, jacobian, down)
         needed = kinematics.inverse_dynamics
         speed = library.qvel[:, 6:]
@@ -108,10 +126,14 @@ class ClipTeacher:
         gains, wrench = _BALANCING if robot.is_biped else _STABLE, np.zeros((6, 9))
         wrench[:3, :3] = -gains.speed * robot.mass / beat * np.eye(3)
         wrench[3:, 3:] = -weight * robot.height * np.hstack([gains.tilt * np.eye(3), gains.spin * beat * np.eye(3)])
+        if balances := robot.is_biped and robot.rolls:
+            wrench[[0, 4]] = 0  # two wheels cannot both push the base and keep it upright
         shift = np.zeros((*kinematics.foot_local.shape, 9))
         shift[..., :2, :2] = gains.reach * beat * np.eye(2)
         shift[..., 3:6] = np.cross(kinematics.foot_local[..., None, :], np.eye(3)).mT  # undoes the tilt
         self._gain = (by_wrench @ wrench + np.einsum("fjli,flie->fje", by_shift, shift)).astype(np.float32)
+        if balances:
+            self._gain += _balance_on_wheels(robot, jacobian)
         self._wanted = _base_error(-kinematics.rotation[:, 2], library.qvel[:, 3:6], kinematics.linear)
         self._stops = _Stops(library)
 

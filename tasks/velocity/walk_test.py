@@ -102,7 +102,7 @@ def segment_jitter_test(policy: Policy, setup: Setup, seed: int = 0) -> dict[str
         env.start_episodes(ids, states=Task.start(env.task, ids))  # standing, whatever the task's own starts
         run = follow(policy, env, _jitter_schedule(env))
     along = run.command[..., run.command.any(axis=(0, 1)).argmax()]
-    return segment_jitter(run.qpos[..., 7:], along, run.dt, run.fallen)
+    return segment_jitter(run.qpos[..., 7 + setup.robot.servo_joints], along, run.dt, run.fallen)
 
 
 def _swings(contact: np.ndarray, height: np.ndarray) -> tuple[list[int], list[float]]:
@@ -137,7 +137,8 @@ def judge(run: Trajectory, robot: Robot) -> dict[str, Any]:
         "swing_seconds": [float(np.median(lengths)) * run.dt for lengths, _ in swings],
         "swing_height": [float(np.median(peaks)) for _, peaks in swings],
         "feet": robot.foot_names,
-        "feet_judged": bool(brisk.any()),
+        "feet_judged": bool(brisk.any()) and not robot.rolls,
+        "on_wheels": robot.rolls,
         "scale": scale,
         "left_out_axes": [AXES[axis] for axis in np.flatnonzero(~tested)],
     }
@@ -174,8 +175,9 @@ def _foot_failures(result: dict[str, Any]) -> Iterator[str]:
 
 
 def takes_steps(result: dict[str, Any]) -> bool:
-    """Whether, by the result of `judge`, every foot clears the ground and most robots stay up."""
-    return result["fall_rate"] < 0.5 and min(result["swing_height"]) >= _CLEARANCE * result["scale"]
+    """Whether, by the result of `judge`, most robots stay up and every foot clears the ground. Wheels need not."""
+    lifts = min(result["swing_height"]) >= _CLEARANCE * result["scale"]
+    return result["fall_rate"] < 0.5 and (lifts or result["on_wheels"])
 
 
 def foot_phases(contact: np.ndarray) -> list[float]:
@@ -218,10 +220,11 @@ def evaluate(policy: Policy, setup: Setup, seed: int = 0) -> tuple[dict[str, Any
 def describe(result: dict[str, Any]) -> str:
     """The result of `evaluate`, for a terminal."""
     duty = ", ".join(f"{foot} {share:.0%}" for foot, share in zip(result["feet"], result["duty_factor"], strict=True))
+    verb = "drive" if result.get("on_wheels") else "walk"
     jitter = number(result["smoothness"]["jitter/joint_hann"], ".2g")
     return "\n".join(
         [
-            "The policy walks." if result["walks"] else "The policy does not walk:",
+            f"The policy {verb}s." if result["walks"] else f"The policy does not {verb}:",
             *(f"  - {printable(failure)}" for failure in result["failures"]),
             *(f"    Try: {advice}." for advice in result["advice"]),
             f"  velocity RMSE {result['velocity_rmse']:.3f} m/s, yaw rate RMSE {result['yaw_rate_rmse']:.3f} rad/s, "
@@ -241,7 +244,7 @@ def _notes(result: dict[str, Any]) -> list[str]:
         notes.append(f"the test keeps to the commands that this run was trained on: {ranges}")
     if axes := " and ".join(result["left_out_axes"]):
         notes.append(f"{axes} motion is commanded 0 and left out, as the run did not train it or the robot cannot")
-    if not result["feet_judged"]:
+    if not result["feet_judged"] and not result.get("on_wheels"):
         notes.append(f"no command is above {_BRISK * math.sqrt(scale):.2g} m/s, so the steps are not judged")
     if scale < 1:
         notes.append(
