@@ -31,6 +31,7 @@ class Controller:
         self.pose, self.kp, self.kd, self.limit, self.scale = (
             np.array(meta[key]) for key in ("default_pose", "kp", "kd", "torque_limit", "action_scale")
         )
+        self.wheel = np.isin(meta["joint_names"], meta.get("wheels", []))  # whose target is a speed
         self.to_base = np.array(meta["base"]["rotation"])
         self.obs = np.zeros(meta["observation_size"], np.float32)
         self.action, self.steps = np.zeros(len(self.pose)), 0
@@ -79,15 +80,16 @@ class Controller:
         """
         meta, more, command = self.meta, more or {}, self.limit_command(command)
         if meta.get("actions_from") == "joints":
-            self.origin = q.copy()
+            self.origin = q * ~self.wheel
         elif meta.get("actions_from") == "reference":
             targets = meta["reference"]["targets"]
             self.origin = np.array(targets[min(self.steps + 1, len(targets) - 1)])
         values = {name: self.to_base @ vector for name, vector in vectors.items()}
-        values |= {"command": command, "joint_pos": q - self.pose, "joint_vel": qdot, "last_action": self.action}
+        angles = (q - self.pose)[~self.wheel]
+        values |= {"command": command, "joint_pos": angles, "joint_vel": qdot, "last_action": self.action}
         if meta["clock"]:
             angle = 2 * np.pi * (self.start_phase + meta["clock"]["frequency"] * self.steps / meta["control_rate"])
-            moving = np.linalg.norm(command) > meta["standing_threshold"]
+            moving = np.linalg.norm(command[1] if meta["clock"].get("only_sideways") else command) > meta["standing_threshold"]
             values["clock"] = np.array([np.sin(angle), np.cos(angle)]) * moving
         for term in meta["observations"]:
             if term["name"] not in more and (term["custom"] or term["name"] not in values):
@@ -99,12 +101,13 @@ class Controller:
         self.action, self.steps = np.clip(self.output, -meta["action_clip"], meta["action_clip"]), self.steps + 1
 
     def targets(self) -> np.ndarray:
-        """The joint angles to send to motors that run their own PD control."""
+        """What to send to motors that run their own PD control: angles, and for wheels speeds."""
         return self.origin + self.scale * self.action
 
     def torque(self, q: np.ndarray, qdot: np.ndarray) -> np.ndarray:
         """At the motors' own rate, 200 Hz or more."""
-        return np.clip(self.kp * (self.targets() - q) - self.kd * qdot, -self.limit, self.limit)
+        targets = self.targets()
+        return np.clip(self.kp * (targets - q) + self.kd * (targets * self.wheel - qdot), -self.limit, self.limit)
 
 
 class Log:
