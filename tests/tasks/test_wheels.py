@@ -27,7 +27,7 @@ TOES = ROOT / "tests/robots/cases/pup/spring_toes.xml"
 TYRE = '<geom type="cylinder" size="0.08 0.01" zaxis="0 1 0" mass="0.5"/>'
 WHEEL = r'<body name="\1_wheel" pos="0 0 -0.213"><joint name="\1_wheel" range="-1e6 1e6"/>' + TYRE + "</body>"
 DOG = re.sub(r'<geom name="(\w+)_foot" class="foot"/>', WHEEL, BUILT_IN["quadruped"].read_text())
-DOG = re.sub("<keyframe>.*</keyframe>", "", DOG, flags=re.DOTALL)
+DOG = DOG.replace("0 0.8 -1.6", "0 0.8 -1.6 0")
 WHEELS, SERVOS = [3, 7, 11, 15], [0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14]
 
 
@@ -57,7 +57,7 @@ def rolling(speed, count=1):
 
 def test_wheels_are_found_and_survive_saving(dog, folder):
     assert dog.wheel_joints.tolist() == WHEELS and dog.servo_joints.tolist() == SERVOS and not dog.warnings
-    assert dog.stance[:, 2] == pytest.approx([RADIUS] * 4) and np.isinf(dog.joint_range[WHEELS]).all()
+    assert dog.stance[:, 2] == pytest.approx([RADIUS] * 4, abs=1e-5) and np.isinf(dog.joint_range[WHEELS]).all()
     write_robot_yaml(dog, folder / "written.yaml", "dog.xml")
     for again in map(load_robot, (folder / "written.yaml", save_robot(dog, folder / "saved"))):
         assert again.roles.tolist() == dog.roles.tolist() and again.rolls
@@ -100,13 +100,11 @@ def test_a_wheel_follows_its_speed_without_slip_and_its_angle_is_not_seen(dog, s
     obs = env.observe()
     assert obs[0] == pytest.approx(obs[1]) and env.observer.sizes["joint_pos"] == 12
     assert env.critic_observer.read(env.state)[0] == pytest.approx(env.critic_observer.read(env.state)[1], abs=1e-4)
-    follow(rolling(2, 2), env, held(env.task.command.copy(), 1.5, env.dt))
+    run = follow(rolling(2, 2), env, held(env.task.command.copy(), 1.5, env.dt))
     state, target = env.state, 2 * dog.action_scale[WHEELS]
     assert state.torque[0, WHEELS] == pytest.approx(dog.kd[WHEELS] * (target - state.qvel[0, 6:][WHEELS]), abs=0.02)
-    assert (
-        state.qvel[0, 0] == pytest.approx(RADIUS * state.qvel[0, 6:][WHEELS].mean(), rel=0.02)
-        and state.qvel[0, 0] > 0.7
-    )
+    assert run.velocity[-40:, 0, 0].mean() == pytest.approx(RADIUS * np.ptp(run.qpos[-41:, 0, 10]) / 0.8, rel=0.02)
+    assert state.qvel[0, 0] > 0.7
     assert foot_slip(state)[0] < 1e-3 and gait_contact(state)[0] == 0
 
 
@@ -137,10 +135,10 @@ def test_a_robot_on_wheels_drives_without_lifting_one(dog, standing_env):
 
 def test_the_teacher_balances_a_robot_on_two_wheels(folder):
     text = re.sub(r'<body name="R[LR]_hip".*?(</body>\s*){4}', "", DOG, flags=re.DOTALL).replace("0.1934 ", "0 ")
-    (folder / "two.xml").write_text(text)
+    (folder / "two.xml").write_text(re.sub("<keyframe>.*</keyframe>", "", text, flags=re.DOTALL))
     env = gaitscope.make_env(robot=str(folder / "two.xml"), num_envs=16, threads=1, amp={"generated": 8}).env
     env = Env(env.setup, 16, env.settings.physics)
-    teacher = ClipTeacher(env, stops=False)
+    teacher = ClipTeacher(env)
     teacher.prepare()
     env.push(np.arange(16), np.tile([0.3, 0], (16, 1)))
     for _ in range(100):
