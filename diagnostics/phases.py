@@ -50,6 +50,12 @@ def landings(contacts: np.ndarray, before: np.ndarray) -> np.ndarray:
     return reduce(np.logical_or, np.moveaxis(new, -1, 0))  # Again faster than `any` along the short axis.
 
 
+NO_SWING = (
+    "The gait has no swing: the feet stay on the ground while the robot is told to move, as wheels do. Figures of the "
+    "swing phase and the gap say nothing about it, while the global rank, feature health and jitter still hold."
+)
+
+
 def starved_message(phase: str, count: int, needed: int) -> str:
     """Says why a phase has no rank."""
     states = "1 state" if count == 1 else f"{count} states"

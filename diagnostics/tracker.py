@@ -12,13 +12,14 @@ from torch import Tensor
 from .confounds import gap_confounds
 from .features import network_health
 from .measurement import CYCLE_BINS, GroupJacobians, Measurement, cycle_rows
-from .phases import GaitPhaseEstimator, as_array, as_flags, landings, phase_masks, starved_message
+from .phases import NO_SWING, GaitPhaseEstimator, as_array, as_flags, landings, phase_masks, starved_message
 from .probe import Probe
 from .reservoir import StateReservoir, group_masks
 
 NON_SENSORS = ("command", "clock", "last_action")
 """Input groups that tell the policy nothing about the robot's state."""
 _STATE_VERSION = 1
+_NO_SWING = 0.02  # a foot that is up for a smaller share of the time only bounces
 
 Families = dict[str, dict[str, float]]
 """Figures by the start of their tag, such as `rank/`, and then by its rest."""
@@ -195,6 +196,9 @@ class RankTracker:
     ) -> Families:
         """The gap of all robots and of moving ones. Messages about them go to `result`."""
         tags, said = {}, set()
+        lifted = [counts[f"moving/{foot}/swing"] / (counts["moving"] or math.nan) for foot in self._feet]
+        if rolls := counts["moving"] >= self._min_states and max(lifted) < _NO_SWING:
+            result.add_messages("rank/", [NO_SWING])
         for prefix, family in (("", "rank/"), ("moving/", "rank_moving/")):
             tags[family], messages = groups.gap(prefix, envs, self._resamples, rng)
             subject = "The gap of moving robots" if prefix else "The gap"
@@ -202,14 +206,13 @@ class RankTracker:
             said.update(messages)
             for phase in ("swing", "stance"):
                 telling = not prefix or (phase in groups.rows and counts["moving"] > 0)
-                if (group := prefix + phase) not in groups.rows and telling:
+                if (group := prefix + phase) not in groups.rows and telling and not rolls:
                     result.add_messages(
                         family, [starved_message(group.replace("/", " "), counts[group], self._min_states)]
                     )
         tags["rank_moving/"] |= {f"count_{phase}": counts[f"moving/{phase}"] for phase in ("swing", "stance")}
         tags["rank_moving/"]["share"] = counts["moving"] / counts["global"]
-        lifted = min(counts[f"moving/{foot}/swing"] for foot in self._feet)
-        tags["rank_moving/"]["least_lift_share"] = lifted / (counts["moving"] or math.nan)
+        tags["rank_moving/"]["least_lift_share"] = min(lifted)
         tags["rank/"]["stance_standing_share"] = 1 - counts["moving/stance"] / (counts["stance"] or math.nan)
         return tags
 

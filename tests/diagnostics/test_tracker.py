@@ -38,6 +38,14 @@ def measured(policy, *rollouts, **settings):
     return tracker.measure(policy if isinstance(policy, Probe) else Probe(policy))
 
 
+def test_a_gait_without_swing_is_named_and_keeps_its_other_figures():
+    policy, (obs, stepping) = nn.Sequential(nn.Linear(8, 8), nn.ELU(), nn.Linear(8, 4)), rollout()
+    rolling = measured(policy, (obs, torch.rand(24, 64, 4) < 0.995))
+    assert [message[:21] for message in rolling.messages] == ["The gait has no swing"]
+    assert math.isnan(rolling.scalars["rank/gap"]) and rolling.scalars["rank/global"] > 1
+    assert not any("no swing" in message for message in measured(policy, (obs, stepping)).messages)
+
+
 def test_planted_ranks_counts_and_inputs(switch, feet_down):
     obs = torch.randn(24, 64, 8)
     swing = obs[..., -1] > 1
