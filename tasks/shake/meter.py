@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
-from ...diagnostics.chatter import STRIDE_HZ
+import numpy as np
+
+from ...diagnostics.chatter import STRIDE_HZ, joint_chatter
 from ...diagnostics.shake import Shake, shake_margin
 from ..rollout import Policy
 from ..setup import Setup
@@ -41,7 +43,7 @@ class ShakeMeter:
         if motion.rests:
             return self._predict(policy)
         seen = observed_shake(env, 0.0, motion.speeds, "told to stand, it shakes without any delay")
-        shakes = seen.frequency > STRIDE_HZ[1]
+        shakes = seen.frequency > STRIDE_HZ[1] and not (motion.steps and self._has_stride(motion.speeds))
         # An unstable point of rest still tells which inputs are to blame.
         if (shakes or not motion.steps) and start_standing(env) and settle(policy, env, _SMOOTHING).rests:
             predicted = self._predict(policy)
@@ -51,6 +53,11 @@ class ShakeMeter:
             return seen
         why = f"told to stand, it keeps {'stepping' if motion.steps else 'moving'}"
         return restless_margin(policy, self._setup, why) if simulate else Shake(math.nan, note=why)
+
+    def _has_stride(self, speeds: np.ndarray) -> bool:
+        """Whether the joints' angles follow a stride. The strongest rhythm in their speeds may be a harmonic of it."""
+        dt, band = self._env.dt, (STRIDE_HZ[0], max(STRIDE_HZ[1], 1.5 * self._env.robot.stride_frequency))
+        return not math.isnan(joint_chatter(dt * np.cumsum(speeds, axis=0)[:, None], dt, stride_hz=band).stride_hz)
 
     def _predict(self, policy: Policy) -> Shake:
         return shake_margin(*self._linearizer.linearize(policy))
