@@ -10,13 +10,12 @@ from ..policies import PolicyModel, to_onnx
 from ..tasks.environment import Env
 from ..trainer.run import Run
 from ..trainer.store.verdicts import Verdict
-from .metadata import describe_policy, describe_verdict
+from .metadata import FORMAT_VERSION, describe_policy, describe_verdict
 from .mjlab import mjlab_properties
 from .unitree import Bundle, check_observations, make_bundle
 from .unitree_check import identify
 from .unitree_robots import UnitreeRobot
 
-_WITH_STATE = 3  # the metadata's version, so that a runner that knows of no state refuses the file
 _STATE = "Give the input `state` zeros whenever the policy takes over, and after that the last step's `next_state`."
 
 
@@ -44,7 +43,7 @@ class Export:
     def onnx(self) -> bytes:
         metadata = self.description | describe_verdict(self.verdict) | {"sample": self._sample()}
         if size := self.actor.state_size:
-            metadata |= {"format_version": _WITH_STATE, "state": {"size": size, "meaning": _STATE}}
+            metadata |= {"format_version": FORMAT_VERSION, "state": {"size": size, "meaning": _STATE}}
         return to_onnx(self.actor, self.obs, metadata, mjlab_properties(metadata, self.run.folder.resolve().name))
 
     @torch.no_grad()

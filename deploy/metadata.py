@@ -19,7 +19,7 @@ from ..tasks.terrain import SCAN_OFFSETS
 from ..trainer.store.verdicts import Verdict
 
 # An export has the lowest version that describes it, so that older runners drive all that they can. Version 2 has
-# actions that do not count from the standing pose, and version 3 has wheels.
+# actions that do not count from the standing pose, and version 3 has wheels or a recurrent state.
 FORMAT_VERSION = 3
 # The built-in terms that a robot can measure or estimate.
 _MEANINGS = {

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError, first_line, shown
+from ..policies import Policy
 from .environment import Env
 from .saving import copy_arrays
 from .setup import Setup
@@ -28,8 +29,11 @@ _METHODS = (*_QUERIES, "__init__", "start", "begin", "sense", "update", "forget"
 _VERDICT = ("test", "describe", "list_failures", "rank", "table_cells")
 
 
-def rehearse(setup: Setup, with_test: bool = True) -> None:
-    """Raise an `InputError` for what is wrong with the user's code. A test of their own is run once `with_test`."""
+def rehearse(setup: Setup, with_test: bool = True, state_size: int = 0) -> None:
+    """Raise an `InputError` for what is wrong with the user's code. A test of their own is run once `with_test`.
+
+    Its policy holds still, and has this `state_size`.
+    """
     settings, task = setup.settings, setup.task
     terms = [REWARDS.find(name, setup.modules) for name in settings.rewards if name in REWARDS]
     observed = [name for name in (*settings.actor_obs, *settings.critic_obs) if name in OBSERVATIONS]
@@ -42,7 +46,7 @@ def rehearse(setup: Setup, with_test: bool = True) -> None:
         with Env(checked, _ROBOTS, settings.physics, randomize=True) as env:
             _run_episodes(env)
         if with_test and not all(is_built_in(getattr(task, name)) for name in _VERDICT):
-            _run_test(setup, env.actions.size)
+            _run_test(setup, _Still(env.observer.size, env.actions.size, state_size))
 
 
 @contextmanager
@@ -97,10 +101,17 @@ def _run_episodes(env: Env) -> None:
         task.probe(lambda _: np.zeros((_ROBOTS, env.actions.size), np.float32), _STEPS * env.dt)
 
 
-def _run_test(setup: Setup, actions: int) -> None:
-    """On a policy that holds still."""
+class _Still(Policy):
+    def __init__(self, inputs: int, actions: int, state_size: int) -> None:
+        self.observation_size, self._actions, self.state_size = inputs, actions, state_size
+
+    def step(self, obs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros((len(obs), self._actions), np.float32), state
+
+
+def _run_test(setup: Setup, policy: Policy) -> None:
     task, name = setup.task, setup.task.__name__
-    result = task.test(lambda obs: np.zeros((len(obs), actions), np.float32), setup, 0)
+    result = task.test(policy, setup, 0)
     if not isinstance(result, dict) or not _is_texts(result.get("failures")):
         raise InputError(f"{name}.test must give a dict whose 'failures' is a list of texts, empty for a pass.")
     _expect_json(f"{name}.test", result)

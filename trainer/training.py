@@ -119,7 +119,10 @@ def _open_learner(run: Run, ranks: Ranks, stack: ExitStack, fresh: bool = False)
     config = run.config
     rehearse(setup := run.setup(training=True), with_test=fresh)
     env = stack.enter_context(Env.for_training(setup, config.num_envs, [config.seed, ranks.rank]))
-    return Learner(config, env, ranks, run.parent() if fresh else None)
+    learner = Learner(config, env, ranks, run.parent() if fresh else None)
+    if fresh and learner.actor.state_size:  # a user's test may not be ready for one
+        rehearse(setup, state_size=learner.actor.state_size)
+    return learner
 
 
 def resume(

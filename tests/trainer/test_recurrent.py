@@ -17,6 +17,9 @@ from tensordict import TensorDict
 
 import gaitscope
 from gaitscope.cli.main import main
+from gaitscope.hardware.diagnosis.replay import answers
+from gaitscope.hardware.diagnosis.steps import Steps
+from gaitscope.hardware.diagnosis.wiring import check_actions
 from gaitscope.policies import GRU, MLP, PolicyModel, Reflection
 from gaitscope.tasks.environment import Env, Step
 from gaitscope.trainer.algorithms.fused.gru import FusedGru
@@ -45,6 +48,20 @@ class Lstm(torch.nn.Module):
     def forward(self, x, state):
         h, c = self.cell(x, state.chunk(2, 1))
         return self.head(h), torch.cat([h, c], 1)
+"""
+CARELESS = """
+import gaitscope
+from gaitscope.tasks.environment import Env
+
+@gaitscope.task
+class Careless(gaitscope.Task):
+    recipe = {"task": {"rewards": {"upright": -1.0}}}
+
+    @classmethod
+    def test(cls, policy, setup, seed=0):
+        with Env.for_testing(setup, 1) as env:
+            env.advance(policy(env.observe()))
+        return {"failures": []}
 """
 
 
@@ -183,3 +200,22 @@ def test_a_users_lstm_is_taught_by_a_gru_and_trains_and_exports(gru_run, train_t
     first, second = own(obs), own(obs)
     torch.testing.assert_close((exported(obs), exported(obs)), (first, second))
     assert own.state_size == 32 and (first - second).abs().max() > 1e-3
+
+
+def test_a_users_test_that_would_lose_the_state_is_refused_before_training(train_tiny, tmp_path, capsys):
+    (module := tmp_path / "my_careless.py").write_text(CARELESS)
+    assert train_tiny(tmp_path / "run", f"modules=[{module}]", "task.name=careless", "policy=gru", "amp.weight=0") == 2
+    assert "write `env.act(policy)`" in capsys.readouterr().err
+
+
+def test_a_log_is_replayed_with_its_states_and_a_port_that_drops_them_is_named(gru_run):
+    policy, obs = gru_run.policy(), np.random.default_rng(0).normal(size=(200, gru_run.layout.actor.size))
+    with torch.no_grad():
+        policy.model.mlp.network.head[-1].weight.normal_(generator=torch.Generator().manual_seed(0))
+    faithful = np.array([policy(row) for row in obs])[20:]  # the log starts late, and drops a step
+    policy.reset()
+    forgetful, obs = policy(obs[20:]), obs[20:]
+    obs[70] = np.nan
+    for actions, kinds in ((faithful, []), (forgetful, ["state"])):
+        found = check_actions(Steps(0.02, {"obs": obs, "action": actions}), None, policy, answers(policy, obs))
+        assert [each.kind for each in found] == kinds
