@@ -1,9 +1,10 @@
 """The table of docs/results.md: the study `paper_spot_small`, and each SimBa run taken further with 5 and 10 epochs.
 
     python benchmarks/paper.py runs/paper                     # trains what is missing, then prints the table
-    python benchmarks/paper.py runs/paper --arms mlp --seeds 0
+    python benchmarks/paper.py runs/paper --arms mlp simba --seeds 0 --threads 1
 
-A run that was cut off resumes. Each finished one adds a row to FOLDER/paper.csv, and the table is made from that file.
+It goes seed by seed. A run that was cut off resumes, with the settings that it began with. Each finished one adds a row
+to FOLDER/paper.csv, and the table is made from that file.
 """
 
 import argparse
@@ -31,35 +32,38 @@ FURTHER_EPOCHS = {"simba_further": 5, "simba_doubled_epochs": 10}
 ARMS = ("mlp", "mlp_normalised", "simba", *FURTHER_EPOCHS)
 FURTHER = 0.2  # of a run's length
 MEASUREMENTS = 10  # the last of each curve, which are averaged
+TESTED = ("walks", "velocity_rmse", "yaw_rate_rmse", "fall_rate", "chatter", "shake_margin", "shake_frequency")
 FAMILIES = ("", "_moving", "_sensors", "_raw", "_per_std", "_no_normalizer", "_per_state")
 CURVES = (
     *("train/reward", "train/tracking_error", "rank/swing", "rank/stance"),
     *(f"rank{family}/gap" for family in FAMILIES),
-    *("rank/stance_standing_share", "features/actor_rank"),
+    *("rank_moving/legs_gap", "rank/stance_standing_share", "features/actor_rank"),
 )
 
 
-def train(folder: Path, arm: str, seed: int) -> Run:
+def train(folder: Path, arm: str, seed: int, threads: int) -> Run:
     run = folder / arm / f"seed_{seed}"
+    run.parent.mkdir(parents=True, exist_ok=True)
     if arm in FURTHER_EPOCHS:
-        parent = train(folder, "simba", seed)
-        if not run.exists():
-            shutil.copytree(parent.folder, run)
-        iterations = round(parent.config.iterations * (1 + FURTHER))
-        run_gaitscope("train", "--resume", str(run), f"iterations={iterations}", f"ppo.epochs={FURTHER_EPOCHS[arm]}")
+        parent = train(folder, "simba", seed, threads)
+        if not run.exists():  # renamed once it is whole, so that half a copy never passes for a run
+            shutil.copytree(parent.folder, run.with_suffix(".copy"), dirs_exist_ok=True).rename(run)
+        words = f"iterations={round(parent.config.iterations * (1 + FURTHER))}", f"ppo.epochs={FURTHER_EPOCHS[arm]}"
+        run_gaitscope("train", "--resume", str(run), *words, f"threads={threads}")
     else:
-        run.parent.mkdir(parents=True, exist_ok=True)
         file = run.with_suffix(".yaml")
-        file.write_text(json.dumps(as_settings(read_study("paper_spot_small").arms[arm])))
-        trained(run, {"seed": seed}, str(file))
+        if not run.exists():
+            study = read_study("paper_spot_small", [f"run_dir={folder / 'unused'}"])
+            file.write_text(json.dumps(as_settings(study.arms[arm])))
+        trained(run, {"seed": seed, "threads": threads}, str(file))
     return Run.open(run)
 
 
 def measure(run: Run) -> dict[str, Any]:
-    """Jitter and margins are measured even if the policy fails the walk test."""
+    """Jitter, chatter and margins are measured even if the policy fails the walk test."""
     policy, setup, curves = TorchPolicy(run.actor()), run.setup(), read_scalars(run.folder)
-    result = run.summary()["evaluation"]
-    found = {key: result[key] for key in ("walks", "velocity_rmse", "yaw_rate_rmse", "fall_rate")}
+    result = run.tested().figures
+    found = {"parameters": run.summary()["parameters"]["actor"]} | {key: result[key] for key in TESTED}
     found |= {"swing_height": min(result["swing_height"]), "first_gap": curves["rank/gap"][min(curves["rank/gap"])]}
     found |= {tag: np.nanmean([curves[tag][at] for at in sorted(curves[tag])[-MEASUREMENTS:]]) for tag in CURVES}
     found |= {tag: value for tag, value in segment_jitter_test(policy, setup).items() if not tag.endswith("_std")}
@@ -67,7 +71,7 @@ def measure(run: Run) -> dict[str, Any]:
     walking = np.outer([-1, 1], largest_command(setup.robot))
     for key, bounds in (("transfer_margin", trained_bounds(setup)), ("walking_transfer_margin", walking)):
         found[key] = transfer_margin(policy, setup, steady_commands(bounds))
-    return {key: f"{value:.4g}" for key, value in found.items()}
+    return {key: "nan" if value is None else f"{value:.6g}" for key, value in found.items()}
 
 
 def print_table(rows: list[dict[str, str]]) -> None:
@@ -84,11 +88,14 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--threads", type=int, default=0, help="of each run (default: all cores)")
     args = parser.parse_args()
     file = args.folder / "paper.csv"
+    if any(not row.keys() >= set(TESTED) for row in read(file)):
+        parser.error(f"{file} lacks some of today's columns; move it away, and its runs are measured again")
     for seed, arm in itertools.product(args.seeds, args.arms):
         if not any((row["arm"], row["seed"]) == (arm, str(seed)) for row in read(file)):
-            append(file, {"arm": arm, "seed": seed} | measure(train(args.folder, arm, seed)))
+            append(file, {"arm": arm, "seed": seed} | measure(train(args.folder, arm, seed, args.threads)))
     print_table(read(file))
 
 

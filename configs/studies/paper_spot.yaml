@@ -7,5 +7,5 @@ settings:
 arms:
   mlp: {policy: mlp, network: {hidden: [512, 256, 128], normalize: false}}
   mlp_normalised: {policy: mlp, network: {hidden: [512, 256, 128]}}
-  simba: {policy: simba, network: {width: 128, blocks: 2}}
-  simba_doubled_epochs: {policy: simba, network: {width: 128, blocks: 2}, ppo: {epochs: 10}}
+  simba: {policy: simba, network: {width: 256, blocks: 1}}
+  simba_doubled_epochs: {policy: simba, network: {width: 256, blocks: 1}, ppo: {epochs: 10}}

@@ -9,4 +9,4 @@ settings:
 arms:
   mlp: {policy: mlp, network: {hidden: [512, 256, 128], normalize: false}}
   mlp_normalised: {policy: mlp, network: {hidden: [512, 256, 128]}}
-  simba: {policy: simba, network: {width: 128, blocks: 2}}
+  simba: {policy: simba, network: {width: 256, blocks: 1}}
