@@ -5,15 +5,18 @@ import os
 import re
 
 from ..core.errors import InputError
+from ..core.startup import import_quickly
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "gaitscope compare [STUDY] [key=value ...] [--jobs N] [--ray [ADDRESS]] [--trust]"
+    parser.usage = "gaitscope compare [STUDY] [key=value ...] [--ablate ARM] [--jobs N] [--ray [ADDRESS]] [--trust]"
     parser.epilog = (
         "The default study is from_random_weights. "
-        "Keys: seeds (a count, or a list), run_dir (the study's folder), and those of train, for every arm."
+        "Keys: seeds (a count, or a list), run_dir (the study's folder), measures (a list of the figures to test), "
+        "baseline (an arm), seconds (equal time in place of equal steps), and those of train, for every arm."
     )
     parser.add_argument("settings", nargs="*", help="a YAML, a shipped study or a study's folder; then keys")
+    parser.add_argument("--ablate", metavar="ARM", help="compare this SimBa arm with itself, less each of its parts")
     parser.add_argument("--jobs", type=int, metavar="N", help="how many train at once (default: one a core, or a GPU)")
     parser.add_argument(
         "--ray",
@@ -34,6 +37,8 @@ def run(args: argparse.Namespace) -> int:
     if address == "":
         address = os.environ.get("RAY_ADDRESS") or "local"
 
+    if args.own_process:
+        import_quickly("trainer.study.conduct")
     from ..trainer.settings import split_arguments
     from ..trainer.study.conduct import conduct
     from ..trainer.study.plan import read_study
@@ -41,4 +46,4 @@ def run(args: argparse.Namespace) -> int:
     files, words = split_arguments(words)
     if files[1:]:
         raise InputError(f"'{files[1]}' is no key=value word, and there is one study; add a config by extends=FILE.")
-    return conduct(read_study(next(iter(files), None), words, args.trust), args.jobs, address)
+    return conduct(read_study(next(iter(files), None), words, args.trust, args.ablate), args.jobs, address)

@@ -2,15 +2,18 @@
 
 import argparse
 import os
+from dataclasses import asdict
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.startup import import_quickly
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", metavar="RUN", help="a run, a study's folder, or a folder of runs")
     parser.add_argument("--output", metavar="FILE", help="default: report.html, in the folder if only one is given")
     parser.add_argument("--title", help="of the page")
+    parser.add_argument("--measures", metavar="A,B", help="the figures to test, the weightiest first")
     parser.add_argument("--figures", choices=["svg", "pdf"], default="svg", help="the charts' files (default svg)")
 
 
@@ -25,8 +28,16 @@ def run(args: argparse.Namespace) -> None:
     if any(map(os.path.isfile, file.parents)):
         raise InputError(f"{file.parent} is a file or lies under one; give a folder.")
 
+    if args.own_process:
+        import_quickly("trainer.study.records")
+    from ..trainer.study.design import Design
+    from ..trainer.study.folder import Manifest
     from ..trainer.study.grouping import gather
     from ..trainer.study.records import publish
 
+    design = Manifest.read(only).design if only else Design()
+    if args.measures is not None:
+        design = Design.checked(asdict(design) | {"measures": [name.strip() for name in args.measures.split(",")]})
     arms, unfinished = gather(folders)
-    publish(arms, file, args.title or (only.resolve().name if only else "gaitscope report"), unfinished, args.figures)
+    title = args.title or (only.resolve().name if only else "gaitscope report")
+    publish(arms, file, title, design, unfinished, args.figures)

@@ -13,14 +13,20 @@ from ..chart import COLORS, chart_style
 from ..jitter import PLAIN_TAG, TAPERED_TAG
 from ..stats import estimate
 from .comparison import FEW_ARMS, Comparison, gap_and_jitter
-from .figures import FIGURES
+from .figures import SECONDS, figure
 from .record import RunRecord, by_arm, measured
 from .tables import main_figures
 
-_CURVES = (
-    *("train/tracking_error", "train/reward", "train/episode_seconds", TAPERED_TAG, PLAIN_TAG),
-    *("rank/gap", "rank_moving/gap", "rank_sensors/gap", "sensitivity/all_sensors", "rank/swing", "rank/stance"),
-    *("features/actor_rank", "features/actor_dormant", "amp/style_reward"),
+# Where several tags are named, the later ones serve runs that did not log the first.
+_LEARNING = (
+    ("trial/tracking_error", "train/tracking_error"),
+    ("train/reward",),
+    ("trial/falls", "train/episode_seconds"),
+)
+_HEALTH = (
+    *(("shake/margin",), ("chatter/overall", TAPERED_TAG, PLAIN_TAG), ("sensitivity/all_sensors",)),
+    *(("rank_moving/gap", "rank/gap"), ("rank_moving/legs_gap",), ("features/actor_rank",)),
+    *(("features/actor_dormant",), ("amp/style_reward",)),
 )
 _CURVE_POINTS = 120
 _WIDTH, _HEIGHT, _LINE, _LETTERS = 4.2, 2.8, 0.16, 52  # inches of a chart and of a line of text; letters in a line
@@ -98,20 +104,28 @@ def arm_colors(arms: Sequence[str]) -> dict[str, str]:
 
 
 @chart_style()
-def report_charts(runs: Sequence[RunRecord], comparison: Comparison) -> tuple[list[ReportChart], list[ReportChart]]:
-    """Charts of the final figures, and of training. One that has nothing to show is left out."""
+def report_charts(runs: Sequence[RunRecord], comparison: Comparison) -> dict[str, list[ReportChart]]:
+    """The charts by section of the page. One that has nothing to show is left out."""
     colors = arm_colors(list(comparison.arms))
-    names = [*main_figures(runs, comparison), "features/actor_rank"]
-    finals = [_final(name, runs, colors) for name in names if measured(runs, name)]
-    scatter = _scatter(runs, comparison.headlines[1], comparison.headlines[2], colors)
-    tapered = all(TAPERED_TAG in run.curves for run in runs if PLAIN_TAG in run.curves)
-    curves = [_curve(tag, runs, colors) for tag in _CURVES if tag != (PLAIN_TAG if tapered else TAPERED_TAG)]
-    return [*finals, *filter(None, [scatter])], list(filter(None, curves))
+    learning, health = ([_shared_tag(runs, tags) for tags in group] for group in (_LEARNING, _HEALTH))
+    timed = all(SECONDS in run.figures and SECONDS in run.curves for run in runs if run.steps())
+    charts = {
+        "finals": [_final(name, runs, colors) for name in main_figures(runs, comparison)],
+        "by_steps": [_curve(tag, runs, colors) for tag in learning],
+        "by_time": [_curve(tag, runs, colors, by_time=True) for tag in learning if timed],
+        "health": [*(_curve(tag, runs, colors) for tag in health), _scatter(runs, *comparison.headlines[1:], colors)],
+    }
+    return {section: list(filter(None, own)) for section, own in charts.items()}
+
+
+def _shared_tag(runs: Sequence[RunRecord], tags: Sequence[str]) -> str:
+    """The first of those that the most runs have."""
+    return max(tags, key=lambda tag: sum(tag in run.curves for run in runs))
 
 
 def _final(name: str, runs: Sequence[RunRecord], colors: dict[str, str]) -> ReportChart:
     """A strip of dots for each arm, under its name. The y axis counts lines of text, downwards."""
-    chart, y = ReportChart(f"final_{name}", FIGURES[name].name, FIGURES[name].scale), 0.0
+    chart, y = ReportChart(f"final_{name}", figure(name).name, figure(name).scale), 0.0
     axes = chart.axes
     for arm, own in by_arm(runs).items():
         mean, color = estimate(measured(own, name)), colors[arm]
@@ -133,25 +147,32 @@ def _final(name: str, runs: Sequence[RunRecord], colors: dict[str, str]) -> Repo
 def _scatter(runs: Sequence[RunRecord], gap: str, jitter: str, colors: dict[str, str]) -> ReportChart | None:
     if not (points := [(point, run) for run in runs if (point := gap_and_jitter(run, gap, jitter))]):
         return None
-    chart = ReportChart("jitter_against_gap", "Jitter against gap", FIGURES[gap].label)
-    chart.axes.set_ylabel(_wrapped(FIGURES[jitter].scale, 30))
+    chart = ReportChart("jitter_against_gap", f"{figure(jitter).name} against gap", figure(gap).label)
+    chart.axes.set_ylabel(_wrapped(figure(jitter).scale, 30))
     for point, run in points:
         chart.dot(*point, colors[run.arm], run)
     chart.name_arms(colors)
     return chart
 
 
-def _curve(tag: str, runs: Sequence[RunRecord], colors: dict[str, str]) -> ReportChart | None:
+def _curve(tag: str, runs: Sequence[RunRecord], colors: dict[str, str], by_time: bool = False) -> ReportChart | None:
     from matplotlib.ticker import EngFormatter
 
-    curves = [(run.arm, *_thinned(*run.curves[tag])) for run in runs if tag in run.curves and len(run.curves[tag][0])]
+    curves = []
+    for run in runs:
+        if tag in run.curves and len(run.curves[tag][0]):
+            steps, values = _thinned(*run.curves[tag])
+            curves.append((run.arm, np.interp(steps, *run.curves[SECONDS]) if by_time else steps, values))
     if not any(np.nan_to_num(values).any() for _, _, values in curves):  # nothing but holes and zeros
         return None
-    chart, bands = ReportChart(f"curve_{tag}", FIGURES[tag].name, "environment steps"), []
+    name, x_label = (f"time_{tag}", "wall time, s") if by_time else (f"curve_{tag}", "environment steps")
+    chart, bands = ReportChart(name, figure(tag).name, x_label), []
     for arm, color in colors.items():
         if not (own := [(steps, values) for name, steps, values in curves if name == arm]):
             continue
         grid = np.unique(np.concatenate([steps for steps, _ in own]))
+        if by_time:  # No two seeds share their times, and the mean would jump wherever one begins or ends.
+            grid = np.linspace(max(x[0] for x, _ in own), min(x[-1] for x, _ in own), max(len(x) for x, _ in own))
         seeds = np.array([np.interp(grid, steps, values, math.nan, math.nan) for steps, values in own])
         means = [estimate(column) for column in seeds.T.tolist()]
         if len(own) > 1 and len(colors) <= FEW_ARMS:
@@ -166,8 +187,9 @@ def _curve(tag: str, runs: Sequence[RunRecord], colors: dict[str, str]) -> Repor
     chart.axes.set_ylim(chart.axes.get_ylim())  # Before the bands, which from two seeds would dwarf the curves.
     for grid, low, high, color in bands:
         chart.axes.fill_between(grid, low, high, color=color, alpha=0.13, lw=0)
-    chart.axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    chart.axes.set_ylabel(_wrapped(FIGURES[tag].scale, 30))
+    if not by_time:
+        chart.axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    chart.axes.set_ylabel(_wrapped(figure(tag).scale, 30))
     chart.name_arms(colors)
     return chart
 

@@ -2,36 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from ..jitter import PLAIN_TAG, TAPERED_TAG
-from ..stats import Estimate, correlation, difference, estimate, holm
+from ..stats import Estimate, correlation, estimate
+from .contrasts import Contrast, excluded_differences, find_contrasts
+from .figures import SECONDS, figure
+from .measures import CRITERIA, check_measures, default_measures, find_headlines
 from .recommendation import Recommendation, recommend
 from .record import RunRecord, by_arm, measured
-from .wording import listed, to_uncertainty
+from .verdict import state_verdict
+from .wording import listed, number
 
 MAX_ARMS = 64
 FEW_ARMS = 8
 """Up to this many, every pair of arms is compared. More are each compared with the first."""
-_GAP, _MOVING_GAP = "rank/gap", "rank_moving/gap"
-_WORDS = {"velocity_rmse": "tracking error", _GAP: "swing-stance gap", _MOVING_GAP: "swing-stance gap while moving"}
-_WORDS |= {TAPERED_TAG: "jitter", PLAIN_TAG: "jitter"}
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """`arm` minus `baseline` on one figure."""
-
-    figure: str
-    baseline: str
-    arm: str
-    difference: Estimate
-    p_value: float
-    p_adjusted: float
-    """After Holm's correction over all contrasts of the comparison."""
+_EQUAL_STEPS, _EQUAL_TIME = 0.95, 0.9  # the least budget, as a share of the greatest
 
 
 @dataclass(frozen=True)
@@ -45,34 +33,47 @@ class Comparison:
     """By arm and figure."""
     contrasts: list[Contrast]
     gap_and_jitter: str
-    headlines: tuple[str, str, str] = ("velocity_rmse", _GAP, PLAIN_TAG)
-    """The figures on which the arms were judged: tracking error, gap and jitter."""
-    recommendation: Recommendation = field(default_factory=Recommendation)
+    headlines: tuple[str, str, str]
+    """The figures that stand for tracking error, gap, and chatter or jitter."""
+    recommendation: Recommendation
+    measures: list[str]
+    """The figures that were tested."""
+    excluded: dict[str, float]
+    """By measure: between arms that are not told apart, the 95% intervals exclude any larger difference."""
 
 
-def compare_runs(runs: Sequence[RunRecord]) -> Comparison:
-    """Means over seeds for each arm, and differences between arms.
+def compare_runs(runs: Sequence[RunRecord], measures: Sequence[str] = (), baseline: str | None = None) -> Comparison:
+    """Means over seeds for each arm, differences between arms, and the one to deploy.
 
-    Jitter is the tapered figure, unless some run has only the plain one. Likewise the gap is that of moving robots,
-    since the gap of all states may only compare standing with moving.
+    `measures` names the figures to test, the weightiest first. With a `baseline`, each arm is compared with that one
+    alone. Either makes for fewer tests, and so for a milder correction.
     """
     _check(runs)
     seeds, names = by_arm(runs), list(dict.fromkeys(name for run in runs for name in run.figures))
-    values = {arm: {name: measured(own, name) for name in names} for arm, own in seeds.items()}
-    arms = {arm: {name: estimate(values[arm][name]) for name in names} for arm in seeds}
-    tapered = TAPERED_TAG in names and all(TAPERED_TAG in run.figures for run in runs if PLAIN_TAG in run.figures)
-    gap = _MOVING_GAP if len(measured(runs, _MOVING_GAP)) >= max(len(measured(runs, _GAP)), 1) else _GAP
-    headlines = ("velocity_rmse", gap, TAPERED_TAG if tapered else PLAIN_TAG)
-    judged = [name for name in headlines if measured(runs, name)]
-    matches = list(combinations(arms, 2))[: None if len(arms) <= FEW_ARMS else len(arms) - 1]
-    pairs = [(name, first, second) for first, second in matches for name in judged]
-    tests = [difference(values[first][name], values[second][name]) for name, first, second in pairs]
-    adjusted = holm([p for _, p in tests])
-    contrasts = [Contrast(*pair, *test, p) for pair, test, p in zip(pairs, tests, adjusted, strict=True)]
-    main = {arm: {name: figures[name] for name in judged} for arm, figures in arms.items()}
-    caveats = _untested(runs) + _unequal_conditions(runs) + _weak_evidence(seeds, judged)
-    relation = _relation(seeds, *headlines[1:])
-    return Comparison(_verdict(main, contrasts), caveats, arms, contrasts, relation, headlines, recommend(runs))
+    check_measures(measures, names)
+    if baseline is not None and baseline not in seeds:
+        raise ValueError(f"The baseline {baseline!r} is no arm; choose among {listed(list(seeds))}.")
+    arms = {arm: {name: estimate(measured(own, name)) for name in names} for arm, own in seeds.items()}
+    headlines, judged = find_headlines(runs), [n for n in measures or default_measures(runs) if measured(runs, n)]
+    baseline = next(iter(arms)) if baseline is None and len(arms) > FEW_ARMS else baseline
+    pairs = list(combinations(arms, 2)) if baseline is None else [(baseline, arm) for arm in arms if arm != baseline]
+    contrasts = find_contrasts(seeds, pairs, judged)
+    caveats = _untested(runs) + _unequal_budgets(runs) + _unequal_conditions(runs) + _weak_evidence(seeds, judged)
+    caveats += [f"No run has the measure {name}, so it was not tested." for name in measures if name not in judged]
+    if baseline is not None and len(arms) > 2:
+        caveats.append(f"Each arm is compared with {baseline}, and not with the others.")
+    criteria = [name for name in judged if (figure(name).better if measures else name in CRITERIA)]
+    return Comparison(
+        state_verdict({arm: {name: own[name] for name in judged} for arm, own in arms.items()}, contrasts),
+        caveats,
+        arms,
+        contrasts,
+        _relation(seeds, *headlines[1:]),
+        headlines,
+        recommend(runs, criteria, contrasts),
+        judged,
+        excluded_differences(contrasts),
+    )
 
 
 def _check(runs: Sequence[RunRecord]) -> None:
@@ -93,38 +94,6 @@ def _check(runs: Sequence[RunRecord]) -> None:
                 raise ValueError(f"Run {run.name!r}: the curve {tag!r} needs rising steps, and one value for each.")
 
 
-def _verdict(arms: dict[str, dict[str, Estimate]], contrasts: list[Contrast]) -> list[str]:
-    if len(arms) == 1:
-        ((arm, figures),) = arms.items()
-        means = {name: to_uncertainty(v.mean, v.high - v.mean) for name, v in figures.items() if v.seeds}
-        found = [f"a {_WORDS[name]} of {mean}" for name, mean in means.items()]
-        return [f"There is one arm, {arm}, so nothing is compared.", *([f"It has {listed(found)}."] if found else [])]
-    tested = [contrast for contrast in contrasts if math.isfinite(contrast.p_value)]
-    if not tested:
-        return ["The seeds cannot tell the arms apart: that takes at least two per arm, each with final figures."]
-    clear = [contrast for contrast in tested if contrast.p_adjusted < 0.05]
-
-    def labels(chosen: list[Contrast]) -> list[str]:
-        return [label for name, label in _WORDS.items() if any(contrast.figure == name for contrast in chosen)]
-
-    def sentence(contrast: Contrast) -> str:
-        ours, theirs = (arms[arm][contrast.figure].mean for arm in (contrast.arm, contrast.baseline))
-        uncertainty = contrast.difference.high - contrast.difference.mean
-        return (
-            f"{contrast.arm} has a {'higher' if ours > theirs else 'lower'} {_WORDS[contrast.figure]} than "
-            f"{contrast.baseline}: {to_uncertainty(ours, uncertainty)} against {to_uncertainty(theirs, uncertainty)}."
-        )
-
-    rest = listed([label for label in labels(tested) if label not in labels(clear)], "or")
-    if clear:
-        lines = [f"The arms differ in {listed(labels(clear))}.", *map(sentence, clear)]
-        lines += [f"The seeds cannot tell the arms apart in {rest}."] if rest else []
-    else:
-        lines = [f"The seeds cannot tell the arms apart in {rest}.", "That does not show them to be equal."]
-    hints = [contrast for contrast in tested if contrast.p_value < 0.05 <= contrast.p_adjusted]
-    return lines + [f"Perhaps chance, among {len(tested)} comparisons: {sentence(c)}" for c in hints]
-
-
 def _untested(runs: Sequence[RunRecord]) -> list[str]:
     return [
         f"{run.name} is not tested" + (f"; to test it: {run.test_command}" if run.test_command else ".")
@@ -133,11 +102,23 @@ def _untested(runs: Sequence[RunRecord]) -> list[str]:
     ]
 
 
+def _unequal_budgets(runs: Sequence[RunRecord]) -> list[str]:
+    """Runs of equal steps need no word. Others are fairly matched only if their arms had equal time."""
+    steps = [run.steps() for run in runs if run.steps()]
+    if not steps or min(steps) >= _EQUAL_STEPS * max(steps):
+        return []
+    lasted = f"runs lasted from {min(steps):,.0f} to {max(steps):,.0f} steps"
+    if len(arms := by_arm(runs)) == 1 or len(measured(runs, SECONDS)) < len(runs):
+        return [f"Budgets are unequal: {lasted}."]
+    times = [estimate(measured(own, SECONDS)).mean for own in arms.values()]
+    took = f"from {number(min(times))} to {number(max(times))} s"
+    if min(times) >= _EQUAL_TIME * max(times):
+        return [f"The arms had about equal training time, {took} on average, and not equal steps: {lasted}."]
+    return [f"Budgets are unequal: {lasted}, and the arms' mean training times are {took}."]
+
+
 def _unequal_conditions(runs: Sequence[RunRecord]) -> list[str]:
     caveats = []
-    budgets = [run.steps() for run in runs if run.steps()]
-    if budgets and min(budgets) < 0.95 * max(budgets):
-        caveats.append(f"Budgets are unequal: runs lasted from {min(budgets):,.0f} to {max(budgets):,.0f} steps.")
     if len(rates := sorted({float(f"{run.control_hz:.4g}") for run in runs if run.control_hz})) > 1:
         caveats.append(
             f"The runs mix control rates of {listed([f'{rate:g}' for rate in rates])} Hz. Jitter sees only up to half "
@@ -152,8 +133,6 @@ def _unequal_conditions(runs: Sequence[RunRecord]) -> list[str]:
 
 def _weak_evidence(arms: dict[str, list[RunRecord]], judged: list[str]) -> list[str]:
     caveats = []
-    if len(arms) > FEW_ARMS:
-        caveats.append(f"With over {FEW_ARMS} arms, each is compared with the first, {next(iter(arms))}, alone.")
     for count, words in ((1, "one seed"), (2, "two seeds")):
         if few := [arm for arm, own in arms.items() if len(own) == count]:
             who = "Each arm" if len(few) == len(arms) > 1 else listed(few)
@@ -161,11 +140,17 @@ def _weak_evidence(arms: dict[str, list[RunRecord]], judged: list[str]) -> list[
     for arm, own in arms.items():
         if failed := measured(own, "walks").count(0):
             caveats.append(f"{arm} does not walk in {failed} of {len(own)} seeds.")
-        missing = {name: len(own) - len(measured(own, name)) for name in judged}
-        if missing.get("velocity_rmse") == sum(bool(run.test_command) and run.faults() is None for run in own):
-            del missing["velocity_rmse"]  # these runs have a caveat of their own
+        # Runs that were not tested, or do not walk, have a caveat of their own for the figures of a test.
+        untested = [run for run in own if run.test_command and run.faults() is None]
+        excused = [*untested, *(run for run in own if run.figures.get("walks") == 0)]
+        lacking = {name: [run for run in own if not measured([run], name)] for name in judged}
+        missing = {
+            name: len(runs)
+            for name, runs in lacking.items()
+            if "/" in name or not all(any(run is other for other in excused) for run in runs)
+        }
         for count in sorted({*missing.values()} - {0}):
-            names = [_WORDS[name] for name in missing if missing[name] == count]
+            names = [figure(name).words for name in missing if missing[name] == count]
             verb = "were" if names[1:] else "was"
             caveats.append(f"The {listed(names)} of {arm} {verb} not measured in {count} of {len(own)} seeds.")
     return caveats
@@ -180,14 +165,15 @@ def gap_and_jitter(run: RunRecord, gap: str, jitter: str) -> tuple[float, float]
 def _relation(arms: dict[str, list[RunRecord]], gap: str, jitter: str) -> str:
     groups = [[pair for run in own if (pair := gap_and_jitter(run, gap, jitter))] for own in arms.values()]
     everything = [pair for group in groups for pair in group]
+    rough = figure(jitter).words
 
     def describe(where: str, r: float, p: float) -> str:
-        trend = f"a larger gap goes with {'more' if r > 0 else 'less'} jitter" if p < 0.05 else "no relation shows"
+        trend = f"a larger gap goes with {'more' if r > 0 else 'less'} {rough}" if p < 0.05 else "no relation shows"
         return f"{where}, {trend} (r = {r:+.2f}, p = {p:.2g})."
 
     overall, within = correlation([everything]), correlation(groups)
     if math.isnan(overall[0]):
-        return "Relating gap to jitter takes at least four runs that have both, with some spread."
+        return f"Relating gap to {rough} takes at least four runs that have both, with some spread."
     text = describe(f"Over all {len(everything)} runs", *overall)
     if len(arms) > 1:
         text += " Any other difference between the arms can cause a trend there."

@@ -20,8 +20,20 @@ class Figure:
     def label(self) -> str:
         return f"{self.name} ({self.scale})" if self.scale else self.name
 
+    @property
+    def words(self) -> str:
+        """Its name within a sentence."""
+        name = self.name.removeprefix("Untapered ")
+        return name if name[1:2].isupper() else name[:1].lower() + name[1:]
+
+    def with_unit(self, number: str) -> str:
+        """The unit is left out where it is a description."""
+        return f"{number} {self.unit}" if self.unit in _SYMBOLS else number
+
 
 _GAP, _JITTER = "rank in swing − stance", "share of power over 10 Hz"
+_SYMBOLS = ("m", "s", "m/s", "rad", "rad/s", "rad²", "rad/s³", "N m/s")
+COST, SECONDS = "inference/multiply_adds", "train/seconds"
 TALLIES = ("passed", "walks", "roadworthy")
 """The figures that are 0 or 1 in each run."""
 FIGURES = {  # in the order of the page
@@ -29,11 +41,18 @@ FIGURES = {  # in the order of the page
     "walks": Figure("Walks"),
     "roadworthy": Figure("Roadworthy"),
     "success_rate": Figure("Success rate", "share of tries", 1),
+    "highest_step_up": Figure("Step climbed", "m", 1),
+    "highest_step_down": Figure("Step descended", "m", 1),
     "transfer_margin": Figure("Transfer margin", "severity of simulated faults", 1),
     "push_margin": Figure("Push margin", "m/s", 1),
     "latency_margin": Figure("Latency margin", "s", 1),
+    "shake_margin": Figure("Shake margin", "s", 1),
+    "steady_error": Figure("Steady error", "the worst, as a share of its bound", -1),
     "velocity_rmse": Figure("Tracking error", "m/s", -1),
     "body_error": Figure("Body position error", "m", -1),
+    "touchdown_speed": Figure("Touchdown speed", "m/s", -1),
+    "chatter": Figure("Chatter", "rad", -1),
+    "cost_of_transport": Figure("Cost of transport", "", -1),
     "yaw_rate_rmse": Figure("Yaw rate error", "rad/s", -1),
     "fall_rate": Figure("Fall rate", "share of robots", -1),
     TAPERED_TAG: Figure("Jitter", _JITTER, -1),
@@ -46,10 +65,13 @@ FIGURES = {  # in the order of the page
     "jitter/jerk": Figure("RMS jerk", "rad/s³", -1),
     "jitter/action_second_difference": Figure("RMS second difference of actions", "", -1),
     "jitter/torque_rate": Figure("RMS torque rate", "N m/s", -1),
+    "shake/margin": Figure("Shake margin in training", "s", 1),
+    "chatter/overall": Figure("Chatter in training", "rad", -1),
+    "rank_moving/gap": Figure("Gap of moving robots", _GAP),
+    "rank_moving/legs_gap": Figure("Per-leg gap", _GAP),
     "rank/gap": Figure("Swing-stance gap", f"{_GAP}; neither sign is known to be better"),
     "rank/swing": Figure("Rank in swing", "effective rank"),
     "rank/stance": Figure("Rank in stance", "effective rank"),
-    "rank_moving/gap": Figure("Gap, moving robots only", _GAP),
     "rank_sensors/gap": Figure("Gap, sensor inputs only", _GAP),
     "rank_per_std/gap": Figure("Gap, per standard deviation", _GAP),
     "rank_raw/gap": Figure("Gap, by raw input", _GAP),
@@ -59,10 +81,14 @@ FIGURES = {  # in the order of the page
     "features/actor_rank_share": Figure("Actor's feature rank", "share of its width"),
     "features/actor_dormant": Figure("Actor's dormant units", "share", -1),
     "features/critic_rank": Figure("Critic's feature rank", "effective rank"),
+    "trial/tracking_error": Figure("Tracking error in trials", "m/s", -1),
+    "trial/falls": Figure("Fall rate in trials", "share of robots", -1),
     "train/reward": Figure("Reward", "per step", 1),
     "train/tracking_error": Figure("Tracking error in training", "m/s", -1),
     "train/episode_seconds": Figure("Episode length", "s"),
     "amp/style_reward": Figure("Style reward", "per step", 1),
+    SECONDS: Figure("Training time", "s", -1),
+    COST: Figure("Cost of inference", "multiply-adds an action", -1),
 }
 
 

@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +29,14 @@ def write_report(
     notes: Sequence[str] = (),
     *,
     figure_format: str = "svg",
+    measures: Sequence[str] = (),
+    baseline: str | None = None,
 ) -> Comparison:
     """Write the page to `path`, NAME.html, with NAME.csv and NAME.json beside it. Returns the findings.
 
     The folder NAME_figures gets each chart in `figure_format`, "svg" or "pdf", and the final figures as table.tex.
-    `notes` join the caveats. An earlier report is replaced. Any other file in the way is refused.
+    `notes` join the caveats; `measures` and `baseline` are those of `compare_runs`. An earlier report is replaced.
+    Any other file in the way is refused.
     """
     page = Path(path)
     if page.suffix.lower() not in (".html", ".htm"):
@@ -43,11 +47,11 @@ def write_report(
     earlier = _earlier_figures(data)
     _refuse([page, table, data] if earlier is None else [])
     _refuse([] if folder.is_dir() else [folder])
-    comparison = compare_runs(runs)
+    comparison = compare_runs(runs, measures, baseline)
     comparison.caveats.extend(notes)
 
-    finals, curves = report_charts(runs, comparison)
-    figures = {f"{chart.name}.{figure_format}": chart.file(figure_format) for chart in (*finals, *curves)}
+    charts = report_charts(runs, comparison)
+    figures = {f"{chart.name}.{figure_format}": chart.file(figure_format) for chart in chain(*charts.values())}
     figures["table.tex"] = latex(summary_table(runs)).encode()
     replaced = [file for file in folder.glob("*") if file.name in (earlier or ())]
     _refuse([folder / name for name in figures if folder / name not in replaced])
@@ -60,7 +64,7 @@ def write_report(
     contents = {  # The JSON goes first, since it tells the next report which files it may replace.
         data: json.dumps(_plain(document | {"figures": list(figures)}), allow_nan=False, default=str).encode(),
         table: _csv(runs).encode(),
-        page: render_page(title, runs, comparison, finals, curves).encode(),
+        page: render_page(title, runs, comparison, charts).encode(),
     }
     folder.mkdir(parents=True, exist_ok=True)
     _write_all(contents | {folder / name: content for name, content in figures.items()})

@@ -1,20 +1,16 @@
 """The report as one HTML page, without scripts or outside files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .charts import ReportChart, arm_colors
 from .comparison import FEW_ARMS, Comparison
 from .record import RunRecord
-from .tables import contrast_table, run_table, settings_tables, summary_table
+from .tables import contrast_table, main_table, run_table, settings_tables, summary_table
 
 
 def render_page(
-    title: str,
-    runs: Sequence[RunRecord],
-    comparison: Comparison,
-    finals: Sequence[ReportChart],
-    curves: Sequence[ReportChart],
+    title: str, runs: Sequence[RunRecord], comparison: Comparison, charts: Mapping[str, Sequence[ReportChart]]
 ) -> str:
     """The whole document. The template escapes all text."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -28,8 +24,8 @@ def render_page(
         comparison=comparison,
         colors=arm_colors(list(comparison.arms)),
         many_arms=len(comparison.arms) > FEW_ARMS,
-        finals=finals,
-        curves=curves,
+        sections=charts,
+        main=main_table(runs, comparison),
         summary=summary_table(runs),
         contrasts=contrast_table(comparison),
         differing=differing,

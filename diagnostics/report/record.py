@@ -10,12 +10,14 @@ import numpy as np
 
 from ..jitter import PLAIN_TAG, TAPERED_TAG
 from ..stats import estimate
+from .figures import SECONDS
 
 _FROM_CURVES = (
     *("rank/gap", "rank/swing", "rank/stance", "rank_moving/gap", "rank_per_std/gap", PLAIN_TAG, TAPERED_TAG),
     *("rank_sensors/gap", "rank_raw/gap", "rank_no_normalizer/gap", "sensitivity/all_sensors"),
     *("features/actor_rank", "features/actor_rank_share", "features/actor_dormant", "features/critic_rank"),
-    *("train/reward", "train/tracking_error", "train/episode_seconds"),
+    *("train/reward", "train/tracking_error", "train/episode_seconds", "amp/style_reward"),
+    *("rank_moving/legs_gap", "chatter/overall", "shake/margin", "trial/tracking_error", "trial/falls"),
 )
 _FINAL_SHARE, _FINAL_POINTS = 0.2, 3
 _LEAST_SUCCESS = 0.9
@@ -31,10 +33,10 @@ class RunRecord:
     parameters: Mapping[str, int] = field(default_factory=dict)
     """Counts by network, such as {"actor": 36108, "critic": 24449}."""
     curves: Mapping[str, tuple[Sequence[float], Sequence[float]]] = field(default_factory=dict)
-    """By tag: rising environment steps, and the values at them."""
+    """By tag: rising environment steps, and the values at them. `train/seconds` is the wall time so far."""
     final: Mapping[str, float | None] = field(default_factory=dict)
-    """Figures of the finished policy, such as `velocity_rmse`, `walks`, `jitter` (or `jitter/joint`) and
-    `jitter/joint_hann`. The recommendation reads `roadworthy`, the margins and `success_rate`."""
+    """Figures of the finished policy, by the keys of `FIGURES`, such as `velocity_rmse`, `roadworthy`, `push_margin`
+    and `chatter`. `jitter` is short for `jitter/joint`."""
     alarms: Sequence[str] = ()
     robot: str = ""
     control_hz: float | None = None
@@ -87,6 +89,8 @@ class RunRecord:
                 late = steps >= (1 - _FINAL_SHARE) * end
                 late[-_FINAL_POINTS:] |= steps[-_FINAL_POINTS:] > end / 2
                 figures[tag] = estimate(values[late].tolist()).mean
+        if len(seconds := self.curves.get(SECONDS, ((), ()))[1]):
+            figures.setdefault(SECONDS, float(seconds[-1]))
         return figures
 
     def _final(self) -> dict[str, float]:

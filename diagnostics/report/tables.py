@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from ..stats import estimate
 from .comparison import FEW_ARMS, Comparison
-from .figures import FIGURES, TALLIES, figure
-from .recommendation import CRITERIA
+from .figures import COST, FIGURES, SECONDS, TALLIES, figure
+from .measures import default_measures
 from .record import RunRecord, by_arm, measured
 from .wording import interval_text, number
 
@@ -23,18 +23,27 @@ _LATEX = str.maketrans(
 
 
 def main_figures(runs: Sequence[RunRecord], comparison: Comparison) -> list[str]:
-    """The figures that decide the recommendation or the verdict, as far as some run has them."""
-    names = dict.fromkeys([*CRITERIA, *comparison.headlines])
-    return [name for name in names if name not in TALLIES and measured(runs, name)]
+    """The figures that were tested, and then those that would have been if none had been named."""
+    return list(dict.fromkeys([*comparison.measures, *default_measures(runs)]))
+
+
+def main_table(runs: Sequence[RunRecord], comparison: Comparison) -> Table:
+    """The part of `summary_table` on which the recommendation and the verdict rest."""
+    return _upright(_by_figure(runs, ["passed", *main_figures(runs, comparison), COST, SECONDS]))
+
+
+def _by_figure(runs: Sequence[RunRecord], names: Sequence[str]) -> Table:
+    arms = by_arm(runs)
+    table = [["", *arms], ["Seeds", *(str(len(own)) for own in arms.values())]]
+    for name in dict.fromkeys(names):
+        if measured(runs, name):
+            table.append([figure(name).label, *(_summary(own, name) for own in arms.values())])
+    return table
 
 
 def summary_table(runs: Sequence[RunRecord]) -> Table:
     """Each arm's final figures: a column for each arm, or a row if they are many."""
-    arms = by_arm(runs)
-    table = [["", *arms], ["Seeds", *(str(len(own)) for own in arms.values())]]
-    for name in dict.fromkeys([*FIGURES, *(name for run in runs for name in run.figures)]):
-        if measured(runs, name):
-            table.append([figure(name).label, *(_summary(own, name) for own in arms.values())])
+    arms, table = by_arm(runs), _by_figure(runs, [*FIGURES, *(name for run in runs for name in run.figures)])
     for network in dict.fromkeys(network for run in runs for network in run.parameters):
         counts = (sorted({run.parameters.get(network, 0) for run in own} - {0}) for own in arms.values())
         table.append([f"Parameters, {network}", *(" or ".join(f"{n:,}" for n in own) or "–" for own in counts)])

@@ -17,6 +17,12 @@ def interval_text(value: Estimate) -> str:
     return to_uncertainty(value.mean, half) + (f" ± {to_uncertainty(half, half)}" if half > 0 else "")
 
 
+def rounded_up(bound: float) -> str:
+    """A positive bound to two significant digits, which claim no more than it does."""
+    step = 10.0 ** (math.floor(math.log10(bound)) - 1)
+    return number(math.ceil(bound / step - 1e-9) * step)
+
+
 def listed(items: Sequence[str], word: str = "and") -> str:
     return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)
 

@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gaitscope.diagnostics import RunRecord, write_report
-from gaitscope.diagnostics.report.recommendation import recommend
+from gaitscope.diagnostics import RunRecord, compare_runs, write_report
+
+
+def recommend(runs, **design):
+    return compare_runs(runs, **design).recommendation
 
 
 def arm(name, **figures):
@@ -48,7 +51,7 @@ def test_the_seeds_that_it_asks_for_have_the_promised_power():
     values = np.array([-1.0, 0, 1])  # their standard deviation is 1
     runs = arm("a", roadworthy=[1] * 3, push_margin=5 + values) + arm("b", roadworthy=[1] * 3, push_margin=6 + values)
     seeds = recommend(runs).seeds_needed
-    critical = stats.t.isf(0.05 / 2 / 2, freedom := 2 * seeds - 2)  # two criteria, two sides
+    critical = stats.t.isf(0.05 / 2, freedom := 2 * seeds - 2)
     assert stats.nct.sf(critical, freedom, np.sqrt(seeds / 2)) == pytest.approx(0.8, abs=0.03)
 
 
@@ -74,3 +77,65 @@ def test_a_tasks_own_failures_count():
     assert found.run is None and "too much current" in found.text and "Deploy" not in found.text
     found = recommend(runs + [replace(run, failures=[]) for run in arm("b", success_rate=[0.91, 0.9, 0.91])])
     assert found.run == "b/0" and found.arm != "a"
+
+
+def costing(runs, multiply_adds):
+    return [replace(run, final={**run.final, "inference/multiply_adds": multiply_adds}) for run in runs]
+
+
+def test_a_tie_goes_to_the_cheaper_arm_and_says_what_the_seeds_exclude():
+    pushes = {"dear": [2.0, 2.3, 2.1, 2.4], "cheap": [2.2, 1.9, 2.0, 2.1]}
+    dear, cheap = (arm(name, roadworthy=[1] * 4, push_margin=own) for name, own in pushes.items())
+    found = compare_runs(costing(dear, 90_000) + costing(cheap, 70_000))
+    advice, bound = found.recommendation, stats.ttest_ind(*pushes.values(), equal_var=False).confidence_interval().high
+    assert (advice.arm, advice.choice, advice.run) == (None, "cheap", "cheap/0")
+    assert advice.text.startswith("Deploy cheap, by a tie-break") and "cheap 70,000, against dear 90,000" in advice.text
+    assert found.excluded == {"push_margin": pytest.approx(bound)} and 0.43 < bound < 0.44
+    assert "exclude a difference of over 0.44 m/s (21%) in push margin" in found.verdict[1]
+
+
+def test_tie_breaks_come_in_their_order_and_none_outranks_a_clear_difference():
+    def chosen(a, b, a_cost=100, b_cost=50):
+        found = recommend(costing(a, a_cost) + costing(b, b_cost))
+        return found.choice, found.tie_break
+
+    def timed(runs, seconds):
+        return [replace(run, curves={"train/seconds": ([0, 9], [0, seconds])}) for run in runs]
+
+    a, b = (
+        arm(name, roadworthy=[1] * 3, push_margin=np.add([2, 2.2, 2.4], more)) for name, more in (("a", 0), ("b", 0.1))
+    )
+    assert chosen(a, arm("b", roadworthy=[1, 1, 0], push_margin=[2, 2.2, 2.4])) == ("a", "passed")
+    assert chosen(arm("a", roadworthy=[1] * 3, push_margin=[4, 4.2, 4.4]), b) == ("a", None)
+    assert chosen(timed(a, 10), timed(b, 20)) == ("b", "inference/multiply_adds")
+    assert chosen(timed(a, 10), timed(b, 20), b_cost=98) == ("a", "train/seconds")
+    assert chosen(timed(a, 10), timed(b, 11), b_cost=98) == ("b", "push_margin")
+    sized = [replace(run, parameters={"actor": ord(run.arm) ** 9}) for run in a + b]
+    assert (recommend(sized).choice, recommend(sized).tie_break) == ("a", "parameters")
+
+
+def test_a_tie_of_failing_arms_names_one_to_go_on_with_and_deploys_nothing():
+    a, b = (arm(name, roadworthy=[0] * 3, push_margin=[1, 1.1, 1.2]) for name in "ab")
+    found = recommend(costing(a, 9) + costing(b, 5))
+    assert (found.choice, found.run) == ("b", None) and "deploy none yet, and go on with b" in found.headline
+
+
+def test_named_measures_decide_in_their_order_and_are_corrected_among_themselves():
+    noise = np.array([0, 0.1, 0.2])
+    runs = arm("a", roadworthy=[1] * 3, push_margin=3 + noise, chatter=2 + noise, velocity_rmse=noise)
+    runs += arm("b", roadworthy=[1] * 3, push_margin=2 + noise, chatter=1.7 + noise, velocity_rmse=noise)
+    assert recommend(runs).arm == "a" and recommend(runs, measures=["chatter", "push_margin"]).arm == "b"
+    (alone,) = compare_runs(runs, ["chatter"]).contrasts
+    (among_three,) = (contrast for contrast in compare_runs(runs).contrasts if contrast.figure == "chatter")
+    assert among_three.p_adjusted == pytest.approx(2 * alone.p_adjusted)  # the second smallest of three
+    assert "No run has the measure shake_margin" in compare_runs(runs, ["shake_margin"]).caveats[0]
+    with pytest.raises(ValueError, match="did you mean 'chatter'"):
+        compare_runs(runs, ["chater"])
+
+
+def test_a_baseline_limits_the_contrasts_but_any_arm_can_win():
+    levels = {"whole": 2, "poor": 1, "best": 3}
+    runs = [r for n, x in levels.items() for r in arm(n, roadworthy=[1] * 3, push_margin=[x, x + 0.1, x + 0.2])]
+    found = compare_runs(runs, baseline="whole")
+    assert [(c.baseline, c.arm) for c in found.contrasts] == [("whole", "poor"), ("whole", "best")]
+    assert found.recommendation.arm == "best"

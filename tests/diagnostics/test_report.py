@@ -50,7 +50,8 @@ def test_verdict_names_planted_differences_only(runs):
 def test_a_gap_that_comes_from_standing_robots_alone_is_no_verdict(runs):
     moving = [replace(run, final={**run.final, "rank_moving/gap": 0.1 * run.seed}) for run in runs]
     assert compare_runs(moving).verdict[0] == "The arms differ in jitter."
-    assert compare_runs([runs[0], *moving[1:]]).headlines[1] == "rank/gap"  # one figure for all, or none compares
+    starved = [replace(run, final={**run.final, "rank_moving/gap": math.nan, "chatter": run.seed}) for run in runs]
+    assert compare_runs(starved).measures == ["velocity_rmse", "chatter"]  # neither the plain gap nor jitter stands in
 
 
 def test_runs_of_different_tasks_are_named_as_such(runs):
@@ -82,6 +83,18 @@ def test_weak_evidence_is_said_to_be_weak(runs):
     assert "at least two per arm" in found.verdict[0]
     for words in ("Budgets are unequal", "only one seed", "does not walk in 1 of 1", "not measured in 1 of 1"):
         assert words in " ".join(found.caveats)
+
+
+def test_learning_is_charted_against_wall_time_and_equal_time_is_a_fair_budget(tmp_path):
+    def run(arm, steps, seconds):
+        curves = {"train/reward": ([1, steps], [0, 1]), "train/seconds": ([0, steps], [0, seconds])}
+        return RunRecord(arm, arm, 0, curves=curves)
+
+    found = write_report([run("a", 9e6, 800), run("b", 2e6, 780)], tmp_path / "r.html")
+    assert "about equal training time, from 780 to 800 s" in found.caveats[0]
+    ticks = "".join(ElementTree.parse(tmp_path / "r_figures" / "time_train_reward.svg").getroot().itertext()).split()
+    assert "800" in ticks and "8M" not in ticks
+    assert "Budgets are unequal" in compare_runs([run("a", 9e6, 800), run("b", 2e6, 600)]).caveats[0]
 
 
 def test_files_hold_the_data_and_text_stays_text(runs, tmp_path):

@@ -15,12 +15,13 @@ from gaitscope.motion import generate_clips, save_clip
 from gaitscope.robots import load_robot
 from gaitscope.trainer.run import Run
 from gaitscope.trainer.store.events import read_scalars
-from gaitscope.trainer.study import schedule
+from gaitscope.trainer.study import local, schedule
 from gaitscope.trainer.study.conduct import share_cores
 from gaitscope.trainer.study.plan import read_study
 
-TINY = {"iterations": 2, "num_envs": 16, "amp": {"weight": 0}, "evaluate": False}
+TINY = {"iterations": 2, "num_envs": 16, "amp": {"weight": 0}, "evaluate": False, "diagnostics.pictures_every": 0}
 ARMS = {"mlp": {"policy": "mlp"}, "simba": {"policy": "simba", "network.width": 16}}
+pytestmark = pytest.mark.usefixtures("no_charts")
 
 
 @pytest.fixture
@@ -80,6 +81,12 @@ def test_budgets_count_steps_not_iterations(study):
         ({}, ["seeds=[1,1]"], "twice"),
         ({}, ["seeds=0"], "count from 1"),
         ({}, ["run_dir=."], "holds no study"),
+        ({"measures": ["chater"]}, [], "did you mean 'chatter'"),
+        ({}, ["measures=[chatter,3]"], "must be a list"),
+        ({"baseline": "mpl"}, [], "Valid: mlp, simba"),
+        ({}, ["seconds=60"], "leave 'iterations' out"),
+        ({}, ["seconds=soon"], "training time"),
+        ({}, ["--ablate", "mlp"], "name a SimBa's arm"),
         ({}, ["--jobs", "0"], "1 or more"),
     ],
 )
@@ -87,6 +94,23 @@ def test_mistakes_are_refused_before_anything_starts(study, tmp_path, capsys, se
     assert main(["compare", study(**sections), *words]) == 2
     assert message in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["tiny.yaml"]
+
+
+def test_an_ablation_takes_each_part_away_from_one_arm(study):
+    planned = read_study(study(), ablate="simba")
+    networks = {arm: config.network for arm, config in planned.arms.items()}
+    assert {arm: (own.width, own.normalize, own.layer_norm, own.residual) for arm, own in networks.items()} == {
+        "simba": (16, True, True, True),
+        "no_normalizer": (16, False, True, True),
+        "no_layer_norm": (16, True, False, True),
+        "no_residual": (16, True, True, False),
+    }
+    assert (planned.folder.name, planned.manifest.design.baseline) == ("tiny_simba_ablation", "simba")
+
+
+def test_the_papers_study_has_its_network_and_optimiser():
+    config = read_study("paper_spot_small", ["robot=quadruped"]).arms["simba"]
+    assert (config.network.width, config.network.blocks, config.ppo.optimizer, config.ppo.anneal) == (256, 1, "adam", 0)
 
 
 def test_unknown_study_gets_the_nearest(capsys):
@@ -118,7 +142,7 @@ def test_jobs_start_in_order_and_fill_the_slots(study, monkeypatch):
     assert started == jobs and max(peaks) == 2
 
 
-def test_a_study_survives_a_failure_goes_on_and_refuses_changes(study, tmp_path, capsys):
+def test_a_study_survives_a_failure_goes_on_and_refuses_changes(study, tmp_path, monkeypatch, capsys):
     folder, command = tmp_path / "runs" / "tiny", ["compare", study(), "--jobs", "2"]
     (obstacle := folder / "simba" / "seed_0" / "notes.txt").parent.mkdir(parents=True)
     obstacle.write_text("mine")
@@ -129,13 +153,21 @@ def test_a_study_survives_a_failure_goes_on_and_refuses_changes(study, tmp_path,
     assert list(report["arms"]) == ["mlp"] and "Left out, as unfinished: simba/seed_0." in report["caveats"]
 
     obstacle.unlink()
-    assert main([*command, "iterations=3"]) == 0
-    assert "from iteration 2 of 3" in (folder / "mlp" / "seed_0.log").read_text()
+    workers, new_worker = [], local._Worker
+    monkeypatch.setattr(local, "_Worker", lambda *arguments: workers.append(new_worker(*arguments)) or workers[-1])
+    assert main([*command, "iterations=3", "--jobs", "1"]) == 0
+    assert [worker.process.returncode for worker in workers] == [0]  # one process did both, and has ended
+    resumed, started = ((folder / arm / "seed_0.log").read_text() for arm in ARMS)
+    assert "from iteration 2 of 3" in resumed and "with simba" in started and "simba" not in resumed
     for row in (rows := list(csv.DictReader((folder / "report.csv").read_text().splitlines()))):
         reward = read_scalars(folder / row["run"])["train/reward"]
         assert list(reward) == [1, 2, 3] and int(row["steps"]) == 3 * 16 * 24
         assert float(row["train/reward"]) == pytest.approx((reward[2] + reward[3]) / 2)
+        assert 0 < float(row["train/seconds"]) < Run.open(folder / row["run"]).summary()["seconds"]
     assert [row["arm"] for row in rows] == ["mlp", "simba"]
+    layout = Run.open(folder / "simba" / "seed_0").layout
+    weights = 16 * layout.actor.size + 2 * 16 * 64 + 16 * layout.action.size
+    assert float(rows[1]["inference/multiply_adds"]) == 2 * weights  # for the robot, and for its mirror image
 
     logs = [log.read_bytes() for log in folder.glob("*/*.log")]
     assert main([*command, "iterations=3"]) == 0
@@ -146,7 +178,8 @@ def test_a_study_survives_a_failure_goes_on_and_refuses_changes(study, tmp_path,
     assert [log.read_bytes() for log in folder.glob("*/*.log")] == logs
 
 
-def test_a_study_on_a_folder_of_clips_and_previews_can_be_started_again(study, tmp_path, capsys):
+def test_a_study_on_clips_and_previews_can_be_started_again(study, tmp_path, run_jobs_here, monkeypatch, capsys):
+    run_jobs_here(monkeypatch)
     (clip,) = generate_clips(load_robot("quadruped"), "trot", np.array([[0.6, 0, 0]]), seconds=2)
     save_clip(clip, tmp_path / "clips" / "trot.npz")
     (tmp_path / "clips" / "trot.png").write_bytes(b"\x89PNG\0")

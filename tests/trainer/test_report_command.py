@@ -2,15 +2,17 @@ import json
 import math
 import shlex
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from gaitscope.cli.main import main
 from gaitscope.trainer.run import Run
 from gaitscope.trainer.settings import resolve, to_yaml
-from gaitscope.trainer.store.events import EventLog
+from gaitscope.trainer.store.events import EventLog, read_seconds
 
 GAPS = {20: 9.0, 40: 9.0, 60: 1.0, 80: math.nan, 100: 2.0}
+pytestmark = pytest.mark.usefixtures("no_charts")
 
 
 def make_run(folder, seed=0, status="finished", **settings):
@@ -95,10 +97,15 @@ def test_only_a_stored_verdict_of_a_checkpoint_that_exists_is_reported(tmp_path,
     for seed, name in enumerate("ab"):
         assert train_tiny(tmp_path / name, f"seed={seed}", "amp.weight=0", "checkpoint_every=1", "ppo.steps=128") == 0
     road = {"roadworthy": True, "push_margin": 2.5, "road": {"skipped": None, "failures": []}}
+    steady = [{"fell": False, "error_over_bound": errors} for errors in ([0.2, 0.7, 0.1], [0.4, 0.3, 0])]
+    road["road"] |= {"steady": steady, "costs": {"touchdown_speed": 0.6}}
+    road |= {"highest_step": {"up": 0.12, "down": 0.15}, "shake_margin": 0.08}
     run = Run.open(tmp_path / "a")
     run.record(run.checkpoint(), {"walks": True, "failures": [], "jitter": 7.0} | road)
     found = report(tmp_path, run.folder)
     assert (found["recommendation"]["checkpoint"], found["runs"][0]["final"]["jitter/joint"]) == (2, 7)
+    margins = {"steady_error": 0.7, "touchdown_speed": 0.6, "highest_step_down": 0.15, "shake_margin": 0.08}
+    assert margins.items() <= found["runs"][0]["final"].items() and margins.keys() <= set(found["measures"])
 
     found = report(tmp_path, run.folder, tmp_path / "b")
     assert [own["final"].get("push_margin") for own in found["runs"]] == [2.5, None]
@@ -128,6 +135,7 @@ def test_a_study_keeps_its_names_and_order_and_leaves_out_unfinished_runs(tmp_pa
         (["a", "copy"], "count twice"),
         (["a", "--output", "r.pdf"], "must end in .html"),
         (["a", "--output", "a/summary.html"], "summary.json exists"),
+        (["a", "--measures", "chatter,passed"], "always tested"),
         (["future"], "newer than"),
     ],
 )
@@ -150,3 +158,16 @@ def test_a_log_that_was_cut_short_gets_a_warning_and_a_caveat(tmp_path, capsys, 
     caveats = " ".join(report(tmp_path, tmp_path / "a")["caveats"])
     assert "holds 10 of its 100 iterations" in caveats and ("cut short" in caveats) == bool(beyond)
     assert "warning: The log of a holds 10 of its 100" in capsys.readouterr().err
+
+
+def test_wall_time_goes_on_across_starts_without_the_pause(tmp_path, monkeypatch):
+    kept, now = {}, [0]
+    monkeypatch.setattr("gaitscope.trainer.store.events.time", SimpleNamespace(time=lambda: now[0]))
+    for opened, times in ((100, {1: 103, 2: 105}), (900, {3: 904})):
+        now[0] = opened
+        log = EventLog(tmp_path, kept, min(times))
+        for iteration, now[0] in times.items():
+            log.add(iteration, {"train/reward": 0.5})
+        kept = log.lengths()
+        log.close()
+    assert read_seconds(tmp_path) == {0: 0, 1: 3, 2: 5, 3: 9}

@@ -3,7 +3,6 @@
 import json
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,24 +12,18 @@ from gaitscope.motion import generate_clips, save_clip
 from gaitscope.robots import load_robot
 from gaitscope.robots.source import BUILT_IN
 from gaitscope.trainer.run import Run
-from gaitscope.trainer.study import local, worker
+from gaitscope.trainer.study import pilots, study_file
 
 STUDY = "{seeds: 1, arms: {a: {robot: dog.yaml, amp.clips: trot.npz, modules: mine.py}}}"
 WORDS = ["iterations=1", "amp.generated=2", "diagnostics.enabled=false", "diagnostics.pictures_every=10"]
+QUIET = ["iterations=1", "amp.weight=0", "diagnostics.enabled=false"]
 PLAIN = "iterations: 1, num_envs: 8, evaluate: false, ppo.steps: 4, amp.weight: 0, diagnostics.enabled: false"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def jobs_in_this_process():
-    """That saves the seconds which a new process takes to import torch."""
-
-    def start(job, cores, device):
-        worker._work(**json.loads(json.dumps(local._order(job, cores, device))))
-        return SimpleNamespace(poll=lambda: 0)
-
+def jobs_in_this_process(run_jobs_here, no_charts):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(local, "LocalProcess", start)
-        patch.setattr(local, "available_cores", lambda: 1)
+        run_jobs_here(patch)
         yield
 
 
@@ -142,7 +135,7 @@ def test_a_study_keeps_its_robot_when_the_name_comes_to_mean_another(plain, monk
     shutil.copyfile(BUILT_IN["quadruped"], "heavy.xml")
     edit("heavy.xml", "<freejoint", '<geom size=".01" mass="3"/><freejoint')
     monkeypatch.setitem(BUILT_IN, "quadruped", Path("heavy.xml").absolute())
-    assert plain("arms: {a: {}, b: {ppo.epochs: 1}}", f"robot={robot}", "seeds=2") == 0
+    assert plain("arms: {a: {}, b: {ppo.epochs: 7}}", f"robot={robot}", "seeds=2") == 0
     runs = list(map(Run.open, sorted(Path("runs/s").glob("*/seed_?"))))
     masses = {run.robot.model.body_mass.sum() for run in runs}
     assert len(runs) == 4 and len(masses) == 1 and load_robot(robot).model.body_mass.sum() > masses.pop() + 2
@@ -154,17 +147,17 @@ def test_a_study_goes_on_without_its_file_and_keeps_what_is_unstated(plain, monk
     monkeypatch.setattr("gaitscope.trainer.machine._has_bfloat16", lambda: False)
     assert plain("arms: {a: {}}", "ppo.lam=0.5") == 0  # as if that had been the default
     monkeypatch.setattr("gaitscope.trainer.machine._has_bfloat16", lambda: True)
-    assert plain("arms: {a: {}, b: {ppo.epochs: 1}}") == 0
+    assert plain("arms: {a: {}, b: {ppo.epochs: 7}}") == 0
     Path("s.yaml").unlink()
     assert main(["compare", "runs/s", "seeds=2", "ppo.lam=0.6"]) == 2
     assert main(["compare", "s", "seeds=2"]) == 0
     configs = [Run.open(run).config for run in sorted(Path("runs/s").glob("*/seed_?"))]
     assert [(c.seed, c.ppo.lam, c.ppo.precision) for c in configs] == [(seed, 0.5, "float32") for seed in (0, 1, 0, 1)]
-    assert [config.ppo.epochs == 1 for config in configs] == [False, False, True, True]
+    assert [config.ppo.epochs == 7 for config in configs] == [False, False, True, True]
 
 
 def test_seeds_of_two_parents_never_form_one_arm(plain, train_tiny, capsys):
-    assert train_tiny("parent", "iterations=1", "amp.weight=0") == 0
+    assert train_tiny("parent", *QUIET) == 0
     assert plain("arms: {heir: {init_from: parent}}") == 0
     assert main(["train", "--resume", "parent", "iterations=2"]) == 0
     assert plain("arms: {heir: {init_from: parent}}", "seeds=2") == 2
@@ -173,7 +166,7 @@ def test_seeds_of_two_parents_never_form_one_arm(plain, train_tiny, capsys):
 
     for seed in (0, 1):
         assert main(["train", "--resume", "parent", f"iterations={3 + seed}"]) == 0
-        assert train_tiny(f"plain/{seed}", f"seed={seed}", "iterations=1", "amp.weight=0", "init_from=parent") == 0
+        assert train_tiny(f"plain/{seed}", f"seed={seed}", *QUIET, "init_from=parent") == 0
     assert main(["report", "plain"]) == 0 and len(json.loads(Path("plain/report.json").read_text())["arms"]) == 2
 
 
@@ -191,9 +184,46 @@ def test_a_grids_names_tell_the_truth_and_no_finished_arm_is_trained_again(plain
     assert main(["report", "runs/s"]) == 0 and reported_arms() == [f"{start} epochs=3 lam=0.4", name]
 
 
-def test_a_study_tests_the_runs_that_have_no_verdict_and_trains_none_again(plain):
+def test_a_study_tests_the_runs_that_have_no_verdict_and_trains_none_again(plain, short_walk_test):
     assert plain("arms: {a: {}}") == 0
+    assert main(["compare", "runs/s", "seconds=60"]) == 2
     (checkpoint,) = Path("runs/s/a/seed_0/checkpoints").glob("*1.pt")
     before = checkpoint.stat().st_mtime_ns
     assert main(["compare", "runs/s", "evaluate=true"]) == 0 and checkpoint.stat().st_mtime_ns == before
     assert json.loads(Path("runs/s/report.json").read_text())["runs"][0]["verdict"] == "failed"
+
+
+def test_a_shipped_study_that_has_begun_keeps_its_settings_through_an_upgrade(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(study_file, "shipped", lambda _: {"ours": tmp_path / "ours.yaml"})
+    Path("ours.yaml").write_text(f"{{seeds: 1, settings: {{{PLAIN}}}, arms: {{a: {{network.hidden: [8]}}}}}}")
+    assert main(["compare", "ours"]) == 0
+    edit("ours.yaml", "[8]", "[16]")
+    assert main(["compare", "ours", "seeds=2"]) == 0 and "keeps its runs' network.hidden=[8]" in capsys.readouterr().err
+    assert Run.open("runs/ours/a/seed_1").config.network.hidden == [8]
+    assert main(["compare", "ours", "network.hidden=[16]"]) == 2
+
+
+def test_equal_time_gives_each_arm_the_iterations_that_its_pace_allows(tmp_path, monkeypatch, capsys):
+    def clock(folder):  # a slow first iteration, and then 1 s for each epoch
+        epochs = Run.open(folder).config.ppo.epochs
+        return {iteration: 7 + epochs * iteration for iteration in read_seconds(folder) if iteration}
+
+    def lengths():
+        return [Run.open(run).summary()["iteration"] for run in sorted(Path("runs/s").glob("*/*/"))]
+
+    read_seconds = pilots.read_seconds
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pilots, "_ITERATIONS", 2)
+    monkeypatch.setattr(pilots, "read_seconds", clock)
+    settings, arms = PLAIN.removeprefix("iterations: 1, "), "{a: {ppo.epochs: 1}, b: {ppo.epochs: 2}}"
+    Path("s.yaml").write_text(
+        f"{{seeds: 1, seconds: 2, measures: train/reward, settings: {{{settings}}}, arms: {arms}}}"
+    )
+    assert main(["compare", "s.yaml"]) == 0 and lengths() == [2, 1]
+    assert "the iterations that fit 2 s" in capsys.readouterr().out
+    assert main(["compare", "runs/s", "seconds=4"]) == 0 and lengths() == [4, 2]
+    assert "Timing" not in capsys.readouterr().out
+    assert main(["compare", "s.yaml"]) == 2 and "raise 'seconds'" in capsys.readouterr().err
+    assert main(["report", "runs/s"]) == 0
+    assert json.loads(Path("runs/s/report.json").read_text())["measures"] == ["train/reward"]

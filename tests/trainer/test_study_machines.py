@@ -19,7 +19,7 @@ def jobs(tmp_path):
 
 def test_each_job_gets_a_gpu_that_is_free(jobs, monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
-    monkeypatch.setattr(local, "LocalProcess", lambda job, cores, gpu: SimpleNamespace(gpu=gpu, poll=lambda: None))
+    monkeypatch.setattr(local, "LocalProcess", lambda job, cores, gpu, _: SimpleNamespace(gpu=gpu, poll=lambda: None))
     machine = local.ThisMachine()
     assert [machine.gpus(devices) for devices in (["cuda"], ["cuda:1", "cpu"], ["cpu"])] == [3, 1, 0]
     started = [machine.start(job, 1) for job in jobs[:3]]

@@ -19,7 +19,7 @@ def run(walking_run):
     return walking_run
 
 
-def test_sweeps_find_where_the_policy_fails(run, monkeypatch, capsys, tmp_path):
+def test_sweeps_find_where_the_policy_fails(run, short_walk_test, monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(road_test, "road_test", lambda *_: road_test.not_tested("it has tests of its own"))
     sweeps = ["friction=0.01,1", "payload=0,4", "latency=0,0.2", "pushes=0,6"]
     files = ["--plot", str(tmp_path / "sweep.png"), "--footfall", str(tmp_path / "feet.png")]

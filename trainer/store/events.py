@@ -109,6 +109,18 @@ def read_scalars(folder: Path, notes: list[str] | None = None) -> dict[str, dict
     return dict(curves)
 
 
+def read_seconds(folder: Path) -> dict[int, float]:
+    """By iteration, the wall time of training until it was logged. Start-up and pauses between starts do not count."""
+    seconds = {0: 0.0}
+    for file in sorted(_event_files(folder)):
+        before, opened = max(seconds.values()), None
+        for event in map(_Event.FromString, _records(file, [])):
+            opened = opened or event.wall_time
+            if event.summary.value:
+                seconds.setdefault(event.step, before + max(event.wall_time - opened, 0))
+    return seconds if len(seconds) > 1 else {}
+
+
 def _records(file: Path, damage: list[str]) -> Iterator[bytes]:
     """The events whose checksums hold. A record is a length in 8 bytes, its checksum in 4, an event, its checksum."""
     data, at, skipped = file.read_bytes(), 0, 0

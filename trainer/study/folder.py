@@ -7,6 +7,7 @@ from typing import Self
 from ...core.errors import InputError
 from ...core.files import check_version
 from ..store.folder import is_run, read_json, to_json, write_text
+from .design import Design
 
 FORMAT_VERSION = 1
 _MANIFEST = "study.json"
@@ -19,6 +20,8 @@ class Manifest:
     arms: list[str] = field(default_factory=list)  # the folder of every arm that was ever planned, in order
     names: dict[str, str] = field(default_factory=dict)  # by folder, of the arms that now go by another name
     files: dict[str, dict[str, str]] = field(default_factory=dict)  # by arm or run: see `inputs.named_files`
+    design: Design = field(default_factory=Design)
+    paces: dict[str, list[float]] = field(default_factory=dict)  # by arm: see `pilots.measured_pace`
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -28,13 +31,19 @@ class Manifest:
         content = read_json(folder / _MANIFEST)
         check_version(content.get("format_version"), FORMAT_VERSION, f"study {folder}")
         arms, names, files = content.get("arms"), content.get("names", {}), content.get("files", {})
-        match arms, names, files:
-            case list(), dict(), dict() if all(isinstance(name, str) for name in (*arms, *names.values())):
-                return cls(arms, names, files)
+        design, paces = content.get("design", {}), content.get("paces", {})
+        match arms, names, files, design, paces:
+            case list(), dict(), dict(), dict(), dict() if all(map(_is_pace, paces.values())):
+                if all(isinstance(name, str) for name in (*arms, *names.values())):
+                    return cls(arms, names, files, Design.checked(design), paces)
         raise InputError(f"{folder / _MANIFEST} is damaged; restore it from a backup.")
 
     def write(self, folder: Path) -> None:
         write_text(folder / _MANIFEST, to_json({"format_version": FORMAT_VERSION, **asdict(self)}))
+
+
+def _is_pace(value: object) -> bool:
+    return isinstance(value, list) and [type(part) for part in value] == [float, float] and value[1] > 0
 
 
 def is_study(folder: Path) -> bool:

@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -18,41 +20,80 @@ from ..settings import with_values
 from ..store.folder import is_run
 from .jobs import Job
 from .keys import CHANGEABLE
+from .worker import DONE
 
 
-class LocalProcess:
-    """A job under way. Its output goes to the job's log."""
+class _Worker:
+    """A process that does one job after another; see `worker.py`. Until the first, its output goes to `log`."""
 
-    def __init__(self, job: Job, cores: int, device: str) -> None:
-        job.folder.parent.mkdir(parents=True, exist_ok=True)
-        order = json.dumps(_order(job, cores, device)).encode() + b"\n"
+    def __init__(self, cores: int, log: Path) -> None:
         limits = {name: str(cores) for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
-        with open(job.log, "ab") as log:
-            self._process = subprocess.Popen(
+        with open(log, "ab") as output:
+            self.process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", f"{__package__}.worker"],
                 bufsize=0,
                 stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=subprocess.STDOUT,
+                stdout=subprocess.PIPE,
+                stderr=output,
                 env=os.environ | limits | {"WORLD_SIZE": "1", "PYTHONIOENCODING": "utf-8"},
             )
-        assert self._process.stdin is not None
-        self._input = self._process.stdin
-        with suppress(BrokenPipeError):  # it has died already, which `poll` tells
-            self._input.write(order)
+        assert self.process.stdin and self.process.stdout
+        self.cores, self.orders, self._replies = cores, self.process.stdin, self.process.stdout
+
+    def give(self, order: dict[str, Any]) -> threading.Event:
+        """Returns the event of the job's success. A failure ends the process."""
+        done = threading.Event()
+
+        def listen() -> None:
+            with suppress(OSError, ValueError):  # it was closed meanwhile
+                if any(line.endswith(DONE) for line in self._replies):
+                    done.set()
+
+        with suppress(OSError):  # it has died already, which its status tells
+            self.orders.write(json.dumps(order).encode() + b"\n")
+        threading.Thread(target=listen, daemon=True).start()
+        return done
+
+    def close(self) -> None:
+        """Let it end, and wait for that."""
+        self.orders.close()
+        self.process.wait()
+        self._replies.close()
+
+
+class LocalProcess:
+    """A job under way. Its output goes to the job's log.
+
+    It takes its process from the `idle` ones if it can, and leaves it there, so that the libraries are loaded once for
+    each slot. A job that runs a user's code, or holds a GPU, shares its process with no other.
+    """
+
+    def __init__(self, job: Job, cores: int, device: str, idle: list[_Worker] | None = None) -> None:
+        job.folder.parent.mkdir(parents=True, exist_ok=True)
+        order = _order(job, cores, device) | {"output": str(job.log)}
+        self._idle, self._status = idle if device == "cpu" and not job.config.modules else None, None
+        worker = next((each for each in self._idle or () if each.cores == cores and each.process.poll() is None), None)
+        if worker and self._idle:
+            self._idle.remove(worker)
+        self._worker = worker or _Worker(cores, job.log)
+        self._done = self._worker.give(order)
 
     def poll(self) -> int | None:
         """The exit status, or None while it runs."""
-        if (status := self._process.poll()) is not None:
-            self._input.close()
-        return status
+        if self._status is None:
+            self._status = 0 if self._done.is_set() else self._worker.process.poll()
+            if self._status == 0 and self._idle is not None and not self._worker.orders.closed:
+                self._idle.append(self._worker)
+            elif self._status is not None:
+                self._worker.close()
+        return self._status
 
     def stop(self) -> None:
         """Ask it to finish its iteration and save."""
-        self._input.close()
+        self._worker.orders.close()
 
     def kill(self) -> None:
-        self._process.kill()
+        self._worker.process.kill()
 
 
 class ThisMachine:
@@ -60,6 +101,13 @@ class ThisMachine:
 
     def __init__(self) -> None:
         self.cores, self._on_gpus = available_cores(), list[tuple[str, LocalProcess]]()
+        self._idle: list[_Worker] = []
+
+    def close(self) -> None:
+        for worker in self._idle:
+            worker.orders.close()  # first all, so that they end side by side
+        while self._idle:
+            self._idle.pop().close()
 
     def check(self, device: str) -> None:
         find_device(device)
@@ -76,7 +124,7 @@ class ThisMachine:
         """A job with `device=cuda` gets the GPU that has the fewest jobs."""
         busy = [gpu for gpu, process in self._on_gpus if process.poll() is None]
         device = min(_gpus(job.config.device), key=busy.count, default=job.config.device)
-        self._on_gpus.append((device, process := LocalProcess(job, cores, device)))
+        self._on_gpus.append((device, process := LocalProcess(job, cores, device, self._idle)))
         return process
 
 

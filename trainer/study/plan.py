@@ -6,11 +6,11 @@ An arm that has runs goes on as its first run is, whatever has become the defaul
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import InputError
+from ...core.errors import InputError, unknown
 from ...core.nested import as_settings, flatten, nest
 from ...robots import load_robot
 from ...tasks.environment import Env
@@ -18,7 +18,7 @@ from ..config import Config
 from ..networks import build_actor, build_critic
 from ..preparing import prepare
 from ..run import Run
-from ..settings import resolve_resumed, with_values
+from ..settings import Stated, resolve_resumed, with_values
 from ..stages.parents import read_parent
 from ..store.identity import settings_without_paths
 from ..task_setup import make_setup
@@ -27,7 +27,8 @@ from .folder import Manifest, check_usable
 from .inputs import Inputs, check_inputs, is_untouched, named_files
 from .jobs import Job
 from .keys import BOOKKEEPING, CHANGEABLE
-from .study_file import naming_arm, read_request
+from .pilots import iterations_within
+from .study_file import Request, naming_arm, read_request
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +37,13 @@ _CHOSEN = ("policy", "network.kind", "task.name")  # they choose other defaults,
 
 @dataclass(frozen=True)
 class Study:
-    name: str
-    folder: Path
+    request: Request
     manifest: Manifest  # as it is to be written
     cohorts: list[tuple[Cohort, Config, Inputs | None]]  # one without runs has its inputs
+
+    @property
+    def folder(self) -> Path:
+        return self.request.folder
 
     @property
     def arms(self) -> dict[str, Config]:
@@ -77,12 +81,21 @@ def steps_per_iteration(config: Config) -> int:
     return config.num_envs * config.ppo.steps
 
 
-def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False) -> Study:
+def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False, ablate: str | None = None) -> Study:
+    """`plan_study` of the arguments of `read_request`."""
+    return plan_study(read_request(name, words, trust, ablate))
+
+
+def plan_study(request: Request) -> Study:
     """Plan a study, and refuse whatever can be refused. Nothing is written."""
-    request = read_request(name, words, trust)
     check_usable(request.folder)
     manifest = Manifest.read(request.folder)
     cohorts = (cohorts_of_file if request.arms else cohorts_of_folder)(request, manifest)
+    design, arms = request.design, [cohort.arm for cohort in cohorts]
+    if design.baseline not in (None, *arms) and (request.arms or design.baseline != manifest.design.baseline):
+        raise unknown("arm as 'baseline':", design.baseline, arms)
+    cohorts = [_as_begun(cohort, request.words) if request.is_shipped else cohort for cohort in cohorts]
+    cohorts = [_paced(cohort, design.seconds, manifest) for cohort in cohorts]
     files, begun, wanted, planned = dict(manifest.files), [cohort for cohort in cohorts if cohort.runs], {}, {}
     outdated: set[str] = set()
     for cohort in sorted(cohorts, key=lambda cohort: not cohort.runs):
@@ -95,13 +108,41 @@ def read_study(name: str | None, words: Sequence[str] = (), trust: bool = False)
                 config = (inputs := _new_inputs(cohort, begun)).config
             wanted[cohort.key], planned[cohort.key] = config, (config if inputs else _continued(cohort, config), inputs)
             files |= {cohort.key: named_files(config)} if request.arms else {}
-    _check_comparable({cohort.arm: wanted[cohort.key] for cohort in cohorts})
+    _check_comparable({cohort.arm: wanted[cohort.key] for cohort in cohorts}, equal_steps=not design.seconds)
     for part in sorted(outdated):
         log.info(f"The study keeps its runs' stored {part}. To train on today's {part}, choose another run_dir.")
     folders = {cohort.folder.name: cohort.arm for cohort in cohorts}
     names = {folder: arm for folder, arm in (manifest.names | folders).items() if folder != arm}
-    manifest = Manifest(list(dict.fromkeys([*folders, *manifest.arms])), names, files)
-    return Study(request.name, request.folder, manifest, [(cohort, *planned[cohort.key]) for cohort in cohorts])
+    manifest = Manifest(list(dict.fromkeys([*folders, *manifest.arms])), names, files, design, manifest.paces)
+    return Study(request, manifest, [(cohort, *planned[cohort.key]) for cohort in cohorts])
+
+
+def _as_begun(cohort: Cohort, words: Stated) -> Cohort:
+    """An arm of a shipped study keeps its runs' settings, since an upgrade may have changed the file."""
+    stated, stored = cohort.stated, _lasting(cohort.runs[0].config) if cohort.runs else {}
+    kept = {key: stored[key] for key in stated.sources if key in stored and key not in words}
+    if "iterations" in kept and kept["iterations"] < (stated.known("iterations") or 0):
+        del kept["iterations"]  # a study may always go further
+    changed = [f"{key}={value}" for key, value in kept.items() if value != stated.raw(key)]
+    if changed:
+        log.info(f"Arm '{cohort.arm}' keeps its runs' {', '.join(changed)}. For today's, choose another run_dir.")
+    return replace(cohort, stated=stated | Stated.final(nest(kept.items())))
+
+
+def _paced(cohort: Cohort, seconds: float | None, manifest: Manifest) -> Cohort:
+    """The cohort with the iterations that fit `seconds`, once its arm's pace is known."""
+    pace = manifest.paces.get(cohort.folder.name)
+    if seconds and cohort.runs and not pace:
+        raise InputError(f"arm '{cohort.arm}' began under equal steps; leave 'seconds' out, or choose another run_dir.")
+    if not seconds or not pace:
+        return cohort
+    iterations = iterations_within(seconds, pace)
+    if (done := max((iteration for run in cohort.runs for iteration in run.checkpoints()), default=0)) > iterations:
+        raise InputError(
+            f"arm '{cohort.arm}' has done {done} iterations, and only {iterations} fit {seconds:g} s; "
+            "raise 'seconds', or choose another run_dir."
+        )
+    return replace(cohort, stated=cohort.stated | Stated.final({"iterations": iterations}))
 
 
 def _lasting(config: Config) -> dict[str, Any]:
@@ -184,13 +225,13 @@ def _new_inputs(cohort: Cohort, begun: list[Cohort]) -> Inputs:
     return Inputs(config, robot, clips, read_parent(config), copy)
 
 
-def _check_comparable(arms: dict[str, Config]) -> None:
+def _check_comparable(arms: dict[str, Config], equal_steps: bool) -> None:
     budgets = {arm: config.iterations * steps_per_iteration(config) for arm, config in arms.items()}
-    if len(set(budgets.values())) > 1:
+    if equal_steps and len(set(budgets.values())) > 1:
         listed = ", ".join(f"{arm} {steps:,}" for arm, steps in budgets.items())
         raise InputError(
             f"the arms' budgets differ ({listed} environment steps); "
-            "make iterations x num_envs x ppo.steps the same in all."
+            "make iterations x num_envs x ppo.steps the same in all, or give equal time by seconds=N."
         )
     configs = list(arms.values())
     for arm, config in arms.items():

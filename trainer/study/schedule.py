@@ -26,6 +26,11 @@ class Outcome:
     failed: list[Job] = field(default_factory=list)
     signals: list[int] = field(default_factory=list)
 
+    @property
+    def status(self) -> int:
+        """The exit status of the command."""
+        return 128 + self.signals[0] if self.signals else int(bool(self.failed))
+
 
 def run_jobs(jobs: Sequence[Job], slots: int, start: Callable[[Job], Process]) -> Outcome:
     """Start the jobs in order, `slots` at a time. A signal lets all save and stop; a second Ctrl-C kills them."""

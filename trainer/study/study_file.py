@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import reduce
 from operator import or_
 from pathlib import Path
@@ -20,11 +20,13 @@ from ...core.yaml_reader import read_yaml
 from ...diagnostics.report.comparison import MAX_ARMS
 from ..config import Config
 from ..settings import Stated, read_settings, shipped, stated_in
-from .folder import is_study
+from .design import DESIGN_KEYS, Design
+from .folder import Manifest, is_study
 
 DEFAULT_STUDY = "from_random_weights"
 MAX_SEEDS = 1000
-_SECTIONS = ("seeds", "settings", "arms", "grid")
+_SECTIONS = ("seeds", "settings", "arms", "grid", *DESIGN_KEYS)
+_SIMBA_PARTS = {"normalizer": "network.normalize", "layer_norm": "network.layer_norm", "residual": "network.residual"}
 _LONGEST_NAME = 200  # bytes of a grid's arm, whose name is a folder's
 
 
@@ -38,21 +40,31 @@ class Request:
     words: Stated
     arms: dict[str, Stated] | None  # with `settings` and the words; None: those that the folder has
     points: dict[str, tuple[str, Settings]]  # see `_grid`
+    design: Design
+    is_shipped: bool = False
 
 
-def read_request(name: str | None, words: Sequence[str], trust: bool) -> Request:
-    """`name` is a file, a shipped study or a study's folder. Later layers win: `settings`, the arm's own, the words."""
+def read_request(name: str | None, words: Sequence[str], trust: bool, ablate: str | None = None) -> Request:
+    """`name` is a file, a shipped study or a study's folder. Later layers win: `settings`, the arm's own, the words.
+
+    With `ablate`, the study becomes that arm, and that arm without each of SimBa's parts.
+    """
     name, given, studies = name or DEFAULT_STUDY, parse_words(words, "seeds=3"), shipped("studies")
     seeds = _seeds(given.pop("seeds").read_as(Any, "seeds")) if "seeds" in given else None
+    design = {key: given.pop(key).read_as(Any, key) for key in DESIGN_KEYS if key in given}
     run_dir = build(Config, {"run_dir": given.pop("run_dir", None)}).run_dir
     overrides = read_settings(None, _layer(given, "the command line"), trust)
     file = studies.get(name, Path(os.path.expanduser(name)))
-    folder = Path(os.path.expanduser(run_dir or (file if is_study(file) else Path("runs") / file.stem)))
+    title = file.stem if ablate is None else f"{file.stem}_{ablate}_ablation"
+    folder = Path(os.path.expanduser(run_dir or (file if is_study(file) else Path("runs") / title)))
     if is_study(file) and file.resolve() != folder.resolve():
         raise InputError(f"{file} is a study's folder, and goes on where it is; leave out run_dir.")
     is_name = re.fullmatch(r"[\w-]+", name) and not file.exists()
     if is_study(file) or (is_name and is_study(folder)):
-        return Request(folder.resolve().name, folder, seeds, overrides, None, {})
+        if ablate is not None:
+            raise InputError(f"--ablate starts a new study from an arm's settings; name the file of {folder}.")
+        stored = _design(asdict(Manifest.read(folder).design) | design, given)
+        return Request(folder.resolve().name, folder, seeds, overrides, None, {}, stored)
     if is_name:
         raise unknown("study", name, studies)
     content = read_yaml(file, "study")
@@ -67,7 +79,29 @@ def read_request(name: str | None, words: Sequence[str], trust: bool) -> Request
         with naming_arm(arm):
             layers = (shared, arms.get(base, {}), _layer(point, "the grid"))
             stated[arm] = reduce(or_, (stated_in(layer, file.resolve(), trust) for layer in layers)) | overrides
-    return Request(file.stem, folder, seeds or _seeds(content.get("seeds", 3)), overrides, stated, points)
+    settled = _design(content | design, given, shared, *arms.values(), *(point for _, point in points.values()))
+    seeds = seeds or _seeds(content.get("seeds", 3))
+    request = Request(title, folder, seeds, overrides, stated, points, settled, name in studies)
+    if ablate is not None:
+        return replace(request, arms=_ablation(stated, ablate), points={}, design=replace(settled, baseline=ablate))
+    return request
+
+
+def _design(values: Settings, *layers: Settings) -> Design:
+    """`layers` are those that the study itself states. A config that one extends may well have its own `iterations`."""
+    design = Design.checked(values)
+    if design.seconds and any("iterations" in layer for layer in layers):
+        raise InputError("'seconds' sets each arm's iterations; leave 'iterations' out, or give seconds=null.")
+    return design
+
+
+def _ablation(arms: dict[str, Stated], arm: str) -> dict[str, Stated]:
+    if arm not in arms:
+        raise unknown("arm to ablate:", arm, arms)
+    if (kind := (whole := arms[arm]).get("network.kind")) != "simba":
+        raise InputError(f"--ablate takes SimBa's parts away, and arm '{arm}' is of kind {kind}; name a SimBa's arm.")
+    parts = {part: key for part, key in _SIMBA_PARTS.items() if whole.get(key)}
+    return {arm: whole} | {f"no_{part}": whole | Stated.final(nest([(key, False)])) for part, key in parts.items()}
 
 
 @contextmanager
