@@ -5,13 +5,14 @@
 Both get the same model files. The rows:
 
 steps    Steps a second of the quadruped, with the earlier checkout's networks and PPO settings. Diagnostics and
-         checkpoints count, and start-up does not. Also the serial share, and a projection from it to more cores.
+         checkpoints count, and start-up does not. Also the serial share, which is the share of the time in which only
+         one thread worked, from the CPU time that was not spent spinning; and two projections to more cores.
 g1       The same steps a second for the G1.
-threads  Two threads against one, and against two one-thread runs at once. This checkout only.
+threads  Two threads against one and, if that is under 1.8, against two one-thread runs at once. This checkout only.
 reward   What a user's reward, that of examples/custom_terms.py, adds to an iteration. This checkout only.
 walk     Seconds from the process's start until the quadruped walks, from random weights, with each side's defaults.
-tests    Seconds of the walk and road tests of one policy: that of `--run`, or else of a short run.
-memory   Peak memory of 4,096 quadrupeds.
+tests    Seconds of the walk and road tests of one policy: that of `--run`, or else of a short run. First seed only.
+memory   Peak memory of 4,096 quadrupeds. This checkout and the first seed only.
 """
 
 import argparse
@@ -25,6 +26,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -38,15 +40,14 @@ from gaitscope.sim import available_cores
 
 ROWS = ("steps", "g1", "threads", "reward", "walk", "tests", "memory")
 SIDES = ("earlier", "now")
-_SHARED = (
-    "num_envs",
-    "network.hidden",
-    "ppo.steps",
-    "ppo.epochs",
-    "ppo.minibatches",
-    "ppo.learning_rate",
-    "ppo.target_kl",
-)
+_ONCE = ("tests", "memory")  # they take long, and seeds change them little
+_SHARED = {
+    "": "num_envs",
+    "network.": "hidden normalize mirror mirror_critic",
+    "ppo.": "steps epochs minibatches learning_rate target_kl gamma lam clip entropy noise max_grad_norm",
+    "amp.": "weight hidden updates batch",
+    "task.": "actor_obs critic_obs history",
+}
 _UNTIMED = 10  # iterations; also the interval of checkpoints
 _USER_TERMS = Path(__file__).parents[1] / "examples" / "custom_terms.py"
 _TIME_TESTS = """
@@ -84,12 +85,20 @@ class Training:
         return json.loads((self.folder / "summary.json").read_text())
 
     @cached_property
+    def _checkpoints(self) -> list[dict]:
+        """One after the warm-up, and the last one before the run's closing work."""
+        ends = _UNTIMED, self.summary["iteration"] - 1
+        return [torch.load(self.folder / "checkpoints" / f"iteration_{n:06d}.pt", weights_only=True) for n in ends]
+
+    @property
     def steps_a_second(self) -> float:
-        """By the clock in two checkpoints: one after the warm-up, and the last one before the run's closing work."""
-        first, last = _UNTIMED, self.summary["iteration"] - 1
-        files = (self.folder / "checkpoints" / f"iteration_{each:06d}.pt" for each in (first, last))
-        start, end = (torch.load(file, weights_only=True)["seconds"] for file in files)
-        return self.summary["steps"] / self.summary["iteration"] * (last - first) / (end - start)
+        (first, last), count = self._checkpoints, self.summary["iteration"]
+        return self.summary["steps"] / count * (count - 1 - _UNTIMED) / (last["seconds"] - first["seconds"])
+
+    def cores(self, clock: str) -> float:
+        """How many cores were at work on average, by one of the CPU clocks of the run's pace."""
+        first, last = (checkpoint["pace"] for checkpoint in self._checkpoints)
+        return (last[clock] - first[clock]) / (last["seconds"] - first["seconds"])
 
 
 class Comparison:
@@ -114,12 +123,16 @@ class Comparison:
         settings += ["keep_checkpoints=1000", "diagnostics.pictures_every=0"]
         if side == "now":
             earlier = OmegaConf.load(self.default_run("earlier", robot, self.args.seeds[0]).folder / "config.yaml")
-            settings += [f"{key}={OmegaConf.select(earlier, key)}" for key in _SHARED]
+            keys = [group + key for group, names in _SHARED.items() for key in names.split()]
+            settings += [f"{key}={OmegaConf.select(earlier, key)}" for key in keys]
             settings += ["ppo.optimizer=adam", "ppo.anneal=0"]
         return self.start(side, *settings, *words)
 
     def timed(self, side: str, robot: str, seed: int, *words: str) -> Training:
         (run := self.start_timed(side, robot, seed, *words)).wait()
+        sizes = (run if side == "earlier" else self.default_run("earlier", robot, self.args.seeds[0])).summary
+        if run.summary["parameters"] != sizes["parameters"]:
+            sys.exit(f"The networks differ: {run.summary['parameters']} parameters against {sizes['parameters']}.")
         return run
 
     def _default_run(self, side: str, robot: str, seed: int) -> Training:
@@ -129,13 +142,17 @@ class Comparison:
         for side in SIDES:
             yield "steps a second, quadruped", side, self.default_run(side, "quadruped", seed).steps_a_second
         run = self.default_run("now", "quadruped", seed)
-        pace = run.summary["pace"]
-        if "parallel_seconds" in pace and (threads := pace["threads"]) > 1:
-            serial = 1 - pace["parallel_seconds"] / pace["seconds"]
-            yield f"serial share on {threads} threads, %", "now", 100 * serial
-            for cores in (16, 64):  # by Amdahl's law, which knows no limit of memory or of work to share
-                projected = run.steps_a_second / (serial + (1 - serial) * threads / cores)
-                yield f"steps a second on {cores} cores: a projection, not measured", "now", projected
+        if (threads := run.summary["pace"]["threads"]) == 1:
+            return
+        working, kernels = run.cores("working_seconds"), run.cores("kernel_seconds")
+        serial = min(max((threads - working) / (threads - 1), 0), 1)
+        yield f"serial share on {threads} threads, %", "now", 100 * serial
+        # By Amdahl's law, which knows no limit of memory or of work to share. Python that hides beside a kernel on a
+        # few cores would not on many, so the second projection takes all of it as serial.
+        laws = {"serial share": (serial, (1 - serial) * threads), "all Python": (working - kernels, kernels)}
+        for cores, (name, (alone, shared)) in product((16, 64), laws.items()):
+            projected = run.steps_a_second / (alone + shared / cores)
+            yield f"projection, not measured: steps a second on {cores} cores, by {name}", "now", projected
 
     def g1(self, seed: int) -> Iterator[Figure]:
         for side in SIDES:
@@ -146,13 +163,13 @@ class Comparison:
         if available_cores() != 2:
             two = self.timed("now", "quadruped", seed, "threads=2")
         one = self.timed("now", "quadruped", seed, "threads=1")
-        pair = [self.start_timed("now", "quadruped", seed, "threads=1") for _ in range(2)]
-        for run in pair:
-            run.wait()
-        gain, together = two.steps_a_second / one.steps_a_second, sum(run.steps_a_second for run in pair)
-        yield "two threads against one", "now", gain
-        yield "two threads against two one-thread runs, %", "now", 100 * two.steps_a_second / together
-        yield "serial share on 2 threads that this gain implies, %", "now", 100 * (2 - gain)
+        yield "two threads against one", "now", (gain := two.steps_a_second / one.steps_a_second)
+        if gain < 1.8:
+            pair = [self.start_timed("now", "quadruped", seed, "threads=1") for _ in range(2)]
+            for run in pair:
+                run.wait()
+            together = sum(run.steps_a_second for run in pair)
+            yield "two threads against two one-thread runs, %", "now", 100 * two.steps_a_second / together
 
     def reward(self, seed: int) -> Iterator[Figure]:
         plain = self.default_run("now", "quadruped", seed)
@@ -160,10 +177,9 @@ class Comparison:
         yield "cost of a user's reward, %", "now", 100 * (plain.steps_a_second / own.steps_a_second - 1)
 
     def walk(self, seed: int) -> Iterator[Figure]:
-        words = [model("quadruped"), "amp.warm_start=0"]
+        words = [model("quadruped"), "amp.warm_start=0", f"checkpoint_every={_UNTIMED}"]
         for side in SIDES:
-            if seed == self.args.seeds[0]:  # fills the kernel cache
-                self.start(side, *words, "iterations=1", "diagnostics.pictures_every=0").wait()
+            self.default_run(side, "quadruped", self.args.seeds[0])  # fills the kernel cache
             seconds = seconds_to_pass(
                 "ours", [*words, *self.sizes, *["iterations=1"] * self.args.tiny], seed, python=self.pythons[side]
             )
@@ -177,9 +193,8 @@ class Comparison:
             yield "seconds of the final tests", side, float(output.split()[-1])
 
     def memory(self, seed: int) -> Iterator[Figure]:
-        for side in SIDES:
-            run = self.start(side, model("quadruped"), f"seed={seed}", "num_envs=4096", "iterations=2")
-            yield "peak GB of 4,096 quadrupeds", side, run.wait()
+        run = self.start("now", model("quadruped"), f"seed={seed}", "num_envs=4096", "iterations=2")
+        yield "peak GB of 4,096 quadrupeds", "now", run.wait()
 
 
 def print_table(values: dict[str, dict[str, list[float]]]) -> None:
@@ -201,7 +216,7 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
     parser.add_argument(
-        "--iterations", type=int, default=40, choices=range(20, 1001, 20), metavar="N", help="timed, of a quadruped"
+        "--iterations", type=int, default=60, choices=range(20, 1001, 20), metavar="N", help="timed, of a quadruped"
     )
     parser.add_argument("--tiny", action="store_true", help="only try the rows, with 32 robots; it measures nothing")
     parser.add_argument("--run", type=Path, help="for `tests`: a quadruped's run, made by the earlier checkout")
@@ -213,7 +228,7 @@ def main() -> None:
         comparison = Comparison(args, Path(scratch))
         try:
             for seed in args.seeds:
-                for row in args.rows:
+                for row in [row for row in args.rows if row not in _ONCE or seed == args.seeds[0]]:
                     for name, side, value in getattr(comparison, row)(seed):
                         values.setdefault(name, {}).setdefault(side, []).append(value)
                         append(args.output, {"figure": name, "side": side, "seed": seed, "value": f"{value:.5g}"})

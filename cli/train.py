@@ -36,12 +36,12 @@ def run(args: argparse.Namespace) -> int:
         from ..trainer.training import refuse_in_job
 
         refuse_in_job(error)
+    if args.own_process:
+        import_quickly("trainer.preparing" if args.print_config else "trainer.training")
     if args.print_config:
         print(_resolved_yaml(args, settings), end="")
         return 0
 
-    if args.own_process:
-        import_quickly("trainer.training")
     from ..trainer.loop import TrainingFailed
     from ..trainer.training import replay, resume, train
 

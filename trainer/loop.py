@@ -162,7 +162,7 @@ class TrainingLoop:
             if self._writing:
                 recorder.background.wait(self._writing)
             state = _copied({"learner": learner.ppo.state_dict(), "ranks": own})
-            state |= {"seconds": self.seconds, "time": dict(learner.seconds)}
+            state |= {"seconds": self.seconds, "time": dict(learner.seconds), "pace": dict(self._pace)}
             summary = self._summary("running")
             self._writing = recorder.background.submit(self._write, recorder, state, recorder.state_later(), summary)
 

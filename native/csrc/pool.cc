@@ -18,6 +18,8 @@ namespace {
 
 constexpr int kMostThreads = 256;
 constexpr Index kPatience = 50000;  // ns for which a helper looks for another job before it sleeps
+// A caller waits longer for its helpers. Then it sleeps too, so that one which has lost its core can have this one.
+constexpr Index kCallersPatience = 400000;
 
 Index Now(clockid_t clock = CLOCK_MONOTONIC) {
   timespec now;
@@ -84,7 +86,7 @@ struct Job {
 
 struct Pool {
   pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-  pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
+  pthread_cond_t wake = PTHREAD_COND_INITIALIZER, wake_callers = PTHREAD_COND_INITIALIZER;
   Job* open = nullptr;  // the jobs that may have items left, newest first
   int size = 0;
 } pool;
@@ -106,7 +108,7 @@ bool HelpOnce(int level) {
   job->Work(share, depth);
   pthread_mutex_lock(&pool.mutex);
   job->places = 0;
-  --job->helpers;
+  if (!--job->helpers) pthread_cond_broadcast(&pool.wake_callers);
   return true;
 }
 
@@ -135,6 +137,7 @@ extern "C" int dispatch(RangeFunction function, const void* context, Index count
   job.next = pool.open, pool.open = &job, ++offers;
   pthread_mutex_unlock(&pool.mutex);
   pthread_cond_broadcast(&pool.wake);
+  if (depth) pthread_cond_broadcast(&pool.wake_callers);
   job.Work(0, depth);
 
   pthread_mutex_lock(&pool.mutex);
@@ -145,10 +148,11 @@ extern "C" int dispatch(RangeFunction function, const void* context, Index count
   // item may be using its `Scratch`.
   while (job.helpers) {
     if (depth == 0 && HelpOnce(1)) continue;
-    const Index seen = offers;
+    const Index seen = offers, until = Now() + kCallersPatience;
     pthread_mutex_unlock(&pool.mutex);
-    for (const Spending spending(kWaiting); job.helpers && offers == seen;) sched_yield();
+    for (const Spending spending(kWaiting); job.helpers && offers == seen && Now() < until;) sched_yield();
     pthread_mutex_lock(&pool.mutex);
+    if (job.helpers && offers == seen) pthread_cond_wait(&pool.wake_callers, &pool.mutex);
   }
   pthread_mutex_unlock(&pool.mutex);
   return job.status;

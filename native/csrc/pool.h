@@ -22,7 +22,7 @@ typedef int (*Dispatch)(RangeFunction function, const void* context, Index count
 // Calls `int body(Index begin, Index end)` on ranges that cover [0, count), and returns 0 if every call did.
 //
 // Ranges start at multiples of `grain`. Which thread gets which is chance, so give each item its own outputs: then no
-// bit depends on the team's size. Inside another `ParallelFor`, or beside one, the caller does all the work itself.
+// bit depends on the team's size. Calls may nest, and threads that have run out of work join the inner ones.
 template <class Body>
 static int ParallelFor(const Team& team, Index count, Index grain, const Body& body) {
   const RangeFunction function = [](const void* context, Index begin, Index end)

@@ -7,5 +7,6 @@ Acting and learning share their forward pass, so the first minibatch's KL diverg
 """
 
 from .network import FusedNetwork, why_not_fused
+from .policy import FusedPolicy
 
-__all__ = ["FusedNetwork", "why_not_fused"]
+__all__ = ["FusedNetwork", "FusedPolicy", "why_not_fused"]
