@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from ..motion.ik import foot_frames
 from ..robots import Robot
 from ..robots.gains import GRAVITY
 from .velocity.walk_test import size_scale
@@ -21,8 +24,17 @@ def robot_facts(robot: Robot) -> dict[str, float]:
         "legs": len(robot.legs),
         "stride_frequency": float(robot.stride_frequency),
         "step_height": float(robot.step_height),
+        "action_force": _action_force(robot),
         "pace": math.sqrt(size_scale(robot)),
         "rolling_speed": _rolling_speed(robot),
         "fall_speed": math.sqrt(GRAVITY * robot.height),
         **dict(zip(("moves_forward", "moves_sideways", "turns"), map(bool, robot.free_axes), strict=True)),
     }
+
+
+def _action_force(robot: Robot) -> float:
+    """How much a unit of noise in a leg's actions changes its foot's load, as a share of that load in a trot."""
+    joints = np.intersect1d(robot.legs[0].joints, robot.servo_joints)
+    lever = foot_frames(robot, robot.standing_qpos[None])["jacobian"][0, 0, 2, 6 + joints]
+    lift, give = np.linalg.norm(lever * robot.action_scale[joints]), (lever**2 / robot.kp[joints]).sum()
+    return float(lift / max(give, 1e-12) / (robot.mass * GRAVITY / (len(robot.legs) / 2)))

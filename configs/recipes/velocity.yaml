@@ -2,7 +2,7 @@
 # Rewards count in the robot's own units. A small robot's speeds scale by `pace`, and an axis without joints gets no command.
 
 velocity:
-  iterations: 500
+  iterations: 600
   checkpoint_every: 20
   ppo:
     optimizer: muon
@@ -11,10 +11,14 @@ velocity:
     target_kl: 0.05
     anneal: 0.5
     gamma: 0.98
-    entropy: 0.001
+    entropy: 0
+    # Stiff legs bounce under the noise of the actions, which hides a clean gait from the reward.
+    noise: ${formula:'min(max(0.35 / max(action_force, 0.01), 0.15), 0.5)'}
   amp:
-    weight: 0.55
+    weight: 0.6
   task:
+    critic_obs: [command, clock, gyro, gravity, joint_pos, joint_vel, last_action, base_velocity, base_height,
+      foot_contact, foot_height, physics, height_scan, mean_yaw_error]
     fall_penalty: 40
     # A quick stride, since a robot recovers from a push by its next steps.
     stride:
@@ -25,18 +29,23 @@ velocity:
       sideways: ${formula:'[-0.6 * pace, 0.6 * pace] if moves_sideways else [0, 0]'}
       yaw: ${formula:'[-1.1, 1.1] if turns else [0, 0]'}
       first_speed: ${formula:'0.6 * pace'}
-      standing: 0.25
+      standing: 0.3
+      one_axis: 0.3
     randomization:
-      push_speed: ${formula:'2 * fall_speed'}
-      push_falls: 0.15
+      push_speed: ${formula:'1.8 * fall_speed'}
+      push_falls: 0.25
       push_ramp: 0
       push_every: [2, 5]
+      delay: [0, 0.045]
       damping: [0, 1.5]
       torsion: [0.2, 1.7]
     rewards:
       track_linear: 3.2
-      track_yaw: 2.0
-      gait_contact: -0.4
+      track_yaw: 1.5
+      steady_yaw: 1.0
+      gait_contact: -0.8
+      gait_height: -1.5
+      stutter: -3.0
       upright: -1.0
       base_height: -0.5
       standing_pose: -2.0
@@ -49,16 +58,11 @@ velocity:
 biped:
   extends: velocity
   iterations: 1400
-  ppo:
-    noise: 0.3
   amp:
     gaits: [walk]
     warm_start: 24
     critic_lead: 6
-    weight: 0.7
   task:
-    critic_obs: [command, clock, gyro, gravity, joint_pos, joint_vel, last_action, base_velocity, base_height,
-      foot_contact, foot_height, physics, height_scan, mean_yaw_error]
     stride:
       tempo: 1
     commands:
@@ -73,8 +77,6 @@ biped:
       imu_tilt: 3
     rewards:
       track_yaw: 0.7
-      steady_yaw: 1.2
-      gait_contact: -0.8
       closing_feet: -8.0
       standing_pose: 0
       standing_balance: -8.0

@@ -101,18 +101,24 @@ class stutter(Stateful):
 
 @reward
 class landing(Stateful):
-    """Downward speed that the feet which have just landed had a step before, summed, in units of sqrt(g height)."""
+    """Downward speed of the feet that have just landed, summed, in units of sqrt(g height).
+
+    It is the speed of a step before, or the mean since then if that is more: a foot may hover, and then stamp.
+    """
 
     def __init__(self, s: State) -> None:
-        self.sinking = np.zeros(s.contact.shape, np.float32, order="F")  # m/s; 0 for a foot that is down
+        self.aloft = np.zeros(s.contact.shape, bool, order="F")
+        self.height, self.sinking = (np.zeros(s.contact.shape, np.float32, order="F") for _ in range(2))  # m, m/s
         self.impact = np.zeros(len(s.contact), np.float32)
 
     def reset(self, s: State, ids: np.ndarray) -> None:
-        self.sinking[ids] = 0
+        self.aloft[ids] = False
 
     def update(self, s: State) -> None:
-        self.impact = (self.sinking * s.contact).sum(axis=1) / _fall_speed(s)
-        self.sinking = np.maximum(-s.kinematics.foot_vel[..., 2], 0) * ~s.contact
+        height = s.kinematics.foot_pos[..., 2].copy("K")
+        speed = np.maximum(self.sinking, (self.height - height) / s.dt)
+        self.impact = (speed * (self.aloft & s.contact)).sum(axis=1) / _fall_speed(s)
+        self.aloft, self.height, self.sinking = ~s.contact, height, np.maximum(-s.kinematics.foot_vel[..., 2], 0)
 
     def __call__(self, s: State) -> np.ndarray:
         return self.impact

@@ -24,6 +24,10 @@ def draw_commands(config: CommandConfig, count: int, rng: np.random.Generator) -
     commands = low + (high - low) * share
     if config.no_sideways:
         commands[:, 1] = np.where(rng.random(count) < config.no_sideways, np.clip(0, *config.sideways), commands[:, 1])
+    if config.one_axis and len(axes := np.flatnonzero((low != 0) | (high != 0))):
+        lone = np.floor(rng.random(count) * (len(axes) / config.one_axis))[:, None]  # an index into `axes`, or past it
+        moves = (lone >= len(axes)) | (lone == np.searchsorted(axes, np.arange(3)))
+        commands = np.where(moves, commands, np.zeros(3).clip(low, high))
     return (commands.T * (rng.random(count) >= config.standing)).T
 
 

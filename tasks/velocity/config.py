@@ -36,6 +36,7 @@ class CommandConfig(Group):
     ends: float = option(
         0.3, "Share of each axis's commands that lie at an end of its range.", 0, 0.9, no_effect=_FROM_CLIPS
     )
+    one_axis: float = option(0.0, "Share of commands that move along one axis alone.", 0, 1, no_effect=_FROM_CLIPS)
     first_speed: float | None = option(
         None,
         "A robot's commands begin no faster than this, m/s, and grow as it meets them. Null: they do not adapt.",

@@ -326,3 +326,11 @@ def test_the_stated_share_of_commands_lies_at_the_ends():
     forward = draw_commands(config, 20_000, np.random.default_rng(0))[:, 0]
     shares = [(forward == -1).mean(), (forward == 3).mean(), ((forward > -1) & (forward < 0)).mean()]
     assert shares == pytest.approx([0.2, 0.2, 0.6 / 4], abs=0.01)
+
+
+def test_the_stated_share_of_commands_moves_along_one_axis_of_those_that_have_a_range():
+    config = CommandConfig(sideways=(0, 0), standing=0, one_axis=0.4)
+    forward, _, yaw = draw_commands(config, 20_000, np.random.default_rng(0)).T != 0
+    assert [(forward & ~yaw).mean(), (yaw & ~forward).mean(), (forward & yaw).mean()] == pytest.approx(
+        [0.2, 0.2, 0.6], abs=0.01
+    )

@@ -108,15 +108,16 @@ def test_the_gait_terms_count_fully_for_a_robot_that_walks_or_is_at_rest():
     assert REWARDS["gait_contact"](walking) == REWARDS["gait_contact"](resting) == 0.5
 
 
-def test_a_landing_costs_the_speed_of_the_last_step_in_the_air_once():
-    state = SimpleNamespace(robot=ROBOT, contact=np.ones((1, 2), bool))
+def test_a_landing_costs_its_speed_once_even_if_the_foot_hovered_first():
+    state = SimpleNamespace(robot=ROBOT, dt=0.02, contact=np.ones((1, 2), bool))
     term, values = REWARDS["landing"](state), []
-    for down, upward in [(False, 0.5), (False, -0.9), (False, -0.6), (True, -0.1), (True, 0)]:
-        state.contact = np.array([[down, True]])
-        state.kinematics = SimpleNamespace(foot_vel=row([1, 1, upward], [0, 0, -1]))
+    for height, upward in [(0.02, -0.9), (0.005, -0.6), (0, -0.1), (0, 0), (0.016, 0), (0, 0)]:
+        state.contact = np.array([[height == 0, True]])
+        feet = {"foot_pos": row([0, 0, height], [0, 0, 0]), "foot_vel": row([1, 1, upward], [0, 0, -1])}
+        state.kinematics = SimpleNamespace(**feet)
         term.update(state)
-        values.append(term(state)[0])
-    assert values == pytest.approx([0, 0, 0, 0.6 / math.sqrt(4.905), 0])
+        values.append(term(state)[0] * math.sqrt(4.905))
+    assert values == pytest.approx([0, 0, 0.6, 0, 0, 0.8])
 
 
 def test_air_time_grows_for_half_a_stride_and_pays_nothing_to_who_should_stand():
