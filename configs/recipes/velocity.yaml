@@ -31,6 +31,7 @@ velocity:
       first_speed: ${formula:'0.6 * pace'}
       standing: 0.3
       one_axis: 0.3
+      hold: [1.5, 4]
     randomization:
       push_speed: ${formula:'1.8 * fall_speed'}
       push_falls: 0.25
@@ -38,18 +39,18 @@ velocity:
       push_every: [2, 5]
       delay: [0, 0.045]
       damping: [0, 1.5]
-      torsion: [0.2, 1.7]
+      torsion: [0.3, 1.7]
+      friction: [0.4, 1.6]
     rewards:
       track_linear: 3.2
       track_yaw: 1.5
       steady_yaw: 1.0
       gait_contact: -0.8
-      gait_height: -1.5
-      stutter: -3.0
+      gait_height: -0.8
       upright: -1.0
       base_height: -0.5
       standing_pose: -2.0
-      landing: -4.0
+      landing: -5.0
       action_rate: -0.03
       inertial_power: 0
 
