@@ -6,6 +6,8 @@ from torch import Tensor, nn
 
 from .state import state_size
 
+_CLOCK_OFF = 0.25  # a running clock's squared length is 1 or more, normalised or not
+
 
 class Reflection(nn.Module):
     """A signed permutation of the last axis that is its own inverse: out[i] = sign[i] * x[source[i]]."""
@@ -29,14 +31,20 @@ class Mirrored(nn.Module):
     """f(x) = (g(x) + M_out g(M_in x)) / 2, so that f(M_in x) = M_out f(x). `g` runs once, on originals then images.
 
     A recurrent `g` has a state for the robot and one for its image, side by side.
+
+    A symmetric robot that stands and is pushed straight ahead could not pick a foot to step with. So where the gait
+    clock, whose sine and cosine are the inputs `clock` and `clock` + 1, is off, f sees it stopped at a cosine of 1.
     """
 
-    def __init__(self, network: nn.Module, inputs: Reflection, outputs: Reflection) -> None:
+    def __init__(self, network: nn.Module, inputs: Reflection, outputs: Reflection, clock: int | None = None) -> None:
         super().__init__()
-        self.network, self.inputs, self.outputs = network, inputs, outputs
+        self.network, self.inputs, self.outputs, self.clock = network, inputs, outputs, clock
         self.state_size = 2 * state_size(network)
 
     def forward(self, x: Tensor, state: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
+        if self.clock is not None:
+            off = x[:, self.clock : self.clock + 2].square().sum(1, keepdim=True) < _CLOCK_OFF
+            x = x + off * (torch.arange(x.shape[1], device=x.device) == self.clock + 1)
         both = torch.cat([x, self.inputs(x)])
         if state is None:
             return self._average(self.network(both))

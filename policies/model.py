@@ -22,7 +22,7 @@ class PolicyModel(MLPModel):
     """An actor (with `noise`, the initial standard deviation of its Gaussian) or a critic.
 
     `mlp` maps normalised observations to the mean action or the value, mirror averaging included. A recurrent one
-    takes and gives a state of `state_size` too, which is 0 for any other.
+    takes and gives a state of `state_size` too, which is 0 for any other. `mirror` and `clock` are as in `Mirrored`.
     """
 
     def __init__(
@@ -34,9 +34,10 @@ class PolicyModel(MLPModel):
         normalize: bool = True,
         noise: float | None = None,
         mirror: tuple[Reflection, Reflection] | None = None,
+        clock: int | None = None,
     ) -> None:
         def network(inputs: int, outputs: int) -> nn.Module:
-            return Mirrored(build(inputs, outputs), *mirror) if mirror else build(inputs, outputs)
+            return Mirrored(build(inputs, outputs), *mirror, clock) if mirror else build(inputs, outputs)
 
         gaussian = {"class_name": "rsl_rl.modules:GaussianDistribution", "init_std": noise, "std_type": "log"}
         super().__init__(

@@ -35,6 +35,9 @@ class NetworkConfig(Group):
     normalize: bool = option(True, "Normalise observations by running statistics.")
     mirror: bool = option(True, "Make the actor left-right symmetric, if the robot is.")
     mirror_critic: bool = option(False, "The same for the critic.")
+    lead_foot: bool = option(
+        False, "While the gait clock is off, let a symmetric actor prefer one foot for its first step."
+    )
 
 
 @dataclass

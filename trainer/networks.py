@@ -132,7 +132,9 @@ def build_actor(config: Config, layout: Layout, modules: Sequence[str] = ()) -> 
     if network.mirror and (inputs := layout.actor.reflection()) and (outputs := layout.action.reflection()):
         mirror = Reflection(*inputs), Reflection(*outputs)
     sizes, build = (layout.actor.size, layout.action.size), partial(_network, network, modules, head_gain=0.01)
-    return PolicyModel("actor", *sizes, build, network.normalize, config.ppo.noise, mirror)
+    clock = layout.groups.get("clock", [])
+    lead = clock[0] if network.lead_foot and len(clock) == 2 else None
+    return PolicyModel("actor", *sizes, build, network.normalize, config.ppo.noise, mirror, lead)
 
 
 def build_critic(config: Config, layout: Layout, modules: Sequence[str] = ()) -> PolicyModel:

@@ -4,6 +4,8 @@
 velocity:
   iterations: 600
   checkpoint_every: 20
+  network:
+    lead_foot: true
   ppo:
     optimizer: muon
     epochs: 1

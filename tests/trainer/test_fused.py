@@ -81,6 +81,16 @@ def assert_gradients_match(policy, count, bfloat16, tolerance):
             assert (ours - part.flatten()).norm() <= 3 * tolerance * part.norm() + 1e-8
 
 
+def test_a_symmetric_actor_picks_a_foot_only_while_its_clock_is_off():
+    torch.manual_seed(0)
+    mirror = Reflection([0, 1, 2], [1, -1, -1]), Reflection([1, 0], [1, 1])  # a push and the clock; two legs
+    policy = PolicyModel("actor", 3, 2, next(iter(NETWORKS.values())), False, 0.5, mirror, clock=1)
+    obs = torch.tensor([[0.7, 0, 0], [0.7, 0, 1], [0.7, 0, -1]])
+    off, early, late = actions = policy.mean(obs).detach()
+    assert torch.equal(off, early) and torch.allclose(early, late.flip(0)) and abs(off[0] - off[1]) > 1e-4
+    torch.testing.assert_close(FusedNetwork(policy)(obs), actions, atol=1e-2, rtol=1e-2)
+
+
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_outputs_and_gradients_equal_autograds(name, mirrored):

@@ -38,6 +38,7 @@ class Kernel:
         self._arrays = torch.zeros(matrices.size), torch.zeros(vectors.size), torch.zeros(inputs), torch.ones(inputs)
         sizes = plan.rows, plan.row_size, _TILE_ROWS // plan.rows, plan.forward, len(plan.steps), plan.slots
         self.network = C.Network(plan.input, plan.output, *sizes, address(plan.steps), *map(address, self._arrays))
+        self.network.cosine = 0 if plan.clock is None else plan.clock + 1
         self._weights, self._packed, self._chunks = weights, torch.zeros_like(weights), zeros(1, plan.slots).numpy()
         self.packing = packing = C.Packing(*tables, address(weights), address(self._packed), len(weights))
         if normalizer:

@@ -37,6 +37,7 @@ class Plan:
         self._slots.add(np.concatenate([np.zeros(C.kLogStdSlot, BLEND), *known]))
 
         self.rows, self.folds, self.sparse = 1, None, False
+        self.clock = network.clock if isinstance(network, Mirrored) else None
         if isinstance(network, Mirrored):
             self.rows, self.folds, network = 2, (folds(network.inputs), folds(network.outputs)), network.network
         self._add_steps(network)

@@ -104,6 +104,7 @@ struct Network {
   const Step* step;
   Operand* matrices;
   float *vectors, *mean, *scale;
+  int cosine;  // the input of the gait clock that `Mirrored` sets while the clock is off; 0 for none
 };
 
 // How a network follows its model.

@@ -38,6 +38,7 @@ INLINE void Join(const Network& net, const Port& port, const float* __restrict s
 
 static void Normalize(const Network& net, const float* __restrict raw, float* __restrict x) {
   for (int k = 0; k < net.input.size; ++k) x[k] = (raw[k] - net.mean[k]) * net.scale[k];
+  if (const int k = net.cosine) x[k] += x[k - 1] * x[k - 1] + x[k] * x[k] < 0.25f;
 }
 
 // Returns 1 if memory ran out.
