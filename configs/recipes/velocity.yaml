@@ -2,7 +2,7 @@
 # Rewards count in the robot's own units. A small robot's speeds scale by `pace`, and an axis without joints gets no command.
 
 velocity:
-  iterations: 600
+  iterations: 800
   checkpoint_every: 20
   network:
     lead_foot: true
@@ -48,11 +48,11 @@ velocity:
       track_yaw: 1.5
       steady_yaw: 1.0
       gait_contact: -0.8
-      gait_height: -0.8
+      gait_height: -2.0
       upright: -1.0
       base_height: -0.5
       standing_pose: -2.0
-      landing: -5.0
+      landing: -8.0
       action_rate: -0.03
       inertial_power: 0
 
@@ -81,7 +81,7 @@ biped:
     rewards:
       track_yaw: 0.7
       closing_feet: -8.0
-      standing_pose: 0
+      action_rate: -0.1
       standing_balance: -8.0
 
 # From random weights, standing still is a strong local optimum, hence the larger noise, the cheap falls and the dearer

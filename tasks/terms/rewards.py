@@ -101,9 +101,10 @@ class stutter(Stateful):
 
 @reward
 class landing(Stateful):
-    """Downward speed of the feet that have just landed, summed, in units of sqrt(g height).
+    """Squared downward speed of the feet that have just landed, summed, in units of sqrt(g height).
 
-    It is the speed of a step before, or the mean since then if that is more: a foot may hover, and then stamp.
+    It is the speed of a step before, or the mean since then if that is more: a foot may hover, and then stamp. The cost
+    is paid over a few steps, since the reward's floor would cut off one large payment.
     """
 
     def __init__(self, s: State) -> None:
@@ -112,12 +113,13 @@ class landing(Stateful):
         self.impact = np.zeros(len(s.contact), np.float32)
 
     def reset(self, s: State, ids: np.ndarray) -> None:
-        self.aloft[ids] = False
+        self.aloft[ids], self.impact[ids] = False, 0
 
     def update(self, s: State) -> None:
         height = s.kinematics.foot_pos[..., 2].copy("K")
         speed = np.maximum(self.sinking, (self.height - height) / s.dt)
-        self.impact = (speed * (self.aloft & s.contact)).sum(axis=1) / _fall_speed(s)
+        impact = _squares(speed * (self.aloft & s.contact)) / _fall_speed(s) ** 2
+        self.impact = self.impact + (impact - self.impact) * min(s.dt / 0.08, 1)
         self.aloft, self.height, self.sinking = ~s.contact, height, np.maximum(-s.kinematics.foot_vel[..., 2], 0)
 
     def __call__(self, s: State) -> np.ndarray:

@@ -108,7 +108,7 @@ def test_the_gait_terms_count_fully_for_a_robot_that_walks_or_is_at_rest():
     assert REWARDS["gait_contact"](walking) == REWARDS["gait_contact"](resting) == 0.5
 
 
-def test_a_landing_costs_its_speed_once_even_if_the_foot_hovered_first():
+def test_a_landing_costs_its_squared_speed_even_if_the_foot_hovered_first():
     state = SimpleNamespace(robot=ROBOT, dt=0.02, contact=np.ones((1, 2), bool))
     term, values = REWARDS["landing"](state), []
     for height, upward in [(0.02, -0.9), (0.005, -0.6), (0, -0.1), (0, 0), (0.016, 0), (0, 0)]:
@@ -116,8 +116,8 @@ def test_a_landing_costs_its_speed_once_even_if_the_foot_hovered_first():
         feet = {"foot_pos": row([0, 0, height], [0, 0, 0]), "foot_vel": row([1, 1, upward], [0, 0, -1])}
         state.kinematics = SimpleNamespace(**feet)
         term.update(state)
-        values.append(term(state)[0] * math.sqrt(4.905))
-    assert values == pytest.approx([0, 0, 0.6, 0, 0, 0.8])
+        values.append(term(state)[0] * 4.905)
+    assert values == pytest.approx([0, 0, 0.09, 0.09 * 0.75, 0.09 * 0.75**2, 0.09 * 0.75**3 + 0.16])  # a quarter a step
 
 
 def test_air_time_grows_for_half_a_stride_and_pays_nothing_to_who_should_stand():
