@@ -1,35 +1,35 @@
-# Rough ground, slopes and stairs, under a curriculum. The actor feels its way; only the critic has height scans.
-# To let the actor scan too, add `height_scan` to task.actor_obs.
-iterations: 300
-checkpoint_every: 25
+# Stairs, slopes, boxes and rough ground, which grow as the robots cross them. The actor feels its way; only the critic
+# has height scans. To let the actor scan too, add `height_scan` to task.actor_obs.
+iterations: 2400
+checkpoint_every: 100
 ppo:
-  noise: 0.7
-  gamma: 0.98
-  entropy: 0.006
+  entropy: 0.003
 amp:
   weight: 0.4
-  lift: 1.8
+  lift: 1.5
 task:
   name: velocity
-  episode_seconds: 8
+  fall_penalty: 10
+  contact_bodies: ["*"]
+  stride:
+    tempo: 1
   commands:
-    hold: [4, 8]
-    standing: 0.05
-    ends: 0
+    hold: [4, 10]
+    standing: 0.1
+    one_axis: 0.5
   physics:
     collisions: ground
   randomization:
-    delay: [0, 0.02]
-    push_speed: 0.4
-    push_every: [3, 8]
+    push_falls: 0.15
+    push_every: [4, 10]
   terrain:
-    kinds: [rough, slopes, stairs]
-    resolution: 0.04
-    stair_depth: 0.32
-    stair_height: 0.11
+    kinds: [stairs, stairs, stairs, slopes, boxes, rough]
+    levels: 10
+    resolution: 0.03
+    stair_height: ${formula:'0.7 * height'}
+    box_height: ${formula:'0.4 * height'}
   rewards:
-    gait_height: -0.4
-    gait_contact: -0.2
+    gait_height: -0.8
     upright: -0.3
-    base_height: -1.5
-    base_wobble: -0.005
+    stumble: -1.0
+    unwanted_contact: -0.2
