@@ -43,12 +43,15 @@ velocity:
       damping: [0, 1.5]
       torsion: [0.3, 1.7]
       friction: [0.4, 1.6]
+      payload: [-0.03, 0.14]
+      encoder_offset: 0.05
+      imu_tilt: 3
     rewards:
       track_linear: 3.2
-      track_yaw: 1.5
-      steady_yaw: 1.0
+      track_yaw: 1.2
+      steady_yaw: 1.5
       gait_contact: -0.8
-      gait_height: -2.0
+      gait_height: -4.0
       upright: -1.0
       base_height: -0.5
       standing_pose: -2.0
@@ -75,9 +78,6 @@ biped:
     randomization:
       push_speed: ${formula:'0.6 * fall_speed'}
       com_shift: 0.03
-      payload: [-0.03, 0.14]
-      encoder_offset: 0.05
-      imu_tilt: 3
     rewards:
       track_yaw: 0.7
       closing_feet: -8.0
