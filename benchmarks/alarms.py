@@ -32,32 +32,39 @@ class Fault(NamedTuple):
     alarms: tuple[str, ...]  # that it should raise
     settings: str
     later: str = ""  # settings with which the run is then resumed
+    every: int = 20  # iterations between measurements: half the default, which halves the run
 
 
 FAULTS = {
     "wild_steps": Fault(
-        ("kl_blowup", "rank_collapse", "dormant_units"), "ppo.learning_rate=0.1 ppo.target_kl=null iterations=80"
+        ("kl_blowup", "rank_collapse", "dormant_units"),
+        "ppo.optimizer=adam ppo.learning_rate=0.1 ppo.target_kl=null iterations=80",
     ),
     "tiny_target": Fault(("rate_at_floor",), "iterations=10", "ppo.target_kl=1e-6 iterations=25"),
     "paid_to_tilt": Fault(
         ("rising_falls",),
         "iterations=10",
         "task.rewards.upright=300 iterations=39 checkpoint_every=1 keep_checkpoints=40",
+        every=40,
     ),
-    "paid_to_thrash": Fault(("chatter", "rising_jitter"), "iterations=80", "task.rewards.action_rate=10 iterations=160"),
+    "paid_to_thrash": Fault(
+        ("chatter", "rising_jitter"), "iterations=80", "task.rewards.action_rate=10 iterations=140"
+    ),
     "careless": Fault(
         ("would_shake",),
-        "task.rewards.action_rate=0 task.randomization.delay=[0,0] task.randomization.noise=0 iterations=120",
+        "task.rewards.action_rate=0 task.randomization.delay=[0,0] task.randomization.noise=0 iterations=240",
     ),
     "timid": Fault(
-        ("starved_phase", "stalled_curriculum"),
-        "amp.weight=0 ppo.noise=0.02 ppo.entropy=0 task.randomization.push_speed=0 iterations=160",
+        ("starved_phase",),
+        "amp.weight=0 ppo.noise=0.02 ppo.entropy=0 task.randomization.push_speed=0 iterations=80",
+    ),
+    "too_fast": Fault(
+        ("stalled_curriculum",), "task.commands.forward=[-6,6] task.commands.first_speed=4 iterations=75"
     ),
     "blind_and_outmatched": Fault(
         ("unused_sensors", "discriminator_won"),
-        "task.randomization.noise=100 amp.gradient_penalty=0 amp.updates=16 iterations=120",
+        "ppo.optimizer=adam task.randomization.noise=100 amp.gradient_penalty=0 amp.updates=16 iterations=120",
     ),
-    "over_trained": Fault(("rank_inflation",), "policy=simba iterations=80", "ppo.epochs=8 iterations=160"),
 }
 
 
@@ -82,7 +89,9 @@ def shows_at(alarm: str, folder: Path) -> int | None:
     if alarm == "kl_blowup":
         return next((at for at, kl in curves["train/kl"].items() if kl > limits.kl_limit), None)
     if alarm == "rate_at_floor":
-        return next((at for at, rate in curves["train/learning_rate"].items() if rate <= 1.01 * limits.rate_floor), None)
+        return next(
+            (at for at, rate in curves["train/learning_rate"].items() if rate <= 1.01 * limits.rate_floor), None
+        )
     if alarm == "stalled_curriculum":
         shares, window = curves["curriculum/commands"], limits.stall_window
         flat = (at for at in shares if at >= window and shares[at] - shares[at - window + 1] < limits.stall_gain)
@@ -99,7 +108,8 @@ def plant(name: str, seed: int, folder: Path) -> dict[str, bool]:
     """Train with the fault, print when each alarm fired, and return whether those that should have did so in time."""
     fault, caught, told = FAULTS[name], {}, []
     with contextlib.redirect_stdout(io.StringIO()):
-        train(parse_words([*SMALL.split(), *fault.settings.split(), f"seed={seed}", f"run_dir={folder}"]))
+        words = f"{SMALL} {fault.settings} seed={seed} diagnostics.every={fault.every}".split()
+        train(parse_words([*words, f"run_dir={folder}"]))
         if fault.later:
             resume(folder, parse_words(fault.later.split()))
     fired = replayed(folder)

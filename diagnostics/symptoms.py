@@ -51,14 +51,15 @@ class Symptoms:
             "rising_falls": Finding(self._falls(now), 1, few),
         }
         curricula = [tag for tag in now if tag.startswith("curriculum/")]
-        self._remember(now, (_FALLS, *curricula), limits.stall_window)
-        self._remember(now, ["train/reward"], limits.window)
+        self._remember(now, curricula, limits.stall_window)
+        self._remember(now, (_FALLS, "train/reward"), max(2 * limits.stall_window, limits.window))
+        if "features/actor_rank" in now:
+            self.references.setdefault("first_rank", now["features/actor_rank"])
         if iteration < limits.warmup_iterations:
             return found
         self._remember(now, _MEASURED, few)
         self._remember(now, ("amp/style_reward", "amp/accuracy"), limits.window)
-        early, late = self._halves("train/reward", limits.window)
-        settled = "train/reward" not in self.recent or late - early <= limits.climbing_gain * abs(late)
+        settled = not self._climbs(limits.window)
         found |= {
             "chatter": Finding(self._chatter(now), limits.chatter_patience, few),
             "would_shake": Finding(self._shake(now) if "shake/margin" in scalars else None, 1, 1),
@@ -66,12 +67,12 @@ class Symptoms:
             "rank_inflation": Finding(self._inflation(now), few, few),
             "dormant_units": Finding(self._dormant(now), few, few),
             "rising_jitter": Finding(self._jitter(now, settled), few, few),
-            "starved_phase": Finding(self._starved(now) if settled else None, limits.starved_patience, few),
+            "starved_phase": Finding(self._starved(now), limits.starved_patience, few),
             "unused_sensors": Finding(self._sensors(now) if settled else None, few, few),
             "discriminator_won": Finding(self._discriminator(now) if settled else None, few, many),
         }
         for name in (tag.partition("/")[2] for tag in curricula):
-            found[f"stalled_curriculum/{name}"] = Finding(self._stalled(name, now, settled), 1, limits.stall_window)
+            found[f"stalled_curriculum/{name}"] = Finding(self._stalled(name), 1, limits.stall_window)
         return found
 
     def _remember(self, now: dict[str, float], tags: Iterable[str], length: int) -> None:
@@ -84,10 +85,15 @@ class Symptoms:
 
     def _halves(self, tag: str, window: int) -> tuple[float, float]:
         """Means of the older and the newer half of the window; NaN until it is full."""
-        values = self.recent.get(tag, [])
+        values = self.recent.get(tag, [])[-window:]
         if len(values) < max(window, 2):
             return math.nan, math.nan
         return fmean(values[: len(values) // 2]), fmean(values[len(values) // 2 :])
+
+    def _climbs(self, window: int) -> bool:
+        """Whether the reward has gained in the window, or it is too early to tell."""
+        early, late = self._halves("train/reward", window)
+        return "train/reward" in self.recent and not late - early <= self.thresholds.climbing_gain * abs(late)
 
     def _kl_limit(self, now: dict[str, float]) -> float:
         return max(self.thresholds.kl_limit, self.thresholds.kl_ratio * now.get("train/kl_target", 0.0))
@@ -122,14 +128,15 @@ class Symptoms:
             return ""
         return f"Without noise or pushes, {falls:.0%} of the robots now fall within seconds, where {fewest:.0%} did."
 
-    def _stalled(self, name: str, now: dict[str, float], settled: bool) -> str | None:
+    def _stalled(self, name: str) -> str | None:
         limits, shares = self.thresholds, self.recent[f"curriculum/{name}"]
         enough = {"pushes": limits.far_enough_pushes, "terrain": limits.far_enough_terrain}.get(name, limits.far_enough)
         if shares[-1] > enough or shares[-1] - min(shares) >= limits.stall_gain:
             return ""
-        # A robot that is still learning to stay up holds its curricula back, and rightly.
-        early, late = self._halves(_FALLS, limits.stall_window)
-        if len(shares) < limits.stall_window or not settled or late < 0.8 * early - 0.5:
+        # A robot that is still learning to stay up, or to walk at all, rightly holds its curricula back.
+        span = len(self.recent.get("train/reward", []))
+        early, late = self._halves(_FALLS, span)
+        if len(shares) < limits.stall_window or late < 0.8 * early - 0.5 or self._climbs(span):
             return None
         return (
             f"The curriculum of {name} has stalled at {shares[-1]:.0%} of its full value: it has not grown in "
@@ -164,6 +171,9 @@ class Symptoms:
             return None
         if now.get("rank/global", math.inf) < limits.collapse_floor * now.get("rank/max", 0.0):
             change = f"The policy's rank is {now['rank/global']:.1f} of a possible {now['rank/max']:.0f}"
+        rank, first = now.get("features/actor_rank", math.inf), self.references.get("first_rank", 0.0)
+        if rank < limits.collapse_floor * first:
+            change = f"The actor's feature rank fell from {first:.1f} to {rank:.1f}"
         for tag, name in names.items():
             if self._typical(tag) > self.references.get(tag, 0.0):
                 self.references[tag] = self._typical(tag)

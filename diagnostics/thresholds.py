@@ -11,7 +11,7 @@ class AlarmThresholds:
     """Only the optimiser and falls are judged in these, since ranks fall from their start and the gait is forming."""
     climbing_gain: float = 0.05
     """While the reward gains this share of itself between the halves of `window`, the gait is still forming, and the
-    alarms on mild jitter, starved phases, sensors, curricula and the discriminator wait."""
+    alarms on mild jitter, sensors, curricula and the discriminator wait."""
     window: int = 40
     """Logged values of the reward, and of AMP's figures, that are judged together."""
     patience: int = 3
@@ -19,7 +19,7 @@ class AlarmThresholds:
     collapse_ratio: float = 0.5
     """Of the peak of the policy's rank, or of the actor's feature rank."""
     collapse_floor: float = 0.25
-    """Of the highest possible rank; catches a collapse that was over before the warm-up ended."""
+    """Of the policy's highest possible rank, or the first feature rank; catches a collapse during the warm-up."""
     inflation_ratio: float = 1.3
     """Of the feature rank when the gap was widest: about half the 66% rise that over-training gave in the paper."""
     established_gap: float = 0.5
@@ -36,7 +36,7 @@ class AlarmThresholds:
     """The floor while the reward climbs, since a gait that is forming may shake."""
     motion_floor: float = 0.03
     """RMS joint motion in rad. Below it the robot stands, and jitter is a ratio of two noises."""
-    starved_patience: int = 5
+    starved_patience: int = 3
     """Measurements in a row in which a foot takes no steps."""
     discriminator_accuracy: float = 0.98
     style_floor: float = 0.1
@@ -73,7 +73,7 @@ class AlarmThresholds:
     """A curriculum that gains less of its full value in that window stands still."""
     far_enough: float = 0.9
     """Of a curriculum's full value; it may rest above this."""
-    far_enough_pushes: float = 0.2
-    """Pushes rightly stop growing where they fell the robots. They start at this share."""
+    far_enough_pushes: float = 0.15
+    """Pushes rightly stop growing where they fell the robots. They start at 0.2, and their floor is 0.1."""
     far_enough_terrain: float = 0.4
     """Robots that pass the last level go to a random one, so the mean levels off near 0.6."""

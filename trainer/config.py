@@ -167,7 +167,7 @@ class DiagnosticsConfig(Group):
         bookkeeping=True,
     )
     every: int = option(
-        20,
+        40,
         "Iterations between measurements; the last iteration is always measured.",
         1,
         10**9,

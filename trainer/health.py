@@ -21,6 +21,7 @@ from .trial import HealthTrial
 UPRIGHT = 0.87  # cosine of 30 degrees
 _TRIAL_SPACING = 4  # iterations; it bounds what extra trials cost
 _MORE_FALLS = 3.0  # a minute: half of what it takes to raise the trial's alarm
+_CHANCE = 3  # falls in an iteration, which a small batch has by chance
 
 
 def make_tracker(layout: Layout, foot_names: list[str], seed: int) -> RankTracker:
@@ -57,11 +58,11 @@ class FallWatch:
     fewest: float = math.inf  # since the last trial
     waited: int = 0  # iterations, since then
 
-    def calls_for_trial(self, falls_per_minute: float, measuring: bool) -> bool:
-        """Once an iteration. With `measuring`, this one has its trial anyway."""
+    def calls_for_trial(self, falls_per_minute: float, minutes: float, measuring: bool) -> bool:
+        """Once an iteration, whose robots lived so many `minutes` in all. With `measuring`, it has a trial anyway."""
         self.falls += (falls_per_minute - self.falls) / 2
         self.fewest, self.waited = min(self.fewest, self.falls), self.waited + 1
-        due = self.waited >= _TRIAL_SPACING and self.falls > 1.25 * self.fewest + _MORE_FALLS
+        due = self.waited >= _TRIAL_SPACING and self.falls > 1.25 * self.fewest + max(_MORE_FALLS, _CHANCE / minutes)
         if due or measuring:
             self.fewest, self.waited = self.falls, 0
         return due and not measuring

@@ -20,7 +20,7 @@ from .store.events import EventLog
 from .store.wandb_log import WandbLog
 
 _FIRST_PICTURES = 5  # the measurement that has them at the latest; drawing takes as long as five iterations
-_SHAKE_EVERY = 3  # measurements between shake margins, of which each costs as much as the rest of a measurement
+_SHAKE_EVERY = 2  # measurements between shake margins, of which each costs as much as the rest of a measurement
 
 
 class Recorder:
@@ -108,7 +108,10 @@ class Recorder:
         if health := self.health:
             with learner.seconds.timing("diagnostics"):
                 self._sampling.wait()
-                if health.fall_watch.calls_for_trial(scalars["train/falls_per_minute"], iteration % every == 0):
+                minutes = learner.ppo.rollout.done.numel() * learner.env.dt / 60
+                if health.fall_watch.calls_for_trial(
+                    scalars["train/falls_per_minute"], minutes, iteration % every == 0
+                ):
                     self.background.submit(self._try_policy, health, health.snapshot())
                 if iteration % every == 0:
                     self.background.submit(self._measure, health, health.snapshot(), iteration // every)

@@ -40,5 +40,5 @@ def test_advice_names_the_runs_own_faults_in_words_that_train_takes(walking_run)
 @pytest.mark.parametrize(("later", "trials"), [(2.5, []), (12.0, [24])])
 def test_more_falls_in_training_call_for_one_trial_soon(later, trials):
     watch = FallWatch()
-    called = [i for i in range(1, 60) if watch.calls_for_trial(later if i >= 23 else 1.0, measuring=i % 20 == 0)]
+    called = [i for i in range(1, 60) if watch.calls_for_trial(later if i >= 23 else 1.0, 4.0, measuring=i % 20 == 0)]
     assert called == trials
