@@ -138,10 +138,10 @@ class TrainingLoop:
 
     def _iterate(self) -> None:
         learner, seconds = self.learner, dict(self.learner.seconds)
-        scalars = learner.ppo.collect()
+        snapshot = {}  # for the dump of a failed update
+        scalars = learner.ppo.collect(lambda: snapshot.update(_copied(learner.ppo.state_dict())))
         if self.recorder:
             self.recorder.after_rollout()
-        snapshot = _copied(learner.ppo.state_dict())
         stored = learner.style.stored if learner.style else 0
         try:
             scalars |= learner.ppo.update()

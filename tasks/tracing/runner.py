@@ -56,7 +56,7 @@ class Runner:
         self._first_on_pool = env.num_envs - (len(self._pool.qpos) if self._pool else 0)
         self._groups = table(C.Group, self._make_groups())
         self.groups = [slice(first, first + count) for first, count in self._groups[["first", "count"]].tolist()]
-        self._job, self._drawn_key = self._make_job(), None
+        self._job, self._ready_for = self._make_job(), None
 
     def run(self, actor: Actor | None, steps: int | None = None) -> None:
         """Fill the records; without an `actor`, from their actions."""
@@ -70,10 +70,9 @@ class Runner:
         job.actor = actor and actor.function
         if actor:
             job.actor_jobs, job.actor_job_size = ctypes.addressof(actor.jobs), ctypes.sizeof(actor.jobs[0])
-        if self._drawn_key != job.key:
-            self._draw_starts(job.key)
-        self._drawn_key = None
-        self._pack(self._parts())
+        if self._ready_for != job.key:
+            self._prepare(job.key)
+        self._ready_for = None
         if self._library.run(job, self._team):
             raise self._failure or MemoryError("The rollout could not allocate its working memory.")
         acting, simulating, total = self._groups["seconds"].sum(axis=0)
@@ -83,10 +82,17 @@ class Runner:
         """The rest of `run`: it brings the environment up to date."""
         self._unpack(self._parts(), self._job.steps)
 
-    def draw_ahead(self) -> None:
-        """Draw the next run's starts now, which changes no result. It may be done beside anything but a run."""
-        self._draw_starts(key := _next_key(copy.deepcopy(self.env.rng)))
-        self._drawn_key = key
+    def prepare_ahead(self) -> None:
+        """Draw the next run's starts and take in the environment's arrays now, which changes no result.
+
+        Until that run, only what also moves `env.rng` may change the environment, as a step or `set_state` does.
+        """
+        self._prepare(key := _next_key(copy.deepcopy(self.env.rng)))
+        self._ready_for = key
+
+    def _prepare(self, key: int) -> None:
+        self._draw_starts(key)
+        self._pack(self._parts())
 
     @property
     def last_critic_obs(self) -> np.ndarray:

@@ -88,7 +88,7 @@ class Amp:
         for left in reversed(range(config.updates)):
             both = torch.cat([draw(self.reference, batch), draw(self.replay[: self.stored], batch)])
             loss = network.regress(both, sides, torch.arange(2 * batch))
-            loss += network.flatten(both[:batch], config.gradient_penalty)
+            loss += network.penalize_slope(both[:batch], config.gradient_penalty)
             scores = scores if left else network(both)
             self.optimizer.step()
         real, fake = scores.view(2, -1).mean(1).tolist()

@@ -77,7 +77,7 @@ class Network(ABC):
         parts = torch.autograd.grad(outputs, self.parameters, slopes, materialize_grads=True)  # pyright: ignore
         torch.cat([part.reshape(-1) for part in parts], out=self.gradient)
 
-    def flatten(self, obs: Tensor, weight: float) -> float:
+    def penalize_slope(self, obs: Tensor, weight: float) -> float:
         """A penalty, whose gradient is added to `gradient`: weight times the mean |d output / d normalised input|^2."""
         inputs, before = normalized(self.model, obs).detach().requires_grad_(), self.gradient.clone()
         (slope,) = torch.autograd.grad(self.model.mlp(inputs).sum(), inputs, create_graph=True)

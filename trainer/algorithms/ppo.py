@@ -25,6 +25,8 @@ from .network import AutogradNetwork, Model, Network
 from .optim import Optimizer, average_across_ranks, seeded, step_scale
 from .rollout import Rollout
 
+Job = Callable[[], dict[str, float] | None]  # which may give scalars
+
 _ROLLOUT, _REWARD_SOURCE = range(2)  # streams of random numbers
 THINNING = 4  # a normaliser sees every fourth step, since neighbouring steps tell it nothing new
 
@@ -71,8 +73,8 @@ class PPO:
         """The share of the full step that the next update takes."""
         return step_scale(self.iteration, self.iterations, self.config.anneal)
 
-    def collect(self) -> dict[str, float]:
-        """Roll out, and turn the rewards into advantages."""
+    def collect(self, *chores: Callable[[], None]) -> dict[str, float]:
+        """Roll out, and turn the rewards into advantages. Other threads do the `chores` while the critic is busy."""
         env, rollout = self.env, self.rollout
         if self.native and not self.native.still_agrees(self.iteration):
             self.native = None
@@ -84,7 +86,7 @@ class PPO:
         with self.seconds.timing("inference"):
             last_obs = torch.from_numpy(self.native.runner.last_critic_obs if self.native else env.critic_obs)
             parts = [partial(self._value_rollout, last_obs), partial(self._describe_rollout, falls, lengths)]
-            return self._side_by_side(parts, self.threads if self.native else 1)
+            return self._side_by_side([*parts, *chores], self.threads if self.native else 1)
 
     def _value_rollout(self, last_obs: Tensor) -> dict[str, float]:
         rollout, config = self.rollout, self.config
@@ -132,8 +134,8 @@ class PPO:
 
     def update(self) -> dict[str, float]:
         """Learn from the last rollout. This completes an iteration."""
-        parts = [self.update_critic] if self.iteration < self.critic_lead else [self.update_actor, self.update_critic]
-        parts.append(self._draw_ahead)
+        parts: list[Job] = [self.update_actor] if self.iteration >= self.critic_lead else []
+        parts += [self.update_critic, self._draw_ahead]
         if self.source:
             generator = seeded(*self.seed, _REWARD_SOURCE, self.iteration)
             parts.append(partial(self.source.update, self.rollout.diverged, generator))
@@ -145,24 +147,23 @@ class PPO:
         return scalars
 
     @staticmethod
-    def _side_by_side(parts: Sequence[Callable[[], dict[str, float]]], threads: int, each: int = 1) -> dict[str, float]:
+    def _side_by_side(parts: Sequence[Job], threads: int, each: int = 1) -> dict[str, float]:
         """All the scalars of `parts`, which run on `threads` threads, with `each` of torch's for each."""
 
-        def run(part: Callable[[], dict[str, float]]) -> dict[str, float]:
+        def run(part: Job) -> dict[str, float]:
             if torch.get_num_threads() != each:  # each thread has a count of its own
                 torch.set_num_threads(each)
-            return part()
+            return part() or {}
 
         with torch_threads(each):
             results = run_together([partial(run, part) for part in parts], threads)
         return {tag: value for result in results for tag, value in result.items()}
 
-    def _draw_ahead(self) -> dict[str, float]:
+    def _draw_ahead(self) -> None:
         """The next rollout's random numbers and starts, while the other threads have work."""
         self.rollout.draw(seeded(*self.seed, _ROLLOUT, self.iteration + 1))
         if self.native:
-            self.native.runner.draw_ahead()
-        return {}
+            self.native.runner.prepare_ahead()
 
     def update_actor(self) -> dict[str, float]:
         """Descend the clipped surrogate and the entropy bonus, at a rate that holds the KL divergence near a target."""

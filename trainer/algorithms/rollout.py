@@ -73,23 +73,22 @@ class Rollout:
 
         A time-out bootstraps from its episode's final observation. A step into a diverged state teaches nothing.
         """
-        device = self.values.device
+        ends = torch.cat([last_obs.cpu(), *self.final_critic_obs]).to(self.values.device)
         self.values[:] = value(self.critic_obs.flatten(0, 1)).view_as(self.values)
-        if self.final_critic_obs:
-            self.rewards[self.timed_out] += gamma * value(torch.cat(self.final_critic_obs).to(device))[:, 0]
-        self.rewards[:] = torch.where(self.diverged, self.values, self.rewards)  # a TD error of 0
-        discount, following = gamma * ~self.done, torch.cat([self.values[1:], value(last_obs.to(device))[None]])
-        sums, carried = (
-            (self.rewards + discount * following - self.values).cpu().numpy(),
-            (lam * discount).cpu().numpy(),
-        )
+        given = self.values, self.rewards, self.done, self.timed_out, self.diverged, value(ends)
+        # NumPy's calls cost a fraction of torch's, and no other thread has work meanwhile.
+        values, rewards, done, timed_out, diverged, ends = (x.cpu().numpy()[..., 0] for x in given)
         with np.errstate(all="ignore"):  # the update reports what is not finite
+            rewards[timed_out] += gamma * ends[len(last_obs) :]
+            rewards[diverged] = values[diverged]  # a TD error of 0
+            discount, following = np.float32(gamma) * ~done, np.concatenate([values[1:], ends[None, : len(last_obs)]])
+            sums, carried = rewards + discount * following - values, lam * discount
             for step in reversed(range(len(sums) - 1)):
                 sums[step] += carried[step] * sums[step + 1]
-        raw = torch.from_numpy(sums).to(device)
-        torch.add(raw, self.values, out=self.returns)
-        self.advantages[:] = (raw - raw.mean()) / (raw.std() + 1e-8) if raw.numel() > 1 else raw
-        self.advantages.masked_fill_(self.diverged, 0)
+            advantages = (sums - sums.mean()) / (sums.std(ddof=1) + 1e-8) if sums.size > 1 else sums
+            results = rewards, sums + values, np.where(diverged, 0, advantages)
+        for stored, result in zip((self.rewards, self.returns, self.advantages), results, strict=True):
+            stored.copy_(torch.from_numpy(result[..., None]))
 
     def minibatches(self, count: int) -> list[Tensor]:
         """An epoch's indices into the T N samples, each minibatch in the order of memory."""

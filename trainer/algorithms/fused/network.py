@@ -112,7 +112,7 @@ class FusedNetwork(Network):
     def _differentiate(self, rollout: Rollout, rows: Tensor, objective: Any) -> list[float]:
         return self._kernel.differentiate(rollout.actor_rows, rows, objective, self.gradient)
 
-    def flatten(self, obs: Tensor, weight: float) -> float:
+    def penalize_slope(self, obs: Tensor, weight: float) -> float:
         gradient, count = torch.empty_like(self.gradient), len(obs)
         objective = C.Objective(C.kSquaredError, targets=address(targets := torch.zeros_like(obs)))
         mean = self._slope_kernel.differentiate(obs, torch.arange(count), objective, gradient)[C.kLossSlot]
