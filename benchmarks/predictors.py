@@ -1,90 +1,190 @@
-"""Does a diagnostic predict the transfer margin? Small policies from random weights, each with a seed of its own.
+"""Does the shake margin predict shaking, and does any diagnostic predict a policy's margins? Needs Menagerie.
 
-    python benchmarks/predictors.py runs/predictors            # trains what is missing, then prints the table
-    python benchmarks/predictors.py runs/predictors --only     # prints the table of what is there
+    python benchmarks/predictors.py runs/predictors runs/road/*/    # the runs of road.py are the careful policies
+    python benchmarks/predictors.py benchmarks --only               # prints the tables of what is there
 
-A run that was cut off resumes. Each finished one adds a row to FOLDER/predictors.csv.
+It trains careless policies into FOLDER: short runs with no delay, no noise and no cost on the action's rate. Each of
+them and of the given runs adds a row to FOLDER/predictors.csv.
 """
 
 import argparse
 import itertools
-import statistics
+import math
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import mujoco
 import numpy as np
-from alarms import replayed
-from results import append, read, trained
+import pandas as pd
+import torch
+from results import append, read
 from scipy.stats import rankdata
 
-from gaitscope.diagnostics.stats import estimate
-from gaitscope.trainer.store.events import read_scalars
+import gaitscope
+from gaitscope.diagnostics import DelayLoop, Shake, shake_margin
+from gaitscope.diagnostics.jacobians import jacobians
+from gaitscope.diagnostics.shake import LONGEST_DELAY
+from gaitscope.policies import TorchPolicy
+from gaitscope.tasks.engines import training_engine
+from gaitscope.tasks.environment import Env
+from gaitscope.tasks.jitter import trajectory_chatter, trajectory_jitter
+from gaitscope.tasks.rollout import Trajectory, follow, held
+from gaitscope.tasks.setup import Setup
+from gaitscope.tasks.shake import measure_shake, simulated_onset
+from gaitscope.tasks.shake.onset import restless_margin
+from gaitscope.tasks.shake.rest import DAMPING_SHARE
+from gaitscope.tasks.velocity import Velocity, margins
+from gaitscope.tasks.velocity.commands import cruise_command, steady_commands, trained_bounds
+from gaitscope.tasks.velocity.walk_test import walk_commands
+from gaitscope.trainer.health import make_probe, make_tracker
 
-ITERATIONS, REPEATS, RESAMPLES = 200, 2, 4000
-GRID = {
-    "policy": ("mlp", "simba"),
-    "network.normalize": ("true", "false"),
-    "task.rewards.action_rate": (0, -0.005, -0.03),
-    "ppo.epochs": (2, 4),
-}
-POINTS = [dict(zip(GRID, values, strict=True)) for values in itertools.product(*GRID.values())] * REPEATS
-CURVES = {
-    "gap": "rank/gap",
-    "gap_sensors": "rank_sensors/gap",
-    "feature_rank": "features/actor_rank",
-    "jacobian_norm": "features/actor_jacobian_norm",
-}
-
-
-def train(folder: Path, seed: int) -> dict[str, Any]:
-    run, settings = folder / f"seed_{seed}", {"seed": seed} | POINTS[seed]
-    result = trained(run, settings | {"amp.warm_start": 0, "iterations": ITERATIONS})["evaluation"]
-    curves = read_scalars(run)
-    found = {key: statistics.fmean(curves[tag][at] for at in sorted(curves[tag])[-3:]) for key, tag in CURVES.items()}
-    found |= {"jitter": result["smoothness"]["jitter/joint_hann"], "error": result["velocity_rmse"]}
-    found |= {key: result[f"{key}_margin"] or 0 for key in ("transfer", "push", "latency")}
-    found = {key: f"{value:.4g}" for key, value in found.items()}
-    return settings | {"walks": int(result["walks"])} | found | {"alarms": " ".join(replayed(run))}
+ROBOTS = ("quadruped", "unitree_go1", "unitree_go2", "boston_dynamics_spot")
+CARELESS = ([*itertools.product(ROBOTS, ("mlp", "simba"))] * 2)[:14]
+NO_CARE = {"randomization": {"delay": [0, 0], "noise": 0}, "rewards": {"action_rate": 0}}
+SHORT = {"iterations": 80, "threads": 1, "evaluate": False, "diagnostics": {"enabled": False}}
+RANKED = {"gap": "rank_moving/gap", "legs_gap": "rank_moving/legs_gap", "jacobian_norm": "features/actor_jacobian_norm"}
+PREDICTORS = ("shake", "swing", "jitter", "chatter", *RANKED)
+WALKERS, SECONDS, STATES, STEP, RESAMPLES = 32, 3, 64, 0.002, 2000
 
 
-def partial_correlation(columns: np.ndarray) -> float:
-    """Spearman's, of the first two of (runs, 3) columns, with the third held fixed."""
-    r = np.corrcoef(rankdata(columns, axis=0).T)
-    return (r[0, 1] - r[0, 2] * r[1, 2]) / np.sqrt((1 - r[0, 2] ** 2) * (1 - r[1, 2] ** 2))
+def careless_run(folder: Path, seed: int) -> gaitscope.Run:
+    if (run := folder / f"careless_{seed}").exists():
+        return gaitscope.load_run(run)
+    robot, policy = CARELESS[seed]
+    return gaitscope.train(SHORT, robot=robot, policy=policy, seed=100 + seed, task=NO_CARE, run_dir=str(run))
 
 
-def with_interval(rows: list[dict[str, str]], predictor: str, outcome: str) -> str:
-    columns = np.array([[float(row[key]) for key in (predictor, outcome, "error")] for row in rows])
-    columns = columns[np.isfinite(columns).all(axis=1)]
+class Cruising(Velocity):
+    """So that the margin of a policy without a point of rest is that of walking."""
+
+    def command_standing(self) -> bool:
+        self.command[:] = cruise_command(trained_bounds(self.env.setup))
+        return True
+
+
+def swing_margin(run: gaitscope.Run, env: Env, motion: Trajectory) -> float:
+    """The least shake margin of any leg in the air, on a fixed trunk, under the mean Jacobian of that leg's swing."""
+    robot, columns, found, actor = env.robot, env.observer.columns(), [], run.actor()
+    for foot, leg in enumerate(robot.legs):
+        swings, own = np.flatnonzero(~motion.contact[..., foot] & ~motion.fallen), list(leg.joints)
+        picks = np.unravel_index(np.random.default_rng(0).choice(swings, STATES), motion.fallen.shape)
+        J = jacobians(actor.mean, torch.from_numpy(motion.obs[picks]))[0].mean(0).numpy()[own]
+        data = mujoco.MjData(robot.model)
+        data.qpos[7:], inertia = motion.qpos[picks][:, 7:].mean(0), np.zeros((robot.model.nv,) * 2)
+        mujoco.mj_forward(robot.model, data)
+        for row, unit in zip(inertia, np.eye(len(inertia)), strict=True):
+            mujoco.mj_mulM(robot.model, data, row, unit)
+        push, n = STEP * np.linalg.inv(inertia[6:, 6:][np.ix_(own, own)]), len(own)
+        damping = (robot.kd + DAMPING_SHARE * robot.model.dof_damping[6:])[own]
+        speed = np.c_[-push * robot.kp[own], np.eye(n) - push * damping]  # semi-implicit Euler
+        drive = push * (robot.kp * robot.action_scale)[own]
+        A, B = np.r_[np.eye(n, 2 * n) + STEP * speed, speed], np.r_[STEP * drive, drive]
+        # The state is the leg's angles, speeds and last action, and then the same of each older frame.
+        frames = itertools.product(range(env.observer.history), ("joint_pos", "joint_vel", "last_action"))
+        gains = np.hstack([J[:, columns[name][age, own]] * env.observer.terms[name].scale for age, name in frames])
+        controller = np.r_[gains, gains, np.eye(gains.shape[1] - 3 * n, gains.shape[1])]
+        found.append(shake_margin(DelayLoop(A, B, controller, STEP, round(env.dt / STEP))).margin)
+    return min(found)
+
+
+def while_walking(run: gaitscope.Run, policy: TorchPolicy, setup: Setup) -> dict[str, float]:
+    """The diagnostics of nominal robots under the walk test's commands."""
+    with Env(setup, WALKERS, setup.settings.physics, engine=partial(training_engine, setup.settings, 1)) as env:
+        schedule = held(walk_commands(setup, WALKERS, 0), SECONDS, env.dt)
+        motion = follow(policy, env, schedule, fell=env.task.failed).after(round(1 / env.dt))
+        return {
+            "swing": swing_margin(run, env, motion),
+            "jitter": trajectory_jitter(motion, run.robot)["jitter/joint_hann"],
+            "chatter": trajectory_chatter(motion, setup),
+        }
+
+
+def while_exploring(run: gaitscope.Run, policy: TorchPolicy, setup: Setup) -> dict[str, float]:
+    """The ranks as training logs them: of randomised robots, under the exploration noise."""
+    tracker, noise = make_tracker(run.layout, run.robot.foot_names, 0), policy.model.log_std.detach().exp().numpy()
+    with Env.for_training(setup, 8 * WALKERS) as env:
+        rows, state = [], env.state
+        for _ in range(round(SECONDS / env.dt)):
+            env.step(policy(env.obs) + noise * env.rng.normal(size=state.action.shape).astype(np.float32))
+            rows.append((env.obs, state.contact.copy(), state.moving > 0))
+    tracker.record(*(torch.from_numpy(np.stack(column)) for column in zip(*rows, strict=True)))
+    scalars = tracker.measure(make_probe(policy.model)).scalars
+    return {name: scalars[tag] for name, tag in RANKED.items()}
+
+
+def measure(run: gaitscope.Run) -> dict[str, Any]:
+    """Margins are in s. `onset` is simulated standing, and `walking_onset` is the delay at which chatter doubles."""
+    policy, setup = TorchPolicy(run.actor()), replace(run.setup(), threads=1)
+    shake, onset = measure_shake(policy, setup), simulated_onset(policy, setup) or Shake(math.nan)
+    found = {"shake": shake.margin, "frequency": shake.frequency}
+    found |= {"onset": onset.margin, "onset_frequency": onset.frequency}
+    found["walking_onset"] = restless_margin(policy, replace(setup, task=Cruising), "").margin
+    stored, commands = verdict.figures if (verdict := run.verdict()) else {}, steady_commands(trained_bounds(setup))
+    for name in ("latency", "transfer"):
+        known = stored.get(f"{name}_margin")
+        found[name] = getattr(margins, f"{name}_margin")(policy, setup, commands) if known is None else known
+    found |= while_walking(run, policy, setup) | while_exploring(run, policy, setup)
+    facts = {"run": run.folder.name, "robot": run.robot.name, "policy": run.config.network.kind}
+    facts |= {"careless": int(not setup.settings.randomization.delay[1]), "rests": int(bool(shake.loop))}
+    return facts | {key: f"{value:.4g}" for key, value in found.items()}
+
+
+def spearman(columns: np.ndarray, within: bool) -> float:
+    """Of the first two of (runs, 3) columns. `within` ranks the runs of each robot, the third column, by themselves."""
+    robots, ranks = columns[:, 2] * within, np.zeros((len(columns), 2))
+    for own in robots == np.unique(robots)[:, None]:
+        ranks[own] = (rankdata(columns[own, :2], axis=0) - 0.5) / own.sum()
+    return np.corrcoef(ranks.T)[0, 1] if ranks.std(axis=0).all() else math.nan
+
+
+def with_interval(rows: pd.DataFrame, predictor: str, outcome: str, within: bool) -> str:
+    """With the 95% interval of a bootstrap over runs."""
+    columns = rows.assign(robot=rows.robot.factorize()[0])[[predictor, outcome, "robot"]].dropna().to_numpy()
     resamples = np.random.default_rng(0).choice(columns, (RESAMPLES, len(columns)))
-    low, high = np.nanpercentile([partial_correlation(sample) for sample in resamples], [2.5, 97.5])
-    return f"{partial_correlation(columns):+.2f} ({low:+.2f} to {high:+.2f})"
+    low, high = np.nanpercentile([spearman(sample, within) for sample in resamples], [2.5, 97.5])
+    missing = f", {len(columns)} runs" * (len(columns) < len(rows))
+    return f"{spearman(columns, within):+.2f} ({low:+.2f} to {high:+.2f}){missing}"
 
 
-def print_table(rows: list[dict[str, str]], outcome: str) -> None:
-    groups = {name: [row for row in rows if row["policy"] == name and int(row["walks"])] for name in GRID["policy"]}
-    groups = {name: own for name, own in groups.items() if len(own) >= 8}
-    print(f"{sum(int(row['walks']) for row in rows)} of {len(rows)} walk.\n")
-    print(f"| predictor | {' | '.join(f'{name}, {len(own)} policies' for name, own in groups.items())} |")
-    print("|" + " --- |" * (1 + len(groups)))
-    for predictor in (*CURVES, "jitter"):
-        print(f"| {predictor} | {' | '.join(with_interval(own, predictor, outcome) for own in groups.values())} |")
-    for (name, own), normalize in itertools.product(groups.items(), GRID["network.normalize"]):
-        found = estimate([float(row[outcome]) for row in own if row["network.normalize"] == normalize])
-        print(f"{name}, normalize={normalize}: {outcome} margin {found.mean:.2f} ± {found.high - found.mean:.2f}")
+def print_errors(rows: pd.DataFrame) -> None:
+    print(f"{len(rows)} policies: {rows.groupby(['careless', 'policy']).size().to_dict()}, {rows.robot.nunique()} robots.")
+    both = rows[rows.rests == 1].dropna(subset="onset")
+    stable = (both[["shake", "onset"]] >= LONGEST_DELAY).all(axis=1)
+    print(f"{len(both)} come to rest, and {stable.sum()} of those are stable throughout by both measures.")
+    print(f"They disagree on `calm` for {((both.shake < 0.04) != (both.onset < 0.04)).sum()}. Of the others:")
+    for name, own in both[~stable].groupby(rows.careless.map({0: "careful", 1: "careless"})):
+        error, hertz = 1000 * (own.shake - own.onset), (own.frequency - own.onset_frequency).abs()
+        print(
+            f"  {len(own)} {name}: median error {error.abs().median():.0f} ms, from {error.min():+.0f} to "
+            f"{error.max():+.0f}; {(error.abs() <= 200 * own.onset + 1e-6).sum()} within 20%; "
+            f"{(hertz <= 1).sum()} of {hertz.count()} frequencies within 1 Hz"
+        )
+
+
+def print_correlations(title: str, rows: pd.DataFrame, within: bool) -> None:
+    outcomes = ("transfer", "latency", "walking_onset")
+    print(f"\n| {title}, {len(rows)} policies | {' | '.join(outcomes)} |\n|" + " --- |" * 4)
+    for name in PREDICTORS:
+        print(f"| {name} | {' | '.join(with_interval(rows, name, outcome, within) for outcome in outcomes)} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", type=int, nargs="*", default=range(len(POINTS)), metavar="SEED")
-    parser.add_argument("--outcome", choices=["transfer", "push", "latency"], default="transfer")
+    parser.add_argument("runs", type=Path, nargs="*")
+    parser.add_argument("--only", type=int, nargs="*", default=range(len(CARELESS)), help="of the careless runs")
     args = parser.parse_args()
     file = args.folder / "predictors.csv"
-    for seed in args.only:
-        if not any(row["seed"] == str(seed) for row in read(file)):
-            append(file, train(args.folder, seed))
-    print_table(read(file), args.outcome)
+    wanted = {f"careless_{seed}": partial(careless_run, args.folder, seed) for seed in args.only}
+    for name, load in (wanted | {run.name: partial(gaitscope.load_run, run) for run in args.runs}).items():
+        if not any(row["run"] == name for row in read(file)):
+            append(file, measure(load()))
+    print_errors(rows := pd.read_csv(file))
+    print_correlations("pooled", rows, within=False)
+    print_correlations("within robots", rows, within=True)
+    print_correlations("careful, within robots", rows[rows.careless == 0], within=True)
 
 
 if __name__ == "__main__":
