@@ -149,7 +149,9 @@ def with_interval(rows: pd.DataFrame, predictor: str, outcome: str, within: bool
 
 
 def print_errors(rows: pd.DataFrame) -> None:
-    print(f"{len(rows)} policies: {rows.groupby(['careless', 'policy']).size().to_dict()}, {rows.robot.nunique()} robots.")
+    print(
+        f"{len(rows)} policies: {rows.groupby(['careless', 'policy']).size().to_dict()}, {rows.robot.nunique()} robots."
+    )
     both = rows[rows.rests == 1].dropna(subset="onset")
     stable = (both[["shake", "onset"]] >= LONGEST_DELAY).all(axis=1)
     print(f"{len(both)} come to rest, and {stable.sum()} of those are stable throughout by both measures.")

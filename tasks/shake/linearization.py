@@ -23,6 +23,10 @@ _OUTPUTS = ("qvel", "torque", "contact_force")  # of an engine, besides qpos
 Arrays = dict[str, np.ndarray]
 
 
+class Unrepeatable(Exception):
+    """Equal inputs gave different outputs, so differences say nothing about slopes."""
+
+
 class _ScriptedEngine(StillEngine):
     """An engine that notes its commands, and steps to the outputs that it was given."""
 
@@ -50,7 +54,7 @@ class Linearizer:
         outputs = self._model.nv + sum(getattr(env.engine, name).size for name in _OUTPUTS)
         # What is nudged: the engine's outputs before a step and after it, the action, and the environment's memory.
         self._sizes = [outputs, outputs, env.actions.size, sum(part.size for part in _memory(env.get_state(), 1))]
-        self._nudged = Env.for_testing(env.setup, 2 * sum(self._sizes) + 1, engine=_ScriptedEngine)
+        self._nudged = Env.for_testing(env.setup, 2 * sum(self._sizes) + 2, engine=_ScriptedEngine)
         self._physics: PoolEngine | None = None
 
     def linearize(self, policy: Policy) -> tuple[DelayLoop, dict[str, int], dict[str, np.ndarray]]:
@@ -87,7 +91,7 @@ class Linearizer:
     def _controller_slopes(self, action: np.ndarray) -> tuple[Arrays, np.ndarray]:
         """The engine's commands at rest; and the derivatives of their vectors and of the next memory."""
         env, engine, count = self._nudged, cast(_ScriptedEngine, self._nudged.engine), self._nudged.num_envs
-        before, after, by_action, by_memory = np.split(_nudges(count // 2), np.cumsum(self._sizes)[:-1], axis=1)
+        before, after, by_action, by_memory = np.split(_nudges(count // 2 - 1), np.cumsum(self._sizes)[:-1], axis=1)
         state = _spread(self._env.get_state(), env.get_state(), count)
         for part in _memory(state, count):
             nudge, by_memory = np.split(by_memory, [part[0].size], axis=1)
@@ -148,13 +152,15 @@ def _policy_slopes(policy: Any, env: Env) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _nudges(size: int) -> np.ndarray:
-    """(2 size + 1, size) each entry up, each down, and none."""
-    return _STEP * np.r_[np.eye(size), -np.eye(size), np.zeros((1, size))]
+    """(2 size + 2, size) each entry up, each down, and twice none."""
+    return _STEP * np.r_[np.eye(size), -np.eye(size), np.zeros((2, size))]
 
 
 def _slopes(results: np.ndarray) -> np.ndarray:
     """Central differences, from a row of results for each of `_nudges`."""
-    up, down = np.split(results[:-1].astype(float), 2)
+    if not np.allclose(results[-1], results[-2], rtol=1e-5, atol=1e-5):
+        raise Unrepeatable
+    up, down = np.split(results[:-2].astype(float), 2)
     return (up - down).T / (2 * _STEP)
 
 

@@ -11,7 +11,7 @@ from ...diagnostics.chatter import STRIDE_HZ, joint_chatter
 from ...diagnostics.shake import Shake, shake_margin
 from ..rollout import Policy
 from ..setup import Setup
-from .linearization import Linearizer
+from .linearization import Linearizer, Unrepeatable
 from .onset import restless_margin
 from .rest import loose_env, observed_shake, settle, start_standing
 
@@ -34,10 +34,16 @@ class ShakeMeter:
         A policy that keeps stepping or balancing has no such point. Its margin is NaN unless `simulate`, which then
         takes seconds.
         """
-        env = self._env
-        if not start_standing(env):
+        if not start_standing(self._env):
             return Shake(math.nan, note="the task has no command to stand")
-        motion = settle(policy, env)
+        try:
+            found = self._at_rest(policy)
+        except Unrepeatable:
+            found = Shake(math.nan, note="the policy or one of its observations is random")
+        return restless_margin(policy, self._setup, found.note) if simulate and math.isnan(found.margin) else found
+
+    def _at_rest(self, policy: Policy) -> Shake:
+        motion = settle(policy, env := self._env)
         if motion.fell:
             return Shake(0.0, note="told to stand, it falls without any delay")
         if motion.rests:
@@ -49,10 +55,8 @@ class ShakeMeter:
             predicted = self._predict(policy)
             if not (shakes and predicted.margin):
                 return predicted
-        if shakes:
-            return seen
-        why = f"told to stand, it keeps {'stepping' if motion.steps else 'moving'}"
-        return restless_margin(policy, self._setup, why) if simulate else Shake(math.nan, note=why)
+        doing = "stepping" if motion.steps else "moving"
+        return seen if shakes else Shake(math.nan, note=f"told to stand, it keeps {doing}")
 
     def _has_stride(self, speeds: np.ndarray) -> bool:
         """Whether the joints' angles follow a stride. The strongest rhythm in their speeds may be a harmonic of it."""

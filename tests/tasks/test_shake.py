@@ -108,6 +108,12 @@ def test_a_stride_whose_knees_bend_twice_is_no_shaking(meter):
     assert meter.measure(Stepping(None)).note == "told to stand, it keeps stepping"
 
 
+def test_noise_is_not_taken_for_gain(meter):
+    rng = np.random.default_rng(0)
+    found = meter.measure(lambda obs: 1e-3 * rng.normal(size=(len(obs), 12)))
+    assert math.isnan(found.margin) and "random" in found.note
+
+
 def test_a_task_that_cannot_say_stand_has_none():
     class Reaching(Task):
         command_size = 3
