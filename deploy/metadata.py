@@ -42,7 +42,8 @@ _WHEEL_LAW = (
 )
 _WITH_WHEELS = {
     "joint_pos": " The wheels are left out.",
-    "clock": " With clock.only_sideways, that norm is of the sideways command alone.",
+    "clock": " Both are also 0 while it rolls: with |sideways| and clock.turning_radius |yaw| - |forward| both at most "
+    "that threshold.",
 }
 _ORIGINS = {"pose": "default_pose", "joints": "q at the control step", "reference": "reference.targets[next frame]"}
 
@@ -65,7 +66,7 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
         for leg, site, stance in zip(robot.legs, robot.foot_sites, robot.stance, strict=True)
     ]
     origin, driven, wheels = env.task.actions_from, robot.motor_joints, robot.names_of(robot.wheel_joints)
-    rolling = {"only_sideways": True} if robot.rolls and env.task.command_size == 3 else {}
+    rolling = {"turning_radius": robot.turning_radius} if robot.rolls and env.task.command_size == 3 else {}
     return {
         "format_version": FORMAT_VERSION if wheels else 1 if origin == "pose" else 2,
         "gaitscope_version": metadata.version("gaitscope"),

@@ -89,10 +89,10 @@ class Controller:
         values |= {"command": command, "joint_pos": angles, "joint_vel": qdot, "last_action": self.action}
         if meta["clock"]:
             angle = 2 * np.pi * (self.start_phase + meta["clock"]["frequency"] * self.steps / meta["control_rate"])
-            moving = (
-                np.linalg.norm(command[1] if meta["clock"].get("only_sideways") else command)
-                > meta["standing_threshold"]
-            )
+            moving = np.linalg.norm(command) > meta["standing_threshold"]
+            if (radius := meta["clock"].get("turning_radius")) is not None:  # wheels roll where they can
+                forward, sideways, yaw = np.abs(command)
+                moving &= max(sideways, radius * yaw - forward) > meta["standing_threshold"]
             values["clock"] = np.array([np.sin(angle), np.cos(angle)]) * moving
         for term in meta["observations"]:
             if term["name"] not in more and (term["custom"] or term["name"] not in values):

@@ -11,6 +11,8 @@ from ..robots.gains import GRAVITY
 from .clip import Clip
 from .ik import contact_jacobian, foot_frames, solve_legs, solve_with_tilt
 
+_CREEP = 0.05  # m/s; wheels do not step for less, and nor does the gait clock run
+
 
 @dataclass(frozen=True)
 class Gait:
@@ -76,12 +78,12 @@ def generate_clips(
     """One clip for each (forward, sideways, yaw) row of `commands`; by default just over a stride long.
 
     Feet that are down stay where they landed. A zero command stands still. A robot that `rolls` does so forward and
-    in turns, and steps only under a command to move sideways.
+    through wide curves, and steps for the rest.
     """
     name, gait = (gait, find_gait(robot, gait)) if isinstance(gait, str) else ("gait", gait)
     frequency = robot.stride_frequency * gait.tempo
     time = np.arange(round(seconds * fps) + 1 if seconds else int(fps / frequency) + 4) / fps
-    stepped = commands * [0, 1, 1] * (commands[:, 1:2] != 0) if robot.rolls else commands
+    stepped = commands * [0, 1, 1] * robot.must_step(commands, _CREEP)[:, None] if robot.rolls else commands
     phase, moving = time * frequency, np.any(stepped != 0, axis=1)
     swing = gait.swing(phase)
 

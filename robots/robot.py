@@ -104,8 +104,18 @@ class Robot:
 
     @property
     def rolls(self) -> bool:
-        """Whether its wheels drive and turn it, so that it steps only to move sideways."""
+        """Whether its wheels drive it, so that it steps only where it `must_step`."""
         return self.has_wheels and len(self.wheel_joints) > 0
+
+    @cached_property
+    def turning_radius(self) -> float:
+        """Of the tightest curve that it rolls through, m: its wheels then skid by 0.1 rad. 0 for a single axle."""
+        return 0.0 if self.is_biped else round(5 * float(np.ptp(self.stance[:, 0])), 2)
+
+    def must_step(self, command: np.ndarray, tolerance: float) -> np.ndarray:
+        """(n,) whether rolling would miss (n, 3) forward, sideways and yaw speeds by over `tolerance` m/s."""
+        size = np.abs(command)
+        return (size[:, 1] > tolerance) | (size[:, 2] * self.turning_radius > size[:, 0] + tolerance)
 
     @cached_property
     def wheel_radius(self) -> np.ndarray:

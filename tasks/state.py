@@ -66,7 +66,7 @@ class State:
         self.command, self.phase = command, phase.astype(np.float32)
         self.moving = (np.einsum("ni,ni->n", command, command) > STANDING_COMMAND**2).astype(np.float32)
         rolls = self.robot.rolls and command.shape[1] == 3
-        self.stepping = (np.abs(command[:, 1]) > STANDING_COMMAND).astype(np.float32) if rolls else self.moving
+        self.stepping = self.moving * self.robot.must_step(command, STANDING_COMMAND) if rolls else self.moving
         vars(self).pop("swing", None)
 
     @cached_property

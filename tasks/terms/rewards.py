@@ -45,6 +45,12 @@ def _at_rest(s: State) -> np.ndarray:
     return (1 - s.moving) * np.exp(_squares(s.kinematics.linear[:, :2]) * (-1 / (0.15 * _fall_speed(s)) ** 2))
 
 
+def _keeps_time(s: State) -> np.ndarray:
+    """1 where the feet are to be as the clock says. Where they are not to step, it falls to 0 under a push."""
+    rolling = (s.moving - s.stepping) * np.exp(s.kinematics.linear[:, 1] ** 2 * (-1 / (0.15 * _fall_speed(s)) ** 2))
+    return s.stepping + rolling + _at_rest(s)
+
+
 @reward
 def track_linear(s: State) -> np.ndarray:
     """Closeness of the planar velocity to the command, in (0, 1]."""
@@ -69,7 +75,7 @@ class steady_yaw(mean_yaw_error):
 def gait_contact(s: State) -> np.ndarray:
     """Share of feet that are not where the gait clock wants them, up or down. A pushed robot that stands may step."""
     wrong = _squares((s.contact != (s.swing == 0)).astype(np.float32)) / s.contact.shape[1]
-    return wrong * (s.moving + _at_rest(s))
+    return wrong * _keeps_time(s)
 
 
 @reward
@@ -77,7 +83,7 @@ def gait_height(s: State) -> np.ndarray:
     """Mean squared distance of the feet from the clock's swing arc, in step heights up to one."""
     step_height = s.robot.step_height * (s.gait.lift if s.gait else 1)
     error = _squares(np.minimum(s.foot_height / step_height - foot_lift(s.swing), 1)) / s.contact.shape[1]
-    return error * (s.moving + _at_rest(s))
+    return error * _keeps_time(s)
 
 
 @reward

@@ -29,7 +29,7 @@ class CommandConfig(Group):
     yaw: Range = option((-1.1, 1.1), "Yaw rate commands, rad/s.", -10, 10, no_effect=_FROM_CLIPS)
     standing: float = option(0.2, "Share of commands that say stand still.", 0, 1, no_effect=_FROM_CLIPS)
     no_sideways: float = option(
-        0.0, "Share of commands without sideways speed, under which wheels only roll.", 0, 1, no_effect=_FROM_CLIPS
+        0.0, "Share of commands without sideways speed, so that wheels can roll.", 0, 1, no_effect=_FROM_CLIPS
     )
     hold: Range = option((1.0, 3.0), "How long a command lasts, s.", 0.1, 1e4)
     from_clips: bool = option(False, "Draw commands from the reference clips' own velocities, not from the ranges.")

@@ -13,7 +13,6 @@ from ...motion import Clip, Gait, MotionLibrary, find_gait, generate_clips
 from ...motion.options import STRIDE_RANGES
 from ...robots import Robot
 from ..clips import library_bytes_per_second, style_library
-from ..state import STANDING_COMMAND
 from .commands import draw_commands
 from .config import StrideConfig
 
@@ -98,7 +97,5 @@ def _generated(config: Any, robot: Robot) -> list[Clip]:
     amp, task = config.amp, config.task
     commands = draw_commands(replace(task.commands, standing=0.0), amp.generated, np.random.default_rng(0))
     commands[: round(task.commands.standing * amp.generated)] = 0
-    if robot.rolls:  # as the clock has it
-        commands[np.abs(commands[:, 1]) <= STANDING_COMMAND, 1] = 0
     gaits = [clock_gait(config, robot), *(find_gait(robot, name, amp.lift) for name in amp.gaits[1:])]
     return [clip for gait in gaits for clip in generate_clips(robot, gait, commands, task.physics.control_rate)]

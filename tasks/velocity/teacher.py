@@ -12,6 +12,9 @@ from ..environment import Env
 from ..state import STANDING_COMMAND
 
 _STOPS_A_SECOND, _CALM = 0.5, 0.04  # the speed is in units of sqrt(g height)
+_CHASED = (
+    0.17  # the largest error in forward speed that wheels chase, in those units; with more they would tip the robot
+)
 _SOLE = 0.11  # how far a biped's centre of pressure may move, in leg lengths
 
 
@@ -37,18 +40,20 @@ def _has_soles(robot: Robot) -> bool:
     return robot.is_biped and not robot.has_wheels
 
 
-def _balance_on_wheels(robot: Robot, jacobian: np.ndarray) -> np.ndarray:
-    """(F, J, 9) feedback by which two wheels run under a robot that leans, or that is faster than it should be.
+def _spin_per_speed(robot: Robot, jacobian: np.ndarray) -> np.ndarray:
+    """(J,) how fast each driven wheel turns at a forward speed of 1 m/s; 0 for the other joints."""
+    spin, wheels = np.zeros(len(robot.pose)), robot.wheel_joints
+    spin[wheels] = -1 / jacobian[0, :, 0, 6 + wheels].sum(axis=1)
+    return spin
+
+
+def _balance_on_wheels(robot: Robot, spin: np.ndarray) -> np.ndarray:
+    """(J, 9) feedback by which two wheels run under a robot that leans, or that is faster than it should be.
 
     Their speed over the ground is v + rate * height * (lean - wanted lean), and the wanted lean is against the error
     in v. That makes the inverted pendulum's response s² + rate s + 1.5 g / height.
     """
-    gain, wheels = np.zeros((len(jacobian), len(robot.pose), 9)), robot.wheel_joints
-    for foot, leg in enumerate(robot.legs):
-        if leg.wheel in wheels:
-            per_speed = -robot.kd[leg.wheel] / jacobian[0, foot, 0, 6 + leg.wheel]
-            gain[:, leg.wheel, [0, 4]] = per_speed * np.array([2.5, 2.5 * np.sqrt(GRAVITY * robot.height)])
-    return gain
+    return np.outer(robot.kd * spin, [2.5, 0, 0, 0, 2.5 * np.sqrt(GRAVITY * robot.height), 0, 0, 0, 0])
 
 
 def _torque_by_wrench(robot: Robot, jacobian: np.ndarray, down: np.ndarray) -> np.ndarray:
@@ -98,6 +103,8 @@ class _Stops:
         calm = self.marching[frames] & library.down[frames].all(axis=1) & state.contact.all(axis=1)
         calm &= speed < _CALM * np.sqrt(GRAVITY * env.robot.height)
         frames = np.where(told, self.instead[frames], frames)
+        if env.robot.rolls:  # wheels can change from any speed to any other, and so have to learn it
+            frames[told] = env.rng.choice(library.has_next, told.sum())
         frames[calm] = self.standing[:1]
         return frames
 
@@ -132,8 +139,9 @@ class ClipTeacher:
         shift[..., :2, :2] = gains.reach * beat * np.eye(2)
         shift[..., 3:6] = np.cross(kinematics.foot_local[..., None, :], np.eye(3)).mT  # undoes the tilt
         self._gain = (by_wrench @ wrench + np.einsum("fjli,flie->fje", by_shift, shift)).astype(np.float32)
+        self._spin = _spin_per_speed(robot, jacobian)
         if balances:
-            self._gain += _balance_on_wheels(robot, jacobian)
+            self._gain += _balance_on_wheels(robot, self._spin)
         self._wanted = _base_error(-kinematics.rotation[:, 2], library.qvel[:, 3:6], kinematics.linear)
         self._stops = _Stops(library)
 
@@ -154,10 +162,17 @@ class ClipTeacher:
 
     def actions(self) -> np.ndarray:
         """(N, A) for robots that should be at their frames of the library."""
-        state, library, frames, limit = self.env.state, self.library, self.frames, self.env.robot.torque_limit
+        state, library, frames, robot = self.env.state, self.library, self.frames, self.env.robot
         error = _base_error(state.gravity, state.qvel[:, 3:6], state.kinematics.linear) - self._wanted[frames]
         ahead = library.next[frames]  # an action is held until the next frame, and arrives late
+        qvel = library.qvel[ahead]
+        if robot.rolls:  # the reference rolls at a speed that is within reach
+            reach = _CHASED * np.sqrt(GRAVITY * robot.height)
+            beyond = error[:, 0] - error[:, 0].clip(-reach, reach)
+            error[:, 0] -= beyond
+            qvel[:, 6:] += np.outer(beyond, self._spin)
         # It knows each robot's own losses, so that its student learns to tell them from the joints' last frames.
         torque = self._torque[ahead] + np.einsum("nlj,nl->nj", self._losses[ahead], self.env.loss_factor)
-        torque = np.clip(torque + np.einsum("nje,ne->nj", self._gain[ahead], error), -2 * limit, 2 * limit)
-        return self.env.actions.for_torque(torque, library.qpos[ahead], library.qvel[ahead]).astype(np.float32)
+        torque = torque + np.einsum("nje,ne->nj", self._gain[ahead], error)
+        torque = torque.clip(-2 * robot.torque_limit, 2 * robot.torque_limit)
+        return self.env.actions.for_torque(torque, library.qpos[ahead], qvel).astype(np.float32)

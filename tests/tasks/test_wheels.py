@@ -158,7 +158,7 @@ def test_training_is_native_and_the_export_describes_the_motors(kind, folder, tr
     controller = runpy.run_path(str(ROOT / "examples/deploy_onnx.py"))["Controller"](str(run.folder / "policy.onnx"))
     assert (controller.meta["format_version"], len(controller.action)) == {"wheels": (3, 16), "toes": (1, 10)}[kind]
     env, motors = Env.for_testing(run.setup(), 1), run.robot.motor_joints
-    for command in np.repeat([[0.5, 0, 0.4], [0.2, 0.2, 0]], 4, axis=0):
+    for command in np.repeat([[0.5, 0, 0.1], [0.2, 0.2, 0], [0.5, 0, 0.4]], 3, axis=0):
         env.task.command[:], state = command, env.state
         vectors = {"gyro": state.qvel[0, 3:6], "gravity": state.gravity[0]}
         controller.act(command, vectors, state.qpos[0, 7 + motors], state.qvel[0, 6 + motors])
