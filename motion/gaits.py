@@ -109,7 +109,7 @@ def generate_clips(
         rotations[..., :2, :] = rotate_planar(level[:, :2].mT, heading[..., None]).mT
         rotations = rotations.reshape(-1, *level.shape)
     poses, places = qpos.reshape(-1, qpos.shape[-1]), feet.reshape(-1, *feet.shape[2:])
-    tilts = len(robot.legs[0].joints) < 3 and all(robot.free_axes) and not robot.rolls
+    tilts = len(robot.leg_drivers[0]) < 3 and all(robot.free_axes) and not robot.rolls
     solved = solve_with_tilt(robot, poses, places) if tilts else solve_legs(robot, poses, places, rotations)
     solved = solved.reshape(qpos.shape)
     if robot.rolls:  # the same steps, carried along the whole command's path

@@ -104,10 +104,10 @@ def _named(recording: Recording, names: list[str], robot: Robot) -> JointOrder:
         raise InputError(f"{recording.file} names the joint '{repeated[0]}' twice; keep one.")
     columns = by_name(names, robot)
     unused = [name for index, name in enumerate(names) if index not in columns]
-    for leg in robot.legs:
+    for joints in robot.leg_drivers:
         # A leg may lack one joint of five or six, such as an ankle's roll; with a column to spare it may be a typo.
-        lacking = [robot.joint_names[joint] for joint in leg.joints if columns[joint] == MISSING]
-        if len(lacking) > (len(leg.joints) > 4 and all("ankle" in name.lower() for name in lacking)):
+        lacking = [robot.joint_names[joint] for joint in joints if columns[joint] == MISSING]
+        if len(lacking) > (len(joints) > 4 and all("ankle" in name.lower() for name in lacking)):
             nearest = difflib.get_close_matches(lacking[0], unused or names, n=1, cutoff=0.0)[0]
             raise InputError(
                 f"{recording.file} has no joint '{lacking[0]}' of {robot.name}; its nearest name is '{nearest}'. Check "
@@ -117,7 +117,7 @@ def _named(recording: Recording, names: list[str], robot: Robot) -> JointOrder:
     notes = ["Joints are matched by name."] * (names != robot.joint_names)
     if unused:
         notes.append(f"{robot.name} lacks these joints, which are left out: {', '.join(unused)}.")
-    if held := [name for name, column in zip(robot.joint_names, columns, strict=True) if column == MISSING]:
+    if held := robot.names_of(np.flatnonzero((columns == MISSING) & ~robot.linkage.followers)):
         notes.append(f"The clip lacks these joints, which keep the standing pose: {', '.join(held)}.")
     theirs, ours = variant_of(names), variant_of(robot.joint_names)
     return JointOrder(columns, notes=tuple(notes), same_legs=bool(theirs and ours and theirs.leg == ours.leg))

@@ -114,8 +114,11 @@ def _by_angles(
 ) -> tuple[np.ndarray, float | None]:
     """`qpos`, and the scale of its path if the angles are another robot's."""
     qpos = np.c_[recording.position, recording.rotation, pick(recording.angles, order.columns, robot)]
-    legs = [joint for leg in robot.legs for joint in leg.joints]
-    if recording.angles.shape[1] == len(order.columns) and MISSING not in order.columns[legs]:
+    qpos[:, 7:], legs = robot.linkage.mend(qpos[:, 7:], robot.pose), np.concatenate(robot.leg_drivers)
+    if (
+        recording.angles.shape[1] == (~robot.linkage.followers | (order.columns != MISSING)).sum()
+        and MISSING not in order.columns[legs]
+    ):
         return qpos, None
     qpos[:, 7:] = np.clip(qpos[:, 7:], *robot.joint_range.T)
     if order.same_legs:

@@ -10,6 +10,7 @@ from ..core.errors import InputError
 from ..core.rotations import rotate_planar, yaw_of
 from ..robots import Robot
 from ..robots.anatomy import posed
+from ..robots.gains import leg_joints
 from .clip import Clip
 from .feet import foot_poses, ground_drift, ground_level, sole_points
 from .ik import solve_legs
@@ -85,7 +86,7 @@ def _solve_poses(targets: _Targets, robot: Robot, angles: np.ndarray, fps: float
     heading = yaw_of(targets.root[:, None, 3:]) if rotations is None else _foot_headings(robot, rotations)
     feet[..., :2] += rotate_planar(robot.stance[:, :2] - targets.home, heading)
     qpos = np.c_[targets.root, angles]
-    legs = [joint for leg in robot.legs for joint in leg.joints]
+    legs = leg_joints(robot.model, robot.legs)
     qpos[:, 7:][:, legs] = robot.pose[legs]  # knees start bent the robot's own way
     if (drop := _base_drop(robot, qpos, feet, rotations, fps)).max() > 1e-3:
         notes.append(f"The base is lowered by up to {drop.max() * 1e3:.0f} mm, to keep the feet within reach.")

@@ -114,6 +114,29 @@ def lineage(model: mujoco.MjModel, body: int) -> set[int]:
     return bodies
 
 
+def joints_between(model: mujoco.MjModel, bodies: np.ndarray) -> list[int]:
+    """The ids of the joints that move some of `bodies` against the others."""
+    lines = [lineage(model, body) for body in bodies] or [set()]
+    return np.flatnonzero(np.isin(model.jnt_bodyid, list(set.union(*lines) - set.intersection(*lines)))).tolist()
+
+
+def equality_bodies(model: mujoco.MjModel, equality: int) -> np.ndarray:
+    """The two bodies of a connect or a weld."""
+    ends = np.array([model.eq_obj1id[equality], model.eq_obj2id[equality]])
+    return model.site_bodyid[ends] if model.eq_objtype[equality] == mujoco.mjtObj.mjOBJ_SITE.value else ends
+
+
+def tied_joints(model: mujoco.MjModel) -> list[set[int]]:
+    """For each of a robot's gears and closed loops, the joints that take part."""
+    ties = []
+    for index in range(model.neq):
+        if model.eq_type[index] == mujoco.mjtEq.mjEQ_JOINT.value:
+            ties.append({int(model.eq_obj1id[index]) - 1, int(model.eq_obj2id[index]) - 1})
+        else:
+            ties.append({joint - 1 for joint in joints_between(model, equality_bodies(model, index))})
+    return ties
+
+
 def find_mirror(model: mujoco.MjModel, angles: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray] | None:
     """(partner, sign), each (J,): mirrored, joint j leaves the pose `angles` by sign[j] times what partner[j] does.
 

@@ -52,6 +52,13 @@ def _reframe(spec: mujoco.MjSpec, model: mujoco.MjModel, rotation: np.ndarray, s
     frame = base.add_frame(pos=shift, quat=quat)
     for part in parts:
         part.set_frame(frame)
+    for equality in spec.equalities:
+        if (
+            equality.type == mujoco.mjtEq.mjEQ_CONNECT
+            and equality.name1 == base.name
+            and equality.objtype == mujoco.mjtObj.mjOBJ_BODY
+        ):
+            equality.data[:3] = rotation @ equality.data[:3] + shift
     state_inertias(spec, model)
     base.ipos = rotation @ model.body_ipos[1] + shift
     mujoco.mju_mulQuat(base.iquat, quat, model.body_iquat[1])

@@ -6,7 +6,8 @@ import numpy as np
 from ..core.errors import InputError
 from .actuators import Drives
 from .anatomy import Leg, joint_names
-from .gains import GRAVITY, infer_gains, leg_joints, weight_moment, wheel_gains
+from .gains import GRAVITY, gearing, infer_gains, leg_joints, weight_moment, wheel_gains
+from .linkage import Linkage
 from .motors import STALL_RATIO, Motors, Sensors, Uncertainty
 from .notes import Caution, listing_where
 from .robot_file import MODEL_KEYS, SPRING_KEYS, UNCERTAIN_KEYS, RobotFile, per_joint
@@ -40,12 +41,13 @@ def choose_control(
     """
     joints, in_leg = joint_names(model), leg_joints(model, legs)
     servo, wheel, powered = roles == "motor", roles == "wheel", roles != "passive"
-    gains, inferred = infer_gains(model, legs, pose, drives, frequency), servo & ~stated.states("kp", joints)
+    gears = gearing(model, legs, pose, Linkage(model, ~powered))
+    gains, inferred = infer_gains(model, legs, pose, drives, frequency, gears), servo & ~stated.states("kp", joints)
     light = in_leg & inferred & ~stated.states("armature", joints) & (gains.shortfall > 0)
     if light.any():
         added = rounded(1.06 * gains.shortfall * light, 2)
         _set_passive(spec, model, "armature", model.dof_armature[6:] + added)
-        gains = infer_gains(model, legs, pose, drives, frequency)
+        gains = infer_gains(model, legs, pose, drives, frequency, gears)
         notes.append(
             Caution(
                 f"{listing_where(joints, light)} move too little mass for a kp that carries the robot, so they got up "
@@ -68,7 +70,7 @@ def choose_control(
             )
         )
     control = {"kp": gains.kp, "kd": gains.kd, "torque_limit": np.where(unlimited, gains.kp, drives.torque_limit)}
-    control["action_scale"] = np.where(in_leg, 0.25, 0.1)
+    control["action_scale"] = np.where(in_leg, 0.25, 0.1) / np.sqrt(gears.sum(axis=0))
     for leg in (leg for leg in legs if leg.wheel is not None):
         control["kd"][leg.wheel], control["action_scale"][leg.wheel] = wheel_gains(model, legs, leg, pose)
     speed_scale = rounded(control["action_scale"])

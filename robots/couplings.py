@@ -1,6 +1,6 @@
-"""Joints that do not move on their own: closed loops, gears and mimics. Training needs a tree with a motor a joint."""
+"""Joints that do not move on their own: closed loops, gears and mimics. Those in legs are kept, the rest locked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -8,16 +8,22 @@ import mujoco
 import numpy as np
 
 from ..core.errors import InputError
-from .anatomy import Leg, lineage
+from .actuators import joint_actuators
+from .anatomy import Leg, colliding_geoms, equality_bodies, joints_between, lineage
 
-_ADVICE = "Linkages and gears in the legs are out of scope; model each as the joint that it moves, with a motor on it."
+_ADVICE = (
+    "A leg may have gears, mimic joints, and loops that a `connect` or a `weld` closes, with none of their joints "
+    "locked. Write it as one of those, or as the joint that it moves, with a motor on it."
+)
 
 
 @dataclass(frozen=True)
 class Coupling:
     text: str  # such as "a closed loop between 'rod' and 'head'"
-    locked: list[str]  # the joints that are locked for it
+    locked: list[str]  # the joints that are locked for it, unless it is kept
     bodies: list[str]  # the bodies of all the joints that take part
+    equality: int | None = None  # its number in the file, if it is of a kind that can be kept
+    followers: tuple[str, ...] = ()  # the joints that are passive if it is
 
 
 def tendon_bodies(model: mujoco.MjModel, tendon: int) -> np.ndarray:
@@ -30,30 +36,41 @@ def find_couplings(model: mujoco.MjModel, base: int, mend: bool) -> list[Couplin
 
     Without `mend`, a gear is only its follower, and a tendon couples only through an equality.
     """
-    kinds, found = mujoco.mjtEq, []
+    kinds, found, driven = mujoco.mjtEq, [], {joint for _, joint, _ in joint_actuators(model)}
 
-    def add(text: str, locked: list[int], others: tuple[int, ...] = ()) -> None:
+    def add(
+        text: str,
+        locked: list[int],
+        others: tuple[int, ...] = (),
+        equality: int | None = None,
+        followers: Sequence[int] = (),
+    ) -> None:
         bodies = model.jnt_bodyid[[*locked, *others]]
         if locked and (model.body_rootid[bodies] == base).all() and base not in bodies:
-            found.append(Coupling(text, [model.joint(j).name for j in locked], [model.body(b).name for b in bodies]))
+            names, passive = ([model.joint(joint).name for joint in joints] for joints in (locked, followers))
+            found.append(Coupling(text, names, [model.body(body).name for body in bodies], equality, tuple(passive)))
 
     def add_tendons(tendons: list[int]) -> None:
         fixed = [int(joint) for tendon in tendons for joint in _wrapped(model, tendon, mujoco.mjtWrap.mjWRAP_JOINT)]
-        joints = fixed + [joint for tendon in tendons for joint in _between(model, tendon_bodies(model, tendon))]
+        joints = fixed + [joint for tendon in tendons for joint in joints_between(model, tendon_bodies(model, tendon))]
         add(f"joints coupled by tendons ({', '.join(repr(model.joint(joint).name) for joint in joints[:2])})", joints)
 
-    for index in np.flatnonzero(model.eq_active0):
+    for index in np.flatnonzero(model.eq_active0).tolist():
         kind, ends = kinds(model.eq_type[index]), [int(model.eq_obj1id[index]), int(model.eq_obj2id[index])]
         if kind == kinds.mjEQ_JOINT and ends[1] < 0:
             add(f"a joint, '{model.joint(ends[0]).name}', that an equality holds still", ends[:1])
         elif kind == kinds.mjEQ_JOINT:
             follower, leader = (model.joint(joint).name for joint in ends)
-            add(f"a gear or mimic joint, '{follower}', that follows '{leader}'", ends[:1], (ends[1],) * mend)
+            idle = ends[1:] if ends[0] in driven and ends[1] not in driven else ends[:1]
+            locked = ends if mend and _is_pinion(model, ends[1]) else ends[:1]  # it would be a motor that moves nothing
+            add(f"a gear or mimic joint, '{follower}', that follows '{leader}'", locked, (ends[1],) * mend, index, idle)
         elif kind in (kinds.mjEQ_CONNECT, kinds.mjEQ_WELD):
-            bodies = model.site_bodyid[ends] if model.eq_objtype[index] == mujoco.mjtObj.mjOBJ_SITE.value else ends
+            bodies = equality_bodies(model, index)
             if (model.body_rootid[bodies] == base).all():
                 first, second = (model.body(body).name for body in bodies)
-                add(f"a closed loop between '{first}' and '{second}'", _between(model, np.array(bodies)))
+                joints = joints_between(model, bodies)
+                idle = [joint for joint in joints if driven and joint not in driven]
+                add(f"a closed loop between '{first}' and '{second}'", joints, (), index, idle)
         elif kind == kinds.mjEQ_TENDON:
             add_tendons([tendon for tendon in ends if tendon >= 0])
     for tendon in np.flatnonzero(model.tendon_limited).tolist() if mend else ():
@@ -63,17 +80,24 @@ def find_couplings(model: mujoco.MjModel, base: int, mend: bool) -> list[Couplin
     return found
 
 
-def refuse_coupled_legs(model: mujoco.MjModel, legs: list[Leg], couplings: list[Coupling], name: str) -> None:
-    """`model` is the robot with the couplings' joints locked. Those in its arms, neck or spine may stay so."""
+def in_legs(model: mujoco.MjModel, legs: list[Leg], couplings: list[Coupling]) -> list[Coupling]:
+    """Those of the couplings that are part of a leg, and not of the arms, neck or spine."""
     carried = [lineage(model, leg.body) for leg in legs]
     jointed = {model.jnt_bodyid[joint + 1] for leg in legs for joint in leg.joints}
-    for coupling in couplings:
-        for body in (model.body(body).id for body in coupling.bodies):
-            if model.body_weldid[body] in jointed or sum(body in bodies for bodies in carried) == 1:
-                raise InputError(
-                    f"{name} is no legged robot that gaitscope can train: a limb taken for a leg has {coupling.text}. "
-                    + _ADVICE
-                )
+
+    def belongs(body: int) -> bool:
+        return model.body_weldid[body] in jointed or sum(body in bodies for bodies in carried) == 1
+
+    return [coupling for coupling in couplings if any(belongs(model.body(body).id) for body in coupling.bodies)]
+
+
+def refuse_locked_legs(model: mujoco.MjModel, legs: list[Leg], couplings: list[Coupling], name: str) -> None:
+    """`model` is the robot with the joints of these couplings locked."""
+    if locked := in_legs(model, legs, couplings):
+        raise InputError(
+            f"{name} is no legged robot that gaitscope can train: a limb taken for a leg has {locked[0].text}. "
+            + _ADVICE
+        )
 
 
 @contextmanager
@@ -89,12 +113,12 @@ def blaming_couplings(couplings: list[Coupling]) -> Iterator[None]:
         ) from None
 
 
+def _is_pinion(model: mujoco.MjModel, joint: int) -> bool:
+    """Whether a joint turns one body alone, which touches nothing."""
+    body = model.jnt_bodyid[joint]
+    return body not in model.body_parentid and not len(colliding_geoms(model, body))
+
+
 def _wrapped(model: mujoco.MjModel, tendon: int, kind: mujoco.mjtWrap) -> np.ndarray:
     path = slice(model.tendon_adr[tendon], model.tendon_adr[tendon] + model.tendon_num[tendon])
     return model.wrap_objid[path][model.wrap_type[path] == kind.value]
-
-
-def _between(model: mujoco.MjModel, bodies: np.ndarray) -> list[int]:
-    """The joints that move some of `bodies` against the others."""
-    lines = [lineage(model, body) for body in bodies] or [set()]
-    return np.flatnonzero(np.isin(model.jnt_bodyid, list(set.union(*lines) - set.intersection(*lines)))).tolist()

@@ -6,10 +6,12 @@ import mujoco
 import numpy as np
 
 from .actuators import Drives
-from .anatomy import Leg, posed
+from .anatomy import Leg, posed, tied_joints
+from .linkage import Linkage
 from .wheels import tread
 
 GRAVITY = 9.81
+_GIVE = 0.03  # the share of its free acceleration that a soft equality lets through, about
 PHYSICS_STEP = 0.005  # gains are capped so that explicit PD control needs no step much shorter than this, s
 
 
@@ -24,16 +26,30 @@ class Gains:
 
 
 def inverse_joint_inertia(model: mujoco.MjModel, pose: np.ndarray) -> np.ndarray:
-    """(J, J) joint accelerations per torque, with the base floating."""
+    """(J, J) joint accelerations per torque, with the base floating and the loops closed."""
     data, inverse = posed(model, pose), np.zeros((model.nv, model.nv))
     mujoco.mj_forward(model, data)
     mujoco.mj_solveM(model, data, inverse, np.eye(model.nv))
-    return inverse[6:, 6:]
+    inverse = inverse[6:, 6:]
+    if model.neq:
+        (jacobian,) = Linkage(model, np.ones(len(pose), bool)).gaps(pose[None])[1]
+        mobility = jacobian @ inverse @ jacobian.T
+        mobility += np.diag(_GIVE * mobility.diagonal() + 1e-9)
+        inverse = inverse - inverse @ jacobian.T @ np.linalg.solve(mobility, jacobian @ inverse)
+    return inverse
 
 
-def leg_joints(model: mujoco.MjModel, legs: list[Leg]) -> np.ndarray:
-    """(J,) whether each joint belongs to a leg."""
-    return np.isin(np.arange(model.njnt - 1), [joint for leg in legs for joint in leg.joints])
+def leg_joints(model: mujoco.MjModel, legs: list[Leg], linked: bool = True) -> np.ndarray:
+    """(J,) whether each joint belongs to a leg; unless `linked`, only if it lies between the hip and the foot."""
+    groups = [leg.joints for leg in legs] + (tied_joints(model) if linked else [])
+    return np.isin(np.arange(model.njnt - 1), [joint for group in groups for joint in group])
+
+
+def gearing(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, linkage: Linkage) -> np.ndarray:
+    """(J, J) the square of how far each joint of a limb moves with each motor. A follower counts as its own motor."""
+    limb = leg_joints(model, legs, linked=False) | ~linkage.coupled
+    squares = (linkage.transmission(pose[None])[0] * limb[:, None]) ** 2
+    return squares + np.diag(squares.sum(axis=0) < 1e-6)
 
 
 def weight_moment(model: mujoco.MjModel, legs: list[Leg]) -> float:
@@ -46,9 +62,12 @@ def joint_inertia(model: mujoco.MjModel, pose: np.ndarray) -> np.ndarray:
     return 1 / np.diag(inverse_joint_inertia(model, pose))
 
 
-def infer_gains(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, drives: Drives, frequency: float) -> Gains:
-    """Gains that carry the robot, and with which its joints follow a stride of `frequency` Hz."""
+def infer_gains(
+    model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, drives: Drives, frequency: float, gears: np.ndarray
+) -> Gains:
+    """Gains that carry the robot, and with which its joints follow a stride of `frequency` Hz. See `gearing`."""
     in_leg, inertia, (kp, kd) = leg_joints(model, legs), joint_inertia(model, pose), carrying_gains(model, legs, pose)
+    kp, kd = kp @ gears, kd @ gears
     needed = _following_stiffness(model, pose, np.where(in_leg, inertia, model.dof_armature[6:]), frequency)
     needed[~in_leg] /= 2
     raised = needed > kp

@@ -1,5 +1,8 @@
 """From a file's whole world to the robot alone: one floating tree of named parts."""
 
+from collections.abc import Container
+from typing import NamedTuple
+
 import mujoco
 import numpy as np
 
@@ -10,20 +13,27 @@ from .contacts import replace_pairs
 from .couplings import Coupling, find_couplings, tendon_bodies
 from .locking import choose_roles, lock_joints
 from .notes import Caution, listing
-from .robot_file import RobotFile
+from .robot_file import ROLES, RobotFile
+from .rods import split_balls
 from .source import Source
 
 MAX_JOINTS = 100
 _FREE = mujoco.mjtJoint.mjJNT_FREE.value
 
 
-def isolate(
-    source: Source, stated: RobotFile, notes: list[str], mend: bool
-) -> tuple[mujoco.MjModel, list[Coupling], dict[str, str], dict[str, float]]:
+class Isolated(NamedTuple):
+    original: mujoco.MjModel  # the whole world as it was
+    couplings: list[Coupling]  # those that are locked, unless the YAML has decided on all their joints
+    kept: list[Coupling]
+    roles: dict[str, str]  # as from `choose_roles`, and so is the next
+    locked: dict[str, float]
+
+
+def isolate(source: Source, stated: RobotFile, notes: list[str], mend: bool, keep: Container[int | None]) -> Isolated:
     """Keep the tree of bodies with the most joints, and drop floor, props, actuators, sensors and keyframes.
 
-    Returns the whole world as it was, the couplings that the YAML leaves open, and the results of `choose_roles`.
-    With `mend`, the robot keeps what the dropped parts gave it, and loses forces that no real robot has.
+    The equalities whose numbers are in `keep` stay, if the YAML lets them. With `mend`, the robot keeps what the
+    dropped parts gave it, and loses forces that no real robot has.
     """
     spec, name = source.spec, stated.name
     roots = list(spec.worldbody.bodies)
@@ -31,6 +41,9 @@ def isolate(
         raise InputError(f"{name} is no legged robot: it has no bodies.")
     _name_parts(spec)
     root, model = max(roots, key=lambda body: len(body.find_all("joint"))), spec.compile()
+    if model.neq:
+        loops = [coupling for coupling in find_couplings(model, root.id, mend) if coupling.equality in keep]
+        model = split_balls(spec, model, loops, stated, notes)
     own = [joint for joint in range(model.njnt) if model.body_rootid[model.jnt_bodyid[joint]] == root.id]
     floating = _base_joints(model, root.id)
     joints = [joint for joint in own if joint not in floating]
@@ -50,11 +63,13 @@ def isolate(
             spec.compiler.settotalmass = -1
         move_rotors_to_joints(spec, model)
     couplings = find_couplings(model, root.id, mend)
-    roles, locked = choose_roles(model, joints, couplings, source.extras, stated, notes, mend)
     decided = stated.joint_roles([model.joint(joint).name for joint in joints])
+    kept = [coupling for coupling in couplings if coupling.equality in keep and _allowed(model, coupling, decided)]
+    couplings = [coupling for coupling in couplings if coupling not in kept]
+    roles, locked = choose_roles(model, joints, couplings, kept, source.extras, stated, notes, mend)
     couplings = [coupling for coupling in couplings if not set(coupling.locked) <= set(decided)]
     replace_pairs(spec, model, root.id, notes, mend)
-    _drop_surroundings(spec, root)
+    _drop_surroundings(spec, root, [coupling.equality for coupling in kept])
     if locked and model.ntendon:
         notes.append(Caution("Tendons are left out."))
         for tendon in list(spec.tendons):
@@ -68,7 +83,17 @@ def isolate(
         notes.append("The base had no free joint; it now floats.")
     _restore_gravity(spec, notes)
     _keep_state_plain(spec, notes)
-    return model, couplings, roles, locked
+    return Isolated(model, couplings, kept, roles, locked)
+
+
+def _allowed(model: mujoco.MjModel, coupling: Coupling, decided: dict[str, str | float]) -> bool:
+    """A YAML undoes a coupling by locking one of its joints, or by giving each a motor."""
+    names = coupling.locked
+    if model.eq_type[coupling.equality] == mujoco.mjtEq.mjEQ_JOINT.value:
+        names = [*names, model.joint(model.eq_obj2id[coupling.equality]).name]
+    roles = [decided.get(name, "passive" if name in coupling.followers else None) for name in names]
+    undone = "passive" not in roles and set(coupling.locked) <= set(decided)
+    return not undone and all(role in (*ROLES, None) for role in roles)
 
 
 def _name_parts(spec: mujoco.MjSpec) -> None:
@@ -80,8 +105,9 @@ def _name_parts(spec: mujoco.MjSpec) -> None:
                 part.name = f"{kind}_{index}" if f"{kind}_{index}" not in taken else f"unnamed_{kind}_{index}"
 
 
-def _drop_surroundings(spec: mujoco.MjSpec, root: mujoco.MjsBody) -> None:
-    for part in [*spec.keys, *spec.sensors, *spec.actuators, *spec.equalities, *spec.pairs, *spec.cameras]:
+def _drop_surroundings(spec: mujoco.MjSpec, root: mujoco.MjsBody, kept: list[int | None]) -> None:
+    equalities = [equality for number, equality in enumerate(spec.equalities) if number not in kept]
+    for part in [*spec.keys, *spec.sensors, *spec.actuators, *equalities, *spec.pairs, *spec.cameras]:
         spec.delete(part)
     for other in list(spec.worldbody.bodies):
         if other.name != root.name:

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from ..core.errors import unknown
-from .anatomy import chain, colliding_geoms, extent, lineage, mesh_vertices, posed
+from .anatomy import chain, colliding_geoms, extent, lineage, mesh_vertices, posed, tied_joints
 from .wheels import tread
 
 _MAX_SPINE = 5  # joints between the base and a leg; past that it is an arm with fingers
@@ -32,7 +32,7 @@ def find_limbs(model: mujoco.MjModel, feet: list[str], wheels: Sequence[int] = (
     neighbours are. That changes no motion.
     """
     rest = posed(model, model.qpos0[7:])
-    moving = [body for body in range(2, model.nbody) if model.body_dofnum[body]]
+    moving = sorted(set(np.flatnonzero(model.body_dofnum).tolist()) - {1} - side_links(model))
     carriers = {wheel: int(model.body_weldid[model.body_parentid[wheel]]) for wheel in wheels}
     if not (ends := [carriers.get(body, body) for body in foot_bodies(model, feet)]):
         kept = [body for body in moving if body not in wheels]
@@ -49,6 +49,30 @@ def find_limbs(model: mujoco.MjModel, feet: list[str], wheels: Sequence[int] = (
         tip = _tip(model, rest, body, pivots) if wheel is None else tread(model, rest, toes[0])[0]
         limbs.append(Limb(body, joints, toes, in_body_frame(rest, body, tip), wheel))
     return limbs
+
+
+def side_links(model: mujoco.MjModel) -> set[int]:
+    """The jointed bodies that only drive a limb, such as pinions, cranks and rods.
+
+    Of a gear or a loop, the limb is the branch that reaches farthest from the base, preferably with a colliding shape.
+    """
+    rest, ties, sides = posed(model, model.qpos0[7:]), tied_joints(model), set()
+    lines = [lineage(model, body) for body in range(model.nbody)] if ties else []
+    coupled = {int(model.jnt_bodyid[joint + 1]) for tie in ties for joint in tie}
+    carriers = set().union(
+        *(line for body, line in enumerate(lines) if model.body_dofnum[body] and body not in coupled)
+    )
+    for tie in ties:
+        bodies = {int(model.jnt_bodyid[joint + 1]) for joint in tie}
+        moved = [body for body, line in enumerate(lines) if line & bodies]
+        ends = [
+            (True, np.linalg.norm(point), body)
+            for body in moved
+            for point in shape_points(model, rest, colliding_geoms(model, body))
+        ]
+        ends += [(False, np.linalg.norm(rest.xipos[body]), body) for body in moved]
+        sides |= bodies - lines[max(ends)[2]] - carriers
+    return sides
 
 
 def foot_bodies(model: mujoco.MjModel, feet: list[str]) -> list[int]:

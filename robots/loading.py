@@ -12,13 +12,14 @@ from .anatomy import find_mirror, joint_names, posed
 from .base import add_payload, set_mass
 from .contacts import check_on_its_feet, exclude_overlaps, fit_foot, site_name, stiffen
 from .control import apply_passive_keys, choose_control, choose_motors, choose_sensors, choose_uncertainty
-from .couplings import blaming_couplings, refuse_coupled_legs
+from .couplings import blaming_couplings, refuse_locked_legs
 from .fidelity import compare_with_file, note_doubts, note_range_doubts
+from .linkage import Linkage
 from .migrations import migrate
 from .notes import Caution
 from .robot import Robot
 from .robot_file import EDIT_KEYS, RobotFile, add_real_values, stated_by
-from .skeleton import Skeleton, find_anatomy, read_skeleton
+from .skeleton import Skeleton, find_anatomy, leg_equalities, read_skeleton
 from .source import noting_warnings, read_source
 from .stance import sole_height, standing_pose
 from .stride import natural_stride, top_speed
@@ -53,7 +54,7 @@ def _find_skeleton(stated: RobotFile, notes: list[str], trust: bool) -> Skeleton
         key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in stated.xacro_args.items()
     }
     source = read_source(stated.model, notes, arguments if trust else None)
-    body = read_skeleton(source, stated, notes, mend=not stated.legs)
+    body = read_skeleton(source, stated, notes, mend=not stated.legs, keep=leg_equalities(source, stated))
     with blaming_couplings(body.couplings):
         find_anatomy(body, stated, notes)
     return body
@@ -62,8 +63,11 @@ def _find_skeleton(stated: RobotFile, notes: list[str], trust: bool) -> Skeleton
 def _assemble(body: Skeleton, stated: RobotFile, notes: list[str]) -> Robot:
     spec, model, legs, joints = body.spec, body.model, body.legs, joint_names(body.model)
     complete = (stated.states("pose", joints) | (body.all_roles() == "wheel")).all()
-    pose = stated.per_joint("pose", joints, 0.0 if complete else standing_pose(model, legs, body.keyframes, notes))
     roles = body.all_roles()
+    linkage = Linkage(model, roles == "passive")
+    inferred = 0.0 if complete else standing_pose(model, legs, body.keyframes, notes, linkage=linkage)
+    pose = linkage.mend(stated.per_joint("pose", joints, inferred)[None], linkage.rest)[0]
+    linkage.refuse_bound_motors(pose, body.name)
     pose[roles == "wheel"] = 0
     if not stated.legs:
         check_pose_units(model, pose)
@@ -71,7 +75,7 @@ def _assemble(body: Skeleton, stated: RobotFile, notes: list[str]) -> Robot:
     if not stated.feet:
         with blaming_couplings(body.couplings):
             check_on_its_feet(model, data, legs, body.name)
-    refuse_coupled_legs(model, legs, body.couplings, body.name)
+    refuse_locked_legs(model, legs, body.couplings, body.name)
     foot_geoms = body.foot_geoms or [fit_foot(spec, model, data, leg, notes) for leg in legs]
     feet = [geom for geoms in foot_geoms for geom in geoms]
     compare_with_file(body.original, model, body.drives, body.locked, feet, notes)
@@ -93,7 +97,11 @@ def _assemble(body: Skeleton, stated: RobotFile, notes: list[str]) -> Robot:
     if mirror is None or (roles != roles[mirror[0]]).any():
         mirror = None
         notes.append("The standing robot is not its own mirror image, so mirror symmetry is off.")
-    frequency, step = natural_stride(height, legs[0].length, top_speed(model, legs, control["torque_limit"], motors))
+    frequency, step = natural_stride(
+        height,
+        legs[0].length,
+        top_speed(model, legs, np.where(linkage.followers, np.inf, control["torque_limit"]), motors),
+    )
     stance = np.array([data.site(site_name(leg)).xpos - [0, 0, sole_height(model, data, leg)] for leg in legs])
     model = add_visuals(spec, model, body.visuals, notes)
     if body.locked:

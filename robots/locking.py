@@ -21,6 +21,7 @@ def choose_roles(
     model: mujoco.MjModel,
     joints: list[int],
     couplings: list[Coupling],
+    kept: list[Coupling],
     extras: UrdfExtras,
     stated: RobotFile,
     notes: list[str],
@@ -28,13 +29,16 @@ def choose_roles(
 ) -> tuple[dict[str, str], dict[str, float]]:
     """By name, the roles of those `joints` that are passive or that the YAML decides, and the locked ones' angles.
 
-    Without `mend`, only what the file itself leaves without an actuator or couples has no motor, and locks are at 0.
+    `couplings` are locked, and `kept` are not. Without `mend`, only what the file itself leaves without an actuator or
+    couples has no motor, and locks are at 0.
     """
     names = [model.joint(joint).name for joint in joints]
     decided = stated.joint_roles(names)
     coupled = [joint for coupling in couplings for joint in coupling.locked]
     unactuated = [model.joint(joint).name for joint in _unactuated(model, joints)]
     idle = list(dict.fromkeys(unactuated + (_passive(model, joints, extras.unpowered) if mend else [])))
+    followers = [joint for coupling in kept for joint in coupling.followers]
+    idle = [name for name in idle if name not in followers]
     reasons = {
         "Joints in a closed loop, or that follow another,": coupled,
         "Joints whose range is one point": list(extras.fixed) * mend,
@@ -61,7 +65,11 @@ def choose_roles(
         notes.append(
             Caution(f"Joints without a motor are passive: {listing(free)}. `joints` in a robot YAML decides otherwise.")
         )
-    roles = dict.fromkeys(free, "passive") | {name: str(role) for name, role in decided.items() if role in ROLES}
+    if followers := [name for name in dict.fromkeys(followers) if name not in decided and name not in locked]:
+        notes.append(f"Joints that follow others, through gears or closed loops, are passive: {listing(followers)}.")
+    roles = dict.fromkeys(free + followers, "passive") | {
+        name: str(role) for name, role in decided.items() if role in ROLES
+    }
     return roles, angles | {name: role for name, role in decided.items() if not isinstance(role, str)}
 
 

@@ -12,6 +12,7 @@ from ..dynamics import Model
 from .anatomy import Leg, extent, joint_names, joint_ranges, posed
 from .base import FILE_FRAME, UPRIGHT
 from .contacts import site_name
+from .linkage import Linkage
 from .motors import Motors, Sensors, Uncertainty
 from .notes import Caution, listing_where
 from .stride import free_axes, natural_stride
@@ -84,6 +85,16 @@ class Robot:
     def wheel_joints(self) -> np.ndarray:
         """The joints that follow a target speed."""
         return np.flatnonzero(self.roles == "wheel")
+
+    @cached_property
+    def linkage(self) -> Linkage:
+        """The gears and closed loops of its legs, which are the equalities of `model`."""
+        return Linkage(self.model, self.roles == "passive")
+
+    @cached_property
+    def leg_drivers(self) -> list[np.ndarray]:
+        """For each leg, the joints that place its foot: `leg.joints`, with motors in place of their followers."""
+        return self.linkage.drivers(self.legs)
 
     def names_of(self, joints: np.ndarray) -> list[str]:
         return [self.joint_names[joint] for joint in joints]

@@ -38,13 +38,14 @@ def _substeps(control_rate: float, longest_step: float) -> int:
 def stable_substeps(robot: Robot, control_rate: float) -> int:
     """The fewest physics steps per control step under which the robot's PD control and its contacts are stable.
 
-    Both are explicit springs, which need the eigenvalues of M^-1 (2 h kd + h^2 kp) under 4. The margin is for
-    randomised gains and other poses.
+    These and passive joints' springs are explicit, and need the eigenvalues of M^-1 (2 h kd + h^2 kp) under 4. The
+    margin is for randomised gains and other poses.
     """
     mobility = inverse_joint_inertia(robot.model, robot.pose) * robot.motors.strength
+    stiffness = robot.kp + robot.model.jnt_stiffness[1:] * (robot.roles == "passive")
     for substeps in range(_substeps(control_rate, _LONGEST_STEP), 100):
         step = 1 / (control_rate * substeps)
-        joints = np.abs(np.linalg.eigvals(mobility * (2 * step * robot.kd + step**2 * robot.kp))).max()
+        joints = np.abs(np.linalg.eigvals(mobility * (2 * step * robot.kd + step**2 * stiffness))).max()
         if joints < 2.8 and _contacts_settle(robot.model, step):
             return substeps
     return 100
@@ -93,6 +94,9 @@ def build_scene(
         if physics.foot_friction == "full":
             _keep_grip(spec, option.impratio, [geom for geom in shapes if geom.name in feet])
         _drop_idle_tendons(spec, robot.model)
+    if spec.equalities:
+        spec.option.solver = mujoco.mjtSolver.mjSOL_NEWTON  # MuJoCo's PGS would leave loops open; the engine's does not
+        _keep_stiffness(spec, option.timestep)
     spec.bodies[1].simple = False  # or MuJoCo refuses to move the base's centre of mass
     if visuals:
         _dress(spec, floors)
@@ -135,10 +139,26 @@ def _keep_grip(spec: mujoco.MjSpec, impratio: float, feet: list[mujoco.MjsGeom])
         geom.friction[1:] *= impratio**0.2
 
 
+def _keep_stiffness(spec: mujoco.MjSpec, file_step: float) -> None:
+    """Let gears and loops give as little under a load as they do at the file's own time step.
+
+    MuJoCo lengthens a constraint's time constant t to two steps. Its compliance goes as t^2 (1 - d) / d, so a higher
+    impedance d makes up for that. A stiffness that the file states directly would be unstable, and becomes a t too.
+    """
+    shortest = 2 * spec.option.timestep
+    for equality in spec.equalities:
+        first, second = equality.solref
+        time = max(first, 2 * file_step) if first > 0 else max(-first, 1e-9) ** -0.5
+        if time < shortest:
+            equality.solref = shortest, second if first > 0 else 1
+            odds = (1 / np.clip(equality.solimp[:2], mujoco.mjMINIMP, mujoco.mjMAXIMP) - 1) * (time / shortest) ** 2
+            equality.solimp[:2] = np.minimum(1 / (1 + odds), mujoco.mjMAXIMP)
+
+
 def _drop_idle_tendons(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
     """Tendons that exert no force would only keep the robot from the compiled engine."""
     forces = ("limited", "stiffness", "stiffnesspoly", "damping", "dampingpoly", "frictionloss", "armature")
-    if not model.neq and not any(getattr(model, f"tendon_{name}").any() for name in forces):
+    if not any(getattr(model, f"tendon_{name}").any() for name in forces):
         for tendon in list(spec.tendons):
             spec.delete(tendon)
 

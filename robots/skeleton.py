@@ -1,6 +1,8 @@
 """A robot's model on its own, upright and with its legs found: all that comes before a pose and gains."""
 
-from dataclasses import dataclass, field
+import copy
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
 
 import mujoco
 import numpy as np
@@ -10,11 +12,11 @@ from ..core.text import printable
 from .actuators import Drives, read_drives
 from .anatomy import Leg, joint_names, posed
 from .base import UPRIGHT, centre_base, turn_base
-from .couplings import Coupling
+from .couplings import Coupling, in_legs
 from .heading import find_axes
 from .isolation import isolate
 from .legs import find_legs, stored_legs
-from .limbs import find_limbs
+from .limbs import find_limbs, side_links
 from .robot_file import RobotFile
 from .source import Source
 from .stance import sole_height
@@ -30,6 +32,7 @@ class Skeleton:
     model: mujoco.MjModel  # `spec`, compiled
     original: mujoco.MjModel  # the file's whole world
     couplings: list[Coupling]  # their joints are locked
+    kept: list[Coupling]  # these are equalities of `model`
     locked: dict[str, float]  # the angles of the joints that were locked
     roles: dict[str, str]  # of the joints that look passive, or that the YAML names; see `Robot.roles`
     drives: Drives  # what the file says of the motors of `model`
@@ -55,10 +58,12 @@ class Skeleton:
         return height
 
 
-def read_skeleton(source: Source, stated: RobotFile, notes: list[str], mend: bool) -> Skeleton:
-    """The robot of a file, before its legs are found. `mend` is as in `isolate`."""
+def read_skeleton(
+    source: Source, stated: RobotFile, notes: list[str], mend: bool, keep: Container[int | None] = ()
+) -> Skeleton:
+    """The robot of a file, before its legs are found. `mend` and `keep` are as in `isolate`."""
     stated.name = name = printable(stated.name or source.name)
-    original, couplings, roles, locked = isolate(source, stated, notes, mend)
+    original, couplings, kept, roles, locked = isolate(source, stated, notes, mend, keep)
     model = source.spec.compile()
     if not model.body_mass.sum() > 1e-3:
         raise InputError(f"{name} weighs less than a gram; state the masses of its links.")
@@ -73,7 +78,25 @@ def read_skeleton(source: Source, stated: RobotFile, notes: list[str], mend: boo
     angles = original.key_qpos[:, original.jnt_qposadr[ids]]
     keyframes = {original.key(key).name or str(key): angles[key] for key in range(original.nkey)}
     visuals = source.extras.visuals
-    return Skeleton(name, source.spec, model, original, couplings, locked, roles, drives, keyframes, visuals)
+    return Skeleton(name, source.spec, model, original, couplings, kept, locked, roles, drives, keyframes, visuals)
+
+
+def leg_equalities(source: Source, stated: RobotFile) -> Container[int | None]:
+    """The numbers of the file's equalities that are part of a leg. Legs are sought in a copy that keeps them all."""
+    every = range(len(source.spec.equalities))
+    if stated.legs or not every:
+        return every
+    stated = copy.deepcopy(stated)
+    try:
+        body = read_skeleton(replace(source, spec=source.spec.copy()), stated, [], True, every)
+        find_anatomy(body, stated, [])
+    except (InputError, ValueError):  # the real reading will say why
+        return every
+    found = in_legs(body.model, body.legs, body.kept)
+    for _ in body.kept:  # and those that lead to them, as a train of gears does
+        bodies = {name for coupling in found for name in coupling.bodies}
+        found = [coupling for coupling in body.kept if bodies & set(coupling.bodies)]
+    return {coupling.equality for coupling in found}
 
 
 def find_anatomy(body: Skeleton, stated: RobotFile, notes: list[str]) -> None:
@@ -82,7 +105,8 @@ def find_anatomy(body: Skeleton, stated: RobotFile, notes: list[str]) -> None:
     if stated.legs and (saved := stored_legs(body.model, stated.legs, feet)) and given == UPRIGHT:
         body.legs, body.foot_geoms = saved
         return
-    wheels = find_wheels(body.model, body.roles)
+    sides = side_links(body.model)
+    wheels = [wheel for wheel in find_wheels(body.model, body.roles) if wheel not in sides]
     limbs = find_limbs(body.model, feet, wheels)
     body.axes = find_axes(body.model, limbs, list(body.keyframes.values()), given, notes)
     if (upright := turn_base(body.spec, body.model, body.axes)) is not body.model:

@@ -24,6 +24,8 @@ BUILT_IN = {file.stem: file for file in sorted((Path(__file__).parent / "models"
 MAX_BYTES = 256 * 2**20
 MAX_BODIES = 500
 _TOKEN_MASS = 1e-6  # kg
+# Numbers with commas between them, which MuJoCo once took. With a space after each, none is a decimal comma.
+_LISTED = re.compile(r"""\b(?:pos|quat|euler|axis|size|range)=["'][-+.\de ]+(?:, [-+.\de][-+.\de ]*)+["']""")
 _INCLUDE = re.compile(r"""<include\s+file\s*=\s*(["'])(.*?)\1""")
 
 
@@ -153,7 +155,8 @@ def _mjcf_spec(file: Path, text: str) -> mujoco.MjSpec:
             if found and name not in included:  # MuJoCo reports the missing ones
                 included[name] = existing_file(found[0], "included file", MAX_BYTES)
                 waiting.append((found[0], read_text(found[0])))
-    if file.suffix == ".xml" and all(map(_is_utf8, [file, *included.values()])):
+    text, commas = _LISTED.subn(lambda numbers: numbers[0].replace(",", ""), text)
+    if file.suffix == ".xml" and not commas and all(map(_is_utf8, [file, *included.values()])):
         return mujoco.MjSpec.from_file(str(file.absolute()))
     spec = mujoco.MjSpec.from_string(text, include={name: read_text(path).encode() for name, path in included.items()})
     spec.modelfiledir = f"{file.parent.resolve()}{os.sep}"

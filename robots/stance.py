@@ -1,11 +1,14 @@
 """A standing pose: the file's own if it stands on bent legs, else one found by inverse kinematics."""
 
 from collections.abc import Callable
+from functools import partial
 
 import mujoco
 import numpy as np
 
 from .anatomy import Leg, find_mirror, foot_shapes, joint_ranges, lowest_point, posed, search_ranges, tip_position
+from .gains import leg_joints
+from .linkage import Linkage
 from .stride import SMALL
 
 # Shares of the legs' full depth: the height to aim for, and the range in which a keyframe leaves room to step.
@@ -48,14 +51,17 @@ def standing_pose(
     notes: list[str],
     crouch: Crouch | None = None,
     solver: LegSolver | None = None,
+    linkage: Linkage | None = None,
 ) -> np.ndarray:
     """(J,) joint angles to stand in. `keyframes` are the file's, (J,) each."""
     crouch = crouch or (_SMALL_BIPED if len(legs) == 2 and legs[0].length < SMALL else CROUCH[min(len(legs), 4)])
     balanced = not solver and (
         all(_swivel(model, leg) is None for leg in legs) if len(legs) > 2 else legs[0].wheel is not None
     )
-    solver = solver or _place_foot
+    linkage = linkage or Linkage(model, np.zeros(model.njnt - 1, bool))
+    solver = solver or partial(_place_foot, linkage=linkage)
     for name, angles in keyframes.items():
+        angles = linkage.close(angles[None])[0]
         if _stands(model, legs, angles, crouch):
             notes.append(f"The standing pose is the keyframe '{name}'.")
             return angles.round(6) + 0.0
@@ -75,10 +81,11 @@ def standing_pose(
     if np.ptp(soles) > 0.005 * legs[0].length:  # feet of unequal size, or legs that fell short
         tips = np.array([tip_position(data, leg)[2] for leg in legs])
         angles = _bend_legs(model, legs, angles, tips + soles.max() - soles, solver)
-    return (_balance(model, legs, angles) if balanced else angles).round(6) + 0.0
+    angles = linkage.reach(angles[None], linkage.rest, leg_joints(model, legs, linked=False))[0]
+    return (_balance(model, legs, angles, linkage) if balanced else angles).round(6) + 0.0
 
 
-def _balance(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray) -> np.ndarray:
+def _balance(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray, linkage: Linkage) -> np.ndarray:
     """`angles` with all feet moved forward or back, until the standing robot's centre of mass is over their middle.
 
     Bending the legs moves that centre, by an amount that would otherwise depend on where the file has a joint's zero.
@@ -88,11 +95,12 @@ def _balance(model: mujoco.MjModel, legs: list[Leg], angles: np.ndarray) -> np.n
     targets = np.array([tip_position(data, leg) for leg in legs])
     for _ in range(12):
         targets[:, 0] += data.subtree_com[1, 0] - targets[:, 0].mean()
-        for leg, target in zip(legs, targets, strict=True):
+        transmission = linkage.transmission(angles[None])[0]
+        for leg, joints, target in zip(legs, linkage.drivers(legs), targets, strict=True):
             mujoco.mj_jac(model, data, jacobian, None, tip := tip_position(data, leg), leg.body)
-            joints = np.array(leg.joints)
-            angles[joints] += np.linalg.pinv(jacobian[:, 6 + joints], rtol=0.05) @ (target - tip)
-        posed(model, angles := np.clip(angles, low, high), data)
+            moves = transmission[:, joints]
+            angles += moves @ np.linalg.pinv(jacobian[:, 6:] @ moves, rtol=0.05) @ (target - tip)
+        posed(model, angles := linkage.close(np.clip(angles, low, high)[None])[0], data)
     return angles
 
 
@@ -113,14 +121,22 @@ def _bend_legs(
     return angles
 
 
-def _place_foot(model: mujoco.MjModel, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: float) -> np.ndarray:
+def _place_foot(
+    model: mujoco.MjModel, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: float, linkage: Linkage
+) -> np.ndarray:
     if len(legs) > 2 and (swivel := _swivel(model, leg)) is not None:
         return _spread_leg(model, leg, swivel, angles, floor)
-    return bend_leg(model, legs, leg, angles, floor, thigh=int(len(leg.joints) > 2))
+    return bend_leg(model, legs, leg, angles, floor, int(len(leg.joints) > 2), linkage)
 
 
 def bend_leg(
-    model: mujoco.MjModel, legs: list[Leg], leg: Leg, angles: np.ndarray, floor: float, thigh: int
+    model: mujoco.MjModel,
+    legs: list[Leg],
+    leg: Leg,
+    angles: np.ndarray,
+    floor: float,
+    thigh: int,
+    linkage: Linkage | None = None,
 ) -> np.ndarray:
     """The leg's angles with its foot under the hip at height `floor`; a biped's sole stays as level as at rest.
 
@@ -136,12 +152,21 @@ def bend_leg(
         target[0] = tip_position(rest, leg)[0]
     else:
         target[0] += rest.subtree_com[1, 0] - hips[:, 0].mean()
+    barred = np.zeros((0, len(joints)))  # the motions of these joints that no motor makes
+    if linkage:
+        moves, neutral = linkage.transmission(linkage.rest[None])[0, joints], linkage.rest[joints]
+        barred = 10 * (np.eye(len(joints)) - moves @ np.linalg.pinv(moves, rtol=0.002))
 
     def residual(values: np.ndarray) -> np.ndarray:
         angles[joints] = values
         posed(model, angles, data)
         tilt = leg.flat * (data.xmat[leg.body] - level)
-        return np.r_[(tip_position(data, leg) - target) / leg.length, tilt, 0.003 * (values - neutral)]
+        return np.r_[
+            (tip_position(data, leg) - target) / leg.length,
+            tilt,
+            0.003 * (values - neutral),
+            barred @ (values - neutral),
+        ]
 
     def badness(values: np.ndarray) -> float:
         miss = np.linalg.norm(residual(values))

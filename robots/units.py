@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 
 from ..core.errors import InputError
-from .anatomy import joint_names, joint_ranges, posed
+from .anatomy import joint_names, joint_ranges, posed, tied_joints
 from .notes import listing_where
 
 _SIZES = (0.02, 10.0)  # of a robot, across its joints and shapes, m
@@ -66,6 +66,7 @@ def _check_angles(spec: mujoco.MjSpec, model: mujoco.MjModel, name: str) -> None
         raise InputError(f'In {name}, the `euler` angles of bodies look like degrees, but it has angle="radian".')
     # Files write one number for "no limit" on both sides, such as 20 or 100, where real limits differ.
     wide, even = hinges & (far > 2 * _TURN + 1) & (far <= 360), np.isclose(ranges.sum(axis=1), 0)
+    wide[[joint for tie in tied_joints(model) for joint in tie]] = False  # a pinion or a rod may turn many times
     if (wide & ~even).any() or len(np.unique(far[wide])) > 2 or in_whole_degrees(far[wide]):
         low, high = ranges[wide.argmax()]
         raise InputError(

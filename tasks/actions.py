@@ -38,7 +38,10 @@ class JointTargets:
     def __init__(self, robot: Robot) -> None:
         self.robot, self.size = robot, len(robot.motor_joints)
         motors = robot.motor_joints
-        self.leg_actions = [[a for a, j in enumerate(motors) if j in (*leg.joints, leg.wheel)] for leg in robot.legs]
+        self.leg_actions = [
+            [a for a, j in enumerate(motors) if j in (*joints, leg.wheel)]
+            for leg, joints in zip(robot.legs, robot.leg_drivers, strict=True)
+        ]
         self._action_of = np.zeros(len(robot.pose), np.intp)  # a passive joint has no gains, so any action will do
         self._action_of[motors] = range(self.size)
 

@@ -182,6 +182,7 @@ class Env(Simulation):
         if not (count := len(ids)):
             return
         (qpos, qvel), config = states or self.task.start(ids), self.randomization
+        qpos, qvel = self.robot.linkage.settle(qpos, qvel, self.robot.pose)
         if self.curriculum:
             xy = self.tile_places(ids, self.rng.random((count, 2))) - qpos[:, :2]
         self.reset(ids, qpos, qvel, Variation.draw(self.robot, count, config, self.rng) if config else None, xy)

@@ -70,8 +70,7 @@ def _torque_by_foot_shift(robot: Robot, jacobian: np.ndarray, down: np.ndarray) 
     """(F, J, feet, 3) what to add to the joints' PD torque to move a swinging foot by a metre."""
     gain = np.zeros((len(down), len(robot.pose), len(robot.legs), 3))
     weights = np.r_[np.ones(3), np.full(3, 0.1 * _has_soles(robot))]
-    for foot, leg in enumerate(robot.legs):
-        joints = np.array(leg.joints)
+    for foot, joints in enumerate(robot.leg_drivers):
         own = jacobian[:, foot][..., joints + 6] * weights[:, None]
         inverse = np.linalg.solve(own.mT @ own + 1e-3 * robot.height**2 * np.eye(len(joints)), own[:, :3].mT)
         gain[:, joints, foot] = inverse * robot.kp[joints, None] * ~down[:, foot, None, None]
@@ -121,13 +120,16 @@ class ClipTeacher:
         self.frames, self._lost = np.zeros(env.num_envs, np.intp), np.ones(env.num_envs, bool)
         robot, kinematics, down = env.robot, library.kinematics, library.down
         jacobian = contact_jacobian(robot, library.qpos)
+        gears = robot.linkage.transmission(library.qpos[:, 7:])  # the motors bear the loads of their followers
+        jacobian[..., 6:] = jacobian[..., 6:] @ gears[:, None]
         by_wrench, by_shift = _torque_by_wrench(robot, jacobian, down), _torque_by_foot_shift(robot, jacobian, down)
         needed = kinematics.inverse_dynamics
         speed = library.qvel[:, 6:]
-        self._losses = np.stack(
-            [robot.model.dof_damping[6:] * speed, robot.model.dof_frictionloss[6:] * np.tanh(speed)], 1
+        self._losses = (
+            np.stack([robot.model.dof_damping[6:] * speed, robot.model.dof_frictionloss[6:] * np.tanh(speed)], 1)
+            @ gears
         )
-        self._torque = needed[:, 6:] + (by_wrench @ needed[:, :6, None])[..., 0]
+        self._torque = (gears.mT @ needed[:, 6:, None] + by_wrench @ needed[:, :6, None])[..., 0]
 
         weight, beat = robot.mass * GRAVITY, np.sqrt(robot.height / GRAVITY)  # the units of force and time
         gains, wrench = _BALANCING if robot.is_biped else _STABLE, np.zeros((6, 9))
