@@ -31,10 +31,11 @@ def tendon_bodies(model: mujoco.MjModel, tendon: int) -> np.ndarray:
     return model.site_bodyid[_wrapped(model, tendon, mujoco.mjtWrap.mjWRAP_SITE)]
 
 
-def find_couplings(model: mujoco.MjModel, base: int, mend: bool) -> list[Coupling]:
+def find_couplings(model: mujoco.MjModel, base: int, mend: bool, passive: Sequence[str] = ()) -> list[Coupling]:
     """Those within the tree of `base`. A tie to the world is a hoist, and does not count.
 
-    Without `mend`, a gear is only its follower, and a tendon couples only through an equality.
+    Without `mend`, a gear is only its follower, and a tendon couples only through an equality. The joints
+    in `passive` have no motor even in a file without actuators.
     """
     kinds, found, driven = mujoco.mjtEq, [], {joint for _, joint, _ in joint_actuators(model)}
 
@@ -47,8 +48,8 @@ def find_couplings(model: mujoco.MjModel, base: int, mend: bool) -> list[Couplin
     ) -> None:
         bodies = model.jnt_bodyid[[*locked, *others]]
         if locked and (model.body_rootid[bodies] == base).all() and base not in bodies:
-            names, passive = ([model.joint(joint).name for joint in joints] for joints in (locked, followers))
-            found.append(Coupling(text, names, [model.body(body).name for body in bodies], equality, tuple(passive)))
+            names, idle = ([model.joint(joint).name for joint in joints] for joints in (locked, followers))
+            found.append(Coupling(text, names, [model.body(body).name for body in bodies], equality, tuple(idle)))
 
     def add_tendons(tendons: list[int]) -> None:
         fixed = [int(joint) for tendon in tendons for joint in _wrapped(model, tendon, mujoco.mjtWrap.mjWRAP_JOINT)]
@@ -69,7 +70,9 @@ def find_couplings(model: mujoco.MjModel, base: int, mend: bool) -> list[Couplin
             if (model.body_rootid[bodies] == base).all():
                 first, second = (model.body(body).name for body in bodies)
                 joints = joints_between(model, bodies)
-                idle = [joint for joint in joints if driven and joint not in driven]
+                idle = [
+                    joint for joint in joints if (driven and joint not in driven) or model.joint(joint).name in passive
+                ]
                 add(f"a closed loop between '{first}' and '{second}'", joints, (), index, idle)
         elif kind == kinds.mjEQ_TENDON:
             add_tendons([tendon for tendon in ends if tendon >= 0])

@@ -41,9 +41,8 @@ def isolate(source: Source, stated: RobotFile, notes: list[str], mend: bool, kee
         raise InputError(f"{name} is no legged robot: it has no bodies.")
     _name_parts(spec)
     root, model = max(roots, key=lambda body: len(body.find_all("joint"))), spec.compile()
-    if model.neq:
-        loops = [coupling for coupling in find_couplings(model, root.id, mend) if coupling.equality in keep]
-        model = split_balls(spec, model, loops, stated, notes)
+    loops = [coupling for coupling in find_couplings(model, root.id, mend) if coupling.equality in keep]
+    model, hinges = split_balls(spec, model, loops, stated, notes)
     own = [joint for joint in range(model.njnt) if model.body_rootid[model.jnt_bodyid[joint]] == root.id]
     floating = _base_joints(model, root.id)
     joints = [joint for joint in own if joint not in floating]
@@ -62,7 +61,7 @@ def isolate(source: Source, stated: RobotFile, notes: list[str], mend: bool, kee
             state_inertias(spec, model)
             spec.compiler.settotalmass = -1
         move_rotors_to_joints(spec, model)
-    couplings = find_couplings(model, root.id, mend)
+    couplings = find_couplings(model, root.id, mend, hinges)
     decided = stated.joint_roles([model.joint(joint).name for joint in joints])
     kept = [coupling for coupling in couplings if coupling.equality in keep and _allowed(model, coupling, decided)]
     couplings = [coupling for coupling in couplings if coupling not in kept]

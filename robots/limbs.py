@@ -54,7 +54,7 @@ def find_limbs(model: mujoco.MjModel, feet: list[str], wheels: Sequence[int] = (
 def side_links(model: mujoco.MjModel) -> set[int]:
     """The jointed bodies that only drive a limb, such as pinions, cranks and rods.
 
-    Of a gear or a loop, the limb is the branch that reaches farthest from the base, preferably with a colliding shape.
+    Of a gear or a loop, the limb is the branch that reaches farthest, preferably with a colliding shape.
     """
     rest, ties, sides = posed(model, model.qpos0[7:]), tied_joints(model), set()
     lines = [lineage(model, body) for body in range(model.nbody)] if ties else []
@@ -65,13 +65,12 @@ def side_links(model: mujoco.MjModel) -> set[int]:
     for tie in ties:
         bodies = {int(model.jnt_bodyid[joint + 1]) for joint in tie}
         moved = [body for body, line in enumerate(lines) if line & bodies]
-        ends = [
-            (True, np.linalg.norm(point), body)
-            for body in moved
-            for point in shape_points(model, rest, colliding_geoms(model, body))
-        ]
-        ends += [(False, np.linalg.norm(rest.xipos[body]), body) for body in moved]
-        sides |= bodies - lines[max(ends)[2]] - carriers
+        top = min((rest.xanchor[joint + 1] for joint in tie), key=np.linalg.norm)
+        shapes = [(point, body) for body in moved for point in shape_points(model, rest, colliding_geoms(model, body))]
+        _, end = max(
+            shapes or [(rest.xipos[body], body) for body in moved], key=lambda end: np.linalg.norm(end[0] - top)
+        )
+        sides |= bodies - lines[end] - carriers
     return sides
 
 

@@ -14,8 +14,8 @@ _BALL = mujoco.mjtJoint.mjJNT_BALL.value
 
 def split_balls(
     spec: mujoco.MjSpec, model: mujoco.MjModel, couplings: list[Coupling], stated: RobotFile, notes: list[str]
-) -> mujoco.MjModel:
-    """The compiled model, in which the couplings' ball joints are hinges NAME_1, NAME_2 and perhaps NAME_3.
+) -> tuple[mujoco.MjModel, list[str]]:
+    """The compiled model, in which the couplings' ball joints are hinges; and their names, NAME_1 to NAME_3.
 
     The third turns a link about its length. A rod that is held at its two ends needs none, as that moves nothing.
     """
@@ -23,8 +23,8 @@ def split_balls(
     names = dict.fromkeys(name for coupling in couplings for name in coupling.locked)
     balls = [n for n in names if model.joint(n).type[0] == _BALL and not any(fnmatchcase(n, lock) for lock in locks)]
     if not balls:
-        return model
-    data, columns = mujoco.MjData(model), {}
+        return model, []
+    data, columns, hinges = mujoco.MjData(model), {}, []
     mujoco.mj_kinematics(model, data)
     mujoco.mj_comPos(model, data)
     keys = [key.name for key in spec.keys]
@@ -37,6 +37,7 @@ def split_balls(
             hinge = body.add_joint(name=f"{name}_{number}", type=mujoco.mjtJoint.mjJNT_HINGE, axis=axis, pos=ball.pos)
             for key in ("damping", "stiffness", "armature", "frictionloss"):
                 setattr(hinge, key, getattr(spec.joint(name), key))
+            hinges.append(hinge.name)
             hinge.limited, hinge.ref, hinge.springref = mujoco.mjtLimited.mjLIMITED_FALSE, 0, 0
         spec.delete(spec.joint(name))
         columns[ball.qposadr[0]] = len(axes)
@@ -45,7 +46,7 @@ def split_balls(
             qpos = np.r_[qpos[:first], np.zeros(count), qpos[first + 4 :]]
         spec.add_key(name=name, qpos=qpos)
     notes.append(f"The ball joints {listing(balls)} became hinges.")
-    return spec.compile()
+    return spec.compile(), hinges
 
 
 def _axes(model: mujoco.MjModel, data: mujoco.MjData, ball: int) -> np.ndarray:

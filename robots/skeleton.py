@@ -12,7 +12,7 @@ from ..core.text import printable
 from .actuators import Drives, read_drives
 from .anatomy import Leg, joint_names, posed
 from .base import UPRIGHT, centre_base, turn_base
-from .couplings import Coupling, in_legs
+from .couplings import Coupling, blaming_couplings, in_legs
 from .heading import find_axes
 from .isolation import isolate
 from .legs import find_legs, stored_legs
@@ -87,11 +87,9 @@ def leg_equalities(source: Source, stated: RobotFile) -> Container[int | None]:
     if stated.legs or not every:
         return every
     stated = copy.deepcopy(stated)
-    try:
-        body = read_skeleton(replace(source, spec=source.spec.copy()), stated, [], True, every)
+    body = read_skeleton(replace(source, spec=source.spec.copy()), stated, [], True, every)
+    with blaming_couplings(body.couplings):
         find_anatomy(body, stated, [])
-    except (InputError, ValueError):  # the real reading will say why
-        return every
     found = in_legs(body.model, body.legs, body.kept)
     for _ in body.kept:  # and those that lead to them, as a train of gears does
         bodies = {name for coupling in found for name in coupling.bodies}

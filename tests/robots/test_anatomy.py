@@ -190,25 +190,20 @@ def test_an_axis_without_joints_is_named(name, fixed, free, edited):
     )
 
 
-GEAR = '<body name="pinion" pos="0 0.09 0.05"><joint name="drive" axis="0 0 1"/><geom size="0.01"/></body>'
-GEARED = ('<body name="left_thigh"', f'{GEAR}<body name="left_thigh"')
 BELT = '<joint joint="left_knee" coef="1"/><joint joint="left_ankle" coef="1"/>'
 
 
 @pytest.mark.parametrize(
-    ("name", "change", "added", "message"),
+    ("added", "message"),
     [
-        ("biped.xml", GEARED, '<equality><joint joint1="left_yaw" joint2="drive"/></equality>', "gear.*'left_yaw'"),
-        ("biped.xml", GEARED, '<equality><joint joint1="drive" joint2="left_yaw"/></equality>', "gear.*'left_yaw'"),
-        ("biped.xml", ("", ""), f'<tendon><fixed range="-0.01 0.01">{BELT}</fixed></tendon>', "tendons.*'left_knee'"),
-        ("biped.xml", ("", ""), '<equality><weld body1="left_foot" body2="left_shin"/></equality>', "closed loop"),
+        (f'<tendon><fixed range="-0.01 0.01">{BELT}</fixed></tendon>', "tendons.*'left_knee'.*A leg may have gears"),
+        ('<equality><weld body1="left_foot" body2="left_shin"/></equality>', "closed loop.*motors of left_ankle"),
     ],
-    ids=["gear", "gear_reversed", "belt", "loop"],
+    ids=["belt", "weld"],
 )
-def test_what_is_out_of_scope_is_named(name, change, added, message, edited):
-    keyless = [("<keyframe>", "<!--"), ("</keyframe>", "-->"), ("<actuator>", "<!--"), ("</actuator>", "-->")]
-    with pytest.raises(InputError, match=f"{message}.*out of scope"):
-        edited(name, change, ("</mujoco>", f"{added}</mujoco>"), *keyless * (name != "biped.xml"))
+def test_a_coupling_that_cannot_be_trained_is_named(added, message, edited):
+    with pytest.raises(InputError, match=message):
+        edited("biped.xml", ("</mujoco>", f"{added}</mujoco>"))
 
 
 def test_a_urdfs_meshdir_counts_and_a_leg_without_its_mesh_does_not_end_at_the_knee(case, edited):

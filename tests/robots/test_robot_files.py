@@ -245,7 +245,6 @@ def test_a_yaml_can_turn_the_robot_round(tmp_path):
         ("<html/>", "neither MJCF nor URDF"),
         (f"<mujoco><worldbody>{ARM}</worldbody></mujoco>", "tied to the world"),
         (re.sub(r'<joint name="RR\w+"[^>]*>', "", BARE), "2 on the left and 1 on the right"),
-        (adding('<equality><joint joint1="FL_calf_joint" joint2="FL_thigh_joint"/></equality>'), "'FL_calf_joint'"),
         (adding('<equality><connect body1="FL_calf" body2="trunk" anchor="0 0 0"/></equality>'), "closed loop"),
         (adding('<tendon><fixed armature="1"><joint joint="FL_hip_joint" coef="1"/></fixed></tendon>'), "armature"),
         ('<mujoco><include file="lost.xml"/></mujoco>', "lost.xml"),
@@ -346,8 +345,6 @@ def test_arms_and_hands_are_no_legs(name):
 @pytest.mark.skipif("MENAGERIE_ROOT" not in os.environ, reason="MENAGERIE_ROOT is not set")
 def test_menagerie_names():
     assert load_robot("unitree_go1").foot_geoms == [[leg] for leg in LEGS]
-    with pytest.raises(InputError, match="closed loop"):
-        load_robot("agility_cassie")
 
 
 def damaged(text, rng):
