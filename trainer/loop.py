@@ -20,7 +20,14 @@ from .progress import Display
 from .recorder import Recorder
 from .run import Run
 from .signals import noting_signals
-from .store.checkpoints import checkpoint_path, prune_checkpoints, set_aside_damaged, survivors, write_checkpoint
+from .store.checkpoints import (
+    checkpoint_path,
+    networks_only,
+    prune_checkpoints,
+    set_aside_damaged,
+    survivors,
+    write_checkpoint,
+)
 from .store.folder import FORMAT_VERSION, to_json, write_text
 
 log = logging.getLogger(__name__)
@@ -60,6 +67,7 @@ class TrainingLoop:
         self.recorder = Recorder(learner, self.display) if leads else None
         self._origin = {"run": run.id, "identity": asdict(run.identity)} if leads else {}
         self._rewards: dict[int, float] = {}  # at each checkpoint that is kept
+        self._slim: dict[int, State] = {}  # what is to remain of the newest ones
         self._earlier_seconds = 0.0
         self._writing: Future[None] | None = None  # the last checkpoint
         self._pace = dict.fromkeys(("iterations", *_clocks()), 0.0)  # of this process's PPO iterations
@@ -172,10 +180,11 @@ class TrainingLoop:
         rewards[iteration] = recorder.latest.get("train/reward", -math.inf)
         self._rewards = {each: rewards[each] for each in survivors(rewards, self.config.keep_checkpoints)}
         folder.mkdir(exist_ok=True)
-        write_checkpoint(
-            checkpoint_path(folder, iteration), self._origin | state | recorded() | {"rewards": self._rewards}
-        )
-        prune_checkpoints(folder, self._rewards, self.config.whole_checkpoints)
+        state = self._origin | state | recorded() | {"rewards": self._rewards}
+        write_checkpoint(checkpoint_path(folder, iteration), state)
+        prune_checkpoints(folder, self._rewards, whole := self.config.whole_checkpoints, self._slim)
+        self._slim[iteration] = _copied(networks_only(state))
+        self._slim = dict(list(self._slim.items())[-(whole or 1) :])
         self._write_summary(recorder, summary)
 
     def _dump(self, error: NonFiniteLoss, snapshot: dict[str, Any]) -> TrainingFailed:

@@ -63,8 +63,8 @@ class Amp:
 
     def mix(self, rewards: Tensor, ignored: Tensor) -> dict[str, float]:
         weight = self.config.weight
-        task = (1 - weight) * abs(float(rewards.mean()))
         style = self.style_reward(self.pairs.flatten(0, 1).to(rewards.device)).view_as(rewards)
+        task = (1 - weight) * abs(float(rewards.mean()))
         rewards.lerp_(style.masked_fill_(ignored, 0), weight)
         paid = weight * (mean := float(style.mean()))
         return {"amp/style_reward": mean, "amp/style_share": paid / max(paid + task, 1e-9)}

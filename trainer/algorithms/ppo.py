@@ -90,8 +90,8 @@ class PPO:
 
     def _value_rollout(self, last_obs: Tensor) -> dict[str, float]:
         rollout, config = self.rollout, self.config
-        self.robot_rewards = rollout.rewards.mean((0, 2)).cpu().numpy()
-        scalars = {"train/task_reward": float(rollout.rewards.mean())}
+        self.robot_rewards = rollout.rewards.cpu().numpy().mean((0, 2))
+        scalars = {"train/task_reward": float(self.robot_rewards.mean())}
         if self.source:
             scalars |= self.source.mix(rollout.rewards, rollout.diverged)
         scalars["train/reward"] = float(rollout.rewards.mean())

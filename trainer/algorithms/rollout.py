@@ -73,8 +73,8 @@ class Rollout:
 
         A time-out bootstraps from its episode's final observation. A step into a diverged state teaches nothing.
         """
-        ends = torch.cat([last_obs.cpu(), *self.final_critic_obs]).to(self.values.device)
         self.values[:] = value(self.critic_obs.flatten(0, 1)).view_as(self.values)
+        ends = torch.cat([last_obs.cpu(), *self.final_critic_obs]).to(self.values.device)
         given = self.values, self.rewards, self.done, self.timed_out, self.diverged, value(ends)
         # NumPy's calls cost a fraction of torch's, and no other thread has work meanwhile.
         values, rewards, done, timed_out, diverged, ends = (x.cpu().numpy()[..., 0] for x in given)

@@ -5,7 +5,7 @@ import io
 import logging
 import re
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -70,17 +70,22 @@ def read_checkpoint(file: Path) -> dict[str, Any]:
         raise Damaged(f"{file} is not a gaitscope checkpoint.") from None
 
 
-def prune_checkpoints(folder: Path, kept: Iterable[int], whole: int | None) -> None:
-    """Delete the checkpoints that are not `kept`, and slim down the one that has just left the newest `whole`."""
+def prune_checkpoints(
+    folder: Path, kept: Iterable[int], whole: int | None, slim: Mapping[int, dict[str, Any]] = {}
+) -> None:
+    """Delete the checkpoints that are not `kept`, and slim down the one that has just left the newest `whole`.
+
+    `slim` may have its `networks_only` at hand, by iteration; reading it back takes longer than writing it did.
+    """
     files, kept = list_checkpoints(folder), sorted(kept)
     for iteration in files.keys() - kept:
         files[iteration].unlink(missing_ok=True)
     if whole and len(files) > whole and (iteration := list(files)[-whole - 1]) in kept:
         with suppress(Damaged, OSError):  # it only saves room
-            write_checkpoint(files[iteration], _networks_only(read_checkpoint(files[iteration])))
+            write_checkpoint(files[iteration], slim.get(iteration) or networks_only(read_checkpoint(files[iteration])))
 
 
-def _networks_only(state: dict[str, Any]) -> dict[str, Any]:
+def networks_only(state: dict[str, Any]) -> dict[str, Any]:
     """A checkpoint without what only exact resuming needs, which is nineteen twentieths of the file."""
     learner = state["learner"]
     for adam in (learner["actor_adam"], learner["critic_adam"], (learner["amp"] or {}).get("adam", {})):
