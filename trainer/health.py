@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..policies import PolicyModel, TorchPolicy
 from ..tasks.layout import Layout
 from ..tasks.shake import ShakeMeter
 from .advice import advice_for
+from .algorithms.fused import FusedNetwork, FusedPolicy
 from .learner import Learner
 from .networks import build_actor, build_critic
 from .trial import HealthTrial
@@ -89,6 +91,11 @@ class HealthCheck:
         self._moving, self._phase = np.zeros(shape, bool), np.zeros(shape, np.float32)
         learner.ppo.before_step.append(self._note_step)
 
+    @cached_property
+    def _policy(self) -> TorchPolicy:
+        """Of the actor's copy. On so few robots, torch would spend most of a trial on its own overhead."""
+        return (FusedPolicy if type(self.learner.ppo.actor_network) is FusedNetwork else TorchPolicy)(self._models[0])
+
     def _note_step(self, index: int) -> None:
         state = self.learner.env.state
         self._contacts[index], self._phase[index] = state.contact, state.phase
@@ -122,7 +129,7 @@ class HealthCheck:
         if env.robot.has_wheels or not env.task.command_ranges(env.setup):  # nothing says that its feet should lift
             result.scalars.pop("rank_moving/least_lift_share", None)
         with self._guard("run their trial"):
-            scalars, run = self._trial.run(TorchPolicy(actor))
+            scalars, run = self._trial.run(self._policy)
             result.scalars |= scalars
             contacts, joints = (
                 torch.from_numpy(run.contact),
@@ -136,7 +143,7 @@ class HealthCheck:
         """The trial alone."""
         self._models[0].load_state_dict(snapshot.weights[0])
         with self._guard("run their trial"):
-            return self._trial.run(TorchPolicy(self._models[0]))[0]
+            return self._trial.run(self._policy)[0]
         return {}
 
     def shake(self, snapshot: Snapshot, draw: bool) -> tuple[dict[str, float], dict[str, np.ndarray]]:
@@ -147,7 +154,7 @@ class HealthCheck:
         self._models[0].load_state_dict(snapshot.weights[0])
         with self._guard("measure the shake margin"):
             self._shake_meter = self._shake_meter or ShakeMeter(setup)
-            found = self._shake_meter.measure(TorchPolicy(self._models[0]))
+            found = self._shake_meter.measure(self._policy)
             scalars = {"shake/margin": float(found.margin), "shake/frequency": float(found.frequency)}
             scalars |= {f"shake_joint/{name}": float(share) for name, share in found.amplitudes.items()}
             images = {"pictures/eigenvalues": eigenvalue_chart(found).pixels()} if draw and found.loop else {}

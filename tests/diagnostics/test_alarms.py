@@ -106,10 +106,10 @@ def test_a_style_reward_that_climbs_from_zero_is_quiet():
 
 
 def test_a_slow_learner_is_left_alone_until_its_reward_levels_off():
-    alarms, standing = HealthAlarms(), HEALTHY | FAULTS[-2][1] | FAULTS[-1][1]
+    alarms, standing = HealthAlarms(), HEALTHY | dict(FAULTS)["unused_sensors"] | FAULTS[-1][1]
     for iteration in range(300):
         alarms.update(iteration, standing | {"train/reward": min(iteration, 200) / 200})
-    assert {alarm.name for alarm in alarms.fired} == {"starved_phase", "discriminator_won"}
+    assert {alarm.name for alarm in alarms.fired} == {"unused_sensors", "discriminator_won"}
     assert alarms.fired[0].iteration > 200
 
 
@@ -155,7 +155,7 @@ def test_falls_are_not_held_to_a_policy_that_only_stood():
         ("commands", lambda i: min(0.5 + i / 500, 0.7), lambda i: 1, True),
         ("commands", lambda i: min(0.5 + i / 200, 1), lambda i: 1, False),
         ("pushes", lambda i: min(0.5 + i / 500, 0.7), lambda i: 1, False),
-        ("pushes", lambda i: max(0.2 - i / 1000, 0.1), lambda i: 30 * 0.98**i * (i < 100) + (i >= 100), True),
+        ("pushes", lambda i: max(0.2 - i / 1000, 0.1), lambda i: 10, True),
         ("pushes", lambda i: 0.1, lambda i: 200 * 0.99**i, False),
     ],
 )
