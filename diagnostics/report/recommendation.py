@@ -10,7 +10,7 @@ import numpy as np
 
 from ..stats import difference, varies
 from .contrasts import LEVEL, Contrast, contrast_test, strictest_level
-from .figures import COST, SECONDS, figure
+from .figures import COST, SECONDS, TALLIES, figure
 from .measures import CRITERIA
 from .record import RunRecord, by_arm, measured
 from .wording import listed, number, to_uncertainty
@@ -18,6 +18,7 @@ from .wording import listed, number, to_uncertainty
 _POWER, _MANY_SEEDS = 0.8, 100
 _TIE_BREAKS = (  # the figure, the share of the best within which arms stay tied, and its words
     ("passed", 0.0, "the share of seeds that pass their test"),
+    ("walks", 0.0, "the share of seeds that walk"),
     (COST, 0.05, "the cost of inference, in multiply-adds an action"),
     ("parameters", 0.05, "the cost of inference, in the actor's parameters"),
     (SECONDS, 0.2, "the training time, in seconds"),
@@ -72,8 +73,7 @@ def recommend(runs: Runs, criteria: Sequence[str], contrasts: Sequence[Contrast]
         elif criteria[1:]:
             count = f"About {needed}" if needed else f"Even {_MANY_SEEDS}"
             reasons.append(f"{count} seeds of each might {'' if needed else 'not '}tell {listed(left[:2])} apart.")
-    order = (*criteria, *CRITERIA)
-    run = max(arms[choice], key=lambda run: [-len(run.faults() or ()), *(_score([run], name) for name in order)])
+    run = max(arms[choice], key=lambda run: _merit(run, criteria))
     which = f"{run.name}{'' if run.iteration is None else f', checkpoint {run.iteration}'}"
     found = Recommendation(candidates=(*left, *untested), seeds_needed=needed)
     found = found if untested else replace(found, choice=choice, tie_break=tie_break)
@@ -107,10 +107,19 @@ def _score(runs: Runs, name: str) -> float:
     return sign * float(np.mean(values)) if (values := _values(runs, name)) else -math.inf
 
 
+def _merit(run: RunRecord, criteria: Sequence[str]) -> list[float]:
+    """What orders the runs of one arm."""
+    stage = [not run.faults(), _score([run], "walks"), -len(run.faults() or ())]
+    return [*stage, *(_score([run], name) for name in (*criteria, *CRITERIA))]
+
+
 def _beats(winner: Runs, loser: Runs, criterion: str, contrasts: Sequence[Contrast], rivals: int) -> bool:
     ours, theirs = measured(winner, criterion), measured(loser, criterion)
-    # A policy that does not walk has no margins. Its arm must not gain by that, nor win if none of its runs passes.
+    # A policy that does not walk has no margins, and is calm. Its arm must not gain by either, nor win if none of its
+    # runs passes.
     if not theirs or len(ours) / len(winner) < len(theirs) / len(loser):
+        return False
+    if criterion != "passed" and -math.inf < _score(winner, "walks") < _score(loser, "walks"):
         return False
     if any(measured(loser, "passed")) and not any(measured(winner, "passed")):
         return False
@@ -139,7 +148,7 @@ def _reason(winner: Runs, losers: Sequence[Runs], criterion: str) -> str:
 
 
 def _mean_text(values: list[float], name: str) -> str:
-    return f"{values.count(1)} of {len(values)}" if name == "passed" else number(float(np.mean(values)))
+    return f"{values.count(1)} of {len(values)}" if name in TALLIES else number(float(np.mean(values)))
 
 
 def _break_tie(arms: Mapping[str, Runs], criteria: Sequence[str]) -> tuple[str, str, str]:

@@ -139,3 +139,9 @@ def test_a_baseline_limits_the_contrasts_but_any_arm_can_win():
     found = compare_runs(runs, baseline="whole")
     assert [(c.baseline, c.arm) for c in found.contrasts] == [("whole", "poor"), ("whole", "best")]
     assert found.recommendation.arm == "best"
+
+
+def test_an_arm_gains_nothing_by_standing_still():
+    calm = arm("calm", walks=[0] * 3, roadworthy=[0] * 3, shake_margin=[0.2, 0.2, 0.19], chatter=[1e-6, 2e-6, 0])
+    walking = arm("walking", walks=[1] * 3, roadworthy=[0] * 3, shake_margin=[0.06] * 3, chatter=[0.01, 0.011, 0.01])
+    assert recommend(costing(calm, 5) + costing(walking, 9)).choice == "walking"

@@ -214,16 +214,18 @@ def test_equal_time_gives_each_arm_the_iterations_that_its_pace_allows(tmp_path,
 
     read_seconds = pilots.read_seconds
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pilots, "_ITERATIONS", 2)
+    monkeypatch.setattr(pilots, "_WARM_UP", 1)
+    monkeypatch.setattr(pilots, "_TIMED", 1)
     monkeypatch.setattr(pilots, "read_seconds", clock)
     settings, arms = PLAIN.removeprefix("iterations: 1, "), "{a: {ppo.epochs: 1}, b: {ppo.epochs: 2}}"
     Path("s.yaml").write_text(
-        f"{{seeds: 1, seconds: 2, measures: train/reward, settings: {{{settings}}}, arms: {arms}}}"
+        f"{{seeds: 1, seconds: 9, measures: train/reward, settings: {{{settings}}}, arms: {arms}}}"
     )
     assert main(["compare", "s.yaml"]) == 0 and lengths() == [2, 1]
-    assert "the iterations that fit 2 s" in capsys.readouterr().out
-    assert main(["compare", "runs/s", "seconds=4"]) == 0 and lengths() == [4, 2]
+    assert "the iterations that fit 9 s" in capsys.readouterr().out
+    assert main(["compare", "runs/s", "seconds=11"]) == 0 and lengths() == [4, 2]
     assert "Timing" not in capsys.readouterr().out
     assert main(["compare", "s.yaml"]) == 2 and "raise 'seconds'" in capsys.readouterr().err
+    assert main(["compare", "s.yaml", "seconds=6"]) == 2 and "takes 8 s to its first" in capsys.readouterr().err
     assert main(["report", "runs/s"]) == 0
     assert json.loads(Path("runs/s/report.json").read_text())["measures"] == ["train/reward"]

@@ -136,7 +136,8 @@ def _paced(cohort: Cohort, seconds: float | None, manifest: Manifest) -> Cohort:
         raise InputError(f"arm '{cohort.arm}' began under equal steps; leave 'seconds' out, or choose another run_dir.")
     if not seconds or not pace:
         return cohort
-    iterations = iterations_within(seconds, pace)
+    if (iterations := iterations_within(seconds, pace)) < 1:
+        raise InputError(f"arm '{cohort.arm}' takes {sum(pace):.3g} s to its first iteration; raise 'seconds'.")
     if (done := max((iteration for run in cohort.runs for iteration in run.checkpoints()), default=0)) > iterations:
         raise InputError(
             f"arm '{cohort.arm}' has done {done} iterations, and only {iterations} fit {seconds:g} s; "
