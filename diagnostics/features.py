@@ -10,19 +10,25 @@ from .spectra import entropy_rank, singular_values, threshold_rank
 
 DORMANT_LEVEL = 0.1
 """A unit is dormant when its mean |h| is at most this share of the layer's."""
+_STUCK = 1e-4
+"""Or when it varies by at most this share of its own mean |h|, as a saturated ELU or tanh does."""
 
 
 def feature_health(features: Tensor) -> dict[str, float]:
     """Effective rank, PCA rank, srank and dormant share of (B, H) uncentred features."""
     values = singular_values(features)
-    activity = features.abs().mean(0)
-    dormant = (activity <= DORMANT_LEVEL * activity.mean()).double().mean()
     return {
         "rank": float(entropy_rank(values)),
         "pca_rank": threshold_rank(values**2),
         "srank": threshold_rank(values),
-        "dormant": float(dormant) if activity.isfinite().all() else math.nan,
+        "dormant": _dormant_share(features),
     }
+
+
+def _dormant_share(units: Tensor) -> float:
+    activity, spread = units.abs().mean(0), units.std(0, correction=0)
+    dormant = (activity <= DORMANT_LEVEL * activity.mean()) | (spread <= _STUCK * activity)
+    return float(dormant.double().mean()) if activity.isfinite().all() else math.nan
 
 
 def network_health(name: str, probe: Probe, obs: Tensor, jacobians: Tensor) -> dict[str, float]:
@@ -32,7 +38,11 @@ def network_health(name: str, probe: Probe, obs: Tensor, jacobians: Tensor) -> d
     if features is not None:
         health = feature_health(features)
         health["rank_share"] = health["rank"] / features.shape[1]
-    if (before := probe.preactivations(obs)) is not None:
+    if found := probe.preactivations(obs):
+        layer, before = found
+        if isinstance(layer, torch.nn.LayerNorm | torch.nn.RMSNorm):
+            # Its gains are in effect part of the head, and a critic's one output lets most of them fall to 0.
+            health["dormant"] = _dormant_share(before)
         health["preactivation_norm"] = float(torch.linalg.vector_norm(before.float(), dim=1).mean())
     health["jacobian_norm"] = float(torch.linalg.vector_norm(jacobians, dim=(1, 2)).mean())
     if parameters := probe.parameters():

@@ -107,8 +107,8 @@ class Probe:
             hook.remove()
         return _rows(seen[0], len(obs)) if seen else None
 
-    def preactivations(self, obs: Tensor) -> Tensor | None:
-        """(B, H) the features before their activation or LayerNorm, or None where the layers cannot be observed."""
+    def preactivations(self, obs: Tensor) -> tuple[nn.Module, Tensor] | None:
+        """The activation or LayerNorm that makes the features, and its (B, H) input; None if that cannot be seen."""
         if not isinstance(self.network, nn.Module) or isinstance(self.network, torch.jit.ScriptModule):
             return None
         seen: list[tuple[nn.Module, Tensor]] = []
@@ -131,7 +131,7 @@ class Probe:
             for hook in hooks:
                 hook.remove()
         head = next((index for index, (layer, _) in enumerate(seen) if layer is self.head), 0)
-        return _rows(seen[head - 1][1], len(obs)) if head else None
+        return (seen[head - 1][0], _rows(seen[head - 1][1], len(obs))) if head else None
 
 
 def _rows(values: Tensor, count: int) -> Tensor:

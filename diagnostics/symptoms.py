@@ -150,7 +150,7 @@ class Symptoms:
             return ""
         return (
             f"The policy shakes {_worst_joints(now, 'chatter_joint/')} at {now.get('chatter/frequency', math.nan):.1f} "
-            f"Hz: its chatter is {chatter:.2f} rad, and a smooth gait's is under {self.thresholds.chatter_limit:g}."
+            f"Hz: its chatter is {chatter:.2f} rad, where a smooth gait has a few hundredths."
         )
 
     def _shake(self, now: dict[str, float]) -> str:

@@ -62,8 +62,8 @@ class AlarmThresholds:
     """Iterations in a row. The rate crosses its whole range in two, so a passing shock is over by then."""
     falls_rise: float = 0.3
     """Share of the trial's robots, beyond the fewest that fell while the policy moved."""
-    chatter_limit: float = 0.15
-    """In rad."""
+    chatter_limit: float = 0.25
+    """In rad. A smooth gait has a few hundredths, a rough one up to 0.15, and thrashing 1 or more."""
     chatter_patience: int = 2
     shake_margin: float = 0.04
     """In seconds: the least that the road test passes."""

@@ -396,3 +396,12 @@ def test_the_preactivation_norm_is_of_what_enters_the_last_nonlinearity(last):
     tracker.record(obs, torch.ones(4, 8, 4, dtype=torch.bool))
     expected = float(network[0](obs).detach().norm(dim=2).mean())
     assert tracker.measure(Probe(network)).scalars["features/actor_preactivation_norm"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("last", [torch.nn.ELU(), torch.nn.LayerNorm(16)])
+def test_saturated_units_are_dormant_and_those_that_a_layer_norm_turns_down_are_not(last):
+    network, tracker = torch.nn.Sequential(torch.nn.Linear(8, 16), last, torch.nn.Linear(16, 1)), RankTracker(FEET)
+    saturates = isinstance(last, torch.nn.ELU)
+    (network[0].bias if saturates else last.weight).data[:12] = -100 * saturates
+    tracker.record(torch.randn(16, 8, 8), torch.ones(16, 8, 4, dtype=torch.bool))
+    assert tracker.measure(Probe(network)).scalars["features/actor_dormant"] == 0.75 * saturates
