@@ -52,6 +52,7 @@ def load_with_recording(
     if options.source is None:
         return _fit(recording, robot, options, notes)
     source = load_robot(options.source, trust)
+    source.require_servos("reading clips", allow=("passive",))
     made_for_robot = recording.joint_names == robot.joint_names != source.joint_names
     if recording.format == "gaitscope" and (recording.feet is not None or made_for_robot):
         notes.append("The file tells which robot it was made for, so the option `source` is not used.")

@@ -46,6 +46,8 @@ class Skeleton:
         """(J,) as `Robot.roles`, once the legs are found."""
         names, wheels = joint_names(self.model), [leg.wheel for leg in self.legs]
         roles = [self.roles.get(name, "wheel" if joint in wheels else "motor") for joint, name in enumerate(names)]
+        if stray := [name for joint, name in enumerate(names) if roles[joint] == "wheel" and joint not in wheels]:
+            raise InputError(f"'{stray[0]}' cannot be a wheel, as it ends no leg. Give it another role under `joints`.")
         return np.array(roles)
 
     def standing_height(self, pose: np.ndarray) -> float:

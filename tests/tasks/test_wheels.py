@@ -83,12 +83,14 @@ def test_a_mesh_rolls_as_a_cylinder_and_a_scale_in_radians_passes_the_wheels_by(
         ("joints: {FL_calf_joint: wheel}", "'FL_calf_joint' cannot be a wheel"),
         ("joints: {FL_wheel: motor}", "wheels on some legs and not on others"),
         ("joints: {'*_hip_joint': locked, '*_calf_joint': locked}", "does not end a leg of two joints"),
+        ("joints: {spinner: wheel}", "'spinner' cannot be a wheel, as it ends no leg"),
         ("kd: {FL_wheel: 0}", "FL_wheel would do nothing"),
     ],
 )
 def test_a_wheel_that_cannot_be_is_named(yaml, message, folder):
+    lidar = '<body pos="0 0 0.1"><joint name="spinner" axis="0 0 1"/><geom size="0.03"/></body><body name="FL_hip"'
     with pytest.raises(InputError, match=message):
-        variant(folder, yaml=yaml)
+        variant(folder, DOG.replace('<body name="FL_hip"', lidar), yaml)
 
 
 def test_a_wheel_follows_its_speed_without_slip_and_its_angle_is_not_seen(dog, standing_env):
