@@ -65,7 +65,7 @@ def side_links(model: mujoco.MjModel) -> set[int]:
     for tie in ties:
         bodies = {int(model.jnt_bodyid[joint + 1]) for joint in tie}
         moved = [body for body, line in enumerate(lines) if line & bodies]
-        top = min((rest.xanchor[joint + 1] for joint in tie), key=np.linalg.norm)
+        top = np.mean([rest.xanchor[joint + 1] for joint in tie if model.dof_parentid[6 + joint] - 6 not in tie], 0)
         shapes = [(point, body) for body in moved for point in shape_points(model, rest, colliding_geoms(model, body))]
         _, end = max(
             shapes or [(rest.xipos[body], body) for body in moved], key=lambda end: np.linalg.norm(end[0] - top)

@@ -176,6 +176,25 @@ def test_a_urdfs_knee_that_mimics_its_thigh(edited):
     CompiledEngine(Scene.build(robot, PhysicsConfig()), 1)
 
 
+def test_a_five_bar_leg_ends_at_its_foot_and_has_both_motors(tmp_path):
+    def branch(name, x, y, side, foot=""):
+        return f"""<body pos="{x + 0.02 * side} {y} 0"><joint name="{name}" axis="0 1 0" armature=".005"/>
+          <geom type="capsule" size=".01" fromto="0 0 0 {0.08 * side} 0 -.05"/>
+          <body name="{name}" pos="{0.08 * side} 0 -.05"><joint axis="0 1 0"/>{foot}
+            <geom type="capsule" size=".008" fromto="0 0 0 {-0.1 * side} 0 -.14"/></body></body>"""
+
+    hips = {"FL": (0.18, 0.1), "FR": (0.18, -0.1), "RL": (-0.18, 0.1), "RR": (-0.18, -0.1)}
+    foot = '<geom size=".018" pos="-.1 0 -.15"/>'
+    legs = "".join(branch(f"{leg}a", *hip, 1, foot) + branch(f"{leg}b", *hip, -1) for leg, hip in hips.items())
+    loops = "".join(f'<connect body1="{leg}a" body2="{leg}b" anchor="-.1 0 -.14" solref=".004 1"/>' for leg in hips)
+    motors = "".join(f'<motor joint="{leg}{side}"/>' for leg in hips for side in "ab")
+    (tmp_path / "bars.xml").write_text(f"""<mujoco><worldbody><body><geom type="box" size=".2 .07 .03"/>{legs}</body>
+      </worldbody><equality>{loops}</equality><actuator>{motors}</actuator></mujoco>""")
+    robot = load_robot(tmp_path / "bars.xml")
+    assert [robot.model.body(leg.body).name for leg in robot.legs] == [f"{leg}a" for leg in hips]
+    assert robot.names_of(robot.leg_drivers[2]) == ["RLa", "RLb"] and stand_test(robot)[0]["stands"]
+
+
 def test_a_gear_outside_the_legs_is_locked_with_its_pinion(edited):
     head = '<body name="head" pos="0 0 0.3"><joint name="neck_yaw" axis="0 0 1"/><geom size="0.03"/></body>'
     changes = ('<body name="left_thigh"', f'{head}{PINION.format("neck", 0)}<body name="left_thigh"')
