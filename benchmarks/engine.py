@@ -27,6 +27,7 @@ from gaitscope.tasks.terrain import Terrain
 CASES = {
     "quadruped": ("quadruped", False),
     "G1": ("unitree_g1", False),
+    "Cassie": ("agility_cassie", False),
     "quadruped, stairs": ("quadruped", True),
     "G1, stairs": ("unitree_g1", True),
 }

@@ -49,6 +49,10 @@ def gearing(model: mujoco.MjModel, legs: list[Leg], pose: np.ndarray, linkage: L
     """(J, J) the square of how far each joint of a limb moves with each motor. A follower counts as its own motor."""
     limb = leg_joints(model, legs, linked=False) | ~linkage.coupled
     squares = (linkage.transmission(pose[None])[0] * limb[:, None]) ** 2
+    for tie in tied_joints(model):  # the motors of one loop share its load, whichever branch was taken for the limb
+        motors = [joint for joint in tie if not linkage.followers[joint]]
+        if len(set(model.jnt_type[1:][motors])) == 1:
+            squares[:, motors] = squares[:, motors].mean(axis=1, keepdims=True)
     return squares + np.diag(squares.sum(axis=0) < 1e-6)
 
 

@@ -105,7 +105,7 @@ class Variation:
         }
         for name, (factors, nominal) in scaled.items():
             if factors is not None:
-                parameters[name] = factors.reshape(n, -1) * parameters.get(name, nominal)
+                parameters[name] = factors.reshape(n, *(factors.shape[1:] or [1])) * parameters.get(name, nominal)
         return parameters
 
 
