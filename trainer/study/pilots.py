@@ -15,8 +15,8 @@ _WARM_UP, _TIMED = 5, 40  # iterations; by default the timed ones hold one measu
 
 def pilot_jobs(jobs: Sequence[Job], paced: Collection[str]) -> list[Job]:
     """One for each arm whose folder is not among the `paced`."""
-    values = {"iterations": _WARM_UP + _TIMED, "evaluate": False, "max_seconds": None}
-    values |= {"logger": "tensorboard", "diagnostics.pictures_every": 0}
+    quiet = {"evaluate": False, "logger": "tensorboard", "diagnostics.pictures_every": 0}
+    values = {"iterations": _WARM_UP + _TIMED, "max_seconds": None, **quiet}
     arms = {job.folder.parent: job for job in jobs if job.folder.parent.name not in paced}
     return [replace(job, config=with_values(job.config, values), folder=arm / "pilot") for arm, job in arms.items()]
 

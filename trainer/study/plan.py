@@ -33,6 +33,7 @@ from .study_file import Request, naming_arm, read_request
 log = logging.getLogger(__name__)
 
 _CHOSEN = ("policy", "network.kind", "task.name")  # they choose other defaults, so they are never kept unstated
+_SCHEDULE = ("iterations", "checkpoint_every", "diagnostics.every", "diagnostics.pictures_every")
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def _paced(cohort: Cohort, seconds: float | None, manifest: Manifest) -> Cohort:
 def _lasting(config: Config) -> dict[str, Any]:
     """The settings that a study keeps where nobody states them."""
     own = settings_without_paths(config)
-    return {key: own[key] for key in own if key == "iterations" or key not in (*BOOKKEEPING, *_CHOSEN)}
+    return {key: own[key] for key in own if key in _SCHEDULE or key not in (*BOOKKEEPING, *_CHOSEN)}
 
 
 def _as_stored(cohort: Cohort) -> Config:

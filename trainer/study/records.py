@@ -122,9 +122,11 @@ def publish(
         # The jitter test and training differ in physics and commands, so one table must not hold both.
         notes.append("Not every run has had the jitter test, so jitter is that of the end of training in all of them.")
         records = [replace(r, final={k: v for k, v in r.final.items() if "jitter" not in k}) for r in records]
-    tests = {"measures": design.measures, "baseline": design.baseline if arms.get(design.baseline or "") else None}
+    baseline = design.baseline if arms.get(design.baseline or "") else None  # it may have no finished run yet
     try:
-        found = write_report(records, os.path.expanduser(file), title, notes, figure_format=figures, **tests)
+        found = write_report(
+            records, file, title, notes, figure_format=figures, measures=design.measures, baseline=baseline
+        )
     except (ValueError, FileExistsError) as error:
         raise InputError(str(error)) from None
     where = f"The report is {file}, with CSV and JSON beside it."
