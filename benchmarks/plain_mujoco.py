@@ -75,7 +75,8 @@ class World:
 def steady(world: World) -> None:
     for axis, (name, ends) in enumerate(world.controller.meta["command_ranges"].items()):
         for end in filter(None, ends):
-            made = world.run(4, lambda _, command=end * np.eye(3)[axis]: command)
+            command = end * np.eye(3)[axis]
+            made = world.run(4, lambda _, command=command: command)
             outcome = (
                 "fell" if made is None else "made {:+.2f} {:+.2f} {:+.2f}".format(*made[len(made) // 2 :].mean(axis=0))
             )

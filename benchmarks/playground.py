@@ -60,7 +60,7 @@ def figures(policy: Policy, setup: Setup) -> dict[str, list[str]]:
     """By plant, the cells of the table."""
     bounds, axes, cells = trained_bounds(setup), setup.robot.free_axes, {}
     steady = trials.read_steady(trials.drive_steady(policy, setup, steady_commands(bounds), 0), axes)
-    pushes = push_margins(policy, setup, np.array([cruise_command(bounds), np.zeros(3)]), 0)
+    pushes = push_margins(policy, setup, np.array([cruise_command(bounds), np.zeros(3)]), 0, reach=6)
     for plant in PLANTS:
         rows = [row for row in steady if row["plant"] == plant]
         errors = [np.abs(np.subtract(row["achieved"], row["command"])).max() for row in rows if not row["fell"]]

@@ -46,12 +46,8 @@ def record(
     steps: int,
     before_step: Callable[[int], None],
     fell: Callable[[], np.ndarray] | None = None,
-    until_fall: bool = False,
 ) -> Trajectory:
-    """Drive robots that were just reset. `before_step` gets the index of each step; `fell` is `task.fallen` if None.
-
-    With `until_fall` it ends at the first fall of any robot.
-    """
+    """Drive robots that were just reset. `before_step` gets the index of each step; `fell` is `task.fallen` if None."""
     state, rows, seen, fast, fallen = env.state, [], [], [], np.zeros(env.num_envs, bool)
     size, memories = getattr(policy, "state_size", 0), []
     before_step(0)
@@ -80,7 +76,6 @@ def follow(
     commands: np.ndarray,
     before_step: Callable[[int], None] | None = None,
     fell: Callable[[], np.ndarray] | None = None,
-    until_fall: bool = False,
 ) -> Trajectory:
     """`record` under (T, N, k) commands."""
 
@@ -89,7 +84,7 @@ def follow(
         if before_step:
             before_step(step)
 
-    return record(policy, env, len(commands), command, fell, until_fall)
+    return record(policy, env, len(commands), command, fell)
 
 
 def held(commands: np.ndarray, seconds: float, dt: float) -> np.ndarray:

@@ -28,8 +28,11 @@ def road_advice(setup: Setup, fault: str, plant: str | None = None) -> str:
     if plant and "push" not in fault:
         return _either([_LONGER, _set(setup, "widen", *(f"randomization.{key}" for key in _PLANT_KEYS[plant]))])
     stand = None if commands.from_clips else _set(setup, "raise", "commands.standing")
-    push = [_set(setup, "raise", "randomization.push_speed"), _set(setup, "shorten", "randomization.push_every")]
-    unwanted = not settings.contact_bodies
+    harder = (
+        "push_falls" if settings.randomization.push_falls else "push_speed"
+    )  # pushes that adapt rarely reach the cap
+    push = [_set(setup, "raise", f"randomization.{harder}"), _set(setup, "shorten", "randomization.push_every")]
+    sensed = "task.contact_bodies" + " and task.physics.collisions=ground" * (settings.physics.collisions == "feet")
     return _either(
         {
             "steady": [_LONGER, _weigh(setup, "track_linear", "track_yaw"), _narrow(setup)],
@@ -39,7 +42,7 @@ def road_advice(setup: Setup, fault: str, plant: str | None = None) -> str:
             "standing push": [*push, stand, _LONGER],
             "touching": [
                 "give the robot a `pose` that holds that part higher",
-                _weigh(setup, "unwanted_contact", needs="task.contact_bodies" * unwanted),
+                _weigh(setup, "unwanted_contact", needs=sensed),
             ],
             "crossing": [_weigh(setup, "posture"), _narrow(setup), "give the robot a wider `pose`"],
             "past limits": [_weigh(setup, "joint_limits"), "give the robot a `pose` further from that limit"],
@@ -65,7 +68,7 @@ def walk_advice(setup: Setup, faults: set[str]) -> list[str]:
     remedies = {
         "falls": [_LONGER, check, _set(setup, "raise", "fall_penalty") if setup.pays_task else None],
         "tracking": [_LONGER, _weigh(setup, "track_linear", "track_yaw"), _narrow(setup)],
-        "feet": [feet, _set(setup, "raise", "stride.height") if setup.gait else "use clips that lift the feet higher"],
+        "feet": [feet, "raise amp.lift" if setup.gait else _LONGER],
     }
     # A robot that falls tracks and steps badly for that reason alone.
     return [_either(remedies[fault]) for fault in remedies if fault in (faults & {"falls"} or faults)]

@@ -171,7 +171,7 @@ def crossing_text(row: Row) -> str:
     text = f"{row['crossed']} of {row['tries']} robots got {ground_text(row['kind'], row['size'], row['direction'])}"
     others = {
         "fell": row["fell"],
-        f"not across within {row['time_limit']:.0f} s": row["tries"] - row["crossed"] - row["fell"],
+        f"did not arrive within {row['time_limit']:.0f} s": row["tries"] - row["crossed"] - row["fell"],
     }
     return "; ".join([text, *(f"{count} {fate}" for fate, count in others.items() if count)])
 

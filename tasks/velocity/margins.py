@@ -24,7 +24,7 @@ DELAYS = np.arange(21) / 100  # s
 SEVERITIES = np.arange(33) / 4
 # At a severity of 1, on top of the robot's own: the torque's lag in s, backlash in rad, and a 10-bit encoder's step.
 LAG, BACKLASH, ENCODER_STEP = 0.01, 0.02, 2 * np.pi / 1024
-_PUSH_REACH = 3  # times the required push
+_PUSH_REACH = 3  # the search ends at this many times the required push
 
 
 def required_push(robot: Robot) -> float:
@@ -32,10 +32,10 @@ def required_push(robot: Robot) -> float:
     return math.sqrt(GRAVITY * robot.height) / (4 if robot.is_biped else 1)
 
 
-def push_levels(robot: Robot) -> np.ndarray:
+def push_levels(robot: Robot, reach: float = _PUSH_REACH) -> np.ndarray:
     """The pushes that may be tried, rising from 0, in m/s: round ones, and the required one."""
     required, step = required_push(robot), 0.05 if robot.is_biped else 0.1
-    return np.union1d((step * np.arange(math.ceil(_PUSH_REACH * required / step) + 1)).round(2), required)
+    return np.union1d((step * np.arange(math.ceil(reach * required / step) + 1)).round(2), required)
 
 
 def highest_passed(
@@ -68,7 +68,9 @@ def highest_passed(
             return levels[passed[:, 0]]
 
 
-def push_margins(policy: Policy, setup: Setup, commands: np.ndarray, seed: int) -> list[dict[str, float]]:
+def push_margins(
+    policy: Policy, setup: Setup, commands: np.ndarray, seed: int, reach: float = _PUSH_REACH
+) -> list[dict[str, float]]:
     """For each of (C, 3) commands, by plant: the largest change of velocity that 7 of 8 directions survive, m/s."""
     searches = len(PLANTS) * len(commands)
     with plant_env(setup, len(commands) * DIRECTIONS, seed) as env:
@@ -96,7 +98,7 @@ def push_margins(policy: Policy, setup: Setup, commands: np.ndarray, seed: int) 
             return ~fell.reshape(due.shape)
 
         # The required push comes first, so that the verdict never rests on the search.
-        levels = push_levels(setup.robot)
+        levels = push_levels(setup.robot, reach)
         first = int(np.searchsorted(levels, required_push(setup.robot)))
         found = highest_passed(survived, levels, first, (searches, DIRECTIONS), spare=1).reshape(len(PLANTS), -1)
     return [dict(zip(PLANTS, margins, strict=True)) for margins in found.T.tolist()]

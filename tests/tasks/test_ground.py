@@ -42,7 +42,7 @@ def test_ground_is_two_thirds_of_each_kind_and_the_limits_are_found_up_and_down_
     tried = [(row["kind"], row["direction"], round(row["size"], 6)) for row in result["road"]["ground"]]
     assert tried == [("stairs", "up", 0.12), ("stairs", "down", 0.12), ("slopes", "up", 12), ("slopes", "down", 12)]
     (miss,) = result["road"]["failures"]
-    assert miss["message"] == "only 8 of 10 robots got up steps of 12 cm; 1 fell; 1 not across within 14 s"
+    assert miss["message"] == "only 8 of 10 robots got up steps of 12 cm; 1 fell; 1 did not arrive within 14 s"
     assert result["highest_step"] == {"up": 0.09, "down": 0.21}
     assert result["steepest_slope"] == {"up": 18, "down": 36}  # over 2.32 m
 
