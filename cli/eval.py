@@ -51,8 +51,8 @@ def run(args: argparse.Namespace) -> None:
     stored, checkpoint = open_run(args)
 
     from ..deploy.footfall import write_footfall
-    from ..policies import TorchPolicy
     from ..tasks.velocity.walk_test import walk
+    from ..trainer.evaluation.policy import tested_policy
     from ..trainer.evaluation.sweep import describe_sweeps, plot_sweeps, read_sweeps, sweep
     from ..trainer.evaluation.terrain import check_travels, describe_terrain, read_grounds, terrain_test
     from ..trainer.store.folder import to_json
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
     sweeps = {} if args.sweep is None else read_sweeps(args.sweep)
     plot = output_file(args.plot or stored.folder / "sweep.png", "--plot", PICTURES) if sweeps else None
     footfall = output_file(args.footfall, "--footfall", PICTURES) if args.footfall else None
-    subject = TorchPolicy(stored.actor(checkpoint)), setup
+    subject = tested_policy(stored.actor(checkpoint), stored.config.ppo), setup
 
     # Each test adds its figures to `result` and its words to `text`.
     result = stored.test(checkpoint, args.seed)

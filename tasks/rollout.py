@@ -59,12 +59,9 @@ def record(
         seen.append(env.obs)
         if (substeps := env.substep_qpos()) is not None:
             fast.append(substeps[..., 7:].swapaxes(0, 1).copy())
-        ends = step == steps or (until_fall and fallen.any())
-        if not ends:
+        if step < steps:
             before_step(step)
         memories.append(env.memory(size).copy())
-        if ends:
-            break
     command, *columns = (np.stack(column) for column in zip(*rows, strict=True))
     obs = np.stack([*seen[1:], env.observe()])
     return Trajectory(env.dt, command, obs, *columns, np.concatenate(fast) if fast else None, np.stack(memories))  # pyright: ignore[reportCallIssue]

@@ -15,6 +15,7 @@ import torch
 
 from ..native import working_seconds
 from .algorithms.optim import NonFiniteLoss
+from .evaluation.policy import tested_policy
 from .learner import Learner
 from .progress import Display
 from .recorder import Recorder
@@ -221,7 +222,7 @@ class TrainingLoop:
             status = "interrupted"  # resuming does the evaluation
         elif status == "finished" and self.config.evaluate:
             with learner.seconds.timing("evaluation"):
-                evaluation = learner.env.task.test(learner.policy, learner.env.setup)
+                evaluation = learner.env.task.test(tested_policy(learner.actor, self.config.ppo), learner.env.setup)
             self.run.record({"learner": learner.ppo.state_dict()}, evaluation)
             self.display.say(learner.env.task.describe(evaluation))
         recorder.repeat_alarms()

@@ -10,11 +10,12 @@ from typing import Any
 import torch
 
 from ..core.errors import InputError
-from ..policies import PolicyModel, TorchPolicy
+from ..policies import PolicyModel
 from ..tasks.environment import Env
 from ..tasks.layout import Layout
 from ..tasks.setup import Setup
 from ..tasks.task import Result
+from .evaluation.policy import tested_policy
 from .networks import build_actor
 from .store.folder import read_json
 from .store.stored_run import StoredRun
@@ -87,7 +88,7 @@ class Run(StoredRun):
 
     def test(self, checkpoint: Checkpoint, seed: int = 0) -> Result:
         """Run the task's own test, and store its verdict. Returns its result, with the checkpoint's `iteration`."""
-        result = self.task.test(TorchPolicy(self.actor(checkpoint)), self.setup(), seed)
+        result = self.task.test(tested_policy(self.actor(checkpoint), self.config.ppo), self.setup(), seed)
         self.record(checkpoint, result, seed)
         return result | {"iteration": checkpoint["learner"]["iteration"]}
 
@@ -109,7 +110,7 @@ class Run(StoredRun):
         setup, trials = self.setup(), []
         for state in self.readable_checkpoints():
             if not (trial := read_verdict(verdict_file(self.folder, self.identity, state, seed, "short"))):
-                result = self.task.short_trial(TorchPolicy(self.actor(state)), setup, seed)
+                result = self.task.short_trial(tested_policy(self.actor(state), self.config.ppo), setup, seed)
                 trial = self._write(state, seed, "short", "", [], result)
             trials.append(trial.figures)
         return self.task.finalists(trials)
