@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> None:
         text.append(f"Wrote {footfall}.")
     if grounds:
         result["terrain"] = terrain_test(*subject, grounds, args.robots or _TRIES, args.seed, known=result)
-        result = {key: found for key, found in result["terrain"].items() if key != "crossings"} | result
+        result |= {key: found for key, found in result["terrain"].items() if key != "crossings"}
         text.append(describe_terrain(result["terrain"]))
     if plot:
         robots = args.robots or _ROBOTS

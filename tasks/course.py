@@ -40,17 +40,14 @@ def make_course(
 ) -> Course:
     """A flight of eight steps or a slope, "up" or "down"; or a patch of rough ground or of boxes.
 
-    `size` is a height in m, or a slope in degrees. `scale` multiplies all level lengths, unless `pitch` states the
-    depth of a step or the spacing of bumps or boxes.
+    `size` is a height in m, or a slope in degrees. `scale` multiplies the obstacle's level lengths, unless `pitch`
+    states the depth of a step or the spacing of bumps or boxes.
     """
     pitch, way = pitch or _PITCH[kind] * scale, -1 if direction == "down" else 1
     count = max(round(_PATCH * scale / pitch), 4)
     reach = pitch * {"stairs": STEPS - 1, "slopes": STEPS}.get(kind, count) / 2
     resolution = pitch / 4 if kind == "rough" else _FINEST * scale
-    x, y = (
-        _axis(half, resolution)
-        for half in (reach + _LEVEL * scale, max(_WIDTH * scale / 2, reach * (kind in ("rough", "boxes"))))
-    )
+    x, y = _axis(reach + _LEVEL, resolution), _axis(max(_WIDTH / 2, reach * (kind in ("rough", "boxes"))), resolution)
     end, side, rng = x[-1], y[-1], np.random.default_rng(0)
 
     def block(first: float, last: float, top: float, middle: float = 0.0, half_width: float = side) -> tuple:

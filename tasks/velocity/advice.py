@@ -91,8 +91,10 @@ def _set(setup: Setup, verb: str, *keys: str) -> str:
 def _weigh(setup: Setup, *names: str, needs: str = "") -> str:
     if not setup.pays_task:
         return "lower amp.weight from 1, so that the task's rewards count"
-    weights = " or ".join(f"task.rewards.{name}{_now(setup.settings.rewards.get(name, 0))}" for name in names)
-    return f"give {weights} more weight" + f", with that link in {needs}" * bool(needs)
+    rewards, also = setup.settings.rewards, f", with that link in {needs}" * bool(needs)
+    if not (used := [f"task.rewards.{name}{_now(rewards[name])}" for name in names if rewards.get(name)]):
+        return f"turn on task.rewards.{names[0]}{also}"
+    return f"give {' or '.join(used)} more weight{also}"
 
 
 def _narrow(setup: Setup) -> str:

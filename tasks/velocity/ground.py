@@ -70,7 +70,7 @@ def cross(
     """
     rng, scale, (start, finish) = np.random.default_rng(seed), size_scale(setup.robot), course_ends(setup, course)
     limit, steer = _PATIENCE * (finish - start) / np.linalg.norm(travel(setup)), steering(setup)
-    lines = np.linspace(-0.65, 0.65, tries) * course.half_size[1] * course.varied
+    lines = np.linspace(-0.65, 0.65, tries) * course.reach * course.varied
     qpos, ids = np.tile(setup.robot.standing_qpos, (tries, 1)), np.arange(tries)
     qpos[:, :2] = np.c_[np.full(tries, start), lines] + scale * rng.uniform(-0.2, 0.2, (tries, 2))
     qpos[:, 3:7] = yaw_quat(facing(setup) + rng.uniform(-0.2, 0.2, tries))

@@ -17,8 +17,9 @@ from .road_test import is_roadworthy
 def describe_road(result: dict[str, Any]) -> str:
     road = result["road"]
     shake = [f"  shake margin {printable(describe_shake(result))}"] if "shake_margin" in result else []
+    limits = [f"  {line}" for line in describe_limits(result)]
     if road["skipped"]:
-        return "\n".join([*shake, f"The road test was skipped, as {road['skipped']}."])
+        return "\n".join([*shake, *limits, f"The road test was skipped, as {road['skipped']}."])
     lines = ["Road test: forward and sideways m/s and yaw rad/s achieved; * is off by more than 0.1 + 15%"]
     lines += [f"  {line}" for line in table([*_steady_rows(road["steady"]), *_plant_rows(road)]).splitlines()]
     latency, transfer, costs = result["latency_margin"], result["transfer_margin"], road["costs"]
@@ -37,7 +38,8 @@ def describe_road(result: dict[str, Any]) -> str:
         ),
         f"  peaks: torque {costs['peak_torque_share']:.0%} of its limit, joint speed {costs['peak_joint_speed']:.1f} "
         f"rad/s ({'the robot has no limit' if share == '-' else f'{share} of its limit'})",
-        *(f"  {line}" for line in (*map(crossing_text, road.get("ground", ())), *describe_limits(result))),
+        *(f"  {crossing_text(row)}" for row in road.get("ground", ())),
+        *limits,
         "The policy is roadworthy." if is_roadworthy(result) else "The policy is not roadworthy:",
         *(f"  - {printable(failure)}" for failure in result["failures"]),
     ]

@@ -18,6 +18,7 @@ from .ground import LIMITS, ground_jobs
 from .margins import latency_margin, push_levels, push_margins, required_push, transfer_margin
 from .plants import PLANTS
 from .road_failures import road_failures
+from .walk_test import takes_steps
 
 MARGINS = ("latency", "transfer", *LIMITS.values())  # the trials that decide nothing
 
@@ -25,12 +26,15 @@ MARGINS = ("latency", "transfer", *LIMITS.values())  # the trials that decide no
 def after_walk_test(walked: dict[str, Any], policy: Policy, setup: Setup, seed: int = 0) -> dict[str, Any]:
     """The walk test's result with the road test's, which is skipped for a policy that does not walk.
 
-    The shake margin is measured in either case.
+    The shake margin is measured in either case, and so is the highest step of a run on terrain that takes steps.
     """
     if walked["walks"]:
         return walked | road_test(policy, setup, seed)
     reason = f"the policy does not {'drive' if setup.robot.rolls else 'walk'}"
-    return walked | not_tested(reason) | measure_shake(policy, setup).figures()
+    result = walked | not_tested(reason) | measure_shake(policy, setup).figures()
+    if climbing := ground_jobs(setup, seed).get(LIMITS["stairs"]):
+        result |= climbing.run(policy, setup) if takes_steps(walked) else {LIMITS["stairs"]: None}
+    return result
 
 
 def road_test(policy: Policy, setup: Setup, seed: int = 0, skip: Collection[str] = ()) -> dict[str, Any]:

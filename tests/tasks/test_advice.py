@@ -21,7 +21,7 @@ FAULTS += ("touchdown", "motors", "shaking", "ground")
         ({"task.randomization.push_falls": 0, "task.randomization.push_speed": 1}, "push_speed (now 1)"),
         ({"task.randomization.enabled": False}, "set task.randomization.enabled=true"),
         ({"amp.weight": 1}, "lower amp.weight"),
-        ({"amp.weight": 0, "task.clock": False}, "task.rewards.air_time (now 0)"),
+        ({"amp.weight": 0, "task.clock": False}, "turn on task.rewards.air_time"),
         ({"task.commands.standing": 0, "task.commands.forward": [0.3, 1]}, "since it never stood"),
         ({"task.commands.from_clips": True, "amp.clips": None}, "leave the fastest clips out"),
     ],

@@ -45,6 +45,8 @@ def test_ground_is_two_thirds_of_each_kind_and_the_limits_are_found_up_and_down_
     assert miss["message"] == "only 8 of 10 robots got up steps of 12 cm; 1 fell; 1 did not arrive within 14 s"
     assert result["highest_step"] == {"up": 0.09, "down": 0.21}
     assert result["steepest_slope"] == {"up": 18, "down": 36}  # over 2.32 m
+    shuffles = {"walks": False, "fall_rate": 0, "swing_height": [0.03], "scale": 1, "on_wheels": False}
+    assert road_test.after_walk_test(shuffles, walking_run.policy(), setup)["highest_step"] == result["highest_step"]
 
 
 def test_eval_takes_the_kind_the_size_and_the_direction(walking_run, monkeypatch, capsys):
