@@ -18,10 +18,12 @@ velocity:
     noise: ${formula:'min(max(0.35 / max(action_force, 0.01), 0.15), 0.5)'}
   amp:
     weight: 0.6
+    # Slow motors have lowered the robot's own step height, and a policy stays well under it anyway.
+    lift: ${formula:'max(min(0.25 * height, 0.1) / step_height, 1) ** 0.5'}
   task:
     critic_obs: [command, clock, gyro, gravity, joint_pos, joint_vel, last_action, base_velocity, base_height,
       foot_contact, foot_height, physics, height_scan, mean_yaw_error]
-    fall_penalty: 40
+    fall_penalty: 50
     # A quick stride, since a robot recovers from a push by its next steps.
     stride:
       tempo: 1.2
@@ -31,14 +33,14 @@ velocity:
       sideways: ${formula:'[-0.6 * pace, 0.6 * pace] if moves_sideways else [0, 0]'}
       yaw: ${formula:'[-1.1, 1.1] if turns else [0, 0]'}
       first_speed: ${formula:'0.6 * pace'}
-      standing: 0.3
+      standing: 0.33
       one_axis: 0.3
       hold: [1.5, 4]
     randomization:
-      push_speed: ${formula:'1.8 * fall_speed'}
-      push_falls: 0.25
+      push_speed: ${formula:'2 * fall_speed'}
+      push_falls: 0.3
       push_ramp: 0
-      push_every: [2, 5]
+      push_every: [2, 4.5]
       delay: [0, 0.045]
       damping: [0, 1.5]
       torsion: [0.3, 1.7]
@@ -54,7 +56,7 @@ velocity:
       gait_height: -4.0
       upright: -1.0
       base_height: -0.5
-      standing_pose: -2.0
+      standing_pose: -1.0
       landing: -8.0
       action_rate: -0.03
       inertial_power: 0
@@ -70,7 +72,7 @@ biped:
     critic_lead: 6
   task:
     stride:
-      tempo: 1
+      tempo: ${formula:'max(0.75 / height, 1) ** 0.25'}
     commands:
       forward: ${formula:'[-0.6 * pace, 0.7 * pace] if moves_forward else [0, 0]'}
       sideways: ${formula:'[-0.3 * pace, 0.3 * pace] if moves_sideways else [0, 0]'}

@@ -3,20 +3,22 @@
 iterations: 2400
 checkpoint_every: 100
 ppo:
-  entropy: 0.003
+  entropy: 0.005
 amp:
   weight: 0.4
-  lift: 1.5
+  lift: 1.6
 task:
   name: velocity
   fall_penalty: 10
+  history: 4
   contact_bodies: ["*"]
   stride:
     tempo: 1
   commands:
     hold: [4, 10]
     standing: 0.1
-    one_axis: 0.5
+    forward: ${formula:'[-0.6 * pace, pace]'}
+    no_sideways: 0.7
   physics:
     collisions: ground
   randomization:
@@ -29,7 +31,11 @@ task:
     stair_height: ${formula:'0.7 * height'}
     box_height: ${formula:'0.4 * height'}
   rewards:
-    gait_height: -0.8
+    track_linear: 5.0
+    step_clearance: -6.0
+    gait_height: -2.0
+    landing: -4.0
     upright: -0.3
-    stumble: -1.0
+    base_height: -5.0
+    stumble: -0.5
     unwanted_contact: -0.2

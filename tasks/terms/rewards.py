@@ -140,6 +140,19 @@ def stumble(s: State) -> np.ndarray:
 
 
 @reward
+def step_clearance(s: State) -> np.ndarray:
+    """How far swinging feet are under the top of a step that lies in the commanded direction, in step heights."""
+    if (ground := s.task.env.ground) is None:
+        return np.zeros_like(s.height)
+    way = np.einsum("nij,nj->ni", s.kinematics.rotation[:, :2, :2], s.command[:, :2])
+    way = (way / np.sqrt(_squares(way) + 0.01)[:, None])[:, None] * (0.4 * s.robot.height)
+    feet = s.kinematics.foot_pos[..., :2]
+    rise = ground.height(feet + way) - ground.height(feet)
+    short = np.minimum(np.maximum(1.2 * rise - s.foot_height, 0), 1.2 * np.maximum(rise, 0))
+    return (short * foot_lift(s.swing)).mean(axis=1) / s.robot.step_height
+
+
+@reward
 def unwanted_contact(s: State) -> np.ndarray:
     """How many of `task.contact_bodies` touch the ground with anything but a foot."""
     return (_squares(s.body_force) > CONTACT_FORCE**2).sum(axis=1, dtype=np.float32)

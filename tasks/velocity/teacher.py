@@ -11,7 +11,7 @@ from ...robots.gains import GRAVITY
 from ..environment import Env
 from ..state import STANDING_COMMAND
 
-_STOPS_A_SECOND, _CALM = 0.5, 0.04  # the speed is in units of sqrt(g height)
+_STOPS_A_SECOND, _CALM, _UPSET = 0.5, 0.04, 0.16  # the speeds are in units of sqrt(g height)
 _CHASED = (
     0.17  # the largest error in forward speed that wheels chase, in those units; with more they would tip the robot
 )
@@ -78,20 +78,23 @@ def _torque_by_foot_shift(robot: Robot, jacobian: np.ndarray, down: np.ndarray) 
 
 
 class _Stops:
-    """The teacher's stops: now and then a walking robot steps on the spot until it is calm, and then stands.
+    """The teacher's stops: a robot steps on the spot until it is calm, and then stands.
 
-    Freezing in mid-stride topples a robot. The policy's clock is off by then, and PPO does not find such steps itself.
+    Now and then a walking one is told to, and a standing one does so when it is pushed. The policy's clock is off
+    then, and PPO seldom finds such steps itself.
     """
 
     def __init__(self, library: MotionLibrary) -> None:
         self.library, size = library, np.linalg.norm(library.command, axis=1)
         self.walking, self.marching = size > STANDING_COMMAND, (size > 0) & (size < 1e-3)
         marching, self.standing = (library.has_next[mask[library.has_next]] for mask in (self.marching, size == 0))
-        self.instead = np.arange(len(size))  # the frame on the spot at the same phase
+        self.still, self.instead = size == 0, np.arange(len(size))  # the frame on the spot at the same phase
         if len(marching) and len(self.standing):
             self.instead = marching[
                 np.cos(2 * np.pi * (library.phase[:, None] - library.phase[marching])).argmax(axis=1)
             ]
+            # The network sees a clock that is off as one that has stopped at the start of a stride.
+            self.instead[self.still] = marching[np.cos(2 * np.pi * library.phase[marching]).argmax()]
         else:
             self.marching[:] = False
 
@@ -100,8 +103,10 @@ class _Stops:
         told = self.walking[frames] & (env.rng.random(len(frames)) < _STOPS_A_SECOND * env.dt)
         speed = np.linalg.norm((state.kinematics.linear - library.kinematics.linear[frames])[:, :2], axis=1)
         calm = self.marching[frames] & library.down[frames].all(axis=1) & state.contact.all(axis=1)
-        calm &= speed < _CALM * np.sqrt(GRAVITY * env.robot.height)
-        frames = np.where(told, self.instead[frames], frames)
+        calm &= speed < _CALM * (unit := np.sqrt(GRAVITY * env.robot.height))
+        frames = np.where(
+            told | (self.still[frames] & (speed > _UPSET * unit) & (not env.robot.rolls)), self.instead[frames], frames
+        )
         if env.robot.rolls:  # wheels can change from any speed to any other, and so have to learn it
             frames[told] = env.rng.choice(library.has_next, told.sum())
         frames[calm] = self.standing[:1]
