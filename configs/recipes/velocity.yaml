@@ -82,6 +82,7 @@ biped:
       com_shift: 0.03
     rewards:
       track_yaw: 0.7
+      progress: 1.5
       closing_feet: -8.0
       action_rate: -0.1
       standing_balance: -8.0

@@ -31,8 +31,8 @@ task:
     stair_height: ${formula:'0.7 * height'}
     box_height: ${formula:'0.4 * height'}
   rewards:
-    track_linear: 5.0
-    step_clearance: -6.0
+    progress: 3.0
+    step_clearance: 5.0
     gait_height: -2.0
     landing: -4.0
     upright: -0.3

@@ -12,7 +12,7 @@ task:
     duty: 0.45
   # At a walker's prices for landing and effort, a lower speed pays best.
   rewards:
-    track_linear: 5.0
+    progress: 3.0
     landing: -2.0
     action_rate: -0.01
     torque: -0.05

@@ -64,6 +64,14 @@ def track_yaw(s: State) -> np.ndarray:
 
 
 @reward
+def progress(s: State) -> np.ndarray:
+    """Share of the commanded planar velocity that is made, in [0, 1]. It leads on where `track_linear` is flat."""
+    wanted = s.command[:, :2]
+    along = np.einsum("ni,ni->n", s.kinematics.linear[:, :2], wanted)
+    return np.clip(along, 0, _squares(wanted)) / np.maximum(_squares(wanted), 0.3**2)
+
+
+@reward
 class steady_yaw(mean_yaw_error):
     """Closeness of the mean yaw rate to the command, in (0, 1]. In `track_yaw`, each step's twist hides a slow turn."""
 
@@ -141,15 +149,17 @@ def stumble(s: State) -> np.ndarray:
 
 @reward
 def step_clearance(s: State) -> np.ndarray:
-    """How far swinging feet are under the top of a step that lies in the commanded direction, in step heights."""
+    """How much of the way to the top of a step the swinging feet have risen, if one lies where the robot is told to go.
+
+    It pays, since a cost would teach the robot to stay away from steps. Heights count in step heights.
+    """
     if (ground := s.task.env.ground) is None:
         return np.zeros_like(s.height)
     way = np.einsum("nij,nj->ni", s.kinematics.rotation[:, :2, :2], s.command[:, :2])
-    way = (way / np.sqrt(_squares(way) + 0.01)[:, None])[:, None] * (0.4 * s.robot.height)
+    way = (way / np.sqrt(_squares(way) + 0.01)[:, None])[:, None] * (0.6 * s.robot.height)
     feet = s.kinematics.foot_pos[..., :2]
-    rise = ground.height(feet + way) - ground.height(feet)
-    short = np.minimum(np.maximum(1.2 * rise - s.foot_height, 0), 1.2 * np.maximum(rise, 0))
-    return (short * foot_lift(s.swing)).mean(axis=1) / s.robot.step_height
+    rise = np.maximum(ground.height(feet + way) - ground.height(feet), 0)
+    return (np.minimum(s.foot_height, 1.3 * rise) * (s.swing > 0)).mean(axis=1) / s.robot.step_height
 
 
 @reward
