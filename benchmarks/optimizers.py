@@ -38,22 +38,16 @@ CASES: dict[str, Settings] = {
     "g1": {"robot": "unitree_g1"},
     "random_weights": {"robot": "quadruped", "amp.warm_start": 0},
 }
-# The arms state all that they compare, so that they mean the same whichever of them the recipes have adopted.
-ADAM = {"ppo.optimizer": "adam", "ppo.anneal": 0, "ppo.learning_rate": 1e-3, "ppo.epochs": 2, "ppo.minibatches": 8}
-ADAM |= {"num_envs": 512, "network.hidden": [128, 128]}
-ADAM_KL = {"quadruped": 0.02, "g1": 0.02, "random_weights": 0.05}
-ANNEALED = {"ppo.anneal": 0.5, "ppo.target_kl": 0.05, "ppo.learning_rate": 3e-3}
-MUON = {"ppo.optimizer": "muon"}
-ONE_EPOCH = MUON | ANNEALED | {"ppo.epochs": 1}
+# The recipe's own are Muon, one epoch, a shrinking step, 512 robots and 128 units. Each arm changes that.
+ADAM = {"ppo.optimizer": "adam"}
 ARMS: dict[str, Settings] = {
-    "adam": {},
-    "muon": MUON,
-    "adam_annealed": ANNEALED,
-    "muon_annealed": MUON | ANNEALED,
-    "one_epoch": ONE_EPOCH,
-    "one_epoch_half_batch": ONE_EPOCH | {"num_envs": 256},
-    "one_epoch_narrow": ONE_EPOCH | {"network.hidden": [96, 64]},
-    "one_epoch_unannealed": ONE_EPOCH | {"ppo.anneal": 0},
+    "recipe": {},
+    "adam": ADAM,
+    "adam_as_released": ADAM | {"ppo.anneal": 0, "ppo.learning_rate": 1e-3, "ppo.epochs": 2, "ppo.target_kl": 0.02},
+    "unannealed": {"ppo.anneal": 0},
+    "two_epochs": {"ppo.epochs": 2},
+    "half_batch": {"num_envs": 256},
+    "narrow": {"network.hidden": [96, 64]},
 }
 FIGURES = ("iterations", "reward", "falls_per_minute", "mean_error", "worst_error", "fell", "push_margin")
 
@@ -67,8 +61,7 @@ def train(folder: str, case: str, arm: str, seed: int, budget: float) -> tuple[g
         iterate(loop)
         seconds.append(time.process_time() - started)
 
-    settings = ADAM | {"ppo.target_kl": ADAM_KL[case]} | CASES[case] | ARMS[arm]
-    settings |= {"threads": 1, "evaluate": False, "diagnostics.enabled": False}
+    settings = CASES[case] | ARMS[arm] | {"threads": 1, "evaluate": False, "diagnostics.enabled": False}
     with (
         patch.object(TrainingLoop, "_iterate", timed),
         patch.object(TrainingLoop, "_reason_to_stop", lambda _: "finished" if sum(seconds) >= budget else None),

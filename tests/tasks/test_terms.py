@@ -12,6 +12,7 @@ import gaitscope
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.terms.observations import OBSERVATIONS
 from gaitscope.tasks.terms.rewards import REWARDS
+from gaitscope.tasks.terrain import HeightField
 from gaitscope.tasks.velocity import TaskConfig
 from gaitscope.trainer.store.events import read_scalars
 
@@ -60,6 +61,7 @@ BY_HAND = {
     "track_yaw": (math.exp(-1) + math.exp(-6)) / 2,  # and here 0.7 rad/s
     "gait_contact": 0.5 * AT_REST,  # both should be up, and one is
     "gait_height": (1 + 0.3**2) / 2 * AT_REST,  # the arc is at 1 and at 0.5 step heights, the feet at 0 and at 0.8
+    "progress": 0.7,
     "stumble": 0.5,  # 50 N sideways is over twice 24 N, and under twice 26 N
     "unwanted_contact": 2,
     "upright": 0.36,
@@ -80,7 +82,7 @@ BY_HAND = {
 SHIPPED = {name for name, term in REWARDS.items() if term.__module__.endswith("terms.rewards")}
 
 
-TESTED_ALONE = {"landing", "stutter", "air_time", "closing_feet", "steady_yaw", "standing_balance"}
+TESTED_ALONE = {"landing", "step_clearance", "stutter", "air_time", "closing_feet", "steady_yaw", "standing_balance"}
 
 
 @pytest.mark.parametrize("name", sorted(SHIPPED - TESTED_ALONE))
@@ -118,6 +120,21 @@ def test_a_landing_costs_its_squared_speed_even_if_the_foot_hovered_first():
         term.update(state)
         values.append(term(state)[0] * 4.905)
     assert values == pytest.approx([0, 0, 0.09, 0.09 * 0.75, 0.09 * 0.75**2, 0.09 * 0.75**3 + 0.16])  # a quarter a step
+
+
+def test_step_clearance_pays_a_swinging_foot_only_before_a_step_and_only_up_to_a_little_over_it():
+    ground = HeightField(np.tile(0.1 * (np.arange(-20, 21) >= 10), (41, 1)), 0.1)  # a step of 10 cm at x = 1
+    turned = np.float32([[[0, 1, 0], [-1, 0, 0], [0, 0, 1]]] * 3)  # the robots' left is the world's +x
+    feet = np.float32([[[0.8, 0, 0], [0, 0, 0]]] * 3)
+    state = SimpleNamespace(
+        robot=ROBOT,
+        task=SimpleNamespace(env=SimpleNamespace(ground=ground)),
+        kinematics=SimpleNamespace(rotation=turned, foot_pos=feet),
+        command=np.float32([[0, 1, 0], [0, 1, 0], [1, 0, 0]]),
+        foot_height=np.float32([[0.06, 0.06], [0.2, 0.2], [0.06, 0.06]]),
+        swing=np.full((3, 2), 0.5),
+    )
+    assert REWARDS["step_clearance"](state) == pytest.approx([0.06 / 2 / 0.05, 0.13 / 2 / 0.05, 0])
 
 
 def test_air_time_grows_for_half_a_stride_and_pays_nothing_to_who_should_stand():
