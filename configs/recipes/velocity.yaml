@@ -42,7 +42,7 @@ velocity:
       push_ramp: 0
       push_every: [2, 4.5]
       delay: [0, 0.045]
-      damping: [0, 1.5]
+      joint_friction: [0, 1.2]
       torsion: [0.3, 1.7]
       friction: [0.4, 1.6]
       payload: [-0.03, 0.14]
@@ -78,7 +78,7 @@ biped:
       sideways: ${formula:'[-0.3 * pace, 0.3 * pace] if moves_sideways else [0, 0]'}
       yaw: ${formula:'[-0.6, 0.6] if turns else [0, 0]'}
     randomization:
-      push_speed: ${formula:'0.6 * fall_speed'}
+      push_speed: ${formula:'0.75 * fall_speed'}
       com_shift: 0.03
     rewards:
       track_yaw: 0.7

@@ -3,17 +3,17 @@
 iterations: 2400
 checkpoint_every: 100
 ppo:
-  entropy: 0.005
+  entropy: 0.003
 amp:
   weight: 0.4
-  lift: 1.6
+  lift: 2.3
 task:
   name: velocity
   fall_penalty: 10
   history: 4
   contact_bodies: ["*"]
   stride:
-    tempo: 1
+    tempo: 0.85
   commands:
     hold: [4, 10]
     standing: 0.1
@@ -33,8 +33,8 @@ task:
   rewards:
     progress: 3.0
     step_clearance: 5.0
-    gait_height: -2.0
-    landing: -4.0
+    gait_height: -5.0
+    landing: -6.0
     upright: -0.3
     base_height: -5.0
     stumble: -0.5
