@@ -26,9 +26,13 @@ class Figure:
         name = self.name.removeprefix("Untapered ")
         return name if name[1:2].isupper() else name[:1].lower() + name[1:]
 
+    @property
+    def symbol(self) -> str:
+        """The unit, unless that is a description."""
+        return self.unit if self.unit in _SYMBOLS else ""
+
     def with_unit(self, number: str) -> str:
-        """The unit is left out where it is a description."""
-        return f"{number} {self.unit}" if self.unit in _SYMBOLS else number
+        return f"{number} {self.symbol}".rstrip()
 
 
 _GAP, _JITTER = "rank in swing − stance", "share of power over 10 Hz"

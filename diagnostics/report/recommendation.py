@@ -67,7 +67,7 @@ def recommend(runs: Runs, criteria: Sequence[str], contrasts: Sequence[Contrast]
     if len(left) > 1:
         choice, tie_break, why = _break_tie(arms, criteria[1:])
         needed = _seeds_needed(criteria[1:], arms[left[0]], arms[left[1]], strictest_level(contrasts))
-        reasons.append(f"The seeds cannot tell which of {listed(list(arms))} is better, so a tie-break chose {why}.")
+        reasons.append(f"The seeds cannot tell which of {listed(list(arms))} is better. The tie is broken {why}.")
         if min(len(arms[arm]) for arm in left[:2]) < 2:
             reasons.append("Telling them apart takes at least two tested seeds of each.")
         elif criteria[1:]:

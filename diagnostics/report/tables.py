@@ -76,9 +76,11 @@ def contrast_table(comparison: Comparison) -> Table:
 
 
 def run_table(runs: Sequence[RunRecord], comparison: Comparison) -> Table:
-    """A row for each run."""
-    names, with_arm = main_figures(runs, comparison), not all(run.name.startswith(run.arm) for run in runs)
-    table = [["Run", *["Arm"] * with_arm, "Seed", "Steps", "Test", *(figure(name).label for name in names)]]
+    """A row for each run, with the main figures that can be better or worse."""
+    names = [name for name in main_figures(runs, comparison) if figure(name).better]
+    with_arm = not all(run.name.startswith(run.arm) for run in runs)
+    labels = [f"{own.name}, {own.symbol}" if own.symbol else own.name for own in map(figure, names)]
+    table = [["Run", *["Arm"] * with_arm, "Seed", "Steps", "Test", *labels]]
     for run in runs:
         values = [number(run.figures[name]) if measured([run], name) else _absent([run], name) for name in names]
         table.append([run.name, *[run.arm] * with_arm, str(run.seed), f"{run.steps():,.0f}", run.verdict(), *values])
