@@ -163,7 +163,8 @@ class Env(Simulation):
             result.amp_pairs = np.concatenate([before, self.features], axis=1)
         if self.curriculum:
             stuck = timed_out & ~crossed & task.stuck()
-            self.curriculum.move(timed_out & crossed, failed | stuck, self.step_rng.random(self.num_envs))
+            ventured = self.curriculum.left_tile(state.qpos[:, :2], share=0.5)
+            self.curriculum.move(timed_out & ventured & ~stuck, failed | stuck, self.step_rng.random(self.num_envs))
         self._start_where(result.done if due is None else due)
         task.update()
         self._push_due(failed)

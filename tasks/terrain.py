@@ -165,9 +165,9 @@ class Curriculum:
     def origins(self, ids: np.ndarray | slice) -> np.ndarray:
         return self.terrain.origins[self.level[ids], self.column[ids]]
 
-    def left_tile(self, xy: np.ndarray) -> np.ndarray:
-        """(N,) bool: who has crossed their tile."""
-        return np.abs(xy - self.origins(slice(None))).max(axis=1) > TILE / 2
+    def left_tile(self, xy: np.ndarray, share: float = 1.0) -> np.ndarray:
+        """(N,) bool: who has come this share of the way from their tile's middle to its edge."""
+        return np.abs(xy - self.origins(slice(None))).max(axis=1) > share * TILE / 2
 
     def move(self, up: np.ndarray, down: np.ndarray, draws: np.ndarray) -> None:
         """Move the robots of two bool masks by a level.

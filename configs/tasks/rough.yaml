@@ -22,7 +22,7 @@ task:
   physics:
     collisions: ground
   randomization:
-    push_falls: 0.15
+    push_falls: 0.2
     push_every: [4, 10]
   terrain:
     kinds: [stairs, stairs, stairs, slopes, boxes, rough]

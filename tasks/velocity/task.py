@@ -37,6 +37,8 @@ class Velocity(Task):
         super().__init__(env)
         self.library = env.setup.library
         self.command_end = np.zeros(env.num_envs, np.int64)  # the step of the episode at which it changes
+        # Sums over the episode, on terrain: the planar command times the velocity, and times itself.
+        self.made, self.wanted = np.zeros(env.num_envs, np.float32), np.zeros(env.num_envs, np.float32)
         self._limits = SpeedLimits(self.settings.commands)
         self.speed_limit = self._limits.first(env.num_envs)  # of each robot's commands in training, m/s
 
@@ -66,10 +68,14 @@ class Velocity(Task):
         return within | config.from_clips | (~commands.any(axis=1) & (config.standing > 0))
 
     def begin(self, ids: np.ndarray) -> None:
+        self.made[ids] = self.wanted[ids] = 0
         self.command_end[ids] = self.env.steps_within(self.settings.commands.hold, self.rng.random(len(ids)))
 
     def update(self) -> None:
         due, rng = self.state.steps >= self.command_end, self.env.step_rng
+        if self.env.curriculum:
+            self.made += np.vecdot(self.command[:, :2], self.state.kinematics.linear[:, :2])
+            self.wanted += np.vecdot(self.command[:, :2], self.command[:, :2])
         limited = self.env.training and self._limits.grow
         if limited:
             earned = self._limits.earned(self.command, self.state.kinematics.linear)
@@ -92,10 +98,8 @@ class Velocity(Task):
         return (rng.random(count) * len(self.library.qpos)).astype(np.intp)
 
     def stuck(self) -> np.ndarray:
-        """Who makes less than a third of a brisk command's speed."""
-        command, velocity = self.command[:, :2], self.state.kinematics.linear[:, :2]
-        wanted = np.vecdot(command, command)
-        return (wanted > 0.3**2) & (np.vecdot(command, velocity) < wanted / 3)
+        """Who has made less than half of what brisk commands have asked for in this episode."""
+        return (self.wanted > 0.3**2 * self.state.steps) & (self.made < self.wanted / 2)
 
     def scalars(self) -> dict[str, float]:
         error = self.state.kinematics.linear[:, :2] - self.command[:, :2]
