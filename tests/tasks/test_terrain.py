@@ -97,6 +97,11 @@ def test_levels_start_at_zero_and_only_a_finished_episode_moves_one(robot):
     qpos[0, 3:7] = [0, 1, 0, 0]  # on its back
     env.step(np.zeros((3, 12), np.float32))
     assert env.curriculum.level.tolist() == [0, 0, 0]
+    qpos[1:, 0] = env.curriculum.origins(slice(1, 3))[:, 0] + 2.0
+    env.curriculum.level[:], env.episode_end[1:] = 0, 0  # their time is up, two thirds of the way across
+    env.task.wanted[1:], env.task.made[1:] = 100, (60, 40)
+    env.step(np.zeros((3, 12), np.float32))
+    assert env.curriculum.level.tolist() == [0, 1, 0]
 
 
 def test_the_scan_of_a_plane_is_that_of_a_flat_field(robot, standing_env):
