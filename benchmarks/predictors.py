@@ -20,7 +20,6 @@ import numpy as np
 import pandas as pd
 import torch
 from results import append, read
-from scipy.stats import rankdata
 
 import gaitscope
 from gaitscope.diagnostics import DelayLoop, Shake, shake_margin
@@ -33,10 +32,9 @@ from gaitscope.tasks.jitter import trajectory_chatter, trajectory_jitter
 from gaitscope.tasks.rollout import Trajectory, follow, held
 from gaitscope.tasks.setup import Setup
 from gaitscope.tasks.shake import measure_shake, simulated_onset
-from gaitscope.tasks.shake.onset import restless_margin
 from gaitscope.tasks.shake.rest import DAMPING_SHARE
-from gaitscope.tasks.velocity import Velocity, margins
-from gaitscope.tasks.velocity.commands import cruise_command, steady_commands, trained_bounds
+from gaitscope.tasks.velocity import margins
+from gaitscope.tasks.velocity.commands import steady_commands, trained_bounds
 from gaitscope.tasks.velocity.walk_test import walk_commands
 from gaitscope.trainer.health import make_probe, make_tracker
 
@@ -54,14 +52,6 @@ def careless_run(folder: Path, seed: int) -> gaitscope.Run:
         return gaitscope.load_run(run)
     robot, policy = CARELESS[seed]
     return gaitscope.train(SHORT, robot=robot, policy=policy, seed=100 + seed, task=NO_CARE, run_dir=str(run))
-
-
-class Cruising(Velocity):
-    """So that the margin of a policy without a point of rest is that of walking."""
-
-    def command_standing(self) -> bool:
-        self.command[:] = cruise_command(trained_bounds(self.env.setup))
-        return True
 
 
 def swing_margin(run: gaitscope.Run, env: Env, motion: Trajectory) -> float:
@@ -104,7 +94,7 @@ def while_walking(run: gaitscope.Run, policy: TorchPolicy, setup: Setup) -> dict
 def while_exploring(run: gaitscope.Run, policy: TorchPolicy, setup: Setup) -> dict[str, float]:
     """The ranks as training logs them: of randomised robots, under the exploration noise."""
     tracker, noise = make_tracker(run.layout, run.robot.foot_names, 0), policy.model.log_std.detach().exp().numpy()
-    with Env.for_training(setup, 8 * WALKERS) as env:
+    with Env.for_training(setup, 4 * WALKERS) as env:
         rows, state = [], env.state
         for _ in range(round(SECONDS / env.dt)):
             env.step(policy(env.obs) + noise * env.rng.normal(size=state.action.shape).astype(np.float32))
@@ -114,36 +104,44 @@ def while_exploring(run: gaitscope.Run, policy: TorchPolicy, setup: Setup) -> di
     return {name: scalars[tag] for name, tag in RANKED.items()}
 
 
-def measure(run: gaitscope.Run) -> dict[str, Any]:
-    """Margins are in s. `onset` is simulated standing, and `walking_onset` is the delay at which chatter doubles."""
-    policy, setup = TorchPolicy(run.actor()), replace(run.setup(), threads=1)
-    shake, onset = measure_shake(policy, setup), simulated_onset(policy, setup) or Shake(math.nan)
+def while_standing(run: gaitscope.Run, policy: TorchPolicy, setup: Setup) -> dict[str, float]:
+    """The shake margin and the simulated onset, in s and Hz."""
+    shake = measure_shake(policy, setup)
+    onset = (shake.loop and simulated_onset(policy, setup)) or Shake(math.nan)
     found = {"shake": shake.margin, "frequency": shake.frequency}
-    found |= {"onset": onset.margin, "onset_frequency": onset.frequency}
-    found["walking_onset"] = restless_margin(policy, replace(setup, task=Cruising), "").margin
+    return found | {"onset": onset.margin, "onset_frequency": onset.frequency}
+
+
+def road_margins(run: gaitscope.Run, policy: TorchPolicy, setup: Setup) -> dict[str, float]:
+    """From the run's verdict, if it has one."""
     stored, commands = verdict.figures if (verdict := run.verdict()) else {}, steady_commands(trained_bounds(setup))
-    for name in ("latency", "transfer"):
-        known = stored.get(f"{name}_margin")
-        found[name] = getattr(margins, f"{name}_margin")(policy, setup, commands) if known is None else known
-    found |= while_walking(run, policy, setup) | while_exploring(run, policy, setup)
+    return {
+        name: getattr(margins, key)(policy, setup, commands) if stored.get(key) is None else stored[key]
+        for name, key in {"latency": "latency_margin", "transfer": "transfer_margin"}.items()
+    }
+
+
+def measure(run: gaitscope.Run, parts=(while_standing, road_margins, while_walking, while_exploring)) -> dict[str, Any]:
+    policy, setup = TorchPolicy(run.actor()), replace(run.setup(), threads=1)
     facts = {"run": run.folder.name, "robot": run.robot.name, "policy": run.config.network.kind}
-    facts |= {"careless": int(not setup.settings.randomization.delay[1]), "rests": int(bool(shake.loop))}
-    return facts | {key: f"{value:.4g}" for key, value in found.items()}
+    facts["careless"] = int(not setup.settings.randomization.delay[1])
+    return facts | {key: f"{value:.4g}" for part in parts for key, value in part(run, policy, setup).items()}
 
 
-def spearman(columns: np.ndarray, within: bool) -> float:
-    """Of the first two of (runs, 3) columns. `within` ranks the runs of each robot, the third column, by themselves."""
-    robots, ranks = columns[:, 2] * within, np.zeros((len(columns), 2))
-    for own in robots == np.unique(robots)[:, None]:
-        ranks[own] = (rankdata(columns[own, :2], axis=0) - 0.5) / own.sum()
-    return np.corrcoef(ranks.T)[0, 1] if ranks.std(axis=0).all() else math.nan
+def spearman(samples: np.ndarray, within: bool) -> np.ndarray:
+    """Of the first two columns of (..., runs, 3) samples. `within` ranks each robot's runs, by the third, apart."""
+    first, second, robots = np.moveaxis(samples, -1, 0)
+    peers = (robots[..., None] == robots[..., None, :]) | (not within)
+    x, y = ((np.sign(v[..., None] - v[..., None, :]) * peers).sum(-1) / peers.sum(-1) for v in (first, second))
+    with np.errstate(invalid="ignore"):
+        return np.vecdot(x, y) / np.sqrt(np.vecdot(x, x) * np.vecdot(y, y))
 
 
 def with_interval(rows: pd.DataFrame, predictor: str, outcome: str, within: bool) -> str:
     """With the 95% interval of a bootstrap over runs."""
     columns = rows.assign(robot=rows.robot.factorize()[0])[[predictor, outcome, "robot"]].dropna().to_numpy()
     resamples = np.random.default_rng(0).choice(columns, (RESAMPLES, len(columns)))
-    low, high = np.nanpercentile([spearman(sample, within) for sample in resamples], [2.5, 97.5])
+    low, high = np.nanpercentile(spearman(resamples, within), [2.5, 97.5])
     missing = f", {len(columns)} runs" * (len(columns) < len(rows))
     return f"{spearman(columns, within):+.2f} ({low:+.2f} to {high:+.2f}){missing}"
 
@@ -152,7 +150,7 @@ def print_errors(rows: pd.DataFrame) -> None:
     print(
         f"{len(rows)} policies: {rows.groupby(['careless', 'policy']).size().to_dict()}, {rows.robot.nunique()} robots."
     )
-    both = rows[rows.rests == 1].dropna(subset="onset")
+    both = rows.dropna(subset="onset")
     stable = (both[["shake", "onset"]] >= LONGEST_DELAY).all(axis=1)
     print(f"{len(both)} come to rest, and {stable.sum()} of those are stable throughout by both measures.")
     print(f"They disagree on `calm` for {((both.shake < 0.04) != (both.onset < 0.04)).sum()}. Of the others:")
@@ -166,8 +164,8 @@ def print_errors(rows: pd.DataFrame) -> None:
 
 
 def print_correlations(title: str, rows: pd.DataFrame, within: bool) -> None:
-    outcomes = ("transfer", "latency", "walking_onset")
-    print(f"\n| {title}, {len(rows)} policies | {' | '.join(outcomes)} |\n|" + " --- |" * 4)
+    outcomes = ("transfer", "latency")
+    print(f"\n| {title}, {len(rows)} policies | {' | '.join(outcomes)} |\n|" + " --- |" * 3)
     for name in PREDICTORS:
         print(f"| {name} | {' | '.join(with_interval(rows, name, outcome, within) for outcome in outcomes)} |")
 
@@ -184,6 +182,7 @@ def main() -> None:
         if not any(row["run"] == name for row in read(file)):
             append(file, measure(load()))
     print_errors(rows := pd.read_csv(file))
+    rows = rows.dropna(subset="latency")
     print_correlations("pooled", rows, within=False)
     print_correlations("within robots", rows, within=True)
     print_correlations("careful, within robots", rows[rows.careless == 0], within=True)
