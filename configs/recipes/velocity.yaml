@@ -75,7 +75,8 @@ biped:
       tempo: ${formula:'max(0.75 / height, 1) ** 0.25'}
     commands:
       forward: ${formula:'[-0.6 * pace, 0.7 * pace] if moves_forward else [0, 0]'}
-      sideways: ${formula:'[-0.3 * pace, 0.3 * pace] if moves_sideways else [0, 0]'}
+      # On two wheels it would sooner miss a sideways command than lift one.
+      sideways: ${formula:'[-0.3 * pace, 0.3 * pace] if moves_sideways and not rolling_speed else [0, 0]'}
       yaw: ${formula:'[-0.6, 0.6] if turns else [0, 0]'}
     randomization:
       push_speed: ${formula:'0.75 * fall_speed'}

@@ -244,6 +244,7 @@ class standing_balance(Stateful):
     """Distance of the capture point from the middle of the feet under a command to stand, in heights up to a quarter.
 
     The capture point is where a foot would bring the robot to rest. Its centre of mass is taken as fixed to the base.
+    Balancing wheels stay under the true centre, wherever a load has moved it, so for them only the speed counts.
     """
 
     def __init__(self, s: State) -> None:
@@ -251,8 +252,8 @@ class standing_balance(Stateful):
         self.seconds = float(np.sqrt(s.robot.height / GRAVITY))
 
     def __call__(self, s: State) -> np.ndarray:
-        capture = s.qpos[:, :2] + s.kinematics.rotation[:, :2] @ self.centre + self.seconds * s.qvel[:, :2]
-        distance = np.sqrt(_squares(capture - s.kinematics.foot_pos[..., :2].mean(axis=1)))
+        lean = s.qpos[:, :2] + s.kinematics.rotation[:, :2] @ self.centre - s.kinematics.foot_pos[..., :2].mean(axis=1)
+        distance = np.sqrt(_squares(self.seconds * s.qvel[:, :2] + (0 if s.robot.rolls else lean)))
         return np.minimum(distance / s.robot.height, 0.25) * (1 - s.moving)
 
 

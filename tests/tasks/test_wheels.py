@@ -138,8 +138,7 @@ def test_a_robot_on_wheels_drives_without_lifting_one(dog, standing_env):
 def test_the_teacher_balances_a_robot_on_two_wheels(folder):
     text = re.sub(r'<body name="R[LR]_hip".*?(</body>\s*){4}', "", DOG, flags=re.DOTALL).replace("0.1934 ", "0 ")
     (folder / "two.xml").write_text(re.sub("<keyframe>.*</keyframe>", "", text, flags=re.DOTALL))
-    settings = {"amp": {"generated": 8}, "task": {"commands": {"sideways": [0, 0]}}}
-    env = gaitscope.make_env(robot=str(folder / "two.xml"), num_envs=16, threads=1, **settings).env
+    env = gaitscope.make_env(robot=str(folder / "two.xml"), num_envs=16, threads=1, amp={"generated": 8}).env
     env = Env(env.setup, 16, env.settings.physics)
     teacher = ClipTeacher(env)
     teacher.prepare()
