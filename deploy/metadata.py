@@ -66,6 +66,11 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
         for leg, site, stance in zip(robot.legs, robot.foot_sites, robot.stance, strict=True)
     ]
     origin, driven, wheels = env.task.actions_from, robot.motor_joints, robot.names_of(robot.wheel_joints)
+    passive = {
+        name: angle
+        for name, angle, role in zip(robot.joint_names, robot.pose.tolist(), robot.roles, strict=True)
+        if role == "passive"
+    }
     rolling = {"turning_radius": robot.turning_radius} if robot.rolls and env.task.command_size == 3 else {}
     return {
         "format_version": FORMAT_VERSION if wheels else 1 if origin == "pose" else 2,
@@ -79,6 +84,7 @@ def describe_policy(env: Env, iteration: int) -> dict[str, Any]:
         "joint_names": robot.names_of(driven),
         **({"wheels": wheels, "wheel_law": _WHEEL_LAW} if wheels else {}),
         "default_pose": robot.pose[driven].tolist(),
+        **({"passive_pose": passive} if passive else {}),
         **{key: getattr(robot, key)[driven].tolist() for key in ("kp", "kd", "torque_limit", "action_scale")},
         "joint_limits": _plain(robot.joint_range[driven]),
         "motors": _plain({key: _of_joints(value, driven) for key, value in vars(robot.motors).items()}),

@@ -159,6 +159,10 @@ def load_world(file: str, meta: dict) -> tuple[mujoco.MjModel, int, list[int]]:
         for key in list(spec.keys):
             spec.delete(key)
         base.add_freejoint()
+    free = [*(joint.name for joint in [*base.joints, *joints]), *meta.get("passive_pose", {})]
+    for joint in base.find_all("joint"):  # the others were locked in training
+        if joint.name and joint.name not in free and joint.type != mujoco.mjtJoint.mjJNT_BALL:
+            spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, objtype=mujoco.mjtObj.mjOBJ_JOINT, name1=joint.name)
     if file.lower().endswith(".urdf"):
         spec.compiler.fusestatic, spec.compiler.balanceinertia = False, True
         for geom in spec.geoms:
@@ -177,6 +181,20 @@ def load_world(file: str, meta: dict) -> tuple[mujoco.MjModel, int, list[int]]:
     return spec.compile(), base.joints[0].id, [joint.id for joint in joints]
 
 
+def close_loops(model: mujoco.MjModel, data: mujoco.MjData, meta: dict) -> None:
+    """Put the joints without a motor where they are when the robot stands. Ball joints turn until their loops close."""
+    for name, angle in meta.get("passive_pose", {}).items():
+        if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, name) >= 0:
+            data.joint(name).qpos = angle
+    balls = model.jnt_type[model.dof_jntid] == mujoco.mjtJoint.mjJNT_BALL.value
+    for _ in range(50 if balls.any() and model.neq else 0):
+        mujoco.mj_fwdPosition(model, data)
+        gaps, pull = data.efc_pos * (np.arange(data.nefc) < data.ne), np.zeros(model.nv)
+        mujoco.mj_mulJacTVec(model, data, pull, gaps)
+        mujoco.mj_mulJacVec(model, data, change := np.zeros(data.nefc), pull := pull * balls)
+        mujoco.mj_integratePos(model, data.qpos, -pull, pull @ pull / (change[: data.ne] @ change[: data.ne] + 1e-30))
+
+
 def walk(controller: Controller, file: str, command: np.ndarray, seconds: float, log: Log | None = None) -> dict:
     """Simulate, and return whether the robot fell and its mean velocity after the first second."""
     meta, to_base = controller.meta, controller.to_base
@@ -185,6 +203,7 @@ def walk(controller: Controller, file: str, command: np.ndarray, seconds: float,
     base_pose, base_velocity = data.joint(free).qpos, data.joint(free).qvel
     base_pose[:3], data.qpos[q] = [0, 0, meta["base"]["height"]], controller.pose
     mujoco.mju_mat2Quat(base_pose[3:], to_base.ravel())
+    close_loops(model, data, meta)
     rotation, velocities, fell = np.zeros((3, 3)), [], False
     for _ in range(round(seconds * meta["control_rate"])):
         mujoco.mju_quat2Mat(rotation.ravel(), base_pose[3:])

@@ -1,6 +1,8 @@
 """Gears, mimic joints and closed loops in the legs."""
 
 import os
+import runpy
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -141,6 +143,19 @@ def test_both_engines_walk_it_alike_under_the_teacher(file):
     assert np.median(np.abs(paths[0] - paths[1]).max(axis=1)) < 0.01
     crank = 7 + env.robot.joint_names.index("left_crank")
     assert np.abs(paths[0][:, crank] - setup.library.qpos[teacher.frames, crank]).mean() < 0.1
+
+
+def test_the_example_runner_starts_the_file_with_its_loops_closed(robot, file):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "deploy_onnx.py"))
+    pose, driven = dict(zip(robot.joint_names, robot.pose, strict=True)), robot.names_of(robot.motor_joints)
+    meta = {"base": {"body": robot.base}, "joint_names": driven, "feet": [], "control_rate": 50}
+    meta["passive_pose"] = {name: angle for name, angle in pose.items() if name not in driven}
+    model, _, joints = example["load_world"](str(file), meta)
+    data = mujoco.MjData(model)
+    data.qpos[model.jnt_qposadr[joints]] = robot.pose[robot.motor_joints]
+    example["close_loops"](model, data, meta)
+    mujoco.mj_forward(model, data)
+    assert data.ne == 8 and np.abs(data.efc_pos[:8]).max() < 1e-4
 
 
 def test_it_is_the_same_robot_when_saved_or_written_as_a_yaml(robot, file, tmp_path):
