@@ -8,7 +8,7 @@ import torch
 from gaitscope.native import Target
 from gaitscope.policies import MLP, PolicyModel, Reflection, SimBa
 from gaitscope.tasks.environment import Step
-from gaitscope.trainer.algorithms.amp import Amp
+from gaitscope.trainer.algorithms.amp import Amp, Discriminator
 from gaitscope.trainer.algorithms.fused import FusedNetwork, library, why_not_fused
 from gaitscope.trainer.algorithms.network import AutogradNetwork
 from gaitscope.trainer.algorithms.optim import NonFiniteLoss, Optimizer
@@ -130,6 +130,7 @@ def test_other_vector_widths_give_the_same_gradients(vector_bytes, monkeypatch):
     torch.manual_seed(0)
     for name in ("mlp", "mlp_odd", "simba", "simba_odd"):
         assert_gradients_match(model(NETWORKS[name], 131, 12, True), 77, False, 2e-5)
+    test_orthogonalising_maps_each_singular_value_by_the_polynomial((19, 35))
 
 
 @pytest.mark.parametrize("vector_bytes", [None, 64])
@@ -260,6 +261,20 @@ def test_the_style_reward_equals_torchs(hidden):
         scalars = [amp.update(torch.zeros(1, 500, 1, dtype=torch.bool), torch.manual_seed(seed)) for seed in range(2)]
         results.append((scalars, amp.style_reward(pairs), amp.state_dict()))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 3e-2)])
+def test_the_slope_penalty_and_its_gradient_equal_autograds(bfloat16, tolerance):
+    torch.manual_seed(0)
+    pairs, discriminator = torch.randn(150, 14), Discriminator(7, [37, 20])
+    inputs = discriminator.normalizer(pairs.view(-1, 7)).view(-1, 14).requires_grad_()
+    (slope,) = torch.autograd.grad(discriminator.network(inputs).sum(), inputs, create_graph=True)
+    penalty = 5 * slope.square().sum(1).mean()
+    parts = torch.autograd.grad(penalty, list(discriminator.parameters()), materialize_grads=True)
+    network = FusedNetwork(discriminator, bfloat16)
+    network.gradient[:] = 1
+    assert network.penalize_slope(pairs, 5) == pytest.approx(penalty.item(), rel=tolerance)
+    assert relative_error(network.gradient - 1, torch.cat([part.flatten() for part in parts])) < tolerance
 
 
 def test_what_cannot_be_fused_gets_its_reason(monkeypatch, tmp_path):
