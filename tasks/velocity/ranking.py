@@ -13,7 +13,7 @@ TRACKING_TIE = 0.1
 RULE = (
     "Roadworthy checkpoints come first, then the other road-tested ones by how few conditions they miss, then those "
     f"that walk. Among equals, those within {TRACKING_TIE:.0%} of the lowest velocity RMSE are ordered by "
-    "transfer margin and then by tapered jitter, and the others follow by RMSE. Those that do not walk come last, by "
+    "transfer margin and then by chatter, and the others follow by RMSE. Those that do not walk come last, by "
     "falls and then RMSE. Only the newest two that take steps and the one that tracks best in a short trial are "
     "road-tested."
 )
@@ -36,12 +36,12 @@ def in_order(rows: list[Result]) -> list[Result]:
     """By `RULE`, best first. Of equals, the later."""
 
     def key(row: Result) -> tuple[Any, ...]:
-        rmse, jitter, tier = _finite(row["velocity_rmse"]), _finite(tapered_jitter(row)), _tier(row)
+        rmse, chatter, tier = _finite(row["velocity_rmse"]), _finite(row.get("chatter")), _tier(row)
         if not row["walks"]:
             return tier, 2, *_by_falls(row)
         best = min(other["velocity_rmse"] for other in rows if other["walks"] and _tier(other) == tier)
         margin = row.get("transfer_margin") or 0
-        order = (0, -margin, jitter, rmse) if rmse <= (1 + TRACKING_TIE) * best else (1, rmse, jitter)
+        order = (0, -margin, chatter, rmse) if rmse <= (1 + TRACKING_TIE) * best else (1, rmse, chatter)
         return tier, *order, -row["iteration"]
 
     return sorted(rows, key=key)
@@ -55,13 +55,8 @@ def table_cells(row: Result) -> dict[str, str]:
         "walks": "yes" if row["walks"] else "no",
         "RMSE m/s": number(row["velocity_rmse"], ".3f"),
         "falls": number(row["fall_rate"], ".0%"),
-        "jitter": number(tapered_jitter(row), ".2g"),
+        "chatter rad": number(row.get("chatter"), ".2g"),
     }
-
-
-def tapered_jitter(row: Result) -> float:
-    """The jitter under a Hann window. On a smooth gait the plain figure is mostly the window's leakage."""
-    return row.get("smoothness", {}).get("jitter/joint_hann", row["jitter"])
 
 
 def _tier(row: Result) -> float:

@@ -305,10 +305,10 @@ def test_a_starved_phase_is_null_with_a_message(actor, capsys):
     assert any(message.startswith("rank: The swing phase is starved") for message in result["messages"])
 
 
-def test_checkpoints_are_ordered_by_walking_then_tracking_then_jitter():
+def test_checkpoints_are_ordered_by_walking_then_tracking_then_chatter():
     rows = [
-        {"iteration": index, "walks": walks, "velocity_rmse": rmse, "jitter": jitter, "fall_rate": falls}
-        for index, (walks, rmse, jitter, falls) in enumerate(
+        {"iteration": index, "walks": walks, "velocity_rmse": rmse, "chatter": chatter, "fall_rate": falls}
+        for index, (walks, rmse, chatter, falls) in enumerate(
             [
                 (False, math.nan, 0.0, 0.0),
                 (False, 0.05, 0.0, 0.5),

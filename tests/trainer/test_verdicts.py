@@ -25,7 +25,7 @@ def result(iteration=0, rmse=0.1, missed=None, walks=True, steps=True):
     """`missed` counts the failed conditions of the road test; None is for one that did not have it."""
     failures = [{"plant": "loose", "message": "it fell", "condition": "changes", "advice": "wait"}] * (missed or 0)
     road = {"skipped": "the policy does not walk" if missed is None else None, "failures": failures}
-    figures = {"velocity_rmse": rmse, "fall_rate": 0.0, "jitter": math.nan, "smoothness": {"jitter/joint_hann": 0.01}}
+    figures = {"velocity_rmse": rmse, "fall_rate": 0.0, "jitter": math.nan, "chatter": 0.01}
     verdict = {"roadworthy": missed == 0, "push_margin": 1.5, "latency_margin": 0.04, "road": road}
     return {"iteration": iteration, "walks": walks, "steps": steps, "failures": []} | figures | verdict
 
@@ -48,11 +48,11 @@ def test_the_road_test_outranks_tracking():
     assert [row["iteration"] for row in Velocity.rank(rows)] == [4, 1, 3, 2, 0, 5]
 
 
-def test_the_measured_margin_outranks_jitter_among_those_that_track_alike():
+def test_the_measured_margin_outranks_chatter_among_those_that_track_alike():
     figures = [(0.100, 3, 0.001), (0.105, 4, 0.009), (0.105, 4, 0.005), (0.2, 8, 0.001)]
     rows = [
-        result(iteration, rmse, 0) | {"transfer_margin": margin, "smoothness": {"jitter/joint_hann": jitter}}
-        for iteration, (rmse, margin, jitter) in enumerate(figures)
+        result(iteration, rmse, 0) | {"transfer_margin": margin, "chatter": chatter}
+        for iteration, (rmse, margin, chatter) in enumerate(figures)
     ]
     assert [row["iteration"] for row in Velocity.rank(rows)] == [2, 1, 0, 3]
 

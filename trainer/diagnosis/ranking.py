@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from ...core.text import gap_text, number, printable, table
-from ...policies import TorchPolicy
 from ...tasks.shake import ShakeMeter
 from ...tasks.state import STANDING_COMMAND
 from ...tasks.task import Result, Task
+from ..evaluation.policy import tested_policy
 from ..health import make_probe, make_tracker
 from ..run import Checkpoint, Run
 from .shaking import describe_details, shake_details
@@ -20,7 +20,7 @@ from .shaking import describe_details, shake_details
 def examine(run: Run, checkpoint: Checkpoint, seed: int, test: bool, meter: ShakeMeter) -> Result:
     """The task's figures of one checkpoint, and its ranks and feature health. Its `verdict` is None if not tested."""
     actor = run.actor(checkpoint)
-    figures, motion = run.task.examine(TorchPolicy(actor), run.setup(), seed)
+    figures, motion = run.task.examine(policy := tested_policy(actor, run.config.ppo), run.setup(), seed)
     moving = ~motion.fallen
     if motion.command.shape[-1]:
         moving &= np.linalg.norm(motion.command, axis=-1) > STANDING_COMMAND
@@ -29,7 +29,7 @@ def examine(run: Run, checkpoint: Checkpoint, seed: int, test: bool, meter: Shak
     tracker.record(*map(torch.from_numpy, (rows, motion.contact, moving)))
     found = tracker.measure(make_probe(actor))
     row = {"iteration": checkpoint["learner"]["iteration"], **figures, "verdict": None}
-    row |= meter.measure(TorchPolicy(actor)).figures()
+    row |= meter.measure(policy).figures()
     if verdict := run.tested(checkpoint, seed) if test else run.verdict(checkpoint, seed):
         row |= verdict.figures | {"verdict": {key: getattr(verdict, key) for key in ("passed", "text", "failures")}}
     return row | {"diagnostics": found.scalars, "messages": found.messages}
@@ -48,7 +48,7 @@ def diagnose_run(run: Run, which: str | None, seed: int, plot: Path | None = Non
             rows = [examine(run, each, seed, each["learner"]["iteration"] in finalists, meter) for each in states]
             state = run.checkpoint(best := run.best_iteration(seed))
             rows = sorted(run.task.rank(rows), key=lambda row: row["iteration"] != best)  # only a finalist comes first
-        shake = shake_details(meter.measure(TorchPolicy(run.actor(state))), plot)
+        shake = shake_details(meter.measure(tested_policy(run.actor(state), run.config.ppo)), plot)
     first = rows[0]
     shake |= {key: first[key] for key in shake.keys() & first.keys()}  # the test simulates a policy that never rests
     recommended = first["iteration"] if first.get("walks") or first["verdict"]["passed"] else None
