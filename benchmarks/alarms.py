@@ -55,14 +55,14 @@ FAULTS = {
         "task.rewards.action_rate=0 task.randomization.delay=[0,0] task.randomization.noise=0 iterations=240",
     ),
     "timid": Fault(
-        ("starved_phase",),
+        ("starved_phase", "stalled_curriculum"),
         "amp.weight=0 ppo.noise=0.02 ppo.entropy=0 task.randomization.push_speed=0 iterations=80",
     ),
     "too_fast": Fault(
         ("stalled_curriculum",), "task.commands.forward=[-6,6] task.commands.first_speed=4 iterations=75"
     ),
     "blind_and_outmatched": Fault(
-        ("unused_sensors", "discriminator_won"),
+        ("discriminator_won",),
         "ppo.optimizer=adam task.randomization.noise=100 amp.gradient_penalty=0 amp.updates=16 iterations=120",
     ),
 }
@@ -127,14 +127,15 @@ def main() -> None:
     parser.add_argument("names", nargs="*")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--keep", type=Path, help="a folder for the planted runs")
-    args, counts = parser.parse_args(), Counter()
+    args, counts, tries = parser.parse_args(), Counter(), Counter()
     if args.kind == "planted":
         with tempfile.TemporaryDirectory() as scratch:
             for name in args.names or FAULTS:
                 for seed in args.seeds:
                     counts.update(plant(name, seed, (args.keep or Path(scratch)) / f"{name}_{seed}"))
+                    tries.update(FAULTS[name].alarms)
         for alarm, count in counts.items():
-            print(f"{alarm}: caught {count:d} of {len(args.seeds)}")
+            print(f"{alarm}: caught {count:d} of {tries[alarm]}")
         return
     files = [file for name in args.names for file in sorted(Path(name).rglob("summary.json"))]
     for file in files:

@@ -3,7 +3,7 @@
 Write `diagnose RUN` to order a run's checkpoints, and `diagnose POLICY RECORDING` for another trainer's policy.
 `diagnose POLICY.onnx DESCRIPTION.yaml` gives such a policy's shake margin. `diagnose LOG` gives each joint's jitter,
 chatter and spectrum, and `diagnose RUN LOG` also simulates the log and checks the policy's port. See
-docs/diagnostics.md and docs/hardware.md.
+docs/diagnostics.md, docs/other-trainers.md and docs/hardware.md.
 """
 
 import argparse

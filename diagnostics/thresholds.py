@@ -43,8 +43,8 @@ class AlarmThresholds:
     """The style reward of a discriminator score of −0.9, where −1 is certainty."""
     style_progress: float = 0.01
     """A style reward that gains this much between the halves of the window is still being learned."""
-    sensor_share: float = 0.1
-    """Of the policy's sensitivity. With less on its sensors, it all but plays a gait back without looking."""
+    sensor_share: float = 0.0
+    """Of the policy's sensitivity. No value tells a blind policy from a sound one in general, so 0 turns it off."""
     jitter_surge: float = 10.0
     """Of the lowest jitter. Past it a smooth gait has been lost, whether or not the reward climbs."""
     jitter_surge_share: float = 0.5

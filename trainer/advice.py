@@ -7,16 +7,18 @@ from .config import Config
 
 Change = tuple[str, Any, Any]  # a key, its value in this run, and the value to try
 
+_HIGH_RATE = 0.005  # no recipe has more
+
 
 def advice_for(config: Config) -> dict[str, str]:
     """By alarm. It names the settings that are known to cause the fault, or if the run has none, the next to try."""
     ppo, amp, task, random = config.ppo, config.amp, config.task, config.task.randomization
     rate, noise = ("ppo.learning_rate", ppo.learning_rate), ("ppo.noise", ppo.noise)
-    fewer_epochs = [("ppo.epochs", ppo.epochs, 2)] * (ppo.epochs > 4)
+    fewer_epochs = [("ppo.epochs", ppo.epochs, 2)] * (ppo.epochs > 5)
     more_noise = [(*noise, 0.5)] * (ppo.noise < 0.1)
     raw_inputs = [("network.normalize", False, True)] * (not config.network.normalize)
     wild_steps = [
-        *[(*rate, 0.001)] * (ppo.learning_rate > 0.005),
+        *[(*rate, 0.001)] * (ppo.learning_rate > _HIGH_RATE),
         *[("ppo.target_kl", ppo.target_kl, 0.02)] * (ppo.target_kl is None or ppo.target_kl > 0.1),
         *fewer_epochs,
     ]
@@ -30,10 +32,6 @@ def advice_for(config: Config) -> dict[str, str]:
     )
     penalty = "ppo.lipschitz", ppo.lipschitz, 2 * ppo.lipschitz or 0.002
     smoother = _try(careless or ([(*cost, 3 * cost[1])] if amp.weight < 1 else [penalty]))
-    blind = randomize or (
-        [("task.randomization.noise", random.noise, 1)] * (random.noise > 2)
-        + [("task.randomization.push_speed", random.push_speed, 1)] * (random.push_speed < 0.1)
-    )
     eager = [("amp.gradient_penalty", amp.gradient_penalty, 5)] * (amp.gradient_penalty < 1)
     eager += [("amp.updates", amp.updates, 2)] * (amp.updates > 4)
     free_falls = [("task.fall_penalty", task.fall_penalty, 20)] * (task.fall_penalty < 2 and amp.weight < 1)
@@ -46,12 +44,13 @@ def advice_for(config: Config) -> dict[str, str]:
         "starved_phase": _try(more_noise or [(*noise, 2 * ppo.noise)]),
         "discriminator_won": _try(eager) or "Check that the robot can follow the clips: `gaitscope motion audit CLIP`.",
         "rising_falls": f"{_try(wild_steps + free_falls)} `gaitscope diagnose RUN` finds the best checkpoint.".lstrip(),
-        "unused_sensors": _try(blind or [("task.randomization.push_speed", random.push_speed, 2 * random.push_speed)]),
         "stalled_curriculum/pushes": "Even the gentlest pushes fell too many robots. "
         + _try([("task.randomization.push_speed", random.push_speed, random.push_speed / 2)]),
         "stalled_curriculum/commands": "The robots miss the speeds that they have. Try narrower `task.commands`.",
         "stalled_curriculum/terrain": _try(_easier_ground(config)),
     }
+    if ppo.learning_rate > _HIGH_RATE and not ppo.target_kl:  # whatever else goes wrong then follows from that
+        advice = dict.fromkeys(advice, _try(wild_steps))
     if ppo.target_kl:
         wider = "ppo.target_kl", ppo.target_kl, max(0.02, 2 * ppo.target_kl)
         advice["rate_at_floor"] = _try([wider] * (ppo.target_kl < 0.005) + more_noise + fewer_epochs or [wider])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from gaitscope.diagnostics import HealthAlarms
+from gaitscope.diagnostics import AlarmThresholds, HealthAlarms
 
 HEALTHY = {
     "rank/global": 8.0,
@@ -34,7 +34,6 @@ FAULTS = [
     ("rank_inflation", {"features/actor_rank": 83.0, "rank_moving/gap": 0.0, "rank_moving/gap_low": -0.3}),
     ("dormant_units", {"features/critic_dormant": 0.7}),
     ("rising_jitter", {"jitter/joint": 0.1, "jitter/power": 0.006}),
-    ("unused_sensors", {"sensitivity/all_sensors": 0.03}),
     ("chatter", {"chatter/overall": 0.9}),
     ("starved_phase", {"rank_moving/least_lift_share": 0.005}),
     ("discriminator_won", {"amp/style_reward": 0.02, "amp/accuracy": 1.0}),
@@ -90,7 +89,9 @@ def test_early_training_and_single_outliers_are_quiet(name, change):
         {"train/learning_rate": 1e-5, "train/step_scale": 0.1},
         {"train/learning_rate": 1e-5, "train/kl_target": math.nan},
         {"train/falls_per_minute": 30.0},
-        {"shake/margin": 0.06},
+        {"shake/margin": 0.06, "shake/frequency": 5.0},
+        {"shake/margin": 0.0},
+        {"sensitivity/all_sensors": 0.03},
         {"jitter/joint": 0.1},
         {"jitter/joint": 0.5, "jitter/power": 0.006, "jitter/motion_rms": 0.01},
         {"amp/accuracy": 1.0},
@@ -106,7 +107,7 @@ def test_a_style_reward_that_climbs_from_zero_is_quiet():
 
 
 def test_a_slow_learner_is_left_alone_until_its_reward_levels_off():
-    alarms, standing = HealthAlarms(), HEALTHY | dict(FAULTS)["unused_sensors"] | FAULTS[-1][1]
+    alarms, standing = HealthAlarms(AlarmThresholds(sensor_share=0.6)), HEALTHY | FAULTS[-1][1]
     for iteration in range(300):
         alarms.update(iteration, standing | {"train/reward": min(iteration, 200) / 200})
     assert {alarm.name for alarm in alarms.fired} == {"unused_sensors", "discriminator_won"}

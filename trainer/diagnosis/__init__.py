@@ -1,1 +1,1 @@
-"""`gaitscope diagnose`: the checkpoints of a run, or a policy trained elsewhere. See docs/diagnostics.md."""
+"""`gaitscope diagnose`: the checkpoints of a run, or a policy trained elsewhere."""

@@ -115,7 +115,7 @@ def _read(path: Path) -> tuple[Description, Robot]:
     stated = build(Description, content)
     needed = ["robot", "rate", "joints", "inputs", *["history_order", "history_by"] * (stated.history > 1)]
     if missing := [key for key in needed if not getattr(stated, key)]:
-        raise InputError(f"{path} does not state {', '.join(missing)}; docs/diagnostics.md has an example.")
+        raise InputError(f"{path} does not state {', '.join(missing)}; docs/other-trainers.md has an example.")
     _check_inputs(stated)
     file = path.parent / os.path.expanduser(stated.robot)
     if not is_yaml(file):

@@ -60,7 +60,7 @@ def read_recording(path: str, inputs: Mapping[str, int]) -> tuple[Recording, lis
     for key in ("obs", "contacts"):
         if key not in arrays:
             held = ", ".join(list(arrays)[:12]) or "nothing"
-            raise InputError(f"recording {file} has no array '{key}'; it holds {held}. See docs/diagnostics.md.")
+            raise InputError(f"recording {file} has no array '{key}'; it holds {held}. See docs/other-trainers.md.")
     if arrays["obs"].ndim not in (2, 3):
         raise InputError(
             f"'obs' in {file} must be (steps, robots, inputs) or (steps, inputs), not {arrays['obs'].shape}."
