@@ -76,6 +76,7 @@ def main() -> None:
     parser.add_argument("--policies", nargs="+", default=["mlp", "simba"])
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
     parser.add_argument("--config", nargs="+", default=[], help="a shipped config's name, and KEY=VALUE words")
+    parser.add_argument("--trust", action="store_true", help="expand xacro files")
     args = parser.parse_args()
     file, config = args.folder / "road.csv", " ".join(word for word in args.config if not word.startswith("threads="))
     for seed, robot, policy in itertools.product(args.seeds, args.robots, args.policies):
@@ -83,7 +84,8 @@ def main() -> None:
         key = {"robot": name, "config": config, "policy": policy, "seed": str(seed)}
         if not any(key.items() <= row.items() for row in read(file)):
             settings = {"robot": source or NAMED.get(name, name), "policy": policy, "seed": seed}
-            append(file, key | measure(args.folder / "_".join(filter(None, key.values())), settings, args.config))
+            words = args.config + ["--trust"] * args.trust
+            append(file, key | measure(args.folder / "_".join(filter(None, key.values())), settings, words))
     print_table(read(file))
 
 

@@ -22,7 +22,7 @@ velocity:
     lift: ${formula:'max(min(0.25 * height, 0.1) / step_height, 1) ** 0.5'}
   task:
     critic_obs: [command, clock, gyro, gravity, joint_pos, joint_vel, last_action, base_velocity, base_height,
-      foot_contact, foot_height, physics, height_scan, mean_yaw_error]
+      foot_contact, foot_height, physics, height_scan, mean_linear_error, mean_yaw_error]
     fall_penalty: 50
     # A quick stride, since a robot recovers from a push by its next steps.
     stride:
@@ -49,7 +49,8 @@ velocity:
       encoder_offset: 0.05
       imu_tilt: 3
     rewards:
-      track_linear: 3.2
+      track_linear: 2.6
+      steady_linear: 1.4
       track_yaw: 1.2
       steady_yaw: 1.5
       gait_contact: -0.8

@@ -149,6 +149,23 @@ class mean_yaw_error(Stateful):
         return self.error[:, None]
 
 
+@observation(mirror=signs(1, -1))
+class mean_linear_error(Stateful):
+    """The planar velocity less the commanded one, in m/s, through the same filter."""
+
+    def __init__(self, s: State) -> None:
+        self.error = np.zeros((len(s.qvel), 2), np.float32, order="F")
+
+    def reset(self, s: State, ids: np.ndarray) -> None:
+        self.error[ids] = 0
+
+    def update(self, s: State) -> None:
+        self.error += (s.kinematics.linear[:, :2] - s.command[:, :2] - self.error) * min(s.dt / 0.3, 1)
+
+    def __call__(self, s: State) -> np.ndarray:
+        return self.error
+
+
 @observation(mirror=signs(1, 1, 1))
 def physics(s: State) -> np.ndarray:
     return s.physics

@@ -13,7 +13,7 @@ from ...robots.anatomy import posed
 from ...robots.gains import GRAVITY
 from ..state import CONTACT_FORCE, State
 from .base import Reader, Stateful
-from .observations import mean_yaw_error
+from .observations import mean_linear_error, mean_yaw_error
 
 T = TypeVar("T", bound=Reader | type[Stateful])
 REWARDS = Registry[Reader | type[Stateful]]("reward")
@@ -69,6 +69,14 @@ def progress(s: State) -> np.ndarray:
     wanted = s.command[:, :2]
     along = np.einsum("ni,ni->n", s.kinematics.linear[:, :2], wanted)
     return np.clip(along, 0, _squares(wanted)) / np.maximum(_squares(wanted), 0.3**2)
+
+
+@reward
+class steady_linear(mean_linear_error):
+    """Closeness of the mean planar velocity to the command, in (0, 1]. In `track_linear`, surges hide a bias."""
+
+    def __call__(self, s: State) -> np.ndarray:
+        return _closeness(_squares(self.error), 0.2)
 
 
 @reward

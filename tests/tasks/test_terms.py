@@ -82,7 +82,8 @@ BY_HAND = {
 SHIPPED = {name for name, term in REWARDS.items() if term.__module__.endswith("terms.rewards")}
 
 
-TESTED_ALONE = {"landing", "step_clearance", "stutter", "air_time", "closing_feet", "steady_yaw", "standing_balance"}
+TESTED_ALONE = {"landing", "step_clearance", "stutter", "air_time", "closing_feet", "standing_balance"}
+TESTED_ALONE |= {"steady_linear", "steady_yaw"}
 
 
 @pytest.mark.parametrize("name", sorted(SHIPPED - TESTED_ALONE))
@@ -158,6 +159,20 @@ def test_steady_yaw_overlooks_a_twist_and_sees_a_slow_turn():
         term.update(state)
     twisting, turning = term(state)
     assert twisting > 0.99 and turning == pytest.approx((math.exp(-1) + math.exp(-6)) / 2, rel=1e-4)
+    term.reset(state, np.array([1]))
+    assert term(state)[1] == 1
+
+
+def test_steady_linear_overlooks_a_surge_and_sees_a_drift():
+    linear = np.zeros((2, 3), np.float32)
+    state = SimpleNamespace(dt=0.02, qvel=np.zeros((2, 6)), command=np.float32([[0.5, 0, 0]] * 2))
+    state.kinematics = SimpleNamespace(linear=linear)
+    term = REWARDS["steady_linear"](state)
+    for step in range(300):
+        linear[:] = [0.5 + 0.2 * (-1) ** step, 0, 1], [0.62, -0.16, 0]
+        term.update(state)
+    surging, drifting = term(state)
+    assert surging > 0.99 and drifting == pytest.approx((math.exp(-1) + math.exp(-6)) / 2, rel=1e-4)
     term.reset(state, np.array([1]))
     assert term(state)[1] == 1
 
