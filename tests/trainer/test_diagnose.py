@@ -6,12 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from rsl_rl.models import MLPModel, RNNModel
 from tensordict import TensorDict
 
+import gaitscope
 from gaitscope.cli.main import main
+from gaitscope.policies import GRU, PolicyModel, TorchPolicy, to_onnx
 from gaitscope.tasks.velocity.ranking import in_order
 from gaitscope.tasks.velocity.task import Velocity
+from gaitscope.trainer.diagnosis.description import DescribedPolicy
 from gaitscope.trainer.diagnosis.ranking import describe_run
 from gaitscope.trainer.training import train
 
@@ -349,3 +353,20 @@ def test_a_failing_diagnostic_does_not_end_a_run(train_tiny, tmp_path, monkeypat
     assert train_tiny(tmp_path / "run", "diagnostics.every=1", "amp.weight=0") == 0
     assert capsys.readouterr().err.count("could not measure ranks (ZeroDivisionError") == 1
     assert "jitter/joint" in (tmp_path / "run" / "summary.json").read_text()
+
+
+def test_a_described_policy_may_be_recurrent_and_have_a_history_too(tmp_path):
+    pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    torch.manual_seed(0)
+    robot, model = gaitscope.load_robot("quadruped"), PolicyModel("actor", 24, 12, partial(GRU, width=5), noise=0.5)
+    (tmp_path / "policy.onnx").write_bytes(to_onnx(model, torch.randn(4, 24), {}))
+    keys = ("pose", "kp", "kd", "action_scale")
+    control = {key: dict(zip(robot.joint_names, getattr(robot, key).tolist(), strict=True)) for key in keys}
+    (tmp_path / "robot.yaml").write_text(yaml.safe_dump({"model": "quadruped"} | control))
+    stated = {"robot": "robot.yaml", "rate": 50, "joints": robot.joint_names, "inputs": ["joint_pos"]}
+    stated |= {"history": 2, "history_order": "oldest_first", "history_by": "frame"}
+    (tmp_path / "inputs.yaml").write_text(yaml.safe_dump(stated))
+    described = DescribedPolicy(str(tmp_path / "policy.onnx"), str(tmp_path / "inputs.yaml")).remembering()
+    own, frames = TorchPolicy(model).remembering(), torch.randn(4, 3, 12)
+    for older, frame in zip([frames[0], *frames], frames, strict=False):
+        torch.testing.assert_close(described(frame), own(torch.cat([older, frame], 1)))

@@ -50,7 +50,7 @@ class _Standing(Task):
 
 
 class DescribedPolicy(Policy):
-    """An ONNX policy as a policy of `setup`. Its state is a flag that it has begun, and then the older frames."""
+    """An ONNX policy as a policy of `setup`. Its state is a flag that it has begun, older frames, and its own."""
 
     def __init__(self, file: str, description: str) -> None:
         path = Path(os.path.expanduser(description))
@@ -62,10 +62,8 @@ class DescribedPolicy(Policy):
         self._actions = np.argsort(order)
         self._reads, self._constant, sizes = _frame(stated, robot, terms, order)
         self.observation_size, size = self._reads.shape
-        self.state_size = 1 + (stated.history - 1) * size
-        frames = np.arange(stated.history * size).reshape(-1, size)[
-            :: -1 if stated.history_order == "oldest_first" else 1
-        ]
+        frames = np.arange(stated.history * size).reshape(-1, size)
+        frames = frames[::-1] if stated.history_order == "oldest_first" else frames
         parts = np.split(frames, np.cumsum(sizes)[:-1], axis=1) if stated.history_by == "input" else [frames]
         self._columns = np.concatenate([part.ravel() for part in parts])
 
@@ -76,16 +74,19 @@ class DescribedPolicy(Policy):
                 f"{onnx} takes {width} inputs, and {path} describes {len(self._columns)} ({listed}, with a history of "
                 f"{stated.history}); correct its 'inputs' or 'history'."
             )
-        trial = 0.1 * torch.randn(4, len(self._columns), generator=torch.Generator().manual_seed(0))
+        self._export, self._older = export, (stated.history - 1) * size
+        self.state_size = 1 + self._older + export.state_size
+        trial = 0.1 * torch.randn(4, len(self._columns) + export.state_size, generator=torch.Generator().manual_seed(0))
         self._network, self.notes = action_network(export, onnx, trial, None)
         if (actions := self._network(trial).shape[1]) != len(order):
             raise InputError(f"{onnx} gives {actions} actions, and {path} lists {len(order)} joints; they must match.")
 
     def step(self, obs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        frame, begun = obs @ self._reads + self._constant, state[:, :1] > 0.5
-        frames = np.c_[frame, np.where(begun, state[:, 1:], np.tile(frame, self._history - 1))].astype(np.float32)
-        actions = self._network(torch.from_numpy(frames[:, self._columns])).numpy()
-        return actions[:, self._actions], np.c_[np.ones_like(begun), frames[:, : self.state_size - 1]]
+        frame, (begun, older, own) = obs @ self._reads + self._constant, np.hsplit(state, [1, 1 + self._older])
+        frames = np.c_[frame, np.where(begun > 0.5, older, np.tile(frame, self._history - 1))].astype(np.float32)
+        rows = torch.from_numpy(np.c_[frames[:, self._columns], own])
+        actions, own = self._network(rows).numpy(), self._export.advance(rows).numpy() if own.size else own
+        return actions[:, self._actions], np.c_[np.ones_like(begun), frames[:, : self._older], own]
 
 
 def _frame(
