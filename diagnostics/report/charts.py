@@ -108,11 +108,12 @@ def report_charts(runs: Sequence[RunRecord], comparison: Comparison) -> dict[str
     """The charts by section of the page. One that has nothing to show is left out."""
     colors = arm_colors(list(comparison.arms))
     learning, health = ([_shared_tag(runs, tags) for tags in group] for group in (_LEARNING, _HEALTH))
-    timed = all(SECONDS in run.figures and SECONDS in run.curves for run in runs if run.steps())
+    begun = [run for run in runs if run.steps()]
+    timed = begun if all(SECONDS in run.figures and SECONDS in run.curves for run in begun) else []
     charts = {
         "finals": [_final(name, runs, colors) for name in main_figures(runs, comparison)],
         "by_steps": [_curve(tag, runs, colors) for tag in learning],
-        "by_time": [_curve(tag, runs, colors, by_time=True) for tag in learning if timed],
+        "by_time": [_curve(tag, timed, colors, by_time=True) for tag in learning],
         "health": [*(_curve(tag, runs, colors) for tag in health), _scatter(runs, *comparison.headlines[1:], colors)],
     }
     return {section: list(filter(None, own)) for section, own in charts.items()}

@@ -236,3 +236,10 @@ def test_charts_keep_long_names_whole(tmp_path):
     for file in ("curve_train_reward.svg", "final_velocity_rmse.svg"):
         text = " ".join("".join(ElementTree.parse(tmp_path / "r_figures" / file).getroot().itertext()).split())
         assert all(name in text for name in names)
+
+
+def test_a_run_that_ended_before_its_first_update_is_left_out_of_the_charts_against_time(tmp_path):
+    trained = {"trial/falls": ([0, 9], [1, 0]), "train/seconds": ([0, 9], [0, 5])}
+    runs = [RunRecord("a", "a", 0, curves=trained), RunRecord("b", "b", 0, curves={"trial/falls": ([0], [1])})]
+    write_report(runs, tmp_path / "r.html")
+    assert (tmp_path / "r_figures" / "time_trial_falls.svg").is_file()
