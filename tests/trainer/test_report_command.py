@@ -5,11 +5,13 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from gaitscope.cli.main import main
 from gaitscope.trainer.run import Run
 from gaitscope.trainer.settings import resolve, to_yaml
 from gaitscope.trainer.store.events import EventLog, read_seconds
+from gaitscope.trainer.study.records import _multiply_adds
 
 GAPS = {20: 9.0, 40: 9.0, 60: 1.0, 80: math.nan, 100: 2.0}
 pytestmark = pytest.mark.usefixtures("no_charts")
@@ -171,3 +173,8 @@ def test_wall_time_goes_on_across_starts_without_the_pause(tmp_path, monkeypatch
         kept = log.lengths()
         log.close()
     assert read_seconds(tmp_path) == {0: 0, 1: 3, 2: 5, 3: 9}
+
+
+def test_a_users_network_costs_double_only_if_it_is_mirrored_whatever_its_layers_are_called():
+    weights = {"mlp.network.0.weight": torch.zeros(4, 3), "mlp.network.0.bias": torch.zeros(4)}
+    assert [_multiply_adds(weights, mirror) for mirror in (False, True)] == [12, 24]

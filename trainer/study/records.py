@@ -56,7 +56,7 @@ def _record(run: Run, name: str, arm: str, settings: dict[str, Any], damage: lis
     except InputError as error:
         damage.append(f"{name} cannot be tested or deployed: {error}")
         return record
-    cost = {COST: _multiply_adds(checkpoint["learner"]["actor_state_dict"])}
+    cost = {COST: _multiply_adds(checkpoint["learner"]["actor_state_dict"], run.config.network.mirror)}
     if not (verdict := run.verdict(checkpoint)):
         folder = os.path.join(".", run.folder) if str(run.folder).startswith("-") else str(run.folder)
         command = ["gaitscope", "eval", folder, *["--trust"] * bool(run.config.modules)]
@@ -65,15 +65,16 @@ def _record(run: Run, name: str, arm: str, settings: dict[str, Any], damage: lis
     return replace(record, final=final, iteration=verdict.iteration, failures=verdict.failures)
 
 
-def _multiply_adds(actor: Mapping[str, Any]) -> float:
+def _multiply_adds(actor: Mapping[str, Any], mirror: bool) -> float:
     """Of one action, counted from the weight matrices, so that no user's code runs. NaN for a convolution.
 
-    A mirrored network is evaluated twice.
+    A network that the `mirror` setting has wrapped, as `Mirrored.network`, is evaluated twice.
     """
     weights = {name: value for name, value in actor.items() if name.startswith("mlp.") and value.ndim > 1}
     if not weights or any(value.ndim > 2 for value in weights.values()):
         return math.nan
-    return sum(value.numel() * (2 if name.startswith("mlp.network.") else 1) for name, value in weights.items())
+    twice = mirror and all(name.startswith("mlp.network.") for name in weights)
+    return (1 + twice) * sum(value.numel() for value in weights.values())
 
 
 def _test_figures(result: Mapping[str, Any]) -> dict[str, Any]:
