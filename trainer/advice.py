@@ -8,6 +8,13 @@ from .config import Config
 Change = tuple[str, Any, Any]  # a key, its value in this run, and the value to try
 
 _HIGH_RATE = 0.005  # no recipe has more
+_SIZE_KEYS = {
+    "rough": "roughness",
+    "slopes": "slope",
+    "stairs": "stair_height",
+    "boxes": "box_height",
+    "map": "map_height",
+}
 
 
 def advice_for(config: Config) -> dict[str, str]:
@@ -60,9 +67,9 @@ def advice_for(config: Config) -> dict[str, str]:
 
 
 def _easier_ground(config: Config) -> list[Change]:
-    terrain, keys = config.task.terrain, {"rough": "roughness", "slopes": "slope", "stairs": "stair_height"}
-    sizes = {keys[kind]: getattr(terrain, keys[kind]) for kind in terrain.kinds if kind in keys}
-    changes = [(f"task.terrain.{key}", size, size / 2) for key, size in sizes.items()]
+    terrain = config.task.terrain
+    sizes = {_SIZE_KEYS[kind]: getattr(terrain, _SIZE_KEYS[kind]) for kind in terrain.kinds}
+    changes = [(f"task.terrain.{key}", size, size / 2) for key, size in sizes.items() if size]
     return changes or [("task.terrain.levels", terrain.levels, min(2 * terrain.levels, 20))]
 
 

@@ -11,6 +11,7 @@ import torch
 
 from ..diagnostics import HealthAlarms, Measurement, Probe, RankTracker, eigenvalue_chart, pictures
 from ..diagnostics.guard import Guard
+from ..diagnostics.phases import NO_SWING
 from ..policies import PolicyModel, TorchPolicy
 from ..tasks.layout import Layout
 from ..tasks.shake import ShakeMeter
@@ -42,6 +43,12 @@ class _OnRows(torch.nn.Module):
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         return self.network(*(part.clone() for part in rows.split(self._sizes, 1)))[0]
+
+
+def closing_remarks(measurement: Measurement, has_wheels: bool) -> list[str]:
+    """The messages that end a run. Those on how to read one family of tags are left to `diagnose`."""
+    families = measurement.message_families
+    return [text for text in measurement.messages if text not in families or (has_wheels and text == NO_SWING)]
 
 
 class Snapshot(NamedTuple):

@@ -12,7 +12,7 @@ from ..diagnostics import Alarm, headline_scalars, tensorboard_layout
 from ..tasks.engines import MixedEngine
 from .background import Background
 from .engine_check import EngineCheck
-from .health import HealthCheck, Snapshot
+from .health import HealthCheck, Snapshot, closing_remarks
 from .learner import Learner
 from .progress import Display
 from .run import Run
@@ -164,9 +164,8 @@ class Recorder:
             "standing": [asdict(alarm) for alarm in alarms.standing()],
         }
         self.events.add(iteration, unlogged | headline_scalars(unlogged), images | picture)
-        for message in measurement.messages:
-            if message not in measurement.message_families:  # those are about tags that the overview does not show
-                self.display.say(message)
+        for remark in closing_remarks(measurement, self.learner.env.robot.has_wheels):
+            self.display.say(remark)
 
     def _standing_alarms(self) -> list[dict[str, Any]]:
         if self._closing and "standing" in self._closing:

@@ -4,11 +4,15 @@ import copy
 import re
 
 import pytest
+import torch
 
 from gaitscope import Run
 from gaitscope.cli.main import main
+from gaitscope.diagnostics import Probe, RankTracker
+from gaitscope.tasks.terrain import KINDS
 from gaitscope.trainer.advice import advice_for
-from gaitscope.trainer.health import FallWatch
+from gaitscope.trainer.health import FallWatch, closing_remarks
+from gaitscope.trainer.settings import resolve
 from gaitscope.trainer.store.events import read_scalars
 
 
@@ -42,3 +46,18 @@ def test_more_falls_in_training_call_for_one_trial_soon(later, trials):
     watch = FallWatch()
     called = [i for i in range(1, 60) if watch.calls_for_trial(later if i >= 23 else 1.0, 4.0, measuring=i % 20 == 0)]
     assert called == trials
+
+
+def test_a_stalled_terrain_is_advised_to_halve_every_kind_of_ground():
+    terrain = {"kinds": list(KINDS), "box_height": 0.3, "height_map": "hills.png", "map_height": 0.8}
+    advice = advice_for(resolve({"task": {"terrain": terrain}}))["stalled_curriculum/terrain"]
+    assert advice.count("(now") == len(KINDS)
+    assert "box_height=0.15 (now 0.3)" in advice and "map_height=0.4 (now 0.8)" in advice
+
+
+def test_a_run_on_wheels_is_told_why_it_has_no_gap():
+    tracker = RankTracker(["left", "right"])
+    tracker.record(torch.randn(24, 16, 6), torch.ones(24, 16, 2, dtype=torch.bool))
+    rolling = tracker.measure(Probe(torch.nn.Linear(6, 4)))
+    assert [remark[:21] for remark in closing_remarks(rolling, has_wheels=True)] == ["The gait has no swing"]
+    assert not closing_remarks(rolling, has_wheels=False)  # legs that take no steps have an alarm
