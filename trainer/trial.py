@@ -29,25 +29,26 @@ class _Recorded:
         self._engine, self.substeps = kind(replace(scene, substeps=1), num_envs, 1), scene.substeps
         self.diverged = np.zeros(num_envs, bool)
         self._rows: list[list[np.ndarray]] = []
-        self._targets: list[np.ndarray] = []
+        self._commands: list[dict[str, np.ndarray]] = []
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._engine, name)
 
     def step(self, targets: np.ndarray, **impedance: np.ndarray) -> None:
         engine, self.diverged[:] = self._engine, False
-        self._targets.append(targets := np.array(targets, np.float32, order="C"))
+        targets = np.array(targets, np.float32, order="C")
+        self._commands.append({"targets": targets, **impedance})
         for _ in range(self.substeps):
             force = engine.contact_force.copy("K")
             engine.step(targets, **impedance)
             self._rows.append([engine.qpos.copy("K"), engine.qvel.copy("K"), engine.torque.copy("K"), force])
             self.diverged |= engine.diverged
 
-    def take(self, steps: int) -> tuple[np.ndarray, ControlRecord]:
-        """The (T, N, J) joint targets of the last control `steps`, and their physics steps."""
-        targets, columns = np.array(self._targets[-steps:]), zip(*self._rows[-steps * self.substeps :], strict=True)
-        self._rows, self._targets = [], []
-        return targets, ControlRecord(*(np.array(column).swapaxes(0, 1) for column in columns))
+    def take(self, steps: int) -> tuple[list[dict[str, np.ndarray]], ControlRecord]:
+        """The arguments of the last control `steps`, and their physics steps."""
+        commands, columns = self._commands[-steps:], zip(*self._rows[-steps * self.substeps :], strict=True)
+        self._rows, self._commands = [], []
+        return commands, ControlRecord(*(np.array(column).swapaxes(0, 1) for column in columns))
 
 
 class HealthTrial:
@@ -77,16 +78,16 @@ class HealthTrial:
             run = follow(policy, env, held(self._commands, _SETTLE + _WINDOW, env.dt), fell=env.task.failed)
         assert isinstance(env.engine, _Recorded)
         run = run.after(skip)
-        targets, record = env.engine.take(len(run.qpos))
+        commands, record = env.engine.take(len(run.qpos))
         scalars = {"trial/falls": float(run.fallen[-1].mean())}
         if self._commands is not None:
             scalars |= self._following(run, record)
         robot, up = env.robot, ~run.fallen[-1] | run.fallen[-1].all()  # all of them, if none stayed up
         servos = robot.servo_joints
-        if env.settings.action != "position":  # the targets at which the joints' own gains would give these torques
-            first = np.s_[:, :: env.scene.substeps]
-            spring = record.torque[first] + robot.kd * record.qvel[first][..., 6:]
-            targets = (record.qpos[first][..., 7:] + spring / robot.kp).swapaxes(0, 1)
+        # As in the tests' chatter, a feedforward torque counts as the shift of the target that would give it.
+        targets = np.array(
+            [c["targets"] + c["feedforward"] / robot.kp if "feedforward" in c else c["targets"] for c in commands]
+        )
         scalars |= chatter_scalars(targets[:, up][..., servos], env.dt, robot.names_of(servos))
         return scalars | self._jitter(run, record), run
 

@@ -7,6 +7,7 @@ import pytest
 
 from gaitscope.tasks.engines import CompiledEngine, PoolEngine
 from gaitscope.tasks.environment import Env
+from gaitscope.tasks.jitter import trajectory_chatter
 from gaitscope.tasks.rollout import follow
 from gaitscope.tasks.velocity.commands import trained_bounds
 from gaitscope.tasks.velocity.gait_costs import gait_costs
@@ -53,3 +54,14 @@ def test_a_policy_that_trembles_or_falls_shows_it(walking_run):
     assert found["chatter/frequency"] == pytest.approx(17, abs=0.5)
     fallen = trial.run(lambda obs: np.tile(np.float32([0, 0, -10]), (len(obs), 4)))[0]
     assert fallen["trial/falls"] == 1 and np.isnan(fallen["trial/cost_of_transport"])
+
+
+def test_under_impedance_control_chatter_means_what_it_means_in_eval(walking_run):
+    setup, steps = walking_run.setup(), iter(range(10**6))
+    setup = replace(setup, settings=replace(setup.settings, action="impedance"))
+
+    def trembling(obs):
+        return np.full((len(obs), 12), 0.2 * np.sin(2 * np.pi * 0.02 * 17 * next(steps)), np.float32)
+
+    found, run = trial_of(setup).run(trembling)
+    assert found["chatter/overall"] == pytest.approx(trajectory_chatter(run, setup), rel=0.02)
