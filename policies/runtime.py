@@ -43,7 +43,7 @@ class Policy(ABC):
         if done is None or self._state is None:
             self._state = None
             return
-        rows, count = np.atleast_1d(done.cpu().numpy() if isinstance(done, torch.Tensor) else done), len(self._state)
+        rows, count = np.ravel(done.cpu().numpy() if isinstance(done, torch.Tensor) else done), len(self._state)
         if rows.dtype != bool and rows.shape == (count,) and np.isin(rows, (0, 1)).all():
             raise ValueError("these numbers may be a mask or a list of rows; give `reset` a mask of bools.")
         if rows.size:

@@ -67,8 +67,9 @@ def test_calls_that_would_mix_up_states_are_refused():
         policy(obs[:2])
     with pytest.raises(ValueError, match="one step at a time"):
         policy(obs[:, None])
-    with pytest.raises(ValueError, match="mask of bools"):
-        policy.reset(np.array([0, 1, 0]))
+    for numbers in ([0, 1, 0], [[0], [1], [0]]):
+        with pytest.raises(ValueError, match="mask of bools"):
+            policy.reset(np.array(numbers))
 
 
 def test_a_robot_that_is_reset_or_restored_inherits_no_state(standing_env):
