@@ -41,8 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.seed < 0:
         raise InputError(f"--seed must be 0 or more, not {args.seed}.")
-    if args.sweep is None and (args.plot or (args.robots is not None and not args.terrain)):
-        raise InputError("--plot and --robots belong to a sweep; add --sweep.")
+    if args.sweep is None and args.plot:
+        raise InputError("--plot belongs to a sweep; add --sweep.")
     ground_options = args.direction, args.map_length, args.map_height
     if args.terrain is None and any(value is not None for value in ground_options):
         raise InputError("--direction, --map-length and --map-height belong to a ground; add --terrain.")
@@ -61,6 +61,8 @@ def run(args: argparse.Namespace) -> None:
     grounds = [] if args.terrain is None else read_grounds(args.terrain, setup, *ground_options)
     if not setup.task.command_ranges(setup) and (args.sweep is not None or grounds or args.footfall):
         raise InputError(f"--sweep, --terrain and --footfall need velocity commands, which the task '{name}' lacks.")
+    if args.robots is not None and args.sweep is None and not any(ground.is_one_course for ground in grounds):
+        raise InputError("--robots belongs to a sweep or to one size of ground; add --sweep, or --terrain stairs=0.15.")
     if grounds:
         check_travels(setup)  # refuses before the long tests
     sweeps = {} if args.sweep is None else read_sweeps(args.sweep)

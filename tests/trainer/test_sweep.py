@@ -81,6 +81,7 @@ def test_weak_motors_fail_their_sweep(run):
         (["eval", "--sweep", "frction"], "did you mean 'friction'"),
         (["eval", "--sweep", "latency=20"], "from 0 to 0.2"),
         (["eval", "--plot", "a.png"], "add --sweep"),
+        (["eval", "--robots", "4", "--terrain", "stairs"], "stairs=0.15"),
         (["eval", "--footfall", "a.txt"], "must end in .png"),
     ],
 )

@@ -23,6 +23,11 @@ class NamedGround:
     direction: str | None = None  # None is for both, or for ground that has none
     field: HeightField | None = None  # a height map other than the run's
 
+    @property
+    def is_one_course(self) -> bool:
+        """Otherwise the test searches for the hardest size."""
+        return self.size is not None or self.kind == "map"
+
     def course(self, setup: Setup, direction: str | None) -> Course:
         return ground.own_course(setup, self.kind, self.size, direction, self.field)
 
@@ -83,7 +88,7 @@ def terrain_test(
     """The `crossings` of each ground with a size, and the entry of `ground.LIMITS` for each other, unless `known`."""
     jobs, result = {}, {"crossings": []}
     for index, named in enumerate(grounds):
-        if named.size is not None or named.kind == "map":
+        if named.is_one_course:
             crossing = partial(_crossing, named=named, tries=tries, seed=seed)
             jobs |= {f"{index} {way}": Job(partial(crossing, direction=way), tries / 10) for way in named.directions}
         elif (found := (known or {}).get(key := ground.LIMITS[named.kind])) is not None:
