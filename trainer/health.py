@@ -175,7 +175,7 @@ class HealthCheck:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.tracker.load_state_dict(state["watcher"])
         self.alarms.load_state_dict(state["alarms"])
-        self.fall_watch = FallWatch(**state.get("falls", {}))
+        self.fall_watch = FallWatch(**state["falls"])
 
     def close(self) -> None:
         self._trial.close()

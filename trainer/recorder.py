@@ -168,7 +168,7 @@ class Recorder:
             self.display.say(remark)
 
     def _standing_alarms(self) -> list[dict[str, Any]]:
-        if self._closing and "standing" in self._closing:
+        if self._closing:
             return self._closing["standing"]
         return [asdict(alarm) for alarm in self.health.alarms.standing()] if self.health else []
 
@@ -181,9 +181,9 @@ class Recorder:
 
     def summary(self) -> dict[str, Any]:
         """Its entries of `summary.json`."""
-        closing = self._closing or {}
+        last = self._closing or {"alarms": [], "scalars": {}}
         return {
-            "alarms": self.alarms + closing.get("alarms", []),
+            "alarms": self.alarms + last["alarms"],
             "standing_alarms": self._standing_alarms(),
-            "latest": self.latest | closing.get("scalars", {}),
+            "latest": self.latest | last["scalars"],
         }

@@ -2,7 +2,8 @@
 
 Version 1 sorts the environments' arrays otherwise. Versions 1 and 2 do not know their run: they have no `run` and no
 `identity`, and keep lacking them when they are rewritten. A parent's copy of version 2 has no units and no terrain.
-Versions 1 and 2 have one stream of random numbers for both starts and steps.
+Versions 1 and 2 have one stream of random numbers for both starts and steps. Their diagnostics watch no falls, and
+their last measurement has no alarms.
 """
 
 from pathlib import Path
@@ -20,6 +21,10 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
             rank["env"] = _env_from_version_1(rank["env"])
         if state["format_version"] < 3:
             rank["env"]["step_rng"] = _second_stream(rank["env"]["rng"])
+    if state.get("watch"):
+        state["watch"].setdefault("falls", {})
+    if state.get("closing"):
+        state["closing"] = {"alarms": [], "standing": []} | state["closing"]
     of_parent = {"units": {}, "from_pose": True, "command": None, "terrain": {}}
     return of_parent | state if "columns" in state else state
 
