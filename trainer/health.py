@@ -9,40 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ..diagnostics import HealthAlarms, Measurement, Probe, RankTracker, eigenvalue_chart, pictures
+from ..diagnostics import HealthAlarms, Measurement, RankTracker, eigenvalue_chart, pictures
 from ..diagnostics.guard import Guard
 from ..diagnostics.phases import NO_SWING
-from ..policies import PolicyModel, TorchPolicy
-from ..tasks.layout import Layout
+from ..policies import TorchPolicy
 from ..tasks.shake import ShakeMeter
 from .advice import advice_for
 from .algorithms.fused import FusedNetwork, FusedPolicy
 from .learner import Learner
 from .networks import build_actor, build_critic
+from .probes import UPRIGHT, make_probe, make_tracker
 from .trial import HealthTrial
 
-UPRIGHT = 0.87  # cosine of 30 degrees
 _TRIAL_SPACING = 4  # iterations; it bounds what extra trials cost
 _MORE_FALLS = 3.0  # a minute: half of what it takes to raise the trial's alarm
 _CHANCE = 3  # falls in an iteration, which a small batch has by chance
-
-
-def make_tracker(layout: Layout, foot_names: list[str], seed: int) -> RankTracker:
-    return RankTracker(foot_names, layout.leg_actions, layout.groups, seed)
-
-
-def make_probe(model: PolicyModel) -> Probe:
-    """That of a recurrent model takes rows of an observation and a state."""
-    return Probe(_OnRows(model) if model.state_size else model.mlp, model.obs_normalizer, None, model.state_size)
-
-
-class _OnRows(torch.nn.Module):
-    def __init__(self, model: PolicyModel) -> None:
-        super().__init__()
-        self.network, self._sizes = model.mlp, [model.obs_dim, model.state_size]
-
-    def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        return self.network(*(part.clone() for part in rows.split(self._sizes, 1)))[0]
 
 
 def closing_remarks(measurement: Measurement, has_wheels: bool) -> list[str]:
@@ -138,10 +119,7 @@ class HealthCheck:
         with self._guard("run their trial"):
             scalars, run = self._trial.run(self._policy)
             result.scalars |= scalars
-            contacts, joints = (
-                torch.from_numpy(run.contact),
-                torch.from_numpy(run.qpos[..., 7 + env.robot.servo_joints]),
-            )
+            contacts, joints = map(torch.from_numpy, (run.contact, run.qpos[..., 7 + env.robot.servo_joints]))
         with self._guard("draw their pictures"):
             images = pictures(result, contacts, joints, env.dt) if draw else {}
         return result, images

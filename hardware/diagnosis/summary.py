@@ -15,7 +15,7 @@ from ...tasks.engines.still import StillEngine
 from ...tasks.environment import Env
 from ...tasks.state import STANDING_COMMAND
 from ...trainer.diagnosis.external import describe_ranks, measure_ranks
-from ...trainer.health import UPRIGHT, make_probe, make_tracker
+from ...trainer.probes import UPRIGHT, make_probe, make_tracker
 from ...trainer.run import Run
 from ..logs import Channel, Log, LogOptions, read_log
 from ..logs.names import plain

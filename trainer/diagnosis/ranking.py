@@ -12,7 +12,7 @@ from ...tasks.shake import ShakeMeter
 from ...tasks.state import STANDING_COMMAND
 from ...tasks.task import Result, Task
 from ..evaluation.policy import tested_policy
-from ..health import make_probe, make_tracker
+from ..probes import make_probe, make_tracker
 from ..run import Checkpoint, Run
 from .shaking import describe_details, shake_details
 
