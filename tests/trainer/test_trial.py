@@ -63,5 +63,5 @@ def test_under_impedance_control_chatter_means_what_it_means_in_eval(walking_run
     def trembling(obs):
         return np.full((len(obs), 12), 0.2 * np.sin(2 * np.pi * 0.02 * 17 * next(steps)), np.float32)
 
-    found, run = trial_of(setup).run(trembling)
+    found, run = trial_of(setup, PoolEngine).run(trembling)
     assert found["chatter/overall"] == pytest.approx(trajectory_chatter(run, setup), rel=0.02)
