@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 Advance = Callable[[Tensor], Tensor]
 """(B, D + S) rows -> the next (B, S) state."""
+FORGETTING = 50
+"""Steps after which a wrong first state is taken not to matter."""
 
 
 @torch.no_grad()

@@ -11,13 +11,12 @@ from torch.utils._pytree import tree_map_only
 
 from ..core.errors import InputError
 from ..native import CompilerError
-from ..policies import PolicyModel, TorchPolicy
+from ..policies import PolicyModel
 from ..tasks.environment import Env
 from ..tasks.teacher import WarmStart
 from ..tasks.tracing import Untraceable
 from .algorithms.amp import Amp
-from .algorithms.fused import FusedNetwork, why_not_fused
-from .algorithms.fused.gru import FusedGru
+from .algorithms.fused import FusedGru, FusedNetwork, why_not_fused
 from .algorithms.imitation import Imitation, RecurrentImitation
 from .algorithms.native_rollout import NativeRollout
 from .algorithms.network import AutogradNetwork, Model, Network
@@ -58,7 +57,7 @@ class Learner:
                 self.style = Amp(
                     reference, config.amp, (ppo.steps, env.num_envs), network if fused else AutogradNetwork
                 )
-        self.policy, self._warm_start = TorchPolicy(self.actor), None
+        self._warm_start = None
         if not (config.init_from or config.distill_from):
             self._warm_start = setup.task.warm_start(config, setup)
         elif parent and config.distill_from:

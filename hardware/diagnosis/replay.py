@@ -3,10 +3,8 @@
 import numpy as np
 import torch
 
-from ...diagnostics.memory import with_states
+from ...diagnostics.memory import FORGETTING, with_states
 from ...policies import Policy
-
-_FORGETTING = 50  # steps after which a wrong state is taken not to matter
 
 
 def logged_rows(policy: Policy, obs: np.ndarray) -> np.ndarray:
@@ -30,5 +28,5 @@ def answers(policy: Policy, obs: np.ndarray, remember: bool = True) -> np.ndarra
         return policy.step(obs.astype(np.float32), np.zeros((len(obs), policy.state_size), np.float32))[0]
     actions, steps = policy.step(*np.hsplit(logged_rows(policy, obs), [obs.shape[1]]))[0], np.arange(len(obs))
     last_gap = np.maximum.accumulate(np.where(np.isfinite(obs).all(1), 0, steps))
-    actions[steps - last_gap < _FORGETTING] = np.nan
+    actions[steps - last_gap < FORGETTING] = np.nan
     return actions

@@ -20,7 +20,7 @@ from gaitscope.cli.main import main
 from gaitscope.hardware.diagnosis.replay import answers
 from gaitscope.hardware.diagnosis.steps import Steps
 from gaitscope.hardware.diagnosis.wiring import check_actions
-from gaitscope.policies import GRU, MLP, PolicyModel, Reflection
+from gaitscope.policies import GRU, MLP, PolicyModel, Reflection, TorchPolicy
 from gaitscope.tasks.environment import Env, Step
 from gaitscope.trainer.algorithms.fused.gru import FusedGru
 from gaitscope.trainer.algorithms.network import AutogradNetwork
@@ -142,7 +142,7 @@ def test_rollouts_carry_the_state_on_and_drop_it_at_an_episodes_end(way):
     learner = Learner(config, Env.for_training(make_setup(config, robot, clips), 40))
     assert config.task.history == 1
     torch.nn.init.normal_(learner.actor.mlp.network.head[-1].weight)  # a fresh actor all but ignores what it sees
-    policy, rollout = learner.policy.remembering(), learner.ppo.rollout
+    policy, rollout = TorchPolicy(learner.actor).remembering(), learner.ppo.rollout
     for _ in range(2):
         learner.ppo.collect()
         assert rollout.done[-1].any() and not rollout.done[-1].all()

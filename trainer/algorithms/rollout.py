@@ -30,9 +30,7 @@ class Rollout:
         self.means, self.noise, self.actions = (zeros(actions) for _ in range(3))
         self.log_probs, self.rewards, self.values, self.returns, self.advantages = (zeros(1) for _ in range(5))
         self.done, self.timed_out, self.diverged = (zeros(1, torch.bool) for _ in range(3))
-        self.states = torch.zeros(
-            steps + 1, robots, state_size, device=device
-        )  # of a recurrent actor, before each step
+        self.states = torch.zeros(steps + 1, robots, state_size, device=device)  # the actor's, before each step
         self.final_critic_obs: list[Tensor] = []  # the rows of `timed_out`, in its order, in any number of pieces
         self.log_std = torch.zeros(actions, device=device)  # of the policy that acted
         self.order = torch.arange(steps * robots)  # the samples, shuffled

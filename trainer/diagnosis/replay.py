@@ -5,11 +5,10 @@ import torch
 from torch import Tensor
 
 from ...core.errors import InputError
-from ...diagnostics.memory import Advance, with_states
+from ...diagnostics.memory import FORGETTING, Advance, with_states
 from .recording import Recording
 
 _TRIAL_STATES = 1024
-_FORGETTING = 50  # steps after which a wrong first state is taken not to matter
 _MOST_ROBOTS, _MOST_STEPS, _MOST_NUMBERS = 64, 50_000, 2**27  # of a replay: the steps of all robots, and their states
 
 
@@ -27,7 +26,7 @@ class Replay:
         steps = min(len(data.obs), max(2, min(_MOST_STEPS, _MOST_NUMBERS // size) // robots))
         resets = None if data.resets is None else torch.from_numpy(data.resets[:steps, :robots])
         rows = with_states(advance, torch.from_numpy(data.obs[:steps, :robots]), size, resets).numpy()
-        first = 0 if resets is not None and resets[0].all() else min(_FORGETTING, steps // 2)
+        first = 0 if resets is not None and resets[0].all() else min(FORGETTING, steps // 2)
         self.state_size = size
         self._use(rows[first:], np.s_[first:steps, :robots])
         self.notes.append(

@@ -6,7 +6,8 @@ the backward pass. With bfloat16, only the operands of products are rounded: sum
 Acting and learning share their forward pass, so the first minibatch's KL divergence is exactly 0 in either precision.
 """
 
+from .gru import FusedGru
 from .network import FusedNetwork, why_not_fused
 from .policy import FusedPolicy
 
-__all__ = ["FusedNetwork", "FusedPolicy", "why_not_fused"]
+__all__ = ["FusedGru", "FusedNetwork", "FusedPolicy", "why_not_fused"]
