@@ -144,3 +144,9 @@ def test_a_parents_modules_need_trust(train_tiny, tmp_path, capsys):
     words = ["train", *QUICK, "iterations=1", f"init_from={tmp_path}/parent", f"run_dir={tmp_path}/run"]
     assert main(words) == 2 and "--trust" in capsys.readouterr().err
     assert main([*words, "--trust"]) == 0 and (tmp_path / "run" / "modules" / "mine.py").is_file()
+
+
+def test_a_child_that_gives_up_its_parents_lead_foot_is_told(walking_run, train_tiny, tmp_path, capsys):
+    words = f"init_from={walking_run.folder}", "network.lead_foot=false", "iterations=1", "diagnostics.enabled=false"
+    assert train_tiny(tmp_path, *words, "ppo.rollout=stepwise") == 0
+    assert "only one of the two actors has a lead foot" in "".join(capsys.readouterr())

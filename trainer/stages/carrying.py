@@ -53,6 +53,8 @@ def carry_over(parent: Parent, config: Config, env: Env, models: Mapping[str, Po
             notes.append(f"New to the {use}, and without effect at first: {added}.")
         if use == "actor" and isinstance(stored.mlp, Mirrored) != isinstance(models[use].mlp, Mirrored):
             notes.append("Not carried over: only one of the two actors is mirrored, so they act differently.")
+        elif use == "actor" and "clock" in shared and _has_lead_foot(stored) != _has_lead_foot(models[use]):
+            notes.append("Not carried over: only one of the two actors has a lead foot, so they stand differently.")
     if other_task and not parent.from_pose:
         notes.append(
             f"Not carried over: the meaning of the actions, which here count from the {env.task.actions_from}."
@@ -61,6 +63,10 @@ def carry_over(parent: Parent, config: Config, env: Env, models: Mapping[str, Po
         models["actor"].log_std.data.fill_(np.log(config.ppo.noise))
     continue_curriculum(env, parent.terrain)
     return notes
+
+
+def _has_lead_foot(model: PolicyModel) -> bool:
+    return isinstance(model.mlp, Mirrored) and model.mlp.clock is not None
 
 
 def _unmatched(own: Columns, other: Columns, shared: list[str]) -> str:
