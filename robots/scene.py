@@ -72,7 +72,7 @@ def build_scene(
     spec, option = robot.spec.copy(), robot.model.opt
     shapes = [geom for geom in spec.geoms if geom.contype or geom.conaffinity]
     feet = {name for names in robot.foot_geoms for name in names}
-    _reset_geom_defaults(spec)
+    reset_geom_defaults(spec)
     floors = ground.add_to(spec) if ground else [add_plane(spec)]
     for floor in floors:
         # The robot's own friction decides, since MuJoCo takes the larger of a pair's; any mask of the robot's matches.
@@ -111,7 +111,7 @@ def add_plane(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
     return spec.worldbody.add_geom(name=GROUND, type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 0.1])
 
 
-def _reset_geom_defaults(spec: mujoco.MjSpec) -> None:
+def reset_geom_defaults(spec: mujoco.MjSpec) -> None:
     """The ground would inherit the robot's <default>, such as a `condim` of 1, which has no friction."""
     plain = mujoco.MjSpec()
     for key in _GEOM_DEFAULTS:

@@ -7,8 +7,9 @@ import mujoco
 import numpy as np
 
 from ...robots import Robot
-from ...robots.anatomy import lineage
-from ...robots.scene import add_plane
+from ...robots.anatomy import lineage, posed
+from ...robots.contacts import FOOT_HEIGHT
+from ...robots.scene import add_plane, reset_geom_defaults
 
 MAX_OVERLAP, MAX_PAST_LIMIT = 0.005, 0.02  # m, rad
 MAX_SHARE = 0.01  # of the steps, for each fault
@@ -18,11 +19,9 @@ _GROUND_BIT = 1 << 30
 def read_clean(robot: Robot, qpos: np.ndarray) -> dict[str, dict[str, Any]]:
     """For `ground`, `legs` and `joints`: the `share` of (n, nq) poses on a plane at fault, and the `worst` parts."""
     model = _all_colliding(robot)
-    data, feet = mujoco.MjData(model), [model.geom(name).id for names in robot.foot_geoms for name in names]
+    data, feet = mujoco.MjData(model), _Feet(robot, model)
     links = [model.body(body).name for body in model.body_weldid[model.geom_bodyid]]
-    is_ground, is_foot = model.geom_bodyid == 0, np.isin(np.arange(model.ngeom), feet)
-    if robot.has_wheels:  # all of a wheel may touch, and nothing near it
-        is_foot = np.isin(model.body_weldid[model.geom_bodyid], [leg.toes[0] for leg in robot.legs])
+    is_ground = model.geom_bodyid == 0
 
     def faults(pose: np.ndarray) -> tuple[set[str], set[str]]:
         data.qpos[:] = pose
@@ -34,8 +33,8 @@ def read_clean(robot: Robot, qpos: np.ndarray) -> dict[str, dict[str, Any]]:
                 if contact.dist[index] < -MAX_OVERLAP:
                     crossing.add(" and ".join(sorted([links[first], links[second]])))
                 continue
-            presses = not is_foot[second] and contact.dist[index] < contact.includemargin[index]
-            if presses and (robot.has_wheels or not _near_a_foot(model, data, feet, contact.pos[index])):
+            presses = contact.dist[index] < contact.includemargin[index]
+            if presses and not feet.may_touch(data, second, contact.pos[index]):
                 touching.add(links[second])
         return touching, crossing
 
@@ -57,13 +56,34 @@ def _tally(steps: list[set[str]]) -> dict[str, Any]:
     }
 
 
-def _near_a_foot(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int], point: np.ndarray) -> bool:
-    """Within two radii of a foot's core: a sphere's centre, a capsule's axis, or the middle plane of a sole."""
-    centre, half = model.geom_aabb[feet, :3], model.geom_aabb[feet, 3:]
-    local = np.einsum("fi,fij->fj", point - data.geom_xpos[feet], data.geom_xmat[feet].reshape(-1, 3, 3)) - centre
-    radius = half.min(axis=1)
-    beyond = np.maximum(np.abs(local) - (half - radius[:, None]), 0)
-    return bool((np.linalg.norm(beyond, axis=1) <= 2 * radius).any())
+class _Feet:
+    """What may touch the ground: all of a wheel and nothing near it, or else a foot and what is within two radii.
+
+    That distance counts from a shape's core: a sphere's centre, a capsule's axis, or the middle plane of a sole. Where
+    the robot stands on the end of a shin, the foot is the part that is within three radii of the ground when it stands.
+    """
+
+    def __init__(self, robot: Robot, model: mujoco.MjModel) -> None:
+        names = [] if robot.has_wheels else [name for names in robot.foot_geoms for name in names]
+        self._geoms = geoms = np.array([model.geom(name).id for name in names], int)
+        self._centre, half = model.geom_aabb[geoms, :3], model.geom_aabb[geoms, 3:]
+        self._radius = half.min(axis=1)
+        self._core, standing = half - self._radius[:, None], posed(model, robot.pose)
+        self._up, self._height = standing.geom_xmat[geoms, 6:], standing.geom_xpos[geoms, 2] + robot.height
+        shins = self._height > FOOT_HEIGHT * robot.legs[0].length
+        self._ceiling = np.where(shins, 3 * self._radius, np.inf)
+        wheels = [leg.toes[0] for leg in robot.legs if leg.wheel is not None]
+        self._whole = np.isin(model.body_weldid[model.geom_bodyid], wheels)
+        self._whole[geoms[~shins]] = True
+
+    def may_touch(self, data: mujoco.MjData, geom: int, point: np.ndarray) -> bool:
+        """Whether `geom` may touch at this point of the world."""
+        if self._whole[geom]:
+            return True
+        frames = data.geom_xmat[self._geoms].reshape(-1, 3, 3)
+        local = np.einsum("fi,fij->fj", point - data.geom_xpos[self._geoms], frames)
+        near = np.linalg.norm(np.maximum(np.abs(local - self._centre) - self._core, 0), axis=1) <= 2 * self._radius
+        return bool((near & (self._height + np.vecdot(self._up, local) <= self._ceiling)).any())
 
 
 def _all_colliding(robot: Robot) -> mujoco.MjModel:
@@ -81,6 +101,7 @@ def _all_colliding(robot: Robot) -> mujoco.MjModel:
         for geom in body.geoms:
             if geom.contype or geom.conaffinity or geom.type != mujoco.mjtGeom.mjGEOM_MESH:
                 geom.contype, geom.conaffinity = own, _GROUND_BIT | ((_GROUND_BIT - 1) & ~own if own else 0)
+    reset_geom_defaults(spec)
     plane = add_plane(spec)
     plane.contype, plane.conaffinity, plane.margin, plane.gap = _GROUND_BIT, 0, 0, 0
     spec.compiler.discardvisual = spec.compiler.inertiafromgeom != mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE

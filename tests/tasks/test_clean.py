@@ -1,5 +1,6 @@
 """The road test's `clean`, on planted poses of small variants of the built-in quadruped."""
 
+import re
 from dataclasses import replace
 
 import mujoco
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from gaitscope.robots import load_robot
+from gaitscope.robots.source import BUILT_IN
 from gaitscope.tasks.velocity.clean import read_clean
 
 ROBOT = load_robot("quadruped")
@@ -58,3 +60,20 @@ def test_joints_may_be_a_little_past_their_limits():
     angles = ROBOT.joint_range[joint].repeat(2) + np.array([-0.021, -0.019, 0.019, 0.021])
     found = read_clean(ROBOT, poses(7 + joint, angles - ROBOT.pose[joint]))
     assert found["joints"] == {"share": 0.5, "worst": "RR_calf_joint"}
+
+
+def test_a_robot_that_stands_on_the_ends_of_its_shins_may_not_kneel(tmp_path):
+    shin = r'<geom name="\1_foot" type="capsule" size="0.03" fromto="0 0 0 0 0 -0.213" mass="0"/>'
+    text = re.sub(r'<geom name="(\w+)_foot" class="foot"/>', shin, BUILT_IN["quadruped"].read_text())
+    (tmp_path / "pegs.xml").write_text(text)
+    robot = load_robot(tmp_path / "pegs.xml")
+    standing, kneeling = np.tile(robot.standing_qpos, (2, 1))
+    standing[2] -= 0.002
+    kneeling[2], kneeling[7:] = 0.213 + 0.03 - 0.002, np.tile([0, 0, -1.9], 4)  # upright thighs, and the feet raised
+    assert [read_clean(robot, qpos[None])["ground"]["share"] for qpos in (standing, kneeling)] == [0, 1]
+
+
+def test_the_ground_takes_nothing_from_the_files_defaults():
+    spec = ROBOT.spec.copy()
+    spec.default.geom.pos = 0, 0, -0.5
+    assert read_clean(replace(ROBOT, spec=spec), poses(2, [-0.2]))["ground"]["share"] == 1
