@@ -38,9 +38,8 @@ class Linkage:
             self._data = mujoco.MjData(model)
             low, high = search_ranges(model).T  # outside its range, a file's zero may be a loop's dead point
             outside, margin = self.coupled & ((self.rest < low) | (self.rest > high)), 0.2 * (high - low)
-            self.rest = self.close(np.where(outside, np.clip(self.rest, low + margin, high - margin), self.rest)[None])[
-                0
-            ]
+            inside = np.where(outside, np.clip(self.rest, low + margin, high - margin), self.rest)
+            self.rest = self.close(inside[None])[0]
 
     def __bool__(self) -> bool:
         return bool(self.coupled.any())
@@ -117,13 +116,17 @@ class Linkage:
         jacobian = self.gaps(angles)[1]
         return ((identity - self._inverse(jacobian) @ jacobian) * ~self.followers).astype(angles.dtype)
 
-    def drivers(self, legs: list[Leg]) -> list[np.ndarray]:
-        """For each leg, the joints that place its foot and no other: its own, with motors in place of followers."""
+    def members(self, legs: list[Leg]) -> list[np.ndarray]:
+        """For each leg, its own joints and those that are tied to them and to no other leg."""
         groups, ties = [set(leg.joints) for leg in legs], tied_joints(self.model)
         for group in groups * len(ties):
             group.update(*[tie for tie in ties if tie & group])
         own = [group.difference(*[other for other in groups if other is not group]) for group in groups]
-        return [np.array([joint for joint in sorted(group) if not self.followers[joint]], int) for group in own]
+        return [np.array(sorted(group), int) for group in own]
+
+    def drivers(self, legs: list[Leg]) -> list[np.ndarray]:
+        """For each leg, the joints that place its foot and no other: its own, with motors in place of followers."""
+        return [joints[~self.followers[joints]] for joints in self.members(legs)]
 
     def _inverse(self, jacobian: np.ndarray, give: np.ndarray | None = None) -> np.ndarray:
         """(B, J, E) the weighted pseudo-inverse."""

@@ -96,6 +96,16 @@ class Robot:
         """For each leg, the joints that place its foot: `leg.joints`, with motors in place of their followers."""
         return self.linkage.drivers(self.legs)
 
+    @cached_property
+    def leg_of_body(self) -> np.ndarray:
+        """(bodies,) the leg that each is part of, or -1. Cranks, rods and pinions belong to the leg that they drive."""
+        model, owner = self.model, np.full(self.model.nbody, -1)
+        for index, (leg, joints) in enumerate(zip(self.legs, self.linkage.members(self.legs), strict=True)):
+            owner[model.jnt_bodyid[np.r_[leg.joints[0], joints] + 1]] = index
+        for body in np.flatnonzero(owner < 0):
+            owner[body] = owner[model.body_parentid[body]]
+        return owner
+
     def names_of(self, joints: np.ndarray) -> list[str]:
         return [self.joint_names[joint] for joint in joints]
 

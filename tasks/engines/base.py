@@ -77,12 +77,8 @@ def _body_groups(model: mujoco.MjModel, patterns: Sequence[str], feet: list[list
 
 def _trunk(robot: Robot, model: mujoco.MjModel) -> list[list[int]]:
     """One contact group of all that is not part of a leg, if any of it collides."""
-    in_leg = np.zeros(model.nbody, bool)
-    in_leg[[model.jnt_bodyid[leg.joints[0] + 1] for leg in robot.legs]] = True
-    for body in range(1, model.nbody):
-        in_leg[body] |= in_leg[model.body_parentid[body]]
-    collides = (model.geom_contype | model.geom_conaffinity) != 0
-    geoms = np.flatnonzero(collides & ~in_leg[model.geom_bodyid] & (model.geom_bodyid > 0)).tolist()
+    collides, bodies = (model.geom_contype | model.geom_conaffinity) != 0, model.geom_bodyid
+    geoms = np.flatnonzero(collides & (robot.leg_of_body[bodies] < 0) & (bodies > 0)).tolist()
     return [geoms] if geoms else []
 
 

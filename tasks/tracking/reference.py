@@ -9,6 +9,7 @@ from ...dynamics import fuse
 from ...motion import Clip
 from ...robots import Robot
 from ...robots.anatomy import posed
+from ...robots.gains import leg_joints
 
 _SPACING = 0.22  # least distance between two tracked bodies of a limb, in leg lengths
 
@@ -18,7 +19,7 @@ def tracked_frames(robot: Robot) -> tuple[list[str], int]:
     model, places = robot.model, posed(robot.model, robot.pose).xpos
     jointed = model.jnt_bodyid[1:].tolist()
     parents = {int(model.body_weldid[model.body_parentid[body]]) for body in jointed}
-    in_legs = {jointed[joint] for leg in robot.legs for joint in leg.joints}
+    in_legs = {jointed[joint] for joint in np.flatnonzero(leg_joints(model, robot.legs))}
     in_legs |= {toe for leg in robot.legs for toe in leg.toes}
     hands = [body for body in dict.fromkeys(jointed) if body not in parents and body not in in_legs]
     limbs = [(foot, int(model.site(site).bodyid[0])) for foot, site in zip(robot.stance, robot.foot_sites, strict=True)]

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from ...robots import Robot
-from ...robots.anatomy import lineage, posed
+from ...robots.anatomy import posed
 from ...robots.contacts import FOOT_HEIGHT
 from ...robots.scene import add_plane, reset_geom_defaults
 
@@ -91,13 +91,11 @@ def _all_colliding(robot: Robot) -> mujoco.MjModel:
 
     Meshes that collide with nothing are left out, since their hulls are larger than the parts that they show.
     """
-    spec, model = robot.spec.copy(), robot.model
-    hips = [model.jnt_bodyid[leg.joints[0] + 1] for leg in robot.legs]
+    spec = robot.spec.copy()
     for exclude in list(spec.excludes):
         spec.delete(exclude)
     for body in spec.bodies[1:]:
-        above = lineage(model, body.id)
-        own = sum(1 << leg for leg, hip in enumerate(hips) if hip in above)
+        own = 1 << leg if (leg := int(robot.leg_of_body[body.id])) >= 0 else 0
         for geom in body.geoms:
             if geom.contype or geom.conaffinity or geom.type != mujoco.mjtGeom.mjGEOM_MESH:
                 geom.contype, geom.conaffinity = own, _GROUND_BIT | ((_GROUND_BIT - 1) & ~own if own else 0)

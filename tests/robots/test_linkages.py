@@ -14,9 +14,10 @@ from gaitscope.motion.gaits import generate_clips
 from gaitscope.robots import load_robot
 from gaitscope.robots.physics import PhysicsConfig
 from gaitscope.robots.saving import save_robot, write_robot_yaml
-from gaitscope.robots.scene import build_scene
+from gaitscope.robots.scene import build_scene, careful_physics
 from gaitscope.tasks.engines import CompiledEngine, PoolEngine, Scene
 from gaitscope.tasks.environment import Env
+from gaitscope.tasks.tracking.reference import tracked_frames
 from gaitscope.tasks.velocity.teacher import ClipTeacher
 from gaitscope.trainer.evaluation.robot_check import stand_test
 from gaitscope.trainer.preparing import configure
@@ -191,7 +192,10 @@ def test_a_urdfs_knee_that_mimics_its_thigh(edited):
     CompiledEngine(Scene.build(robot, PhysicsConfig()), 1)
 
 
-def test_a_five_bar_leg_ends_at_its_foot_and_has_both_motors(tmp_path):
+@pytest.fixture(scope="module")
+def five_bars(tmp_path_factory):
+    """A quadruped whose every foot hangs from the trunk by two branches, of which `a` carries it."""
+
     def branch(name, x, y, side, foot=""):
         return f"""<body pos="{x + 0.02 * side} {y} 0"><joint name="{name}" axis="0 1 0" armature=".005"/>
           <geom type="capsule" size=".01" fromto="0 0 0 {0.08 * side} 0 -.05"/>
@@ -203,11 +207,21 @@ def test_a_five_bar_leg_ends_at_its_foot_and_has_both_motors(tmp_path):
     legs = "".join(branch(f"{leg}a", *hip, 1, foot) + branch(f"{leg}b", *hip, -1) for leg, hip in hips.items())
     loops = "".join(f'<connect body1="{leg}a" body2="{leg}b" anchor="-.1 0 -.14" solref=".004 1"/>' for leg in hips)
     motors = "".join(f'<motor joint="{leg}{side}"/>' for leg in hips for side in "ab")
-    (tmp_path / "bars.xml").write_text(f"""<mujoco><worldbody><body><geom type="box" size=".2 .07 .03"/>{legs}</body>
+    file = tmp_path_factory.mktemp("bars") / "bars.xml"
+    file.write_text(f"""<mujoco><worldbody><body><geom type="box" size=".2 .07 .03"/>{legs}</body>
       </worldbody><equality>{loops}</equality><actuator>{motors}</actuator></mujoco>""")
-    robot = load_robot(tmp_path / "bars.xml")
-    assert [robot.model.body(leg.body).name for leg in robot.legs] == [f"{leg}a" for leg in hips]
-    assert robot.names_of(robot.leg_drivers[2]) == ["RLa", "RLb"] and stand_test(robot)[0]["stands"]
+    return load_robot(file)
+
+
+def test_a_five_bar_leg_ends_at_its_foot_and_has_both_motors(five_bars):
+    assert [five_bars.model.body(leg.body).name for leg in five_bars.legs] == ["FLa", "FRa", "RLa", "RRa"]
+    assert five_bars.names_of(five_bars.leg_drivers[2]) == ["RLa", "RLb"] and stand_test(five_bars)[0]["stands"]
+
+
+def test_a_legs_second_branch_is_neither_trunk_nor_hand(five_bars):
+    scene = Scene.build(five_bars, careful_physics(50))
+    assert scene.model.geom_bodyid[scene.contacts[4]].tolist() == [1]
+    assert tracked_frames(five_bars)[1] == 1 + 4
 
 
 def test_a_gear_outside_the_legs_is_locked_with_its_pinion(edited):
