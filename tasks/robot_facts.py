@@ -34,7 +34,8 @@ def robot_facts(robot: Robot) -> dict[str, float]:
 
 def _action_force(robot: Robot) -> float:
     """How much a unit of noise in a leg's actions changes its foot's load, as a share of that load in a trot."""
-    joints = np.intersect1d(robot.legs[0].joints, robot.servo_joints)
-    lever = foot_frames(robot, robot.standing_qpos[None])["jacobian"][0, 0, 2, 6 + joints]
+    joints = np.intersect1d(robot.leg_drivers[0], robot.servo_joints)
+    rise = foot_frames(robot, robot.standing_qpos[None])["jacobian"][0, 0, 2, 6:]
+    lever = rise @ robot.linkage.transmission(robot.pose[None])[0][:, joints].astype(rise.dtype)
     lift, give = np.linalg.norm(lever * robot.action_scale[joints]), (lever**2 / robot.kp[joints]).sum()
     return float(lift / max(give, 1e-12) / (robot.mass * GRAVITY / (len(robot.legs) / 2)))

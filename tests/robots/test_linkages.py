@@ -12,11 +12,13 @@ from numpy.testing import assert_allclose
 from gaitscope.core.errors import InputError
 from gaitscope.motion.gaits import generate_clips
 from gaitscope.robots import load_robot
+from gaitscope.robots.anatomy import posed
 from gaitscope.robots.physics import PhysicsConfig
 from gaitscope.robots.saving import save_robot, write_robot_yaml
 from gaitscope.robots.scene import build_scene, careful_physics
 from gaitscope.tasks.engines import CompiledEngine, PoolEngine, Scene
 from gaitscope.tasks.environment import Env
+from gaitscope.tasks.robot_facts import robot_facts
 from gaitscope.tasks.tracking.reference import tracked_frames
 from gaitscope.tasks.velocity.teacher import ClipTeacher
 from gaitscope.trainer.evaluation.robot_check import stand_test
@@ -222,6 +224,16 @@ def test_a_legs_second_branch_is_neither_trunk_nor_hand(five_bars):
     scene = Scene.build(five_bars, careful_physics(50))
     assert scene.model.geom_bodyid[scene.contacts[4]].tolist() == [1]
     assert tracked_frames(five_bars)[1] == 1 + 4
+
+
+def test_the_force_of_an_action_counts_both_motors_of_a_five_bar(five_bars):
+    """The levers are differences of the foot's height, with the loop closed."""
+    motors, heights = [five_bars.joint_names.index(name) for name in ("FLa", "FLb")], []
+    for angles in five_bars.linkage.close(five_bars.pose + 0.005 * np.eye(len(five_bars.pose))[motors]):
+        heights.append(posed(five_bars.model, angles).site(five_bars.foot_sites[0]).xpos[2])
+    lever = (heights - posed(five_bars.model, five_bars.pose).site(five_bars.foot_sites[0]).xpos[2]) / 0.005
+    force = np.linalg.norm(lever * five_bars.action_scale[motors]) / (lever**2 / five_bars.kp[motors]).sum()
+    assert robot_facts(five_bars)["action_force"] == pytest.approx(force / (five_bars.mass * 9.81 / 2), rel=0.03)
 
 
 def test_a_gear_outside_the_legs_is_locked_with_its_pinion(edited):
