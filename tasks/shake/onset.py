@@ -29,19 +29,22 @@ class _Trials:
         self.dt = env.scene.model.opt.timestep
 
     def run(self, delays: list[int]) -> Iterator[tuple[bool, np.ndarray, np.ndarray]]:
-        """For each delay in physics steps: whether the robot fell, and its joints' (T, J) speeds and targets."""
+        """For each delay in physics steps: whether the robot fell, its (T, J) joint speeds, and `_target_angles`."""
         env, engine = self.env, cast(PoolEngine, self.env.engine)
         nudge = _NUDGE * np.random.default_rng(0).normal(size=env.state.qvel.shape[1] - 6)
         for first in range(0, len(delays), _ROBOTS):
             env.set_state(self.settled)
             engine.control.delay[:] = np.resize(some := delays[first : first + _ROBOTS], _ROBOTS)
             engine.pool.bind("qvel")[:, 6:] += nudge
-            fell, speeds, targets = np.zeros(_ROBOTS, bool), [], []
+            fell, speeds, actions, poses = np.zeros(_ROBOTS, bool), [], [], []
             for _ in drive(self.policy, env, round(_SECONDS / env.dt)):
                 fell |= env.task.fallen() | env.diverged
                 speeds.append(env.state.qvel[:, 6:].copy())
-                targets.append(servo_targets(env.robot, env.actions, env.state.action, env.state.qpos))
-            yield from list(zip(fell, np.stack(speeds, axis=1), np.stack(targets, axis=1), strict=True))[: len(some)]
+                actions.append(env.state.action.copy())
+                poses.append(env.state.qpos.copy())
+            speeds, actions, poses = (np.stack(steps, axis=1) for steps in (speeds, actions, poses))
+            for row in range(len(some)):
+                yield fell[row], speeds[row], _target_angles(env, actions[row], poses[row])
 
     def first_failure(self, shakes: Callable[[np.ndarray, np.ndarray], bool], note: str) -> Shake:
         """The shortest delay at which the robot falls or `shakes`, in steps of 10 ms and then of the physics."""
@@ -92,6 +95,13 @@ def restless_margin(policy: Policy, setup: Setup, why: str) -> Shake:
             return Shake(0.0, note=note)
         limit = 2 * max(chatter(targets), _LEAST_CHATTER)
         return trials.first_failure(lambda _, targets: chatter(targets) >= limit, note)
+
+
+def _target_angles(env: Env, actions: np.ndarray, qpos: np.ndarray) -> np.ndarray:
+    """(T, motors) of one robot. A wheel's is the integral of its target speed, less the mean of that speed."""
+    robot = env.robot
+    spins = env.actions.control(actions, qpos, np.ones((len(qpos), len(robot.pose))))["targets"][:, robot.wheel_joints]
+    return np.c_[servo_targets(robot, env.actions, actions, qpos), env.dt * (spins - spins.mean(axis=0)).cumsum(axis=0)]
 
 
 def _oscillation(speeds: np.ndarray) -> float:

@@ -17,6 +17,8 @@ from gaitscope.robots import load_robot, save_robot, write_robot_yaml
 from gaitscope.robots.source import BUILT_IN
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.rollout import follow, held
+from gaitscope.tasks.shake import measure_shake
+from gaitscope.tasks.shake.onset import restless_margin
 from gaitscope.tasks.terms.rewards import foot_slip, gait_contact
 from gaitscope.tasks.velocity.clean import read_clean
 from gaitscope.tasks.velocity.teacher import ClipTeacher
@@ -133,6 +135,19 @@ def test_a_robot_on_wheels_drives_without_lifting_one(dog, standing_env):
     kneeling = run.qpos[-1:, 0].astype(float)
     kneeling[:, 2], kneeling[:, 7:] = 0.2, np.tile([0, 0, -1.9, 0], 4)
     assert [read_clean(dog, qpos)["ground"]["share"] for qpos in (run.qpos[50:, 0], kneeling)] == [0, 1]
+
+
+def test_wheels_that_shake_end_the_simulated_margin_where_the_jacobian_says(dog, standing_env):
+    env = standing_env(dog)
+    speeds = env.observer.columns()["joint_vel"][0]
+
+    def braking(obs):
+        """The legs hold still, and each wheel is told to turn against its own speed."""
+        return -3 * np.isin(range(16), WHEELS) * obs[:, speeds] / 0.05 / dog.action_scale
+
+    predicted = measure_shake(braking, env.setup)
+    assert predicted.loop and 0 < predicted.margin < 0.04
+    assert restless_margin(braking, env.setup, "").margin == pytest.approx(predicted.margin, abs=0.0101)
 
 
 def test_the_teacher_balances_a_robot_on_two_wheels(folder):
