@@ -60,7 +60,7 @@ class _Feet:
     """What may touch the ground: all of a wheel and nothing near it, or else a foot and what is within two radii.
 
     That distance counts from a shape's core: a sphere's centre, a capsule's axis, or the middle plane of a sole. Where
-    the robot stands on the end of a shin, the foot is the part that is within three radii of the ground when it stands.
+    the robot stands on the end of a shin, the foot is the part that is then under `FOOT_HEIGHT` or three radii.
     """
 
     def __init__(self, robot: Robot, model: mujoco.MjModel) -> None:
@@ -70,8 +70,8 @@ class _Feet:
         self._radius = half.min(axis=1)
         self._core, standing = half - self._radius[:, None], posed(model, robot.pose)
         self._up, self._height = standing.geom_xmat[geoms, 6:], standing.geom_xpos[geoms, 2] + robot.height
-        shins = self._height > FOOT_HEIGHT * robot.legs[0].length
-        self._ceiling = np.where(shins, 3 * self._radius, np.inf)
+        shins = self._height > (low := FOOT_HEIGHT * robot.legs[0].length)
+        self._ceiling = np.where(shins, np.maximum(3 * self._radius, low), np.inf)
         wheels = [leg.toes[0] for leg in robot.legs if leg.wheel is not None]
         self._whole = np.isin(model.body_weldid[model.geom_bodyid], wheels)
         self._whole[geoms[~shins]] = True
