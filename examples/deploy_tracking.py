@@ -12,7 +12,7 @@ import sys
 
 import mujoco
 import numpy as np
-from deploy_onnx import Controller, load_world
+from deploy_onnx import Controller, close_loops, load_world
 
 
 def matrix(quat: np.ndarray) -> np.ndarray:
@@ -31,6 +31,7 @@ def play(controller: Controller, file: str) -> dict:
     base_pose[:3], data.qpos[q], data.qvel[v] = start[:3], start[7:], speed[6:]
     base_velocity[:] = np.r_[speed[:3], speed[3:6] @ to_base]
     mujoco.mju_mat2Quat(base_pose[3:], (matrix(start[3:7]) @ to_base).ravel())
+    close_loops(model, data, meta)
     errors, strayed = [], False
     for frame, wanted in enumerate(reference["qpos"][:-1]):
         rotation = matrix(base_pose[3:])  # on a robot, from the IMU, with its yaw set to the clip's at the start
