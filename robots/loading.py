@@ -62,8 +62,8 @@ def _find_skeleton(stated: RobotFile, notes: list[str], trust: bool) -> Skeleton
 
 def _assemble(body: Skeleton, stated: RobotFile, notes: list[str]) -> Robot:
     spec, model, legs, joints = body.spec, body.model, body.legs, joint_names(body.model)
-    complete = (stated.states("pose", joints) | (body.all_roles() == "wheel")).all()
     roles = body.all_roles()
+    complete = (stated.states("pose", joints) | (roles == "wheel")).all()
     linkage = Linkage(model, roles == "passive")
     inferred = 0.0 if complete else standing_pose(model, legs, body.keyframes, notes, linkage=linkage)
     pose = linkage.mend(stated.per_joint("pose", joints, inferred)[None], linkage.rest)[0]

@@ -53,9 +53,8 @@ def robot_content(robot: Robot, model: str) -> dict[str, Any]:
     content["forward"], content["up"] = robot.axes
     content["feet"] = [robot.model.body(leg.body).name for leg in robot.legs]
     content |= {"stride_frequency": robot.stride_frequency, "step_height": robot.step_height} | robot.edits
-    if special := {
-        name: str(role) for name, role in zip(robot.joint_names, robot.roles, strict=True) if role != "motor"
-    }:
+    roles = zip(robot.joint_names, robot.roles.tolist(), strict=True)
+    if special := {name: role for name, role in roles if role != "motor"}:
         content["joints"] = content.get("joints", {}) | special
     limited = np.isfinite(robot.motors.velocity_limit)
     for key, values in joint_values(robot).items():
@@ -67,9 +66,10 @@ def robot_content(robot: Robot, model: str) -> dict[str, Any]:
             content[key] = dict(row for row, stated in zip(rows, own, strict=True) if stated)
         else:
             content[key] = rows[0][1] if key not in CONTROL_KEYS and (values == values[0]).all() else dict(rows)
-    for key, field in SPRING_KEYS.items() if len(sprung := np.flatnonzero(robot.model.jnt_stiffness[1:])) else ():
-        values = getattr(robot.model, field)[-len(robot.pose) :][sprung]
-        content[key] = dict(zip(robot.names_of(sprung), values.tolist(), strict=True))
+    if len(sprung := np.flatnonzero(robot.model.jnt_stiffness[1:])):
+        for key, field in SPRING_KEYS.items():
+            values = getattr(robot.model, field)[-len(robot.pose) :][sprung]
+            content[key] = dict(zip(robot.names_of(sprung), values.tolist(), strict=True))
     content["torque_curve"] = torque_curves(robot)
     content |= {"imu_tilt": robot.sensors.imu_tilt.tolist(), "gyro_bias": robot.sensors.gyro_bias.tolist()}
     content |= {"delay": robot.delay} if robot.delay is not None else {}

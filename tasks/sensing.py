@@ -19,10 +19,8 @@ class Sensing:
         """The last `bodies` contact groups are those of `task.contact_bodies`."""
         self._bodies = bodies
         self.robot, self.ground, self.scans, self.features = robot, ground, scans, Features(robot)
-        self._soles, self._pose = (
-            robot.stance[:, 2].astype(np.float32),
-            robot.pose[robot.servo_joints].astype(np.float32),
-        )
+        self._soles = robot.stance[:, 2].astype(np.float32)
+        self._pose = robot.pose[robot.servo_joints].astype(np.float32)
 
     def fill(self, state: State, engine: Engine, qacc: np.ndarray) -> None:
         """Set all that follows from the engine's present instant."""
@@ -44,10 +42,8 @@ class Sensing:
         feet = len(self._soles)
         state.qpos, state.qvel = qpos, qvel
         state.kinematics = kinematics = self.features.kinematics(qpos, qvel, qacc)
-        state.joint_offset, state.gravity = (
-            qpos[:, 7 + self.robot.servo_joints] - self._pose,
-            -kinematics.rotation[:, 2],
-        )
+        state.joint_offset = qpos[:, 7 + self.robot.servo_joints] - self._pose
+        state.gravity = -kinematics.rotation[:, 2]
         state.contact = force[:, :feet, 2] > CONTACT_FORCE
         state.trunk_contact = np.logical_or.reduce(force[:, feet : force.shape[1] - self._bodies], axis=(1, 2))
         state.height, state.foot_height = qpos[:, 2].copy(), kinematics.foot_pos[..., 2] - self._soles

@@ -40,11 +40,8 @@ class SensorErrors:
     def joint_pos(self, true: np.ndarray) -> np.ndarray:
         """`true` counts from the standing pose, and an encoder's steps from 0."""
         servos = self._robot.servo_joints
-        reading, step, pose = (
-            true + self.encoder_offset[:, servos],
-            self._own.encoder_step[servos],
-            self._robot.pose[servos],
-        )
+        reading = true + self.encoder_offset[:, servos]
+        step, pose = self._own.encoder_step[servos], self._robot.pose[servos]
         if not step.any():
             return reading
         return np.where(step > 0, np.rint((reading + pose) / np.where(step > 0, step, 1)) * step - pose, reading)

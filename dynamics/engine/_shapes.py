@@ -15,9 +15,8 @@ from ._softness import contact_parameters
 
 _Geom = mujoco.mjtGeom
 _HULL_POINTS = 4  # as kHullPoints
-_TREAD = np.radians(
-    [-67.5, -45, -22.5, 22.5, 45, 67.5]
-)  # where else a wheel feels a height field, from its lowest point
+# Where else a wheel feels a height field, from its lowest point.
+_TREAD = np.radians([-67.5, -45, -22.5, 22.5, 45, 67.5])
 _MOST_BETWEEN = 3  # points added along an edge
 
 

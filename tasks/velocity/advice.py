@@ -28,9 +28,8 @@ def road_advice(setup: Setup, fault: str, plant: str | None = None) -> str:
     if plant and "push" not in fault:
         return _either([_LONGER, _set(setup, "widen", *(f"randomization.{key}" for key in _PLANT_KEYS[plant]))])
     stand = None if commands.from_clips else _set(setup, "raise", "commands.standing")
-    harder = (
-        "push_falls" if settings.randomization.push_falls else "push_speed"
-    )  # pushes that adapt rarely reach the cap
+    # Pushes that adapt rarely reach their cap.
+    harder = "push_falls" if settings.randomization.push_falls else "push_speed"
     push = [_set(setup, "raise", f"randomization.{harder}"), _set(setup, "shorten", "randomization.push_every")]
     sensed = "task.contact_bodies" + " and task.physics.collisions=ground" * (settings.physics.collisions == "feet")
     return _either(

@@ -106,12 +106,10 @@ def own_course(
         field = field or setup.height_map
         assert field
         return map_course(field)
-    terrain = setup.settings.terrain
-    pitches = {"stairs": terrain.stair_depth, "rough": BUMP_SPACING, "boxes": BOX_SIDE}
     assert size is not None
-    return make_course(
-        kind, size, direction, size_scale(setup.robot), pitches.get(kind) if kind in terrain.kinds else None
-    )
+    terrain = setup.settings.terrain
+    pitches = {"stairs": terrain.stair_depth, "rough": BUMP_SPACING, "boxes": BOX_SIDE} if kind in terrain.kinds else {}
+    return make_course(kind, size, direction, size_scale(setup.robot), pitches.get(kind))
 
 
 def trained_ground(policy: Policy, setup: Setup, seed: int = 0) -> dict[str, list[Row]]:

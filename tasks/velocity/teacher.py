@@ -12,9 +12,7 @@ from ..environment import Env
 from ..state import STANDING_COMMAND
 
 _STOPS_A_SECOND, _CALM, _UPSET = 0.5, 0.04, 0.16  # the speeds are in units of sqrt(g height)
-_CHASED = (
-    0.17  # the largest error in forward speed that wheels chase, in those units; with more they would tip the robot
-)
+_CHASED = 0.17  # the largest error in forward speed that wheels chase, in those units; more would tip the robot
 _SOLE = 0.11  # how far a biped's centre of pressure may move, in leg lengths
 
 
