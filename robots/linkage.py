@@ -84,16 +84,23 @@ class Linkage:
 
     def mend(self, angles: np.ndarray, start: np.ndarray) -> np.ndarray:
         """The same angles where they meet the constraints, and elsewhere those of `reach`."""
-        if self and (apart := np.abs(self.gaps(angles)[0]).max(axis=1) > _APART).any():
+        if self and len(rows := self._open_rows(angles)):
             angles = angles.copy()
-            angles[apart] = self.reach(angles[apart], start)
+            angles[rows] = self.reach(angles[rows], start)
         return angles
 
     def settle(self, qpos: np.ndarray, qvel: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Whole (B, nq) and (B, nv) states, with the followers where, and as fast as, the constraints need them."""
+        """Whole (B, nq) and (B, nv) states, with the followers where, and as fast as, the constraints need them.
+
+        Where a loop cannot reach its motors' angles, they go only part of the way there from the closed (J,) `pose`.
+        """
         if not self:
             return qpos, qvel
-        angles = self.mend(qpos[:, 7:], pose)
+        angles, rows = qpos[:, 7:].copy(), np.arange(len(qpos))
+        for share in (1, 0.5, 0.25, 0):
+            if not len(rows := rows[self._open_rows(angles[rows])]):
+                break
+            angles[rows] = self.reach(qpos[rows, 7:] + (1 - share) * self.coupled * (pose - qpos[rows, 7:]), pose)
         return np.c_[qpos[:, :7], angles], np.c_[qvel[:, :6], (self.transmission(angles) @ qvel[:, 6:, None])[..., 0]]
 
     def refuse_bound_motors(self, pose: np.ndarray, name: str) -> None:
@@ -127,6 +134,9 @@ class Linkage:
     def drivers(self, legs: list[Leg]) -> list[np.ndarray]:
         """For each leg, the joints that place its foot and no other: its own, with motors in place of followers."""
         return [joints[~self.followers[joints]] for joints in self.members(legs)]
+
+    def _open_rows(self, angles: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.abs(self.gaps(angles)[0]).max(axis=1) > _APART)
 
     def _inverse(self, jacobian: np.ndarray, give: np.ndarray | None = None) -> np.ndarray:
         """(B, J, E) the weighted pseudo-inverse."""

@@ -226,6 +226,19 @@ def test_a_legs_second_branch_is_neither_trunk_nor_hand(five_bars):
     assert tracked_frames(five_bars)[1] == 1 + 4
 
 
+def test_starts_that_a_five_bar_cannot_reach_are_closed_too(five_bars):
+    qpos = np.tile(five_bars.standing_qpos, (64, 1))
+    qpos[:, 7:] += np.random.default_rng(0).uniform(-np.pi, np.pi, (64, len(five_bars.pose)))
+    closed, _ = five_bars.linkage.settle(qpos, np.zeros((64, five_bars.model.nv)), five_bars.pose)
+    for angles in closed[:, 7:]:
+        data = posed(five_bars.model, angles)
+        for leg in ("FL", "FR", "RL", "RR"):
+            a, b = (data.body(f"{leg}{side}") for side in "ab")
+            ends = [body.xpos + body.xmat.reshape(3, 3) @ [x, 0, -0.14] for body, x in ((a, -0.1), (b, 0.1))]
+            assert_allclose(*ends, atol=1e-4)
+    assert np.ptp(closed[:, 7:], axis=0).min() > 0.5
+
+
 def test_the_force_of_an_action_counts_both_motors_of_a_five_bar(five_bars):
     """The levers are differences of the foot's height, with the loop closed."""
     motors, heights = [five_bars.joint_names.index(name) for name in ("FLa", "FLb")], []
