@@ -36,7 +36,7 @@ from gaitscope.tasks.shake.rest import DAMPING_SHARE
 from gaitscope.tasks.velocity import margins
 from gaitscope.tasks.velocity.commands import steady_commands, trained_bounds
 from gaitscope.tasks.velocity.walk_test import walk_commands
-from gaitscope.trainer.health import make_probe, make_tracker
+from gaitscope.trainer.probes import make_probe, make_tracker
 
 ROBOTS = ("quadruped", "unitree_go1", "unitree_go2", "boston_dynamics_spot")
 CARELESS = ([*itertools.product(ROBOTS, ("mlp", "simba"))] * 2)[:14]
@@ -121,7 +121,8 @@ def road_margins(run: gaitscope.Run, policy: TorchPolicy, setup: Setup) -> dict[
     }
 
 
-def measure(run: gaitscope.Run, parts=(while_standing, road_margins, while_walking, while_exploring)) -> dict[str, Any]:
+def measure(run: gaitscope.Run) -> dict[str, Any]:
+    parts = while_standing, road_margins, while_walking, while_exploring
     policy, setup = TorchPolicy(run.actor()), replace(run.setup(), threads=1)
     facts = {"run": run.folder.name, "robot": run.robot.name, "policy": run.config.network.kind}
     facts["careless"] = int(not setup.settings.randomization.delay[1])

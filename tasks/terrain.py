@@ -165,8 +165,11 @@ class Curriculum:
     def origins(self, ids: np.ndarray | slice) -> np.ndarray:
         return self.terrain.origins[self.level[ids], self.column[ids]]
 
-    def left_tile(self, xy: np.ndarray, share: float = 1.0) -> np.ndarray:
-        """(N,) bool: who has come this share of the way from their tile's middle to its edge."""
+    def left_tile(self, xy: np.ndarray, share: float = 1.15) -> np.ndarray:
+        """(N,) bool: who has come this share of the way from their tile's middle to its edge.
+
+        The default lies past the edge, or a robot would never learn to lift its hind feet over the last step.
+        """
         return np.abs(xy - self.origins(slice(None))).max(axis=1) > share * TILE / 2
 
     def move(self, up: np.ndarray, down: np.ndarray, draws: np.ndarray) -> None:

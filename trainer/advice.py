@@ -34,7 +34,7 @@ def advice_for(config: Config) -> dict[str, str]:
     cost = "task.rewards.action_rate", task.rewards.get("action_rate", 0)
     careless = [(*cost, -0.03)] * (cost[1] >= 0 and amp.weight < 1) + (
         randomize
-        or [("task.randomization.delay", random.delay, (0, 0.035))] * (random.delay[1] < 0.02)
+        or [("task.randomization.delay", random.delay, (0, 0.045))] * (random.delay[1] < 0.02)
         + [("task.randomization.noise", random.noise, 1)] * (random.noise < 0.5)
     )
     penalty = "ppo.lipschitz", ppo.lipschitz, 2 * ppo.lipschitz or 0.002

@@ -81,11 +81,13 @@ biped:
       yaw: ${formula:'[-0.6, 0.6] if turns else [0, 0]'}
     randomization:
       push_speed: ${formula:'0.75 * fall_speed'}
+      push_every: [3, 6]
       com_shift: 0.03
     rewards:
       track_yaw: 0.7
       progress: 1.5
       closing_feet: -8.0
+      landing: -16.0
       action_rate: -0.1
       standing_balance: -8.0
 

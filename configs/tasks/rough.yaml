@@ -6,7 +6,7 @@ ppo:
   entropy: 0.003
 amp:
   weight: 0.4
-  lift: 2.3
+  lift: 2.0
 task:
   name: velocity
   fall_penalty: 10
@@ -16,14 +16,13 @@ task:
     tempo: 0.85
   commands:
     hold: [4, 10]
-    standing: 0.1
+    standing: 0.2
     forward: ${formula:'[-0.6 * pace, pace]'}
     no_sideways: 0.7
   physics:
     collisions: ground
   randomization:
-    push_falls: 0.2
-    push_every: [4, 10]
+    push_every: [3, 6]
   terrain:
     kinds: [stairs, stairs, stairs, slopes, boxes, rough]
     levels: 10
@@ -34,7 +33,7 @@ task:
     progress: 3.0
     step_clearance: 5.0
     gait_height: -5.0
-    landing: -6.0
+    landing: -12.0
     upright: -0.3
     base_height: -5.0
     stumble: -0.5

@@ -193,7 +193,7 @@ class air_time(Stateful):
         self.aloft = (self.aloft + np.float32(2 * s.dt * s.robot.stride_frequency)) * ~s.contact
 
     def __call__(self, s: State) -> np.ndarray:
-        return (self.aloft * (self.aloft < 1)).mean(axis=1) * s.moving
+        return (self.aloft * (self.aloft < 1)).mean(axis=1) * s.stepping
 
 
 @reward

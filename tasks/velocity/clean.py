@@ -89,16 +89,23 @@ class _Feet:
 def _all_colliding(robot: Robot) -> mujoco.MjModel:
     """The robot over a plane. Every shape meets the plane and the other legs, whatever its file's masks say.
 
-    Meshes that collide with nothing are left out, since their hulls are larger than the parts that they show.
+    A mesh that collides with nothing counts only where its link has no other shape but a foot, since its hull is larger
+    than the part that it shows. Beside a foot it meets only the other legs, as it may show that foot too.
     """
-    spec = robot.spec.copy()
+    spec, model = robot.spec.copy(), robot.model
+    drawn = (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH) & ((model.geom_contype | model.geom_conaffinity) == 0)
+    is_foot = np.isin(np.arange(model.ngeom), [model.geom(name).id for names in robot.foot_geoms for name in names])
+    shaped, footed = (model.body_weldid[model.geom_bodyid[geoms]] for geoms in (~drawn & ~is_foot, is_foot))
     for exclude in list(spec.excludes):
         spec.delete(exclude)
     for body in spec.bodies[1:]:
         own = 1 << leg if (leg := int(robot.leg_of_body[body.id])) >= 0 else 0
+        link, others = model.body_weldid[body.id], (_GROUND_BIT - 1) & ~own if own else 0
         for geom in body.geoms:
             if geom.contype or geom.conaffinity or geom.type != mujoco.mjtGeom.mjGEOM_MESH:
-                geom.contype, geom.conaffinity = own, _GROUND_BIT | ((_GROUND_BIT - 1) & ~own if own else 0)
+                geom.contype, geom.conaffinity = own, others | _GROUND_BIT
+            elif link not in shaped:
+                geom.contype, geom.conaffinity = own, others | _GROUND_BIT * (link not in footed)
     reset_geom_defaults(spec)
     plane = add_plane(spec)
     plane.contype, plane.conaffinity, plane.margin, plane.gap = _GROUND_BIT, 0, 0, 0

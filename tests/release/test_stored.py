@@ -78,6 +78,14 @@ def test_a_runs_module_may_import_the_paths_of_its_time(read, stored):
     assert copy.read_text() == source
 
 
+def test_a_stored_config_trains_as_it_did_and_not_by_todays_recipe(read, stored):
+    found = read.dotted(yaml.safe_load(read.printed("train", "flat_run/config.yaml", "--print-config")))
+    before = read.settings("flat_run")
+    assert not any(value for key, value in found.items() if key.startswith("task.rewards.") and key not in before)
+    newer = "ppo.optimizer", "ppo.anneal", "network.lead_foot", "task.randomization.push_falls", "task.stride.tempo"
+    assert [found[key] for key in newer] == ["adam", 0, False, 0, 1]
+
+
 @release_1
 def test_a_run_evaluates_as_it_did(read, stored, assert_holds):
     found, released = read.as_json("eval", "flat_run"), stored["eval"]

@@ -55,6 +55,24 @@ def test_legs_may_not_overlap_whatever_their_masks(masks):
     assert read_clean(with_balls(always, masks), swings)["legs"] == SPOTLESS
 
 
+def test_a_mesh_that_collides_with_nothing_counts_where_its_link_has_no_other_shape():
+    spec, data = ROBOT.spec.copy(), mujoco.MjData(ROBOT.model)
+    data.qpos[:] = ROBOT.standing_qpos
+    mujoco.mj_kinematics(ROBOT.model, data)
+    thigh, place = spec.body("FL_thigh"), np.r_[ROBOT.stance[0, :2], 0] + [0.1, 0, 0.015]
+    spec.add_mesh(name="knee", uservert=0.01 * np.r_[np.eye(3), -np.eye(3)].ravel())
+    frame = data.body("FL_thigh")
+    local, turn = (place - frame.xpos) @ frame.xmat.reshape(3, 3), frame.xquat * [1, -1, -1, -1]
+    others = list(thigh.geoms)
+    thigh.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="knee", pos=local, quat=turn, contype=0, conaffinity=0)
+    sinking = poses(2, [0, -0.002, -0.004, -0.006])  # the mesh hangs 5 mm over the ground
+    assert read_clean(replace(ROBOT, spec=spec, model=spec.compile()), sinking)["ground"] == SPOTLESS
+    for geom in others:
+        spec.delete(geom)
+    found = read_clean(replace(ROBOT, spec=spec, model=spec.compile()), sinking)["ground"]
+    assert found == {"share": 0.25, "worst": "FL_thigh"}
+
+
 def test_joints_may_be_a_little_past_their_limits():
     joint = ROBOT.joint_names.index("RR_calf_joint")
     angles = ROBOT.joint_range[joint].repeat(2) + np.array([-0.021, -0.019, 0.019, 0.021])

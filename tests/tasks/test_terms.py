@@ -140,7 +140,7 @@ def test_step_clearance_pays_a_swinging_foot_only_before_a_step_and_only_up_to_a
 
 def test_air_time_grows_for_half_a_stride_and_pays_nothing_to_who_should_stand():
     robot, moving = SimpleNamespace(stride_frequency=1.5), np.float32([1, 0])
-    state = SimpleNamespace(dt=0.1, robot=robot, moving=moving, contact=np.ones((2, 2), bool))
+    state = SimpleNamespace(dt=0.1, robot=robot, stepping=moving, contact=np.ones((2, 2), bool))
     term, values = REWARDS["air_time"](state), []
     for left in ".....#.":
         state.contact = np.array([[left == "#", True]] * 2)

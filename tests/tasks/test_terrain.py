@@ -90,8 +90,8 @@ def test_levels_start_at_zero_and_only_a_finished_episode_moves_one(robot):
     env.episode_end[:] = env.episode_steps
     assert env.curriculum.level.tolist() == [0, 0, 0]
     qpos = env.engine.pool.bind("qpos")
-    qpos[0, 0] += 3.4  # across its tile
-    qpos[1, 0] += 2.0  # on its way
+    qpos[0, 0] += 3.8  # across its tile
+    qpos[1, 0] += 3.1  # its hind feet may still be on a step
     env.step(np.zeros((3, 12), np.float32))
     assert env.curriculum.level.tolist() == [1, 0, 0]
     qpos[0, 3:7] = [0, 1, 0, 0]  # on its back

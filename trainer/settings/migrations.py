@@ -37,6 +37,11 @@ def upgraded(stored: Settings) -> Settings:
     return stored | {"policy": kind if kind in PRESETS else None}
 
 
+def for_a_new_run(stored: Settings) -> Settings:
+    """Settings that repeat a stored run. One from before recipes gets none of the keys and rewards of today's."""
+    return {"recipe": "basic"} | upgraded(stored) | {"run_dir": None}
+
+
 def restore(stored: Settings, run: Path | None = None) -> Config:
     """The config that the run in this folder has stored. The run's modules need not have been run."""
     stored = upgraded(stored)

@@ -15,7 +15,7 @@ from ...core.nested import Settings, as_settings, flatten, nest
 from ...core.words import Word, parse_words
 from ...core.yaml_reader import read_yaml
 from ..config import Config
-from .migrations import upgraded
+from .migrations import for_a_new_run
 from .modules import require_trust, stored_modules
 from .stated import Layer, Stated
 
@@ -112,8 +112,8 @@ class _Reader:
         self._read.add(real)
         layer = Layer(values, file.parent, own=name not in ours)
         if file.name == "config.yaml" and (file.parent / "run.json").is_file():  # a run's, whose values are final
-            own = {"run_dir": None, "modules": stored_modules(file.parent, values.get("modules") or [])}
-            layer = Layer(upgraded(values) | own, interpolated=False, own=False)
+            own = {"modules": stored_modules(file.parent, values.get("modules") or [])}
+            layer = Layer(for_a_new_run(values) | own, interpolated=False, own=False)
         self._open.append(real)
         yield from self.extended(layer, file)
         self._open.pop()
