@@ -35,7 +35,7 @@ velocity:
       first_speed: ${formula:'0.6 * pace'}
       standing: 0.33
       one_axis: 0.3
-      hold: [1.5, 4]
+      hold: [2, 7]
     randomization:
       push_speed: ${formula:'2 * fall_speed'}
       push_falls: 0.3
@@ -66,7 +66,7 @@ velocity:
 # stands, so its sensors err more.
 biped:
   extends: velocity
-  iterations: 1400
+  iterations: 1500
   amp:
     gaits: [walk]
     warm_start: 24
@@ -80,7 +80,7 @@ biped:
       sideways: ${formula:'[-0.3 * pace, 0.3 * pace] if moves_sideways and not rolling_speed else [0, 0]'}
       yaw: ${formula:'[-0.6, 0.6] if turns else [0, 0]'}
     randomization:
-      push_speed: ${formula:'0.75 * fall_speed'}
+      push_speed: ${formula:'0.6 * fall_speed'}
       push_every: [3, 6]
       com_shift: 0.03
     rewards:
@@ -89,7 +89,8 @@ biped:
       closing_feet: -8.0
       landing: -16.0
       action_rate: -0.1
-      standing_balance: -8.0
+      standing_balance: -12.0
+      gait_contact: -1.6
 
 # From random weights, standing still is a strong local optimum, hence the larger noise, the cheap falls and the dearer
 # standing about.

@@ -6,7 +6,7 @@ ppo:
   entropy: 0.003
 amp:
   weight: 0.4
-  lift: 2.0
+  lift: 2.4
 task:
   name: velocity
   fall_penalty: 10
@@ -16,13 +16,15 @@ task:
     tempo: 0.85
   commands:
     hold: [4, 10]
-    standing: 0.2
+    standing: 0.15
     forward: ${formula:'[-0.6 * pace, pace]'}
     no_sideways: 0.7
   physics:
     collisions: ground
   randomization:
-    push_every: [3, 6]
+    push_speed: ${formula:'1.2 * fall_speed'}
+    push_falls: 0.2
+    push_every: [4, 8]
   terrain:
     kinds: [stairs, stairs, stairs, slopes, boxes, rough]
     levels: 10
@@ -31,9 +33,9 @@ task:
     box_height: ${formula:'0.4 * height'}
   rewards:
     progress: 3.0
-    step_clearance: 5.0
+    step_clearance: 8.0
     gait_height: -5.0
-    landing: -12.0
+    landing: -7.5
     upright: -0.3
     base_height: -5.0
     stumble: -0.5
