@@ -68,14 +68,14 @@ class DelayLoop:
         """The eigenvalues z as s = ln(z) / period, one of each pair: growth in 1/s, plus i times rad/s."""
         if delay not in self._modes:
             z = np.linalg.eigvals(self.matrix(delay, self._smallest_controller)).astype(complex)
-            s = np.log(z[(z.imag >= 0) & (np.abs(z) > 1e-9)]) / self.period
+            s = np.log(z[(np.imag(z) >= 0) & (np.abs(z) > 1e-9)]) / self.period
             self._modes[delay] = s.real + 1j * np.abs(s.imag)
         return self._modes[delay]
 
     def worst_mode(self, delay: int) -> complex:
         """The oscillation that grows fastest, or dies most slowly."""
         modes = self.modes(delay)
-        return complex(max(modes[modes.imag > 2 * np.pi * LOWEST_HZ], key=np.real, default=-math.inf))
+        return complex(max(modes[np.imag(modes) > 2 * np.pi * LOWEST_HZ], key=np.real, default=-math.inf))
 
     def grows(self, delay: int) -> bool:
         return self.worst_mode(delay).real > _GROWING

@@ -106,9 +106,9 @@ def eigenvalue_chart(shake: Shake) -> Chart:
     modes = np.concatenate([loop.modes(delay) for delay in delays])
     milliseconds = np.repeat(delays, [len(loop.modes(delay)) for delay in delays]) * 1000 * loop.dt
     chart = Chart("The loop's eigenvalues as the delay grows: growth (1/s)", "frequency (Hz)")
-    axes, nyquist, top = chart.axes, 0.5 / loop.period, max(4.0, 1.2 * modes.real.max(initial=0))
+    axes, nyquist, top = chart.axes, 0.5 / loop.period, max(4.0, 1.2 * np.real(modes).max(initial=0))
     axes.axhspan(0, top, LOWEST_HZ / nyquist, color=COLORS[1], alpha=0.1, lw=0, label="shakes")
-    dots = axes.scatter(modes.imag / (2 * np.pi), modes.real, 9, milliseconds, cmap="viridis_r", linewidths=0)
+    dots = axes.scatter(np.imag(modes) / math.tau, np.real(modes), 9, milliseconds, cmap="viridis_r", linewidths=0)
     if not math.isnan(shake.frequency):
         label = f"onset: {1000 * shake.margin:.0f} ms, {shake.frequency:.1f} Hz"
         axes.plot(shake.frequency, loop.worst_mode(onset).real, "o", color=COLORS[1], mfc="none", ms=9, label=label)

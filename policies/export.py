@@ -81,9 +81,9 @@ def trace(network: nn.Module, obs: Tensor, batched: bool, state_size: int = 0) -
         for module, training in modes.items():
             module.training = training
     model = onnx.load_from_string(stream.getvalue())
-    for port in model.graph.output:
+    for port, example in zip(model.graph.output, expected.values(), strict=True):
         rows, columns = port.type.tensor_type.shape.dim  # torch may leave either unknown
-        columns.dim_value = expected[port.name].shape[1]
+        columns.dim_value = example.shape[1]
         if not batched:
             rows.dim_value = 1
     content = model.SerializeToString()

@@ -48,8 +48,8 @@ class Mirrored(nn.Module):
         both = torch.cat([x, self.inputs(x)])
         if state is None:
             return self._average(self.network(both))
-        outputs, state = self.network(both, torch.cat(state.split(self.state_size // 2, 1)))
-        return self._average(outputs), torch.cat(state.chunk(2), 1)
+        outputs, after = self.network(both, torch.cat(state.split(self.state_size // 2, 1)))
+        return self._average(outputs), torch.cat(after.chunk(2), 1)
 
     def _average(self, outputs: Tensor) -> Tensor:
         direct, reflected = outputs.chunk(2)

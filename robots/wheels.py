@@ -37,9 +37,8 @@ def find_wheels(model: mujoco.MjModel, roles: dict[str, str]) -> list[int]:
 def refuse_stray_wheels(model: mujoco.MjModel, wheels: list[int], name: str) -> None:
     """Refuse an upright robot that rests on one of these `wheels`, which end no limb."""
     rest, down = posed(model, model.qpos0[7:]), np.array([0, 0, -1.0])
-    bottom = max(
-        extent(model, rest, geom, down) for geom in np.flatnonzero(model.geom_contype | model.geom_conaffinity)
-    )
+    solids = np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist()
+    bottom = max(extent(model, rest, geom, down) for geom in solids)
     for body in wheels:
         joint = model.body_jntadr[body]
         radius = _radii(model, rest, joint).max()

@@ -59,9 +59,8 @@ def make_course(
         return Course(np.pad(patch, margins), resolution, reach, varied=True)
     if kind == "boxes":
         tops, edges = size * box_tops(count, rng), pitch * np.arange(count + 1) - reach
-        solids = [
-            block(edges[i], edges[i + 1], tops[j, i], edges[j] + pitch / 2, pitch / 2) for j, i in np.argwhere(tops)
-        ]
+        places = np.argwhere(tops).tolist()
+        solids = [block(edges[i], edges[i + 1], tops[j, i], edges[j] + pitch / 2, pitch / 2) for j, i in places]
         return Course(
             np.pad(tops, 1)[np.ix_(np.digitize(y, edges), np.digitize(x, edges))], resolution, reach, solids, True
         )

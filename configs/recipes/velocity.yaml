@@ -85,6 +85,7 @@ biped:
       com_shift: 0.03
     rewards:
       track_yaw: 0.7
+      steady_yaw: 2.5
       progress: 1.5
       closing_feet: -8.0
       landing: -16.0

@@ -20,7 +20,7 @@ def equality_table(links: Links) -> np.ndarray:
         if kind == mujoco.mjtEq.mjEQ_JOINT:
             row = {"rows": 1, "links": np.maximum(ends, 0), "polynomial": model.eq_data[index, :5]}
         elif kind == mujoco.mjtEq.mjEQ_CONNECT:
-            row = _connect(links, index, ends)
+            row = _connect(links, int(index), ends)
         else:
             raise Unsupported(f"{kind.name[5:].lower()} equality constraints")
         rows.append(row | {"softness": softness(model.eq_solref[index], model.eq_solimp[index], model.opt.timestep)})

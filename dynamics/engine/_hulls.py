@@ -33,7 +33,8 @@ class Hulls:
         local[ids] = np.arange(len(ids))
         corners, order = local[corners], np.argsort(local[corners[:, 0]], kind="stable")
 
-        facets, vertices = np.zeros(len(corners), C.Facet), np.zeros(len(ids), C.Vertex)
+        facets: np.ndarray = np.zeros(len(corners), np.dtype(C.Facet))
+        vertices: np.ndarray = np.zeros(len(ids), np.dtype(C.Vertex))
         facets["normal"] = model.mesh_polynormal[polygons.repeat(sizes)[order]] @ rot.T
         facets["others"], counts = corners[order, 1:], np.bincount(corners[:, 0], minlength=len(ids))
         vertices["pos"], vertices["edge"] = pos + points[ids] @ rot.T, len(parts["edges"]) + first_edges

@@ -77,7 +77,8 @@ class Linearizer:
             return np.c_[outputs[:, : 2 * nv], unseen, outputs[:, 2 * nv :], memory, by_policy[:, seen:]]
 
         whole, (states, inputs) = controller(gains, 1), B.shape
-        read, told = np.r_[A.any(axis=0), np.ones(whole.shape[1] - states, bool)] | whole.any(axis=0), whole.any(axis=1)
+        read = np.r_[A.any(axis=0), np.ones(whole.shape[1] - states, bool)] | whole.any(axis=0)
+        told = np.array(whole.any(axis=1))
         told[inputs:] = told[0] = True
         kept, x = np.ix_(told, read), read[:states]
         loop = DelayLoop(A[x][:, x], B[x][:, told[:inputs]], whole[kept], self._model.opt.timestep, env.scene.substeps)
@@ -85,7 +86,7 @@ class Linearizer:
             name: controller(gains * np.isin(np.arange(gains.shape[1]), columns), 0)[kept]
             for name, columns in env.observer.columns().items()
         }
-        speeds = np.cumsum(x) - 1
+        speeds = (np.cumsum(x) - 1).tolist()
         return loop, {name: speeds[nv + self._model.joint(name).dofadr[0]] for name in env.robot.joint_names}, parts
 
     def _controller_slopes(self, action: np.ndarray) -> tuple[Arrays, np.ndarray]:

@@ -51,9 +51,9 @@ def road_test(policy: Policy, setup: Setup, seed: int = 0, skip: Collection[str]
         "standing": Job(partial(_standing, bounds=bounds, seed=seed), cost=1),
         "push": Job(partial(_push, command=cruise_command(bounds), seed=seed), cost=3.5),
         "gentle": Job(partial(gait_costs, bounds=bounds), cost=0.3),
-        "calm": Job(lambda *subject: {"calm": measure_shake(*subject).figures()}, cost=0.2),
-        "latency": Job(lambda *subject: {"latency": latency_margin(*subject, commands)}, cost=1.5),
-        "transfer": Job(lambda *subject: {"transfer": transfer_margin(*subject, commands)}, cost=1.5),
+        "calm": Job(lambda p, s: {"calm": measure_shake(p, s).figures()}, cost=0.2),
+        "latency": Job(lambda p, s: {"latency": latency_margin(p, s, commands)}, cost=1.5),
+        "transfer": Job(lambda p, s: {"transfer": transfer_margin(p, s, commands)}, cost=1.5),
         **ground_jobs(setup, seed),
     }
     road: dict[str, Any] = {
