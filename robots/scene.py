@@ -92,7 +92,7 @@ def build_scene(
     if physics.solver == "pgs":
         _use_quick_solver(spec, [geom for geom in shapes if geom.name not in feet or physics.foot_friction != "full"])
         if physics.foot_friction == "full":
-            _keep_grip(spec, option.impratio, [geom for geom in shapes if geom.name in feet])
+            _keep_grip(spec, option.impratio, [geom for geom in shapes if geom.name in feet], robot.has_wheels)
         _drop_idle_tendons(spec, robot.model)
     if spec.equalities:
         spec.option.solver = mujoco.mjtSolver.mjSOL_NEWTON  # MuJoCo's PGS would leave loops open; the engine's does not
@@ -128,15 +128,15 @@ def _use_quick_solver(spec: mujoco.MjSpec, only_sliding: list[mujoco.MjsGeom]) -
         geom.condim = min(geom.condim, 3)
 
 
-def _keep_grip(spec: mujoco.MjSpec, impratio: float, feet: list[mujoco.MjsGeom]) -> None:
+def _keep_grip(spec: mujoco.MjSpec, impratio: float, feet: list[mujoco.MjsGeom], wheels: bool) -> None:
     """Under a high impratio feet neither creep nor twist, so a push trips the robot, and turning takes more effort.
 
     Pyramids resist twisting and rolling less than the file's cones do. With this factor the Go1 walks and turns about
-    as fast under both.
+    as fast under both. They brake a fast wheel more, and with the other factor the Go2-W drives as fast under both.
     """
     spec.option.impratio = impratio
     for geom in feet:
-        geom.friction[1:] *= impratio**0.2
+        geom.friction[1:] *= impratio ** np.array([0.2, -0.06 if wheels else 0.2])
 
 
 def _keep_stiffness(spec: mujoco.MjSpec, file_step: float) -> None:

@@ -2,7 +2,8 @@
 # Rewards count in the robot's own units. A small robot's speeds scale by `pace`, and an axis without joints gets no command.
 
 velocity:
-  iterations: 800
+  # Wheels have over twice the range of speeds to learn.
+  iterations: ${formula:'1600 if rolling_speed else 800'}
   checkpoint_every: 20
   network:
     lead_foot: true

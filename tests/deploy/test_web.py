@@ -85,7 +85,7 @@ def test_a_page_steers_and_shows_velocity_and_feet(page, walking_run):
     commanded, achieved = map(float, re.findall(r">([+-]\d\.\d\d)<", charts.table.content)[:2])
     assert commanded == 0.6 and achieved == pytest.approx(playback.qpos[0] - start, abs=0.02) and achieved > 0.4
     due, down = ([path.count("M") for path in re.findall(r'd="([^"]*)"', charts.feet.content)][i::2] for i in (0, 1))
-    strides = 4 / walking_run.config.task.stride.period
+    strides = 4 * walking_run.robot.stride_frequency * walking_run.config.task.stride.tempo
     np.testing.assert_allclose([due, down], np.full((2, 4), strides), atol=2)
 
     page.set("Yaw, rad/s", 1e9)

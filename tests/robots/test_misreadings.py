@@ -259,7 +259,7 @@ def test_a_joint_is_locked_at_its_angle(pup, case):
     data = mujoco.MjData(
         model := mujoco.MjModel.from_xml_string(case("pup/spring_toes.xml").read_text().replace(*offset))
     )
-    angles = np.random.default_rng(0).normal(size=9)
+    angles = np.random.default_rng(0).normal(size=len(robot.pose))
     for joint, angle in [*zip(robot.joint_names, angles, strict=True), ("left_roll", 0.1), ("left_toe", -0.3)]:
         data.joint(joint).qpos = angle
     data.qpos[:3] = 0

@@ -27,6 +27,8 @@ ROBOT = SimpleNamespace(
     mass=10.0,
     step_height=0.05,
     pose=np.zeros(2),
+    servo_joints=np.arange(2),
+    motor_joints=np.arange(2),
     action_scale=np.array([0.25, 0.5]),
     torque_limit=np.array([10.0, 40.0]),
     joint_range=np.array([[-1.0, 1.0], [-2.0, 0.5]]),
@@ -36,6 +38,7 @@ STATE = SimpleNamespace(
     gait=SimpleNamespace(lift=2.0),
     command=row(1.0, 0.0, 0.5),
     moving=np.float32([0]),
+    stepping=np.float32([0]),
     qpos=row(0, 0, 0.4, 1, 0, 0, 0, 0.2, 0.45),
     qvel=row(9, 9, 9, 1.0, 2.0, 1.2, 3.0, -4.0),
     joint_offset=row(0.2, 0.45),
@@ -106,7 +109,7 @@ def test_stutter_counts_the_landings_after_four_steps_in_the_air_and_not_after_f
 
 
 def test_the_gait_terms_count_fully_for_a_robot_that_walks_or_is_at_rest():
-    walking = SimpleNamespace(**vars(STATE) | {"moving": np.float32([1])})
+    walking = SimpleNamespace(**vars(STATE) | dict.fromkeys(("moving", "stepping"), np.float32([1])))
     resting = SimpleNamespace(**vars(STATE) | {"kinematics": SimpleNamespace(linear=row(0, 0, 0))})
     assert REWARDS["gait_contact"](walking) == REWARDS["gait_contact"](resting) == 0.5
 

@@ -8,7 +8,6 @@ import pytest
 import gaitscope
 from gaitscope.tasks.environment import Env
 from gaitscope.tasks.terms.rewards import REWARDS
-from gaitscope.tasks.velocity import TaskConfig
 from gaitscope.tasks.velocity.teacher import ClipTeacher
 from gaitscope.trainer.algorithms.imitation import Imitation
 from gaitscope.trainer.learner import Learner
@@ -40,7 +39,8 @@ def test_ppo_goes_on_from_what_it_saved(differences):
 
 
 def test_imitation_comes_near_its_teacher():
-    config, robot, clips = prepare({"num_envs": 64, "threads": 1, "amp": {"generated": 4}})
+    plain = {"randomization": {"enabled": False}}  # the teacher knows what is drawn, and its pupil cannot
+    config, robot, clips = prepare({"num_envs": 64, "threads": 1, "amp": {"generated": 4}, "task": plain})
     env = Env.for_training(make_setup(config, robot, clips), 64)
     imitation = Imitation(env, Learner(settle_automatic(config), env).ppo, ClipTeacher(env), 8)
     errors = [iterate(imitation)["imitation/action_error"] for _ in range(8)]
@@ -50,7 +50,7 @@ def test_imitation_comes_near_its_teacher():
 def test_ppo_learns_from_random_weights(tmp_path, monkeypatch):
     """No clips and no warm start: only PPO can teach a robot to stand as low as a reward asks."""
     monkeypatch.setitem(REWARDS, "crouch", lambda s: np.exp(-(((s.height / s.robot.height - 0.7) / 0.15) ** 2)))
-    rewards = dict.fromkeys(TaskConfig().rewards, 0) | {"crouch": 1}
+    rewards = dict.fromkeys(prepare({"amp": {"weight": 0}})[0].task.rewards, 0) | {"crouch": 1}
     task = {"rewards": rewards, "clock": False, "randomization": {"enabled": False}}
     settings = {
         "num_envs": 64,

@@ -52,7 +52,7 @@ def test_settings_extend_configs_and_interpolate_with_each_jobs_own_seed(study, 
     jobs = read_study(study(seeds=2, settings=settings, arms=arms)).jobs("float32")
     assert [(c.seed, c.ppo.minibatches) for c in (job.config for job in jobs)] == [(0, 3), (0, 7), (1, 3), (1, 7)]
     assert [job.config.network.hidden for job in jobs[1::2]] == [[10], [11]]
-    assert {(job.config.task.terrain.resolution, job.config.iterations) for job in jobs} == {(0.04, 2)}
+    assert {(job.config.task.terrain.resolution, job.config.iterations) for job in jobs} == {(0.03, 2)}
 
 
 def test_budgets_count_steps_not_iterations(study):

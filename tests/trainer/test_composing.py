@@ -15,6 +15,7 @@ from gaitscope.core.yaml_reader import parse_yaml
 from gaitscope.motion import generate_clips, save_clip
 from gaitscope.trainer.preparing import configure
 from gaitscope.trainer.settings import read_settings, resolve, to_yaml
+from gaitscope.trainer.settings.recipes import formulas_of
 
 ROOT = Path(__file__).parents[2]
 TINY = {"iterations": 1, "num_envs": 8, "threads": 1, "evaluate": False, "diagnostics": {"enabled": False}}
@@ -34,7 +35,8 @@ def write(tmp_path, monkeypatch):
 
 
 def config_of(configs, *words, trust=False):
-    return resolve(read_settings(configs, words, trust))
+    with formulas_of({"height": 0.3, "pace": 1, "fall_speed": 1.7}):
+        return resolve(read_settings(configs, words, trust))
 
 
 def test_a_file_builds_on_others_and_each_keeps_its_own_folder(write, tmp_path):
@@ -42,7 +44,7 @@ def test_a_file_builds_on_others_and_each_keeps_its_own_folder(write, tmp_path):
     write("lab/base.yaml", "robot: dog.xml\nseed: 1\nppo: {epochs: 3, steps: 5}\ntask.rewards: {upright: -7}")
     file = write("own/mine.yaml", "extends: [rough, ../lab/base.yaml]\nppo.epochs: 4\ntask.rewards.torque: 0")
     config = config_of([file, write("last.yaml", "seed: 2\niterations: 9")], "iterations=8")
-    assert Path(config.robot).resolve() == tmp_path / "lab/dog.xml" and config.task.terrain.stair_height == 0.11
+    assert Path(config.robot).resolve() == tmp_path / "lab/dog.xml" and config.task.terrain.stair_height == 0.21
     assert (config.seed, config.iterations, config.ppo.epochs, config.ppo.steps) == (2, 8, 4, 5)
     assert [config.task.rewards[name] for name in ("upright", "torque", "gait_height")] == [-7, 0, -0.4]
 
@@ -82,7 +84,7 @@ def test_python_gives_mappings_and_omegaconf_nodes():
     assert resolve(read_settings(own, {"seed": np.int64(5)})).run_dir == "r5"
     application = OmegaConf.create({"seed": 7, "train": {"run_dir": "r${seed}", "extends": "rough"}})
     config = config_of([application.train, {"network": {"hidden": (3, 4)}}])
-    assert (config.run_dir, config.seed, config.network.hidden, config.amp.lift) == ("r7", 0, [3, 4], 1.8)
+    assert (config.run_dir, config.seed, config.network.hidden, config.amp.lift) == ("r7", 0, [3, 4], 2.4)
     with pytest.raises(InputError, match="not complete"):
         config_of(OmegaConf.create({"train": {"robot": "???"}}).train)
 

@@ -10,6 +10,7 @@ from gaitscope.core.schema import build
 from gaitscope.core.yaml_reader import MAX_BYTES, parse_yaml
 from gaitscope.trainer.config import Config
 from gaitscope.trainer.settings import read_settings, resolve, resolve_resumed, restore, shipped, to_yaml
+from gaitscope.trainer.settings.recipes import formulas_of
 
 TYPED = """\
 # Größe
@@ -174,6 +175,7 @@ def test_resuming_judges_only_what_changes(read):
 
 
 @pytest.mark.parametrize("name", [name for name in shipped("tasks") if name not in ("getup", "paper", "tracking")])
+@formulas_of({"height": 0.3, "pace": 1, "fall_speed": 1.7})
 def test_a_shipped_velocity_config_goes_with_any_switch(name):
     assert resolve(read_settings(name)) != resolve({})
     assert resolve(read_settings(name, ["amp.weight=0"])).amp.weight == 0

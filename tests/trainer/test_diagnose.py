@@ -306,7 +306,7 @@ def test_a_starved_phase_is_null_with_a_message(actor, capsys):
     np.savez("stand.npz", obs=np.random.default_rng(0).normal(size=(20, 16, INPUTS)), contacts=np.ones((20, 16, 4)))
     result = diagnose(capsys, "model.pt", "stand.npz", "--activation", "tanh")
     assert result["diagnostics"]["rank/gap"] is None and result["diagnostics"]["rank/count_stance"] == 320
-    assert any(message.startswith("rank: The swing phase is starved") for message in result["messages"])
+    assert any("The gait has no swing" in message for message in result["messages"])
 
 
 def test_checkpoints_are_ordered_by_walking_then_tracking_then_chatter():

@@ -34,7 +34,8 @@ def test_an_axis_without_joints_is_named_and_never_commanded(tmp_path, capsys):
 def test_height_and_terrain_pick_no_other_weights():
     def weights(**settings):
         config = preparing.configure(settings)[0]
-        return config.recipe, config.task.rewards, config.task.fall_penalty, config.amp.weight, config.ppo
+        ppo = vars(config.ppo) | {"noise": None}  # which is in the robot's own units
+        return config.recipe, config.task.rewards, config.task.fall_penalty, config.amp.weight, ppo
 
     small = str(Path(__file__).parents[1] / "robots" / "cases" / "servo_biped.xml")
     assert weights(robot=small) == weights(robot="humanoid") != weights()

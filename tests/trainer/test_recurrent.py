@@ -167,7 +167,7 @@ def test_a_resumed_run_is_the_same_to_the_bit(gru_run, train_tiny, run_outcome, 
 def test_a_child_with_a_longer_history_acts_as_its_parent(gru_run):
     config, robot, clips = prepare({"init_from": str(gru_run.folder), "task": {"history": 2}, "threads": 1})
     env = Env.for_training(make_setup(config, robot, clips), 2)
-    child = Learner(config, env, parent=read_parent(config)).policy.remembering()
+    child = TorchPolicy(Learner(config, env, parent=read_parent(config)).actor).remembering()
     parent = gru_run.policy()
     for obs in torch.randn(3, 2, env.observer.size):
         torch.testing.assert_close(child(obs), parent(obs[:, : parent.observation_size]), atol=1e-5, rtol=0)

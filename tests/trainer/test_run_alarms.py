@@ -34,7 +34,7 @@ def test_advice_names_the_runs_own_faults_in_words_that_train_takes(walking_run)
     object.__setattr__(careless.task.randomization, "delay", (0.0, 0.0))
     object.__setattr__(careless.ppo, "epochs", 16)
     advice = advice_for(careless)
-    assert "task.randomization.delay=[0,0.035] (now [0,0])" in advice["would_shake"]
+    assert "task.randomization.delay=[0,0.045] (now [0,0])" in advice["would_shake"]
     assert "ppo.epochs=2 (now 16)" in advice["kl_blowup"]
     words = dict(re.findall(r"([\w.]+)=(\S+) \(now", " ".join([*usual.values(), *advice.values()])))
     words["task.terrain.kinds"] = "[rough]"

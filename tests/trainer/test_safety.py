@@ -250,10 +250,10 @@ def test_a_diverged_robot_reaches_no_normaliser_or_gradient(rollout, tmp_path, t
     collect, learnt = PPO.collect, []
     for index, (column, speed) in enumerate([(0, np.nan), (1, 1e30), (2, 1e4)]):
 
-        def blowing_up(ppo, column=column, speed=speed):
+        def blowing_up(ppo, *chores, column=column, speed=speed):
             if ppo.iteration == 0:
                 ppo.env.engine.push(np.array([5]), np.array([np.where(np.arange(3) == column, speed, 0)]))
-            return collect(ppo)
+            return collect(ppo, *chores)
 
         monkeypatch.setattr(PPO, "collect", blowing_up)
         folder = tmp_path / str(index)

@@ -15,7 +15,7 @@ from gaitscope.trainer.run import Run
 from gaitscope.trainer.study import pilots, study_file
 
 STUDY = "{seeds: 1, arms: {a: {robot: dog.yaml, amp.clips: trot.npz, modules: mine.py}}}"
-WORDS = ["iterations=1", "amp.generated=2", "diagnostics.enabled=false", "diagnostics.pictures_every=10"]
+WORDS = ["iterations=1", "amp.generated=2", "diagnostics.enabled=false", "diagnostics.pictures_every=25"]
 QUIET = ["iterations=1", "amp.weight=0", "diagnostics.enabled=false"]
 PLAIN = "iterations: 1, num_envs: 8, evaluate: false, ppo.steps: 4, amp.weight: 0, diagnostics.enabled: false"
 

@@ -145,12 +145,12 @@ def test_the_whole_command_trains_a_policy_that_walks_and_logs_its_health(policy
     assert np.cos(2 * np.pi * np.array(result["foot_phase"])) == pytest.approx([1, -1, -1, 1], abs=0.1)
 
     events = EventAccumulator(str(run)).Reload()
-    for tag in ("train/reward", "amp/style_reward", "reward/track_linear", "reward/inertial_power"):
+    for tag in ("train/reward", "amp/style_reward", "reward/track_linear", "reward/landing"):
         assert [point.step for point in events.Scalars(tag)] == [1, 2, 3, 4, 5, 6]
     for tag in ("rank/swing", "rank/stance", "rank/global", "rank/gap", "jitter/joint"):
         assert [point.step for point in events.Scalars(tag) if np.isfinite(point.value)] == [0, 4, 6]
     assert events.Scalars("amp/style_share")[-1].value >= 0.25
-    assert len(events.Tags()["images"]) == 5
+    assert len(events.Tags()["images"]) == 6
 
 
 def test_ppo_improves_the_walk_that_the_warm_start_gave(tmp_path):
@@ -161,6 +161,6 @@ def test_ppo_improves_the_walk_that_the_warm_start_gave(tmp_path):
         assert main(["train", *quick, *words, f"run_dir={tmp_path / name}"]) == 0
         curves = read_scalars(tmp_path / name)
         rewards[name] = [
-            np.mean(list(curves[tag].values())[-5:]) for tag in ("train/task_reward", "reward/track_linear")
+            np.mean(list(curves[tag].values())[-5:]) for tag in ("train/task_reward", "reward/track_yaw")
         ]
     assert np.greater(rewards["learning"], 1.03 * np.array(rewards["control"])).all()

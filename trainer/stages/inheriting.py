@@ -9,6 +9,7 @@ from ...core.nested import as_settings, flatten, nest
 from ...tasks.registry import settings_class
 from ..config import Config
 from ..settings import Stated, foreign, module_name, require_trust, stored_modules
+from ..settings.recipes import read_recipe, shipped_recipes
 from ..store.folder import HEIGHT_MAP, is_run, stored_config
 
 _ANY_TASK = ("network.", "task.history", "task.physics.control_rate")
@@ -77,7 +78,9 @@ def inherited_settings(stated: Stated) -> Stated:
     if not same:  # the new task's observations, and those that the parent added to its own task's
         values.pop("network.mirror", None)
         usual = settings_class(parent.task.name, modules)()
+        recipe = read_recipe(parent.recipe if parent.recipe in shipped_recipes() else "basic")
         for key in ("actor_obs", "critic_obs"):
-            added = [term for term in getattr(parent.task, key) if term not in getattr(usual, key)]
+            own = recipe.raw(f"task.{key}") or getattr(usual, key)
+            added = [term for term in getattr(parent.task, key) if term not in own]
             values[f"task.{key}"] = list(dict.fromkeys([*keys[f"task.{key}"].default, *added]))
     return _final(values | {"amp.warm_start": 0})
