@@ -37,7 +37,11 @@ def test_a_run_resumes_with_its_log_settings_and_episodes(run, read, stored):
     del settings["policy"]  # the release stored "mlp" for a user's network too
     assert (settings | {"iterations": 3, "evaluate": False}).items() <= read.settings(run).items()
     if "resumed_reward" in stored:
-        assert after[2][1] == pytest.approx(stored["resumed_reward"][run], rel=0.05, abs=1e-3)  # under other noise
+        # Two of `child_run`'s costs now spare a standing robot that has to step. The release charged it 0.165 for them.
+        latest = json.loads(Path(run, "summary.json").read_text())["latest"]
+        spared = 0.165 + latest["reward/standing_pose"] + latest["reward/gait_contact"] if run == "child_run" else 0
+        released = stored["resumed_reward"][run]
+        assert after[2][1] - spared == pytest.approx(released, rel=0.05, abs=1e-3)  # under other noise
     assert gaitscope.load_run(run, trust=True).checkpoint(2)["learner"]["iteration"] == 2
 
 
