@@ -19,8 +19,9 @@ velocity:
     noise: ${formula:'min(max(0.35 / max(action_force, 0.01), 0.15), 0.5)'}
   amp:
     weight: 0.6
-    # Slow motors have lowered the robot's own step height, and a policy stays well under it anyway.
-    lift: ${formula:'max(min(0.25 * height, 0.1) / step_height, 1) ** 0.5'}
+    # Slow motors have lowered the robot's own step height, and a policy stays well under it anyway. A quick stride leaves
+    # no time to come down softly from over 7.5 cm.
+    lift: ${formula:'min(max(0.25 * height / step_height, 1) ** 0.5, 0.075 / step_height)'}
   task:
     critic_obs: [command, clock, gyro, gravity, joint_pos, joint_vel, last_action, base_velocity, base_height,
       foot_contact, foot_height, physics, height_scan, mean_linear_error, mean_yaw_error]
@@ -51,7 +52,8 @@ velocity:
       imu_tilt: 3
     rewards:
       track_linear: 2.6
-      steady_linear: 1.4
+      # Wheels creep while the robot steps sideways.
+      steady_linear: ${formula:'2.2 if rolling_speed else 1.4'}
       track_yaw: 1.2
       steady_yaw: 1.5
       gait_contact: -0.8
@@ -70,6 +72,7 @@ biped:
   iterations: 1500
   amp:
     gaits: [walk]
+    lift: ${formula:'max(min(0.25 * height, 0.1) / step_height, 1) ** 0.5'}
     warm_start: 24
     critic_lead: 6
   task:
@@ -114,6 +117,14 @@ no_warm_start:
 
 velocity_no_warm_start:
   extends: [velocity, no_warm_start]
+  ppo:
+    learning_rate: 0.01
+    target_kl: 0.1
+  task:
+    commands:
+      standing: 0.15
+      hold: [1, 4]
+      ends: 0
 
 biped_no_warm_start:
   extends: [biped, no_warm_start]
