@@ -6,6 +6,7 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
@@ -86,7 +87,7 @@ def save_robot(robot: Robot, folder: Path) -> Path:
     """Store the robot with its meshes so that `folder` stands alone. Returns the YAML for `load_robot`."""
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / "model.mjz") as temporary:
-        _encode(robot.spec, temporary)
+        _encode(_without_inherited_assets(robot.spec), temporary)
     with replacing(folder / "robot.yaml") as temporary:
         temporary.write_text(
             robot_yaml(replace(robot, axes=UPRIGHT, edits={}), "model.mjz") + _legs_yaml(robot), "utf-8"
@@ -103,6 +104,15 @@ def _legs_yaml(robot: Robot) -> str:
         for leg, geoms in zip(robot.legs, robot.foot_geoms, strict=True)
     }
     return dump_yaml({"legs": legs})
+
+
+def _without_inherited_assets(spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    """MuJoCo does not write an empty name, so a shape that had cleared its class's mesh or material would get it back."""
+    spec = spec.copy()
+    for element in ElementTree.fromstring(spec.to_xml()).iter("default"):
+        default = spec.find_default(name) if (name := element.get("class")) else spec.default
+        default.geom.meshname = default.geom.material = default.site.material = ""
+    return spec
 
 
 def _encode(spec: mujoco.MjSpec, file: Path) -> None:

@@ -3,6 +3,7 @@
 import re
 import shutil
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -16,6 +17,7 @@ from gaitscope.robots import load_robot, save_robot, write_robot_yaml
 from gaitscope.robots.anatomy import posed
 from gaitscope.robots.physics import PhysicsConfig
 from gaitscope.robots.scene import build_scene
+from gaitscope.robots.source import find_model_file
 from gaitscope.trainer.evaluation.robot_check import stand_test
 
 KNEE, FOOT = '<origin xyz="0 0 -0.2"/><axis', '<sphere radius="0.02"/>'
@@ -183,6 +185,17 @@ def test_meshes_of_one_name_in_two_folders_stay_apart(pup, tmp_path):
     robot = pup("control_mesh.urdf", ('<box size="0.36 0.14 0.08"/>', '<mesh filename="big/shin.stl"/>'))
     again = load_robot(save_robot(robot, tmp_path / "saved"))
     assert (2 * again.model.geom_aabb[:2, 3:].max(axis=1)).tolist() == pytest.approx([0.3, 0.2], abs=0.01)
+
+
+def test_a_shape_that_clears_its_classes_mesh_and_material_is_stored_so(tmp_path):
+    head = '<asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset><default>'
+    classes = '<default class="outer"><geom mesh="m" material="lost"/><default class="inner"/></default>'
+    text = Path(find_model_file("quadruped")).read_text().replace("<default>", head + classes)
+    (file := tmp_path / "dog.xml").write_text(
+        text.replace('name="head"', 'name="head" class="inner" mesh="" material=""')
+    )
+    head = load_robot(save_robot(load_robot(file), tmp_path / "saved")).model.geom("head")
+    assert (head.size[0], head.matid[0]) == (0.05, -1)
 
 
 @pytest.fixture
