@@ -107,7 +107,7 @@ def _legs_yaml(robot: Robot) -> str:
 
 
 def _without_inherited_assets(spec: mujoco.MjSpec) -> mujoco.MjSpec:
-    """MuJoCo does not write an empty name, so a shape that had cleared its class's mesh or material would get it back."""
+    """MuJoCo writes no empty name, so a shape that had cleared its class's mesh or material would get it back."""
     spec = spec.copy()
     for element in ElementTree.fromstring(spec.to_xml()).iter("default"):
         default = spec.find_default(name) if (name := element.get("class")) else spec.default
