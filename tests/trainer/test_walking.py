@@ -160,7 +160,5 @@ def test_ppo_improves_the_walk_that_the_warm_start_gave(tmp_path):
         quick = ["iterations=30", "num_envs=256", "threads=1", "evaluate=false", "diagnostics.enabled=false"]
         assert main(["train", *quick, *words, f"run_dir={tmp_path / name}"]) == 0
         curves = read_scalars(tmp_path / name)
-        rewards[name] = [
-            np.mean(list(curves[tag].values())[-5:]) for tag in ("train/task_reward", "reward/track_yaw")
-        ]
+        rewards[name] = [np.mean(list(curves[tag].values())[-5:]) for tag in ("train/task_reward", "reward/track_yaw")]
     assert np.greater(rewards["learning"], 1.03 * np.array(rewards["control"])).all()
