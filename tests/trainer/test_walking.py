@@ -157,8 +157,8 @@ def test_ppo_improves_the_walk_that_the_warm_start_gave(tmp_path):
     """The control is the same run with a rate of 0, in which PPO changes no weight."""
     rewards = {}
     for name, words in (("learning", []), ("control", ["ppo.learning_rate=0", "ppo.target_kl=null"])):
-        quick = ["iterations=30", "num_envs=256", "threads=1", "evaluate=false", "diagnostics.enabled=false"]
+        quick = ["iterations=60", "num_envs=256", "threads=1", "evaluate=false", "diagnostics.enabled=false"]
         assert main(["train", *quick, *words, f"run_dir={tmp_path / name}"]) == 0
         curves = read_scalars(tmp_path / name)
         rewards[name] = [np.mean(list(curves[tag].values())[-5:]) for tag in ("train/task_reward", "reward/track_yaw")]
-    assert np.greater(rewards["learning"], 1.03 * np.array(rewards["control"])).all()
+    assert np.greater(rewards["learning"], 1.05 * np.array(rewards["control"])).all()
