@@ -3,6 +3,7 @@
 import math
 from dataclasses import fields
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,19 @@ def read_motors(record: ControlRecord, robot: Robot) -> dict[str, Any]:
     return {"near_limit": float(shares[joint]), "joint": robot.joint_names[joint], "limit": which}
 
 
+def swing_ends(force: np.ndarray, dt: float) -> list[int]:
+    """The last step of each swing, from a foot's vertical force.
+
+    A light foot has all but stopped by the time that its force counts as down, so that is the last step with no force.
+    """
+    ends = []
+    for lifted, landed in pairwise(np.flatnonzero(force > CONTACT_FORCE).tolist()):
+        if (landed - lifted) * dt > _SHORTEST_SWING:
+            free = np.flatnonzero(force[lifted:landed] <= 0)
+            ends.append(lifted + int(free[-1]) if len(free) else landed - 1)
+    return ends
+
+
 def read_costs(record: ControlRecord, robot: Robot, dt: float) -> dict[str, float]:
     """The peaks are over all of the record, and the rest over the last half of its first robot's. NaN is for none.
 
@@ -68,10 +82,9 @@ def read_costs(record: ControlRecord, robot: Robot, dt: float) -> dict[str, floa
     half = record.qpos.shape[1] // 2
     qpos, qvel, torque = record.qpos[0, half:], record.qvel[0, half:], record.torque[0, half:]
     work, distance = np.abs(torque * qvel[:, 6:]).sum() * dt, np.linalg.norm(qvel[:, :2].mean(axis=0)) * len(qvel) * dt
-    down = record.contact_force[0, half:, : len(robot.legs), 2] > CONTACT_FORCE
     sinking, landings = -Features(robot).kinematics(qpos, qvel, 0 * qvel).foot_vel[..., 2], []
-    for foot, touches in enumerate(map(np.flatnonzero, down.T)):
-        landings += sinking[touches[1:][np.diff(touches) * dt > _SHORTEST_SWING] - 1, foot].tolist()
+    for foot, force in enumerate(record.contact_force[0, half:, : len(robot.legs), 2].T):
+        landings += sinking[swing_ends(force, dt), foot].tolist()
     speed, top_speed = np.abs(record.qvel[..., 6:]).max(axis=(0, 1)), robot.motors.velocity_limit
     return {
         "cost_of_transport": float(work / (robot.mass * GRAVITY * distance)) if distance else math.nan,

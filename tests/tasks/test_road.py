@@ -17,7 +17,7 @@ from gaitscope.tasks.task import Setup
 from gaitscope.tasks.velocity import TaskConfig, Velocity, margins, road_test, road_trials
 from gaitscope.tasks.velocity.commands import cruise_command, steady_commands, trained_bounds
 from gaitscope.tasks.velocity.config import CommandConfig
-from gaitscope.tasks.velocity.gait_costs import allowed_touchdown, read_costs, read_motors
+from gaitscope.tasks.velocity.gait_costs import allowed_touchdown, read_costs, read_motors, swing_ends
 from gaitscope.tasks.velocity.plants import plant_env
 from gaitscope.tasks.velocity.retiring import retired
 
@@ -208,6 +208,11 @@ def test_gentle_bounds_the_touchdown_and_the_time_near_a_motors_limit():
         "nominal: the feet's speed at touchdown is 0.8004 m/s, above 0.8",
         "nominal: the share of time that FL_calf_joint is near its speed limit is 6%, above 5%",
     ]
+
+
+def test_a_swing_ends_at_the_first_touch_however_light():
+    landing, bounce, dragging = [0, 0, 0.2, 0, 0, 0.4, 0.5, 2], [0, 2], [0.1] * 5 + [2]
+    assert swing_ends(np.array([2, *landing, *bounce, *dragging]), 0.01) == [5, 15]
 
 
 def test_each_fault_of_clean_may_occur_in_one_step_of_a_hundred():
