@@ -38,9 +38,7 @@ def fit_foot(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, le
     for geom in foot_shapes(model, leg):  # a toe may curl up a little, and still comes down in every step
         slack = 0.012 if model.body_weldid[model.geom_bodyid[geom]] == leg.body else 0.05
         geoms += [geom] * (lowest_point(model, data, geom) < sole + slack * leg.length)
-    low = [
-        geom for geom in geoms if data.geom_xpos[geom, 2] < sole + FOOT_HEIGHT * leg.length
-    ]  # the rest: shins, end-on
+    low = [geom for geom in geoms if data.geom_xpos[geom, 2] < sole + FOOT_HEIGHT * leg.length]
     names, centre = [model.geom(geom).name for geom in geoms], leg.tip
     if not geoms:
         names = [site_name(leg)]

@@ -39,7 +39,12 @@ def trajectory_chatter(run: Trajectory, setup: Setup) -> float:
 
 
 def servo_targets(robot: Robot, mode: ActionMode, action: np.ndarray, qpos: np.ndarray) -> np.ndarray:
-    """(N, servos) the target angles of (N, A) actions. A feedforward torque counts as the shift that would give it."""
-    control, servos = mode.control(action, qpos, np.ones((len(action), len(robot.pose)))), robot.servo_joints
+    """(N, servos) the target angles of (N, A) actions."""
+    return targets_of(robot, mode.control(action, qpos, np.ones((len(action), len(robot.pose)))))
+
+
+def targets_of(robot: Robot, control: dict[str, np.ndarray]) -> np.ndarray:
+    """(N, servos) from the arguments of an engine's step. A feedforward torque counts as the shift that gives it."""
+    servos = robot.servo_joints
     shift = control["feedforward"][:, servos] / robot.kp[servos] if "feedforward" in control else 0
     return control["targets"][:, servos] + shift

@@ -7,7 +7,7 @@ from .config import Config
 
 Change = tuple[str, Any, Any]  # a key, its value in this run, and the value to try
 
-_HIGH_RATE = 0.005  # no recipe has more
+_HIGH_RATE = 0.005  # only a start from random weights has more by default
 _SIZE_KEYS = {
     "rough": "roughness",
     "slopes": "slope",

@@ -11,7 +11,7 @@ from ..diagnostics import chatter_scalars
 from ..sim import ControlRecord
 from ..tasks.engines import CompiledEngine, PoolEngine, Scene
 from ..tasks.environment import Env
-from ..tasks.jitter import trajectory_jitter
+from ..tasks.jitter import targets_of, trajectory_jitter
 from ..tasks.rollout import Policy, Trajectory, follow, held
 from ..tasks.velocity.commands import cruise_command
 from ..tasks.velocity.gait_costs import read_costs
@@ -83,12 +83,8 @@ class HealthTrial:
         if self._commands is not None:
             scalars |= self._following(run, record)
         robot, up = env.robot, ~run.fallen[-1] | run.fallen[-1].all()  # all of them, if none stayed up
-        servos = robot.servo_joints
-        # As in the tests' chatter, a feedforward torque counts as the shift of the target that would give it.
-        targets = np.array(
-            [c["targets"] + c["feedforward"] / robot.kp if "feedforward" in c else c["targets"] for c in commands]
-        )
-        scalars |= chatter_scalars(targets[:, up][..., servos], env.dt, robot.names_of(servos))
+        targets = np.array([targets_of(robot, command) for command in commands])
+        scalars |= chatter_scalars(targets[:, up], env.dt, robot.names_of(robot.servo_joints))
         return scalars | self._jitter(run, record), run
 
     def _following(self, run: Trajectory, record: ControlRecord) -> dict[str, float]:

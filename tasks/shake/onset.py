@@ -9,7 +9,7 @@ from ...diagnostics.chatter import joint_chatter
 from ...diagnostics.shake import LONGEST_DELAY, Shake
 from ..engines import PoolEngine
 from ..environment import Env
-from ..jitter import servo_targets
+from ..jitter import targets_of
 from ..rollout import Policy, drive
 from ..setup import Setup
 from .rest import loose_env, observed_shake, settle, start_standing
@@ -100,8 +100,9 @@ def restless_margin(policy: Policy, setup: Setup, why: str) -> Shake:
 def _target_angles(env: Env, actions: np.ndarray, qpos: np.ndarray) -> np.ndarray:
     """(T, motors) of one robot. A wheel's is the integral of its target speed, less the mean of that speed."""
     robot = env.robot
-    spins = env.actions.control(actions, qpos, np.ones((len(qpos), len(robot.pose))))["targets"][:, robot.wheel_joints]
-    return np.c_[servo_targets(robot, env.actions, actions, qpos), env.dt * (spins - spins.mean(axis=0)).cumsum(axis=0)]
+    control = env.actions.control(actions, qpos, np.ones((len(qpos), len(robot.pose))))
+    spins = control["targets"][:, robot.wheel_joints]
+    return np.c_[targets_of(robot, control), env.dt * (spins - spins.mean(axis=0)).cumsum(axis=0)]
 
 
 def _oscillation(speeds: np.ndarray) -> float:

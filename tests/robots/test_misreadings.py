@@ -3,7 +3,6 @@
 import re
 import shutil
 import xml.etree.ElementTree as ET
-from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -17,7 +16,7 @@ from gaitscope.robots import load_robot, save_robot, write_robot_yaml
 from gaitscope.robots.anatomy import posed
 from gaitscope.robots.physics import PhysicsConfig
 from gaitscope.robots.scene import build_scene
-from gaitscope.robots.source import find_model_file
+from gaitscope.robots.source import BUILT_IN
 from gaitscope.trainer.evaluation.robot_check import stand_test
 
 KNEE, FOOT = '<origin xyz="0 0 -0.2"/><axis', '<sphere radius="0.02"/>'
@@ -190,7 +189,7 @@ def test_meshes_of_one_name_in_two_folders_stay_apart(pup, tmp_path):
 def test_a_shape_that_clears_its_classes_mesh_and_material_is_stored_so(tmp_path):
     head = '<asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset><default>'
     classes = '<default class="outer"><geom mesh="m" material="lost"/><default class="inner"/></default>'
-    text = Path(find_model_file("quadruped")).read_text().replace("<default>", head + classes)
+    text = BUILT_IN["quadruped"].read_text().replace("<default>", head + classes)
     (file := tmp_path / "dog.xml").write_text(
         text.replace('name="head"', 'name="head" class="inner" mesh="" material=""')
     )
