@@ -25,7 +25,7 @@ from .terms.user_terms import memory_of
 from .terrain import Curriculum, HeightField, Terrain
 
 _SCATTER = 0.2  # of a start on terrain, m
-_FIRST_PUSH, _PUSH_GROWTH = 0.2, 0.05  # as a share of `push_speed`; the logarithm of the factor for each push
+_FIRST_PUSH, _PUSH_GROWTH = 0.2, 0.06  # as a share of `push_speed`; the logarithm of the factor for each push
 
 
 @dataclass

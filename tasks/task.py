@@ -190,7 +190,7 @@ class Task:
 
     @classmethod
     def make_gait(cls, config: Any, robot: Robot) -> Gait | None:
-        """The gait of the clock, for the observation `clock` and the rewards `gait_contact` and `gait_height`."""
+        """The gait of the clock, for the observation `clock` and the rewards that keep to it."""
 
     @classmethod
     def make_library(cls, config: Any, robot: Robot, clips: Sequence[Clip]) -> MotionLibrary | None:

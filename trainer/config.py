@@ -63,6 +63,13 @@ class PPOConfig(Group):
     )
     gamma: float = option(0.96, "Discount.", 0, 0.9999)
     lam: float = option(0.85, "Lambda of generalised advantage estimation.", 0, 1, resumable=True)
+    compress: float = option(
+        0.0,
+        "Advantages beyond this many median deviations count logarithmically, so that falls do not drown the rest. 0: off.",
+        0,
+        1000,
+        resumable=True,
+    )
     clip: float = option(0.2, "Clip range of the probability ratio.", 1e-3, 10, resumable=True)
     entropy: float = option(0.003, "Weight of the entropy bonus.", 0, 10, resumable=True)
     noise: float = option(0.5, "Initial standard deviation of the actions.", 1e-3, 10)

@@ -15,6 +15,7 @@ velocity:
     anneal: 0.5
     gamma: 0.98
     entropy: 0
+    compress: 2
     # Stiff legs bounce under the noise of the actions, which hides a clean gait from the reward.
     noise: ${formula:'min(max(0.35 / max(action_force, 0.01), 0.15), 0.5)'}
   amp:
@@ -37,7 +38,7 @@ velocity:
       first_speed: ${formula:'0.6 * pace'}
       standing: 0.33
       one_axis: 0.3
-      hold: [2, 7]
+      hold: [3, 9]
     randomization:
       push_speed: ${formula:'2 * fall_speed'}
       push_falls: 0.3
@@ -52,16 +53,20 @@ velocity:
       imu_tilt: 3
     rewards:
       track_linear: 2.6
-      # Wheels creep while the robot steps sideways.
-      steady_linear: ${formula:'2.2 if rolling_speed else 1.4'}
+      steady_linear: 2.2
       track_yaw: 1.2
       steady_yaw: 1.5
-      gait_contact: -0.8
-      gait_height: -4.0
+      # Stiff legs lose the ground at the least error.
+      gait_contact: ${formula:'-min(0.8 * max(action_force / 0.85, 1) ** 2, 4)'}
+      gait_height: -2.0
+      # Slow motors make small steps pay.
+      low_step: ${formula:'-8 if step_height < min(0.2 * height, 0.1) else -4'}
       upright: -1.0
       base_height: -0.5
       standing_pose: -1.0
-      landing: -8.0
+      # In a tall robot's own units a hard landing looks soft.
+      landing: ${formula:'-100 * min(max(height, 0.3), 0.5)'}
+      joint_limits: -15.0
       action_rate: -0.03
       inertial_power: 0
 
@@ -76,26 +81,25 @@ biped:
     warm_start: 24
     critic_lead: 6
   task:
-    stride:
-      tempo: ${formula:'max(0.75 / height, 1) ** 0.25'}
     commands:
       forward: ${formula:'[-0.6 * pace, 0.7 * pace] if moves_forward else [0, 0]'}
       # On two wheels it would sooner miss a sideways command than lift one.
       sideways: ${formula:'[-0.3 * pace, 0.3 * pace] if moves_sideways and not rolling_speed else [0, 0]'}
       yaw: ${formula:'[-0.6, 0.6] if turns else [0, 0]'}
+      # Stopping is its hardest move.
+      hold: [1, 3.5]
     randomization:
       push_speed: ${formula:'0.6 * fall_speed'}
-      push_every: [3, 6]
+      push_every: [1.5, 3.5]
       com_shift: 0.03
     rewards:
       track_yaw: 0.7
       steady_yaw: 2.5
       progress: 1.5
       closing_feet: -8.0
-      landing: -16.0
       action_rate: -0.1
       standing_balance: -12.0
-      gait_contact: -1.6
+      gait_contact: ${formula:'-min(1.6 * max(action_force / 0.85, 1) ** 2, 4)'}
 
 # From random weights, standing still is a strong local optimum, hence the larger noise, the cheap falls and the dearer
 # standing about.
@@ -112,7 +116,7 @@ no_warm_start:
     rewards:
       gait_contact: -1.2
       gait_height: -4.0
-      landing: -1.0
+      landing: -3.0
       action_rate: -0.01
 
 velocity_no_warm_start:

@@ -34,8 +34,8 @@ task:
   rewards:
     progress: 3.0
     step_clearance: 8.0
-    gait_height: -5.0
-    landing: -7.5
+    gait_height: -3.0
+    landing: -24.0
     upright: -0.3
     base_height: -5.0
     stumble: -0.5

@@ -13,6 +13,6 @@ task:
   # At a walker's prices for landing and effort, a lower speed pays best.
   rewards:
     progress: 3.0
-    landing: -2.0
+    landing: -9.0
     action_rate: -0.01
     torque: -0.05

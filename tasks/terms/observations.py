@@ -132,38 +132,39 @@ def foot_height(s: State) -> np.ndarray:
     return s.foot_height
 
 
-@observation(mirror=signs(-1))
-class mean_yaw_error(Stateful):
-    """The yaw rate less the commanded one, in rad/s, through a low-pass filter with a time constant of 0.3 s."""
+class _MeanError(Stateful):
+    """A velocity less the commanded one, through a low-pass filter with a time constant of 0.3 s."""
+
+    present: Callable[[State], np.ndarray]  # the error before the filter
 
     def __init__(self, s: State) -> None:
-        self.error = np.zeros(len(s.qvel), np.float32)
+        self.error = np.zeros(self.present(s).shape, np.float32, order="F")
 
     def reset(self, s: State, ids: np.ndarray) -> None:
         self.error[ids] = 0
 
     def update(self, s: State) -> None:
-        self.error += (s.qvel[:, 5] - s.command[:, 2] - self.error) * min(s.dt / 0.3, 1)
+        self.error += (self.present(s) - self.error) * min(s.dt / 0.3, 1)
 
     def __call__(self, s: State) -> np.ndarray:
-        return self.error[:, None]
+        return self.error.reshape(len(self.error), -1)
+
+
+@observation(mirror=signs(-1))
+class mean_yaw_error(_MeanError):
+    """The yaw rate less the commanded one, in rad/s, averaged over about 0.3 s."""
+
+    present = staticmethod(lambda s: s.qvel[:, 5] - s.command[:, 2])
 
 
 @observation(mirror=signs(1, -1))
-class mean_linear_error(Stateful):
-    """The planar velocity less the commanded one, in m/s, through the same filter."""
+class mean_linear_error(_MeanError):
+    """The planar velocity less the commanded one, in m/s, averaged over about 0.3 s.
 
-    def __init__(self, s: State) -> None:
-        self.error = np.zeros((len(s.qvel), 2), np.float32, order="F")
+    An error counts up to 0.3 m/s. A larger one would linger in the mean, and to overshoot would clear it sooner.
+    """
 
-    def reset(self, s: State, ids: np.ndarray) -> None:
-        self.error[ids] = 0
-
-    def update(self, s: State) -> None:
-        self.error += (s.kinematics.linear[:, :2] - s.command[:, :2] - self.error) * min(s.dt / 0.3, 1)
-
-    def __call__(self, s: State) -> np.ndarray:
-        return self.error
+    present = staticmethod(lambda s: np.clip(s.kinematics.linear[:, :2] - s.command[:, :2], -0.3, 0.3))
 
 
 @observation(mirror=signs(1, 1, 1))

@@ -17,7 +17,7 @@ from .observations import mean_linear_error, mean_yaw_error
 
 T = TypeVar("T", bound=Reader | type[Stateful])
 REWARDS = Registry[Reader | type[Stateful]]("reward")
-NEEDS_CLOCK = ("gait_contact", "gait_height")
+NEEDS_CLOCK = ("gait_contact", "gait_height", "low_step")
 
 
 def reward(term: T) -> T:
@@ -38,6 +38,11 @@ def _closeness(squared_error: np.ndarray, width: float) -> np.ndarray:
 def _fall_speed(s: State) -> float:
     """The robot's unit of speed, sqrt(g height), m/s."""
     return (GRAVITY * s.robot.height) ** 0.5
+
+
+def _step_height(s: State) -> float:
+    """How high the gait clock lifts a foot, m."""
+    return s.robot.step_height * (s.gait.lift if s.gait else 1)
 
 
 def _at_rest(s: State) -> np.ndarray:
@@ -97,9 +102,29 @@ def gait_contact(s: State) -> np.ndarray:
 @reward
 def gait_height(s: State) -> np.ndarray:
     """Mean squared distance of the feet from the clock's swing arc, in step heights up to one."""
-    step_height = s.robot.step_height * (s.gait.lift if s.gait else 1)
-    error = _squares(np.minimum(s.foot_height / step_height - foot_lift(s.swing), 1)) / s.contact.shape[1]
+    error = _squares(np.minimum(s.foot_height / _step_height(s) - foot_lift(s.swing), 1)) / s.contact.shape[1]
     return error * _keeps_time(s)
+
+
+@reward
+class low_step(Stateful):
+    """In the last half of a foot's swing, the share by which its peak falls short of 0.65 step heights. The feet's mean.
+
+    `gait_height` pays a foot that is late to stay low. This term does not ask when the foot was up.
+    """
+
+    def __init__(self, s: State) -> None:
+        self.peak = np.zeros(s.contact.shape, np.float32, order="F")  # m
+
+    def reset(self, s: State, ids: np.ndarray) -> None:
+        self.peak[ids] = 0
+
+    def update(self, s: State) -> None:
+        self.peak = np.maximum(self.peak, s.foot_height) * (s.swing > 0)
+
+    def __call__(self, s: State) -> np.ndarray:
+        lack = np.maximum(1 - self.peak / (0.65 * _step_height(s)), 0)
+        return (lack * (s.swing > 0.5)).mean(axis=1) * s.stepping
 
 
 @reward
@@ -123,10 +148,11 @@ class stutter(Stateful):
 
 @reward
 class landing(Stateful):
-    """Squared downward speed of the feet that have just landed, summed, in units of sqrt(g height).
+    """Squared excess speed of the feet that have just landed, summed, in units of sqrt(g height).
 
-    It is the speed of a step before, or the mean since then if that is more: a foot may hover, and then stamp. The cost
-    is paid over a few steps, since the reward's floor would cut off one large payment.
+    The first 0.15 is free, and at most 0.6 more counts. Near the ground the actions' noise makes a foot tap, and if taps
+    cost, it pays to stamp once. The speed is the downward one of a step before, or the mean since then if that is more.
+    The cost is paid over a few steps, since the reward's floor would cut off one large payment.
     """
 
     def __init__(self, s: State) -> None:
@@ -140,7 +166,7 @@ class landing(Stateful):
     def update(self, s: State) -> None:
         height = s.kinematics.foot_pos[..., 2].copy("K")
         speed = np.maximum(self.sinking, (self.height - height) / s.dt)
-        impact = _squares(speed * (self.aloft & s.contact)) / _fall_speed(s) ** 2
+        impact = _squares(np.clip(speed / _fall_speed(s) - 0.15, 0, 0.6) * (self.aloft & s.contact))
         self.impact = self.impact + (impact - self.impact) * min(s.dt / 0.08, 1)
         self.aloft, self.height, self.sinking = ~s.contact, height, np.maximum(-s.kinematics.foot_vel[..., 2], 0)
 

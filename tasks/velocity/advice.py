@@ -4,6 +4,7 @@ from operator import attrgetter
 from typing import Any
 
 from ..task import Setup
+from ..terms.rewards import NEEDS_CLOCK
 from .commands import trained_to_stand
 
 _LONGER = "train for more iterations"
@@ -11,7 +12,6 @@ _PLANT_KEYS = {
     "loose": ("damping", "joint_friction", "delay"),
     "laden": ("payload", "friction", "encoder_offset", "imu_tilt"),
 }
-_CLOCK_REWARDS = ("gait_contact", "gait_height")
 
 
 def road_advice(setup: Setup, fault: str, plant: str | None = None) -> str:
@@ -63,7 +63,7 @@ def walk_advice(setup: Setup, faults: set[str]) -> list[str]:
     if "commands" in faults:
         return [f"give {source}"]
     check = "see with `gaitscope robot check` that the robot stands on its own gains"
-    feet = _weigh(setup, *_CLOCK_REWARDS) if setup.gait else _weigh(setup, "air_time")
+    feet = _weigh(setup, *NEEDS_CLOCK) if setup.gait else _weigh(setup, "air_time")
     remedies = {
         "falls": [_LONGER, check, _set(setup, "raise", "fall_penalty") if setup.pays_task else None],
         "tracking": [_LONGER, _weigh(setup, "track_linear", "track_yaw"), _narrow(setup)],

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...core.options import Group, NoEffect, option, section
 from ..settings import PRIVILEGED, SENSORS, Range, TaskSettings, reward_weights
+from ..terms.rewards import NEEDS_CLOCK
 
 
 def _no_clock(c: Any) -> bool:
@@ -84,7 +85,7 @@ class TaskConfig(TaskSettings):
             "torque": -0.2,
             "inertial_power": -0.05,
         },
-        NoEffect("without a gait clock (see task.clock)", _no_clock, entries=("gait_contact", "gait_height")),
+        NoEffect("without a gait clock (see task.clock)", _no_clock, entries=NEEDS_CLOCK),
     )
     reference_starts: float = option(
         0.8, "Share of episodes that start from a frame of a reference clip.", 0, 1, no_effect=[NO_STYLE]

@@ -105,7 +105,7 @@ class Velocity(Task):
         error = self.state.kinematics.linear[:, :2] - self.command[:, :2]
         scalars = {"train/tracking_error": float(np.sqrt(np.vecdot(error, error).mean()))}
         if self._limits.grow:
-            scalars["curriculum/commands"] = float(np.median(self.speed_limit)) / self._limits.full
+            scalars["curriculum/commands"] = float(self.speed_limit.mean()) / self._limits.full
         return scalars
 
     def probe(self, policy: Policy, seconds: float) -> Trajectory:

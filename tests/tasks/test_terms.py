@@ -86,7 +86,7 @@ SHIPPED = {name for name, term in REWARDS.items() if term.__module__.endswith("t
 
 
 TESTED_ALONE = {"landing", "step_clearance", "stutter", "air_time", "closing_feet", "standing_balance"}
-TESTED_ALONE |= {"steady_linear", "steady_yaw"}
+TESTED_ALONE |= {"steady_linear", "steady_yaw", "low_step"}
 
 
 @pytest.mark.parametrize("name", sorted(SHIPPED - TESTED_ALONE))
@@ -114,16 +114,29 @@ def test_the_gait_terms_count_fully_for_a_robot_that_walks_or_is_at_rest():
     assert REWARDS["gait_contact"](walking) == REWARDS["gait_contact"](resting) == 0.5
 
 
-def test_a_landing_costs_its_squared_speed_even_if_the_foot_hovered_first():
+def test_low_step_counts_a_swings_peak_whenever_it_came_and_forgets_it_by_the_next():
+    state = SimpleNamespace(robot=ROBOT, gait=SimpleNamespace(lift=2), contact=np.ones((1, 2), bool), stepping=1)
+    term, values = REWARDS["low_step"](state), []  # a peak of 6.5 cm is enough
+    for swing, height in [(0.2, 0.039), (0.6, 0.01), (0.9, 0.07), (0, 0), (0.4, 0), (0.8, 0)]:
+        state.swing, state.foot_height = row(swing, 0), row(height, 0)
+        term.update(state)
+        values.append(term(state)[0])
+    assert values == pytest.approx([0, 0.4 / 2, 0, 0, 0, 1 / 2], abs=1e-6)
+
+
+@pytest.mark.parametrize(("speed", "cost"), [(0.1, 0), (0.35, 0.2**2), (2, 0.6**2)])
+@pytest.mark.parametrize("hovered", [False, True])
+def test_a_landing_costs_its_squared_excess_speed_even_if_the_foot_hovered_first(speed, cost, hovered):
+    speed *= math.sqrt(4.905)
     state = SimpleNamespace(robot=ROBOT, dt=0.02, contact=np.ones((1, 2), bool))
     term, values = REWARDS["landing"](state), []
-    for height, upward in [(0.02, -0.9), (0.005, -0.6), (0, -0.1), (0, 0), (0.016, 0), (0, 0)]:
+    for height, upward in [(0.02 * speed, 0) if hovered else (0.001, -speed), (0, -0.1), (0, 0)]:
         state.contact = np.array([[height == 0, True]])
         feet = {"foot_pos": row([0, 0, height], [0, 0, 0]), "foot_vel": row([1, 1, upward], [0, 0, -1])}
         state.kinematics = SimpleNamespace(**feet)
         term.update(state)
-        values.append(term(state)[0] * 4.905)
-    assert values == pytest.approx([0, 0, 0.09, 0.09 * 0.75, 0.09 * 0.75**2, 0.09 * 0.75**3 + 0.16])  # a quarter a step
+        values.append(term(state)[0])
+    assert values == pytest.approx([0, cost / 4, cost / 4 * 0.75], abs=1e-6)  # a quarter a step
 
 
 def test_step_clearance_pays_a_swinging_foot_only_before_a_step_and_only_up_to_a_little_over_it():
@@ -178,6 +191,9 @@ def test_steady_linear_overlooks_a_surge_and_sees_a_drift():
     assert surging > 0.99 and drifting == pytest.approx((math.exp(-1) + math.exp(-6)) / 2, rel=1e-4)
     term.reset(state, np.array([1]))
     assert term(state)[1] == 1
+    linear[1] = -2, 0, 0  # far behind, which counts as 0.3 m/s
+    term.update(state)
+    assert term.error[1] == pytest.approx([-0.3 * 0.02 / 0.3, 0])
 
 
 def test_closing_feet_cost_once_half_the_room_between_them_is_gone():

@@ -123,6 +123,16 @@ def test_time_outs_bootstrap_from_the_final_observation():
     assert rollout.advantages[1, 2] == 0
 
 
+def test_compression_shrinks_a_falls_advantage_and_leaves_the_returns():
+    rewards, nobody = np.float32([-99, 0, 1, 2, 3]), np.zeros(5, bool)  # their median is 1, and so is their deviation's
+    rollout = Rollout(1, 5, 1, 1, 1, "cpu")
+    rollout.record(0, Step(rewards, ~nobody, nobody, nobody, np.zeros((5, 1), np.float32)))
+    rollout.estimate_advantages(torch.zeros_like, torch.zeros(5, 1), gamma=0.5, lam=1.0, compress=2)
+    by_hand = torch.tensor([-4.60527, -0.48121, 0, 0.48121, 0.88137])  # asinh of -50, -0.5, 0, 0.5 and 1
+    torch.testing.assert_close(rollout.advantages.flatten(), (by_hand - by_hand.mean()) / by_hand.std())
+    assert rollout.returns.flatten().tolist() == rewards.tolist()
+
+
 def test_the_lipschitz_penalty_flattens_the_policy():
     slopes = []
     for weight in (0.0, 0.5):

@@ -96,7 +96,7 @@ class PPO:
             scalars |= self.source.mix(rollout.rewards, rollout.diverged)
         scalars["train/reward"] = float(rollout.rewards.mean())
         rollout.rewards *= 1 - config.gamma  # values then are about 1, which a fresh critic reaches at once
-        rollout.estimate_advantages(self.critic_network, last_obs, config.gamma, config.lam)
+        rollout.estimate_advantages(self.critic_network, last_obs, config.gamma, config.lam, config.compress)
         return scalars
 
     def _describe_rollout(self, falls: int, lengths: list[int]) -> dict[str, float]:

@@ -13,6 +13,15 @@ from ...tasks.environment import Step
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
+def _compressed(advantages: np.ndarray, knee: float) -> np.ndarray:
+    """Linear within `knee` median deviations of the median, and logarithmic beyond.
+
+    Under hard pushes a hundredth of the samples holds half of the variance, which hides how to walk precisely.
+    """
+    centred = advantages - np.median(advantages)
+    return np.arcsinh(centred / (knee * np.median(np.abs(centred)) + 1e-8))
+
+
 class Rollout:
     """T steps of N robots, as contiguous (T, N, width) tensors that every iteration fills in place.
 
@@ -65,11 +74,12 @@ class Rollout:
             self.final_critic_obs.append(torch.from_numpy(step.final_critic_obs[step.timed_out]))
 
     def estimate_advantages(
-        self, value: Callable[[Tensor], Tensor], last_obs: Tensor, gamma: float, lam: float
+        self, value: Callable[[Tensor], Tensor], last_obs: Tensor, gamma: float, lam: float, compress: float = 0.0
     ) -> None:
         """Generalised advantage estimation (Schulman et al. 2016), with the advantages standardised.
 
         A time-out bootstraps from its episode's final observation. A step into a diverged state teaches nothing.
+        `compress` bears on the advantages alone, and the critic learns the true returns.
         """
         self.values[:] = value(self.critic_obs.flatten(0, 1)).view_as(self.values)
         ends = torch.cat([last_obs.cpu(), *self.final_critic_obs]).to(self.values.device)
@@ -83,7 +93,9 @@ class Rollout:
             sums, carried = rewards + discount * following - values, lam * discount
             for step in reversed(range(len(sums) - 1)):
                 sums[step] += carried[step] * sums[step + 1]
-            advantages = (sums - sums.mean()) / (sums.std(ddof=1) + 1e-8) if sums.size > 1 else sums
+            advantages = _compressed(sums, compress) if compress else sums
+            if sums.size > 1:
+                advantages = (advantages - advantages.mean()) / (advantages.std(ddof=1) + 1e-8)
             results = rewards, sums + values, np.where(diverged, 0, advantages)
         for stored, result in zip((self.rewards, self.returns, self.advantages), results, strict=True):
             stored.copy_(torch.from_numpy(result[..., None]))
