@@ -54,7 +54,8 @@ velocity:
     rewards:
       track_linear: 2.6
       steady_linear: 2.2
-      track_yaw: 1.2
+      # Each further pair of legs scrubs in a turn.
+      track_yaw: ${formula:'0.6 * (legs - 2)'}
       steady_yaw: 1.5
       # Stiff legs lose the ground at the least error.
       gait_contact: ${formula:'-min(0.8 * max(action_force / 0.85, 1) ** 2, 4)'}
@@ -75,6 +76,8 @@ velocity:
 biped:
   extends: velocity
   iterations: 1500
+  ppo:
+    noise: ${formula:'min(max(0.35 / max(action_force, 0.01), 0.25), 0.5)'}
   amp:
     gaits: [walk]
     lift: ${formula:'max(min(0.25 * height, 0.1) / step_height, 1) ** 0.5'}
@@ -95,7 +98,8 @@ biped:
     rewards:
       track_yaw: 0.7
       steady_yaw: 2.5
-      progress: 1.5
+      # Stiff servos would sooner march on the spot than lean into a command.
+      progress: ${formula:'1.5 * min(max(action_force / 0.85, 1) ** 2, 3.3)'}
       closing_feet: -8.0
       action_rate: -0.1
       standing_balance: -12.0
