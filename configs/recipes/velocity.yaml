@@ -38,12 +38,12 @@ velocity:
       first_speed: ${formula:'0.6 * pace'}
       standing: 0.33
       one_axis: 0.3
-      hold: [3, 9]
+      hold: [2, 7]
     randomization:
       push_speed: ${formula:'2 * fall_speed'}
       push_falls: 0.3
       push_ramp: 0
-      push_every: [2, 4.5]
+      push_every: [1.5, 3.5]
       delay: [0, 0.045]
       joint_friction: [0, 1.2]
       torsion: [0.3, 1.7]
@@ -93,7 +93,6 @@ biped:
       hold: [1, 3.5]
     randomization:
       push_speed: ${formula:'0.6 * fall_speed'}
-      push_every: [1.5, 3.5]
       com_shift: 0.03
     rewards:
       track_yaw: 0.7
