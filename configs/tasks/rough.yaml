@@ -34,8 +34,10 @@ task:
   rewards:
     progress: 3.0
     step_clearance: 8.0
-    gait_height: -3.0
-    landing: -24.0
+    steady_linear: 1.0
+    gait_height: -5.0
+    low_step: -8.0
+    landing: -18.0
     upright: -0.3
     base_height: -5.0
     stumble: -0.5

@@ -46,7 +46,7 @@ def test_a_file_builds_on_others_and_each_keeps_its_own_folder(write, tmp_path):
     config = config_of([file, write("last.yaml", "seed: 2\niterations: 9")], "iterations=8")
     assert Path(config.robot).resolve() == tmp_path / "lab/dog.xml" and config.task.terrain.stair_height == 0.21
     assert (config.seed, config.iterations, config.ppo.epochs, config.ppo.steps) == (2, 8, 4, 5)
-    assert [config.task.rewards[name] for name in ("upright", "torque", "gait_height")] == [-7, 0, -3]
+    assert [config.task.rewards[name] for name in ("upright", "torque", "gait_height")] == [-7, 0, -5]
 
 
 def test_a_base_that_two_files_share_does_not_undo_the_first(write):
