@@ -65,7 +65,7 @@ class PPOConfig(Group):
     lam: float = option(0.85, "Lambda of generalised advantage estimation.", 0, 1, resumable=True)
     compress: float = option(
         0.0,
-        "Advantages beyond this many median deviations count logarithmically, so that falls do not drown the rest. 0: off.",
+        "Advantages beyond this many median deviations count by their logarithm; 0 leaves them as they are.",
         0,
         1000,
         resumable=True,

@@ -108,7 +108,7 @@ def gait_height(s: State) -> np.ndarray:
 
 @reward
 class low_step(Stateful):
-    """In the last half of a foot's swing, the share by which its peak falls short of 0.65 step heights. The feet's mean.
+    """Mean share by which the feet's peaks fall short of 0.65 step heights, in the last half of their swings.
 
     `gait_height` pays a foot that is late to stay low. This term does not ask when the foot was up.
     """
@@ -150,9 +150,9 @@ class stutter(Stateful):
 class landing(Stateful):
     """Squared excess speed of the feet that have just landed, summed, in units of sqrt(g height).
 
-    The first 0.15 is free, and at most 0.6 more counts. Near the ground the actions' noise makes a foot tap, and if taps
-    cost, it pays to stamp once. The speed is the downward one of a step before, or the mean since then if that is more.
-    The cost is paid over a few steps, since the reward's floor would cut off one large payment.
+    The first 0.15 is free, and at most 0.6 more counts. Near the ground the actions' noise makes a foot tap, and if
+    taps cost, it pays to stamp once. The speed is the downward one of a step before, or the mean since then if that is
+    more. The cost is paid over a few steps, since the reward's floor would cut off one large payment.
     """
 
     def __init__(self, s: State) -> None:
