@@ -71,8 +71,8 @@ class AlarmThresholds:
     """Measurements in a row. A healthy run's margin may dip once while its gait forms."""
     stall_window: int = 60
     """Iterations. A curriculum moves with episodes and pushes, of which each robot has a few in this time."""
-    stall_gain: float = 0.01
-    """A curriculum that gains less of its full value in that window stands still."""
+    stall_gain: float = 0.002
+    """A curriculum that gains less of its full value in that window stands still. Healthy ones may gain only 0.008."""
     far_enough: float = 0.9
     """Of a curriculum's full value; it may rest above this."""
     far_enough_pushes: float = 0.15

@@ -55,13 +55,13 @@ velocity:
       track_linear: 2.6
       steady_linear: 2.2
       # Each further pair of legs scrubs in a turn.
-      track_yaw: ${formula:'0.6 * (legs - 2)'}
+      track_yaw: ${formula:'1.2 * (legs - 3)'}
       steady_yaw: 1.5
       # Stiff legs lose the ground at the least error.
-      gait_contact: ${formula:'-min(0.8 * max(action_force / 0.85, 1) ** 2, 4)'}
+      gait_contact: ${formula:'-min(0.8 * max(action_force / 0.85, 1) ** 3, 6)'}
       gait_height: -2.0
-      # Slow motors make small steps pay.
-      low_step: ${formula:'-8 if step_height < min(0.2 * height, 0.1) else -4'}
+      # Slow motors and soft legs make small steps pay.
+      low_step: ${formula:'-8 if step_height < min(0.2 * height, 0.1) or action_force < 0.5 else -4'}
       upright: -1.0
       base_height: -0.5
       standing_pose: -1.0

@@ -4,6 +4,8 @@ iterations: 2400
 checkpoint_every: 100
 ppo:
   entropy: 0.003
+  # On stairs, the falls are the lesson.
+  compress: 0
 amp:
   weight: 0.4
   lift: 2.4
@@ -34,10 +36,9 @@ task:
   rewards:
     progress: 3.0
     step_clearance: 8.0
-    steady_linear: 1.0
+    steady_linear: 1.4
     gait_height: -5.0
-    low_step: -8.0
-    landing: -18.0
+    landing: -20.0
     upright: -0.3
     base_height: -5.0
     stumble: -0.5

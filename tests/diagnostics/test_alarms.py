@@ -155,6 +155,7 @@ def test_falls_are_not_held_to_a_policy_that_only_stood():
     [
         ("commands", lambda i: min(0.5 + i / 500, 0.7), lambda i: 1, True),
         ("commands", lambda i: min(0.5 + i / 200, 1), lambda i: 1, False),
+        ("commands", lambda i: 0.6 + i / 8000, lambda i: 1, False),
         ("pushes", lambda i: min(0.5 + i / 500, 0.7), lambda i: 1, False),
         ("pushes", lambda i: max(0.2 - i / 1000, 0.1), lambda i: 10, True),
         ("pushes", lambda i: 0.1, lambda i: 200 * 0.99**i, False),
