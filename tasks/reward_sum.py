@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..core.errors import InputError, unknown
+from .settings import NEEDS_CLOCK
 from .state import State
-from .terms.rewards import NEEDS_CLOCK, REWARDS
+from .terms.rewards import REWARDS
 from .terms.user_terms import instantiate
 
 

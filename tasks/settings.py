@@ -8,6 +8,7 @@ from ..robots.physics import PhysicsConfig
 
 Range = tuple[float, float]
 
+NEEDS_CLOCK = ("gait_contact", "gait_height", "low_step")  # rewards
 STYLE_ALONE = NoEffect("with amp.weight=1", lambda c: c.amp.weight == 1)
 _OFF = [NoEffect("with task.randomization.enabled=false", lambda c: not c.task.randomization.enabled)]
 _FLAT = NoEffect("on a flat floor (see task.terrain.kinds)", lambda c: not c.task.terrain.kinds)

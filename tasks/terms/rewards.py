@@ -17,7 +17,6 @@ from .observations import mean_linear_error, mean_yaw_error
 
 T = TypeVar("T", bound=Reader | type[Stateful])
 REWARDS = Registry[Reader | type[Stateful]]("reward")
-NEEDS_CLOCK = ("gait_contact", "gait_height", "low_step")
 
 
 def reward(term: T) -> T:

@@ -3,8 +3,8 @@
 from operator import attrgetter
 from typing import Any
 
+from ..settings import NEEDS_CLOCK
 from ..task import Setup
-from ..terms.rewards import NEEDS_CLOCK
 from .commands import trained_to_stand
 
 _LONGER = "train for more iterations"

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...core.options import Group, NoEffect, option, section
-from ..settings import PRIVILEGED, SENSORS, Range, TaskSettings, reward_weights
-from ..terms.rewards import NEEDS_CLOCK
+from ..settings import NEEDS_CLOCK, PRIVILEGED, SENSORS, Range, TaskSettings, reward_weights
 
 
 def _no_clock(c: Any) -> bool:

@@ -306,7 +306,7 @@ def test_pushes_grow_for_a_robot_that_stays_up_and_shrink_for_one_that_falls(rob
     for _ in range(10):
         env.step(np.zeros((2, 12), np.float32))
     # A fall undoes four pushes. The first robot fell once and was then pushed once, and the second was pushed twice.
-    assert env.push_share == pytest.approx(0.5 * np.exp(0.05 * np.array([1 - 4, 2])))
+    assert env.push_share == pytest.approx(0.5 * np.exp(0.06 * np.array([1 - 4, 2])))
     assert env.scalars()["curriculum/pushes"] == pytest.approx(env.push_share.mean())
 
 

@@ -31,14 +31,17 @@ def test_an_axis_without_joints_is_named_and_never_commanded(tmp_path, capsys):
     assert "no joints to move sideways or yaw" in capsys.readouterr().err
 
 
-def test_height_and_terrain_pick_no_other_weights():
+def test_height_and_terrain_pick_no_other_recipe():
     def weights(**settings):
         config = preparing.configure(settings)[0]
         ppo = vars(config.ppo) | {"noise": None}  # which is in the robot's own units
         return config.recipe, config.task.rewards, config.task.fall_penalty, config.amp.weight, ppo
 
     small = str(Path(__file__).parents[1] / "robots" / "cases" / "servo_biped.xml")
-    assert weights(robot=small) == weights(robot="humanoid") != weights()
+    formulas = {"gait_contact", "low_step", "landing", "progress"}  # of the robot's stiffness, motors and size
+    short, tall = weights(robot=small), weights(robot="humanoid")
+    assert {name for name in tall[1] if short[1][name] != tall[1][name]} <= formulas
+    assert (short[0], *short[2:]) == (tall[0], *tall[2:]) != (weights()[0], *weights()[2:])
     assert weights(task={"terrain": {"kinds": ["rough"]}}) == weights()
     assert weights(task={"rewards": {"track_yaw": 0.25}})[1] == weights()[1] | {"track_yaw": 0.25}
 
