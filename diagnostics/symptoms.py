@@ -62,7 +62,7 @@ class Symptoms:
         settled = not self._climbs(limits.window)
         found |= {
             "chatter": Finding(self._chatter(now), limits.chatter_patience, few),
-            "would_shake": Finding(self._shake(now) if "shake/margin" in scalars else None, limits.shake_patience, 1),
+            "would_shake": Finding(self._shake(now) if "shake/margin" in scalars else None, 1, 1),
             "rank_collapse": Finding(self._collapse(now), few, few),
             "rank_inflation": Finding(self._inflation(now), few, few),
             "dormant_units": Finding(self._dormant(now), few, few),

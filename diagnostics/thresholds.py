@@ -67,8 +67,6 @@ class AlarmThresholds:
     chatter_patience: int = 2
     shake_margin: float = 0.04
     """In seconds: the least that the road test passes."""
-    shake_patience: int = 2
-    """Measurements in a row. A healthy run's margin may dip once while its gait forms."""
     stall_window: int = 60
     """Iterations. A curriculum moves with episodes and pushes, of which each robot has a few in this time."""
     stall_gain: float = 0.002
