@@ -3,7 +3,7 @@
 python benchmarks/alarms.py healthy RUN...     # runs, or folders of runs
 python benchmarks/alarms.py planted [FAULT ...] [--seeds 1 2 3] [--keep FOLDER]
 
-The thresholds were set on runs of seed 0, and `stall_gain` on the default runs of benchmarks/road.csv.
+The thresholds were set on runs of seed 0, and `stall_gain` on the runs of benchmarks/road.csv.
 """
 
 import argparse
