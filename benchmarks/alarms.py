@@ -3,7 +3,7 @@
 python benchmarks/alarms.py healthy RUN...     # runs, or folders of runs
 python benchmarks/alarms.py planted [FAULT ...] [--seeds 1 2 3] [--keep FOLDER]
 
-The thresholds were set on runs of seed 0, and `stall_gain` on the runs of benchmarks/road.csv.
+The thresholds were set on runs of seed 0, and those of a stall on seeds 0 to 3.
 """
 
 import argparse
@@ -56,10 +56,10 @@ FAULTS = {
     ),
     "timid": Fault(
         ("starved_phase", "stalled_curriculum"),
-        "amp.weight=0 ppo.noise=0.02 ppo.entropy=0 task.randomization.push_speed=0 iterations=80",
+        "amp.weight=0 ppo.noise=0.02 ppo.entropy=0 task.randomization.push_speed=0 iterations=160",
     ),
     "too_fast": Fault(
-        ("stalled_curriculum",), "task.commands.forward=[-6,6] task.commands.first_speed=4 iterations=75"
+        ("stalled_curriculum",), "task.commands.forward=[-6,6] task.commands.first_speed=4 iterations=160"
     ),
     "blind_and_outmatched": Fault(
         ("discriminator_won",),
@@ -115,6 +115,9 @@ def plant(name: str, seed: int, folder: Path) -> dict[str, bool]:
     fired = replayed(folder)
     for alarm in fault.alarms:
         shown = shows_at(alarm, folder)
+        if alarm == "rising_falls" and shown is None:  # these robots learnt to tilt without falling
+            told.append("no falls to catch")
+            continue
         caught[alarm] = alarm in fired and (shown is None or fired[alarm] <= shown + 10)
         told.append(f"{alarm} at {fired.pop(alarm, 'no time')}" + (f" (shows at {shown})" if shown else ""))
     print(f"{name}, seed {seed}: {', '.join(told)}; others {fired}", flush=True)
@@ -125,15 +128,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kind", choices=["healthy", "planted"])
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[4, 5, 6])
     parser.add_argument("--keep", type=Path, help="a folder for the planted runs")
     args, counts, tries = parser.parse_args(), Counter(), Counter()
     if args.kind == "planted":
         with tempfile.TemporaryDirectory() as scratch:
             for name in args.names or FAULTS:
                 for seed in args.seeds:
-                    counts.update(plant(name, seed, (args.keep or Path(scratch)) / f"{name}_{seed}"))
-                    tries.update(FAULTS[name].alarms)
+                    counts.update(caught := plant(name, seed, (args.keep or Path(scratch)) / f"{name}_{seed}"))
+                    tries.update(caught.keys())
         for alarm, count in counts.items():
             print(f"{alarm}: caught {count:d} of {tries[alarm]}")
         return

@@ -124,7 +124,7 @@ def road_margins(run: gaitscope.Run, policy: TorchPolicy, setup: Setup) -> dict[
 def measure(run: gaitscope.Run) -> dict[str, Any]:
     parts = while_standing, road_margins, while_walking, while_exploring
     policy, setup = TorchPolicy(run.actor()), replace(run.setup(), threads=1)
-    facts = {"run": run.folder.name, "robot": run.robot.name, "policy": run.config.network.kind}
+    facts = {"robot": run.robot.name, "policy": run.config.network.kind}
     facts["careless"] = int(not setup.settings.randomization.delay[1])
     return facts | {key: f"{value:.4g}" for part in parts for key, value in part(run, policy, setup).items()}
 
@@ -179,9 +179,10 @@ def main() -> None:
     args = parser.parse_args()
     file = args.folder / "predictors.csv"
     wanted = {f"careless_{seed}": partial(careless_run, args.folder, seed) for seed in args.only}
-    for name, load in (wanted | {run.name: partial(gaitscope.load_run, run) for run in args.runs}).items():
+    wanted |= {"/".join(run.parts[-2:]): partial(gaitscope.load_run, run) for run in args.runs}
+    for name, load in wanted.items():
         if not any(row["run"] == name for row in read(file)):
-            append(file, measure(load()))
+            append(file, {"run": name} | measure(load()))
     print_errors(rows := pd.read_csv(file))
     rows = rows.dropna(subset="latency")
     print_correlations("pooled", rows, within=False)

@@ -17,7 +17,6 @@ _MEASURED = (
     TAPERED_TAG,
     "jitter/power",
 )
-_FALLS = "train/falls_per_minute"
 _NAMED_JOINTS = 4
 
 
@@ -52,7 +51,7 @@ class Symptoms:
         }
         curricula = [tag for tag in now if tag.startswith("curriculum/")]
         self._remember(now, curricula, limits.stall_window)
-        self._remember(now, (_FALLS, "train/reward"), max(2 * limits.stall_window, limits.window))
+        self._remember(now, ["train/reward"], max(2 * limits.stall_window, limits.window))
         if "features/actor_rank" in now:
             self.references.setdefault("first_rank", now["features/actor_rank"])
         if iteration < limits.warmup_iterations:
@@ -134,9 +133,7 @@ class Symptoms:
         if shares[-1] > enough or shares[-1] - min(shares) >= limits.stall_gain:
             return ""
         # A robot that is still learning to stay up, or to walk at all, rightly holds its curricula back.
-        span = len(self.recent.get("train/reward", []))
-        early, late = self._halves(_FALLS, span)
-        if len(shares) < limits.stall_window or late < 0.8 * early - 0.5 or self._climbs(span):
+        if len(shares) < limits.stall_window or self._climbs(len(self.recent.get("train/reward", []))):
             return None
         return (
             f"The curriculum of {name} has stalled at {shares[-1]:.0%} of its full value: it has not grown in "

@@ -67,10 +67,10 @@ class AlarmThresholds:
     chatter_patience: int = 2
     shake_margin: float = 0.04
     """In seconds: the least that the road test passes."""
-    stall_window: int = 60
-    """Iterations. A curriculum moves with episodes and pushes, of which each robot has a few in this time."""
-    stall_gain: float = 0.002
-    """A curriculum that gains less of its full value in that window stands still. Healthy ones may gain only 0.008."""
+    stall_window: int = 150
+    """Iterations. A healthy run's curriculum may rest for 100, while its gait forms."""
+    stall_gain: float = 0.005
+    """A curriculum that gains less of its full value in that window stands still."""
     far_enough: float = 0.9
     """Of a curriculum's full value; it may rest above this."""
     far_enough_pushes: float = 0.15

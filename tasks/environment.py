@@ -90,7 +90,7 @@ class Env(Simulation):
         noise = self.randomization.noise if self.randomization else 0.0
         self.observer = Observer(settings.actor_obs, state, settings.history, noise, setup.modules, self.sensors)
         self.critic_observer = Observer(settings.critic_obs, state, modules=setup.modules)
-        self.rewards = RewardSum(settings.rewards, state, self.task.reward_floor, setup.modules)
+        self.rewards = RewardSum(settings, state, self.task.reward_floor, setup.modules)
         for use, part in {"actor": self.observer, "critic": self.critic_observer, "reward": self.rewards}.items():
             self._keep_stateful(use, part.readers)
         self.obs = np.zeros((num_envs, self.observer.size), np.float32)
@@ -155,7 +155,8 @@ class Env(Simulation):
         crossed = self.curriculum.left_tile(state.qpos[:, :2]) if self.curriculum else np.zeros_like(failed)
         finished = task.finished() & ~failed & ~ignored
         timed_out = ((state.steps >= self.episode_end) | crossed | finished) & ~failed & ~ignored
-        reward = self.rewards(state, ignored) - np.float32(self.settings.fall_penalty) * failed
+        grown = self.grown(self.age)
+        reward = self.rewards(state, ignored, grown) - np.float32(self.settings.fall_penalty) * grown * failed
         final_obs = self._if_sound(self.critic_observer.read(state), self.critic_obs)
         result = Step(reward, failed, timed_out, self.diverged & ~idle, final_obs)
         if self.gives_amp_pairs:
@@ -206,6 +207,11 @@ class Env(Simulation):
         self.task.forget()
         if self.curriculum:
             self.curriculum.level[:] = 0
+
+    def grown(self, age: np.ndarray) -> np.ndarray | float:
+        """The share of their full value that `task.ramp` gives the costs after so many simulated seconds."""
+        ramp = self.settings.ramp
+        return (np.minimum(age / ramp, 1) ** 2).astype(np.float32) if ramp else 1.0
 
     def scalars(self) -> dict[str, float]:
         """The task's figures for TensorBoard, and how far each curriculum has come, as a share of its full value."""

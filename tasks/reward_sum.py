@@ -1,11 +1,11 @@
 """The task's reward: its terms, weighted and summed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..core.errors import InputError, unknown
-from .settings import NEEDS_CLOCK
+from .settings import NEEDS_CLOCK, TaskSettings
 from .state import State
 from .terms.rewards import REWARDS
 from .terms.user_terms import instantiate
@@ -17,9 +17,12 @@ class RewardSum:
     The sum never goes under `floor`, unless no weight is positive: costs alone would always lie there.
     """
 
-    def __init__(self, weights: Mapping[str, float], state: State, floor: float | None, modules: Sequence[str]) -> None:
+    def __init__(self, settings: TaskSettings, state: State, floor: float | None, modules: Sequence[str]) -> None:
+        weights, self._ramped = settings.rewards, settings.ramped if settings.ramp else []
         if strangers := [name for name in weights if name not in REWARDS]:
             raise unknown("key", f"task.rewards.{strangers[0]}", [f"task.rewards.{name}" for name in REWARDS])
+        if strangers := [name for name in self._ramped if name not in REWARDS]:
+            raise unknown("reward in task.ramped", strangers[0], REWARDS)
         names = [name for name, weight in weights.items() if weight and (state.gait or name not in NEEDS_CLOCK)]
         self.readers = {name: instantiate(REWARDS.find(name, modules), state) for name in names}
         for name, read in self.readers.items():
@@ -29,11 +32,11 @@ class RewardSum:
         self._floor = floor if (self._weights > 0).any() else None
         self._totals, self._floored, self._counted = np.zeros(len(names)), 0, 0
 
-    def __call__(self, state: State, ignored: np.ndarray) -> np.ndarray:
-        """(N,) rewards; 0 for the robots of the bool mask `ignored`."""
+    def __call__(self, state: State, ignored: np.ndarray, grown: np.ndarray | float) -> np.ndarray:
+        """(N,) rewards; 0 for the robots of the bool mask `ignored`. The ramped terms count by the share `grown`."""
         terms = np.empty_like(ignored, np.float32, shape=(len(self.readers), len(ignored)))
-        for row, read in zip(terms, self.readers.values(), strict=True):
-            row[:] = read(state)
+        for row, (name, read) in zip(terms, self.readers.items(), strict=True):
+            row[:] = read(state) * grown if name in self._ramped else read(state)
         terms[:, ignored] = 0
         reward = np.einsum("t,tn->n", self._weights, terms)
         floor = -np.inf if self._floor is None else self._floor

@@ -10,6 +10,7 @@ Range = tuple[float, float]
 
 NEEDS_CLOCK = ("gait_contact", "gait_height", "low_step")  # rewards
 STYLE_ALONE = NoEffect("with amp.weight=1", lambda c: c.amp.weight == 1)
+NO_RAMP = NoEffect("with task.ramp=0", lambda c: not c.task.ramp)
 _OFF = [NoEffect("with task.randomization.enabled=false", lambda c: not c.task.randomization.enabled)]
 _FLAT = NoEffect("on a flat floor (see task.terrain.kinds)", lambda c: not c.task.terrain.kinds)
 
@@ -114,6 +115,13 @@ class TaskSettings(Group):
     fall_penalty: float = option(
         5.0, "Subtracted from the reward when an episode fails.", 0, 1e6, no_effect=[STYLE_ALONE]
     )
+    ramp: float = option(
+        0.0,
+        "`fall_penalty` and the `ramped` rewards grow from nothing, as the square of time, over this many simulated s.",
+        0,
+        1e9,
+    )
+    ramped: list[str] = option([], "The rewards that grow so.", no_effect=[NO_RAMP])
     contact_bodies: list[str] = option(
         [], "Bodies, or patterns such as `*_thigh`, whose contact with the ground terms read as `State.body_force`."
     )

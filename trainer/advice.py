@@ -7,7 +7,7 @@ from .config import Config
 
 Change = tuple[str, Any, Any]  # a key, its value in this run, and the value to try
 
-_HIGH_RATE = 0.005  # only a start from random weights has more by default
+_HIGH_RATE, _HIGH_FIRST_RATE = 0.005, 0.01  # one that stays, and one that adapts to a KL target
 _SIZE_KEYS = {
     "rough": "roughness",
     "slopes": "slope",
@@ -25,7 +25,7 @@ def advice_for(config: Config) -> dict[str, str]:
     more_noise = [(*noise, 0.5)] * (ppo.noise < 0.1)
     raw_inputs = [("network.normalize", False, True)] * (not config.network.normalize)
     wild_steps = [
-        *[(*rate, 0.001)] * (ppo.learning_rate > _HIGH_RATE),
+        *[(*rate, 0.001)] * (ppo.learning_rate > (_HIGH_FIRST_RATE if ppo.target_kl else _HIGH_RATE)),
         *[("ppo.target_kl", ppo.target_kl, 0.02)] * (ppo.target_kl is None or ppo.target_kl > 0.1),
         *fewer_epochs,
     ]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from ..core.options import Group, NoEffect, option, section
 from ..motion.options import GaitName, ReadOptions
-from ..tasks.settings import TaskSettings
+from ..tasks.settings import NO_RAMP, TaskSettings
 from ..tasks.velocity.config import NO_GAIT, NO_STYLE, TaskConfig
 
 PRESETS = ("mlp", "simba", "gru")  # the built-in networks, which `policy` can name
@@ -62,6 +62,9 @@ class PPOConfig(Group):
         0.02, "Adapt the actor's rate to hold this KL divergence; null fixes it.", 1e-6, 10, resumable=True
     )
     gamma: float = option(0.96, "Discount.", 0, 0.9999)
+    first_gamma: float | None = option(
+        None, "The discount at the start of `task.ramp`, with which it grows to `gamma`.", 0, 0.9999, no_effect=[NO_RAMP]
+    )
     lam: float = option(0.85, "Lambda of generalised advantage estimation.", 0, 1, resumable=True)
     compress: float = option(
         0.0,

@@ -99,28 +99,28 @@ biped:
       steady_yaw: 2.5
       # Stiff servos would sooner march on the spot than lean into a command.
       progress: ${formula:'1.5 * min(max(action_force / 0.85, 1) ** 2, 3.3)'}
-      closing_feet: -8.0
+      # Feet that touch cost the same, however wide they are.
+      closing_feet: ${formula:'-8 * max(0.7 / max(foot_room, 0.1), 1)'}
       action_rate: -0.1
       standing_balance: -12.0
       gait_contact: ${formula:'-min(1.6 * max(action_force / 0.85, 1) ** 2, 4)'}
 
-# From random weights, standing still is a strong local optimum, hence the larger noise, the cheap falls and the dearer
-# standing about.
+# From random weights, standing still is a strong local optimum, hence the larger noise and the dearer standing about.
+# The costs that would keep a robot from its first steps come later, and so does the long horizon.
 no_warm_start:
   ppo:
     noise: 1.3
-    gamma: 0.93
+    first_gamma: 0.93
     lam: 0.8
   amp:
     weight: 0.4
     warm_start: 0
   task:
-    fall_penalty: 2
+    ramp: 50
+    ramped: [landing, action_rate]
     rewards:
       gait_contact: -1.2
       gait_height: -4.0
-      landing: -3.0
-      action_rate: -0.01
 
 velocity_no_warm_start:
   extends: [velocity, no_warm_start]
@@ -128,13 +128,12 @@ velocity_no_warm_start:
     learning_rate: 0.01
     target_kl: 0.1
   task:
-    commands:
-      standing: 0.15
-      hold: [1, 4]
-      ends: 0
+    randomization:
+      # Its first falls set the pushes back, and each push lets them grow.
+      push_every: [1.25, 3]
 
 biped_no_warm_start:
   extends: [biped, no_warm_start]
   ppo:
-    gamma: 0.97
+    first_gamma: 0.97
     noise: 0.8

@@ -151,23 +151,24 @@ def test_falls_are_not_held_to_a_policy_that_only_stood():
 
 
 @pytest.mark.parametrize(
-    ("name", "share", "falls", "stalls"),
+    ("name", "share", "reward", "stalls"),
     [
         ("commands", lambda i: min(0.5 + i / 500, 0.7), lambda i: 1, True),
         ("commands", lambda i: min(0.5 + i / 200, 1), lambda i: 1, False),
         ("commands", lambda i: 0.6 + i / 8000, lambda i: 1, False),
         ("pushes", lambda i: min(0.5 + i / 500, 0.7), lambda i: 1, False),
-        ("pushes", lambda i: max(0.2 - i / 1000, 0.1), lambda i: 10, True),
-        ("pushes", lambda i: 0.1, lambda i: 200 * 0.99**i, False),
+        ("pushes", lambda i: max(0.2 - i / 1000, 0.1), lambda i: 1, True),
+        ("pushes", lambda i: 0.1, lambda i: 1 + i / 300, False),
+        ("commands", lambda i: 0.55 + max(i - 120, 0) / 1000, lambda i: 1, False),
     ],
 )
-def test_a_curriculum_stalls_when_it_stands_still_short_of_its_goal(name, share, falls, stalls):
+def test_a_curriculum_stalls_when_it_stands_still_short_of_its_goal(name, share, reward, stalls):
     alarms = HealthAlarms(advice={"stalled_curriculum/commands": "Slow down."})
-    for i in range(250):
-        alarms.update(i, {f"curriculum/{name}": share(i), "train/falls_per_minute": falls(i), "train/reward": 1.0})
+    for i in range(350):
+        alarms.update(i, {f"curriculum/{name}": share(i), "train/reward": reward(i)})
     assert [alarm.name for alarm in alarms.fired] == ["stalled_curriculum"] * stalls
     for alarm in alarms.fired:
-        assert alarm.iteration <= 160 and name in alarm.message
+        assert alarm.iteration <= 250 and name in alarm.message
         assert alarm.message.endswith("Slow down.") == (name == "commands")
 
 

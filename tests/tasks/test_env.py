@@ -8,6 +8,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 import gaitscope
+from gaitscope.core.errors import InputError
 from gaitscope.motion import MotionLibrary, generate_clips
 from gaitscope.robots import load_robot
 from gaitscope.robots.motors import Sensors
@@ -308,6 +309,24 @@ def test_pushes_grow_for_a_robot_that_stays_up_and_shrink_for_one_that_falls(rob
     # A fall undoes four pushes. The first robot fell once and was then pushed once, and the second was pushed twice.
     assert env.push_share == pytest.approx(0.5 * np.exp(0.06 * np.array([1 - 4, 2])))
     assert env.scalars()["curriculum/pushes"] == pytest.approx(env.push_share.mean())
+
+
+def test_ramped_costs_grow_as_the_square_of_time(robot):
+    def rewards(**ramp):
+        weights = {"action_rate": -1.0, "upright": -1.0}
+        env = training_env(robot, 2, rewards=weights, fall_penalty=8, reference_starts=0, **ramp)
+        env.episode_end[:], found = env.episode_steps, []
+        for step in range(6):
+            env.engine.pool.bind("qpos")[0, 3:7] = [0, 1, 0, 0]
+            reward = env.step(np.full((2, 12), 0.1 * (-1) ** step, np.float32)).reward
+            terms = env.rewards.take_means()[0]
+            found.append([terms["action_rate"], reward.sum() - 2 * sum(terms.values()), terms["upright"]])
+        return np.array(found)
+
+    shares = rewards(ramp=0.08, ramped=["action_rate"]) / rewards()
+    np.testing.assert_allclose(shares.T, [*[[1 / 16, 4 / 16, 9 / 16, 1, 1, 1]] * 2, [1] * 6], rtol=1e-4)
+    with pytest.raises(InputError, match="task.ramped.*action_rate"):
+        rewards(ramp=1, ramped=["action_rat"])
 
 
 def test_commands_grow_only_for_robots_that_meet_them(robot):

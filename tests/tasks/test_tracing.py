@@ -20,7 +20,7 @@ GOAL = str(Path(__file__).parents[2] / "examples" / "walk_to_goal.py")
 QUICK = {"amp": {"generated": 4, "warm_start": 0}}
 OFTEN = {"episode_seconds": 0.2, "randomization": {"push_every": [0.1, 0.2], "push_ramp": 0.1}}
 CASES = {
-    "flat": QUICK | {"task": OFTEN | {"commands": {"hold": [0.1, 0.2]}}},
+    "flat": QUICK | {"task": OFTEN | {"commands": {"hold": [0.1, 0.2]}, "ramp": 0.2}},
     "from clips": QUICK | {"task": OFTEN | {"commands": {"from_clips": True}, "physics": {"engine": "compiled"}}},
     "terrain": QUICK | {"task": OFTEN | {"terrain": {"kinds": ["stairs"], "levels": 2, "resolution": 0.1}}},
     "getup": {"task": OFTEN | {"name": "getup"}},

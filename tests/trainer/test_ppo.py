@@ -64,6 +64,17 @@ def test_a_real_rollout_stores_the_observations_that_its_actions_came_from():
     torch.testing.assert_close(rollout.log_probs.flatten(), rsl_rls_log_probs(learner.ppo), atol=1e-3, rtol=0)
 
 
+def test_the_discount_grows_with_the_ramp():
+    settings = {"ppo": {"steps": 5, "first_gamma": 0.5, "gamma": 0.9}, "amp": {"weight": 0}, "task": {"ramp": 0.2}}
+    config, robot, clips = prepare(settings | {"threads": 1})
+    ppo, found = Learner(config, Env.for_training(make_setup(config, robot, clips), 8)).ppo, []
+    for _ in range(4):
+        found.append(ppo.gamma)
+        ppo.collect()
+        ppo.update()
+    assert found == pytest.approx([0.5, 0.6, 0.9, 0.9])
+
+
 def test_the_episode_length_is_that_of_the_episodes_that_ended():
     config, robot, clips = prepare({"ppo": {"steps": 4}, "amp": {"weight": 0}, "threads": 1})
     env = Env.for_training(make_setup(config, robot, clips), 4)

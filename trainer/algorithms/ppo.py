@@ -73,6 +73,15 @@ class PPO:
         """The share of the full step that the next update takes."""
         return step_scale(self.iteration, self.iterations, self.config.anneal)
 
+    @property
+    def gamma(self) -> float:
+        """The discount of the next rollout."""
+        config = self.config
+        if config.first_gamma is None:
+            return config.gamma
+        grown = float(self.env.grown(np.array(self.iteration * config.steps * self.env.dt)))
+        return config.gamma + (1 - grown) * (config.first_gamma - config.gamma)
+
     def collect(self, *chores: Callable[[], None]) -> dict[str, float]:
         """Roll out, and turn the rewards into advantages. Other threads do the `chores` while the critic is busy."""
         env, rollout = self.env, self.rollout
@@ -95,8 +104,8 @@ class PPO:
         if self.source:
             scalars |= self.source.mix(rollout.rewards, rollout.diverged)
         scalars["train/reward"] = float(rollout.rewards.mean())
-        rollout.rewards *= 1 - config.gamma  # values then are about 1, which a fresh critic reaches at once
-        rollout.estimate_advantages(self.critic_network, last_obs, config.gamma, config.lam, config.compress)
+        rollout.rewards *= 1 - (gamma := self.gamma)  # values then are about 1, which a fresh critic reaches at once
+        rollout.estimate_advantages(self.critic_network, last_obs, gamma, config.lam, config.compress)
         return scalars
 
     def _describe_rollout(self, falls: int, lengths: list[int]) -> dict[str, float]:
