@@ -71,8 +71,9 @@ FAULTS = {
 def replay(curves: Curves) -> dict[str, int]:
     """The iteration at which today's alarms first fire on these curves."""
     alarms = HealthAlarms()
-    for iteration in [0, *sorted(curves["train/reward"])]:
-        alarms.update(iteration, {tag: curve[iteration] for tag, curve in curves.items() if iteration in curve})
+    for iteration in (iterations := [0, *sorted(curves["train/reward"])]):
+        scalars = {tag: curve[iteration] for tag, curve in curves.items() if iteration in curve}
+        alarms.update(iteration, scalars, last=iteration == iterations[-1])
     return {alarm.name: alarm.iteration for alarm in reversed(alarms.fired)}
 
 

@@ -50,10 +50,10 @@ class HealthAlarms:
         self._active: list[str] = []
         self._standing: dict[str, Alarm] = {}
 
-    def update(self, iteration: int, scalars: Mapping[str, float]) -> list[Alarm]:
-        """The alarms that this iteration raises. `fired` keeps them all."""
+    def update(self, iteration: int, scalars: Mapping[str, float], last: bool = False) -> list[Alarm]:
+        """The alarms that this iteration raises, which may be the run's `last`. `fired` keeps them all."""
         new = []
-        for key, (text, patience, clearing) in self._symptoms.examine(iteration, scalars).items():
+        for key, (text, patience, clearing) in self._symptoms.examine(iteration, scalars, last).items():
             if text is None:
                 continue
             name, streak = key.partition("/")[0], self._streaks.get(key, 0)

@@ -39,7 +39,7 @@ class Symptoms:
         self.recent: dict[str, list[float]] = {}
         self.references: dict[str, float] = {}
 
-    def examine(self, iteration: int, scalars: Mapping[str, float]) -> dict[str, Finding]:
+    def examine(self, iteration: int, scalars: Mapping[str, float], last: bool) -> dict[str, Finding]:
         """By the alarm's name. One that is raised for each of several things has that thing after a slash."""
         limits, now = self.thresholds, {tag: float(value) for tag, value in scalars.items() if math.isfinite(value)}
         few, many = limits.patience, limits.window // 2  # to clear what is measured at times, and at every iteration
@@ -61,7 +61,8 @@ class Symptoms:
         settled = not self._climbs(limits.window)
         found |= {
             "chatter": Finding(self._chatter(now), limits.chatter_patience, few),
-            "would_shake": Finding(self._shake(now) if "shake/margin" in scalars else None, 1, 1),
+            # A healthy run's margin may dip once, but the last policy is the one that is kept.
+            "would_shake": Finding(self._shake(now) if "shake/margin" in scalars else None, 1 if last else 2, 1),
             "rank_collapse": Finding(self._collapse(now), few, few),
             "rank_inflation": Finding(self._inflation(now), few, few),
             "dormant_units": Finding(self._dormant(now), few, few),
@@ -169,6 +170,8 @@ class Symptoms:
         if now.get("rank/global", math.inf) < limits.collapse_floor * now.get("rank/max", 0.0):
             change = f"The policy's rank is {now['rank/global']:.1f} of a possible {now['rank/max']:.0f}"
         rank, first = now.get("features/actor_rank", math.inf), self.references.get("first_rank", 0.0)
+        if rank > now.get("rank/max", math.inf):  # a wide layer sheds directions that its few actions never needed
+            now = now | {"features/actor_rank": (rank := math.inf)}
         if rank < limits.collapse_floor * first:
             change = f"The actor's feature rank fell from {first:.1f} to {rank:.1f}"
         for tag, name in names.items():

@@ -17,7 +17,7 @@ class AlarmThresholds:
     patience: int = 3
     """Measurements in a row that must agree."""
     collapse_ratio: float = 0.5
-    """Of the peak of the policy's rank, or of the actor's feature rank."""
+    """Of the peak of the policy's rank, or of the actor's feature rank once that is no more than the actions."""
     collapse_floor: float = 0.25
     """Of the policy's highest possible rank, or the first feature rank; catches a collapse during the warm-up."""
     inflation_ratio: float = 1.3

@@ -160,7 +160,7 @@ class Recorder:
         self._closing = {
             "events": self.events.lengths(),
             "scalars": scalars,
-            "alarms": [asdict(alarm) for alarm in alarms.update(iteration, unlogged)],
+            "alarms": [asdict(alarm) for alarm in alarms.update(iteration, unlogged | shake, last=True)],
             "standing": [asdict(alarm) for alarm in alarms.standing()],
         }
         self.events.add(iteration, unlogged | headline_scalars(unlogged), images | picture)

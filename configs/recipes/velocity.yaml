@@ -127,10 +127,6 @@ velocity_no_warm_start:
   ppo:
     learning_rate: 0.01
     target_kl: 0.1
-  task:
-    randomization:
-      # Its first falls set the pushes back, and each push lets them grow.
-      push_every: [1.25, 3]
 
 biped_no_warm_start:
   extends: [biped, no_warm_start]

@@ -1,7 +1,6 @@
 # The default study of `gaitscope compare`: the two shipped policies, with no warm start to shape what is measured.
 seeds: 5
 settings:
-  iterations: 600
   amp: {warm_start: 0}
 arms:
   mlp: {policy: mlp}

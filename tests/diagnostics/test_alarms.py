@@ -30,7 +30,7 @@ HEALTHY = {
 }
 FAULTS = [
     ("rank_collapse", {"rank/global": 3.5}),
-    ("rank_collapse", {"features/actor_rank": 12.0}),
+    ("rank_collapse", {"features/actor_rank": 10.0}),
     ("rank_inflation", {"features/actor_rank": 83.0, "rank_moving/gap": 0.0, "rank_moving/gap_low": -0.3}),
     ("dormant_units", {"features/critic_dormant": 0.7}),
     ("rising_jitter", {"jitter/joint": 0.1, "jitter/power": 0.006}),
@@ -127,6 +127,21 @@ def test_only_loud_or_surging_jitter_is_told_while_the_reward_climbs(before, jit
 
 def test_collapse_before_the_warm_up_ends_is_caught():
     assert [alarm.name for alarm in run({"rank/global": 1.5}, range(300)).fired] == ["rank_collapse"]
+
+
+def test_a_wide_layer_may_shed_rank_while_it_has_more_than_the_actions():
+    assert run({"features/actor_rank": 15.0}, range(100, 300)).fired == []
+
+
+@pytest.mark.parametrize(
+    ("margins", "fired"), [([60, 30, 60, 30, 60], []), ([60, 30, 30, 60, 60], [240]), ([60, 60, 60, 60, 30], [400])]
+)
+def test_one_low_shake_margin_counts_only_at_the_end(margins, fired):
+    alarms = HealthAlarms()
+    for count, margin in enumerate(margins, 1):
+        scalars = {"shake/margin": margin / 1000, "shake/frequency": 7.0, "shake_joint/hip": 1.0}
+        alarms.update(80 * count, scalars, last=count == len(margins))
+    assert [alarm.iteration for alarm in alarms.fired] == fired
 
 
 def test_an_alarm_that_cleared_fires_again():
