@@ -133,3 +133,5 @@ biped_no_warm_start:
   ppo:
     first_gamma: 0.97
     noise: 0.8
+  task:
+    ramp: 300
