@@ -63,7 +63,7 @@ class PPOConfig(Group):
     )
     gamma: float = option(0.96, "Discount.", 0, 0.9999)
     first_gamma: float | None = option(
-        None, "The discount at the start of `task.ramp`, with which it grows to `gamma`.", 0, 0.9999, no_effect=[NO_RAMP]
+        None, "The first discount, which grows to `gamma` over `task.ramp`.", 0, 0.9999, no_effect=[NO_RAMP]
     )
     lam: float = option(0.85, "Lambda of generalised advantage estimation.", 0, 1, resumable=True)
     compress: float = option(

@@ -325,7 +325,7 @@ def test_ramped_costs_grow_as_the_square_of_time(robot):
 
     shares = rewards(ramp=0.08, ramped=["action_rate"]) / rewards()
     np.testing.assert_allclose(shares.T, [*[[1 / 16, 4 / 16, 9 / 16, 1, 1, 1]] * 2, [1] * 6], rtol=1e-4)
-    with pytest.raises(InputError, match="task.ramped.*action_rate"):
+    with pytest.raises(InputError, match=r"task.ramped.*action_rate"):
         rewards(ramp=1, ramped=["action_rat"])
 
 

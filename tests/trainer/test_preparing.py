@@ -38,7 +38,7 @@ def test_height_and_terrain_pick_no_other_recipe():
         return config.recipe, config.task.rewards, config.task.fall_penalty, config.amp.weight, ppo
 
     small = str(Path(__file__).parents[1] / "robots" / "cases" / "servo_biped.xml")
-    formulas = {"gait_contact", "low_step", "landing", "progress", "closing_feet"}  # of the robot's stiffness, motors and size
+    formulas = {"gait_contact", "low_step", "landing", "progress", "closing_feet"}  # of the robot's build
     short, tall = weights(robot=small), weights(robot="humanoid")
     assert {name for name in tall[1] if short[1][name] != tall[1][name]} <= formulas
     assert (short[0], *short[2:]) == (tall[0], *tall[2:]) != (weights()[0], *weights()[2:])
@@ -50,10 +50,10 @@ def test_feet_that_touch_cost_the_same_however_wide_they_are(tmp_path):
     spec = (robot := load_robot("humanoid")).spec.copy()
     for names in robot.foot_geoms:
         for name in names:
-            spec.geom(name).size[1] = 0.1
+            spec.geom(name).fromto[[1, 4]] *= 0.09 / 0.025  # each sole's two bars move 6.5 cm outward
     (tmp_path / "wide.xml").write_text(spec.to_xml())
     weight = preparing.configure({"robot": str(tmp_path / "wide.xml")})[0].task.rewards["closing_feet"]
-    assert weight * (0.237 - 0.2) == pytest.approx(-8 * 0.167, rel=0.02)  # the feet's centres are 0.237 m apart
+    assert weight * (0.167 - 0.13) == pytest.approx(-8 * 0.167, rel=0.02)  # the gap was 0.167 m
 
 
 def test_a_stated_recipe_takes_the_place_of_the_chosen_one():
