@@ -5,7 +5,7 @@
 kernels   The Triton kernels' values and gradients against those of the CPU's kernels.
 bard      Their speed beside bard's, at batch 4,096. Needs bard and example-robot-data.
 training  `device=cuda` from the command line: a run, the same one stopped and resumed, and its export.
-cores     Steps a second on 1, 2, 4, 8 and 16 cores, and with the networks on the GPU.
+cores     Steps a second on 1, 2, 4, 8 and 16 cores, with 8 times the robots, and with the networks on the GPU.
 
 Without a GPU the same checks run on the CPU, with torch's eager operations in place of Triton, and rows say what was
 skipped. A part that fails does not stop the others, and makes the exit status 1.
@@ -26,7 +26,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from dynamics_peers import LIBRARIES, ROBOTS, URDFS, Problem
-from results import append, median_seconds
+from results import append, iteration_seconds, median_seconds
 
 import gaitscope
 from gaitscope.dynamics import fuse
@@ -119,16 +119,19 @@ def training(device: str, args: argparse.Namespace, scratch: Path) -> Iterator[R
 
 
 def cores(device: str, args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
-    iterations, most = 2 if args.quick else 60, min(available_cores(), _CORES[-1])
-    for threads, place in [*((count, "cpu") for count in _CORES), (most, "cuda")]:
-        what, folder = f"steps a second, threads={threads} device={place}", scratch / f"{place}_{threads}"
+    most = min(available_cores(), _CORES[-1])
+    cases = [(count, "cpu", 512) for count in _CORES] + [(most, "cuda", 512)]
+    cases += [(1, "cpu", 4096), (most, "cpu", 4096), (most, "cuda", 4096)]
+    for threads, place, robots in dict.fromkeys(cases):
+        words = [f"threads={threads}", f"device={place}", f"num_envs={robots}"]
+        what, folder = f"steps a second, {' '.join(words)}", scratch / f"{place}_{threads}_{robots}"
         if threads > most or place not in ("cpu", device):
             yield Row(what, "skipped", f"only {most} cores" if threads > most else "no GPU")
             continue
-        words = [f"threads={threads}", f"device={place}", f"iterations={iterations}", "diagnostics.pictures_every=0"]
-        command("train", *words, "evaluate=false", f"run_dir={folder}", *args.settings)
+        words += [f"iterations={2 if args.quick else 8 if threads * 512 < robots else 40}", "amp.warm_start=1"]
+        command("train", *words, "diagnostics.pictures_every=0", "evaluate=false", f"run_dir={folder}", *args.settings)
         summary = json.loads((folder / "summary.json").read_text())
-        yield Row(what, "measured", summary["steps"] / summary["pace"]["seconds"])
+        yield Row(what, "measured", summary["steps"] / summary["iteration"] / iteration_seconds(folder))
 
 
 def main() -> None:

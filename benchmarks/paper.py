@@ -2,6 +2,7 @@
 
     python benchmarks/paper.py runs/paper                     # trains what is missing, then prints the table
     python benchmarks/paper.py runs/paper --arms mlp simba --seeds 0 --threads 1
+    python benchmarks/paper.py runs/full --study paper_spot --arms mlp simba --config device=cuda
 
 It goes seed by seed. A run that was cut off resumes, with the settings that it began with. Each finished one adds a row
 to FOLDER/paper.csv, and the table is made from that file.
@@ -41,11 +42,11 @@ CURVES = (
 )
 
 
-def train(folder: Path, arm: str, seed: int, threads: int) -> Run:
-    run = folder / arm / f"seed_{seed}"
+def train(args: argparse.Namespace, arm: str, seed: int) -> Run:
+    run, threads = args.folder / arm / f"seed_{seed}", args.threads
     run.parent.mkdir(parents=True, exist_ok=True)
     if arm in FURTHER_EPOCHS:
-        parent = train(folder, "simba", seed, threads)
+        parent = train(args, "simba", seed)
         if not run.exists():  # renamed once it is whole, so that half a copy never passes for a run
             shutil.copytree(parent.folder, run.with_suffix(".copy"), dirs_exist_ok=True).rename(run)
         words = f"iterations={round(parent.config.iterations * (1 + FURTHER))}", f"ppo.epochs={FURTHER_EPOCHS[arm]}"
@@ -53,9 +54,9 @@ def train(folder: Path, arm: str, seed: int, threads: int) -> Run:
     else:
         file = run.with_suffix(".yaml")
         if not run.exists():
-            study = read_study("paper_spot_small", [f"run_dir={folder / 'unused'}"])
+            study = read_study(args.study, [f"run_dir={args.folder / 'unused'}"])
             file.write_text(json.dumps(as_settings(study.arms[arm])))
-        trained(run, {"seed": seed, "threads": threads}, str(file))
+        trained(run, {"seed": seed, "threads": threads}, str(file), *args.config)
     return Run.open(run)
 
 
@@ -86,16 +87,18 @@ def print_table(rows: list[dict[str, str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--study", choices=["paper_spot_small", "paper_spot"], default="paper_spot_small")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--threads", type=int, default=0, help="of each run (default: all cores)")
+    parser.add_argument("--config", nargs="+", default=[], help="KEY=VALUE words for each new run")
     args = parser.parse_args()
     file = args.folder / "paper.csv"
     if any(not row.keys() >= set(TESTED) for row in read(file)):
         parser.error(f"{file} lacks some of today's columns; move it away, and its runs are measured again")
     for seed, arm in itertools.product(args.seeds, args.arms):
         if not any((row["arm"], row["seed"]) == (arm, str(seed)) for row in read(file)):
-            append(file, {"arm": arm, "seed": seed} | measure(train(args.folder, arm, seed, args.threads)))
+            append(file, {"arm": arm, "seed": seed} | measure(train(args, arm, seed)))
     print_table(read(file))
 
 

@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+from gaitscope.trainer.store.events import read_scalars
+
 
 def median_seconds(call: Callable[[], object], seconds: float, device: str) -> float:
     """Of at least three calls, and of as many more as fit in `seconds`."""
@@ -37,6 +39,13 @@ def trained(run: Path, settings: dict[str, Any], *configs: str) -> dict[str, Any
     if not file.exists() or json.loads(file.read_text())["status"] not in ("finished", "time limit"):
         run_gaitscope("train", *words)
     return json.loads(file.read_text())
+
+
+def iteration_seconds(run: Path) -> float:
+    """The median, without the first iteration."""
+    parts = [curve for tag, curve in read_scalars(run).items() if tag.startswith("time/")]
+    last = json.loads((run / "summary.json").read_text())["iteration"]
+    return statistics.median(sum(part.get(i, 0) for part in parts) for i in range(2, last + 1))
 
 
 def read(file: Path) -> list[dict[str, str]]:

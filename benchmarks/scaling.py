@@ -5,7 +5,6 @@ python benchmarks/scaling.py length [key=value ...]    # memory along 1,000 iter
 python benchmarks/scaling.py speed [key=value ...]     # an iteration under other engines, updates and threads
 """
 
-import json
 import statistics
 import subprocess
 import sys
@@ -13,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from gaitscope.trainer.store.events import read_scalars
+from results import iteration_seconds
 
 OTHERS = (
     "task.physics.engine=mujoco",
@@ -32,10 +31,7 @@ def train(settings: list[str], python: str = sys.executable) -> tuple[float, lis
             reading = subprocess.run(["ps", "-o", "rss=", "-p", str(process.pid)], capture_output=True, text=True)
             memory += [int(word) / 1000 for word in reading.stdout.split() if int(word)]
             time.sleep(0.2)
-        curves = read_scalars(Path(folder, "run"))
-        parts = [curve for tag, curve in curves.items() if tag.startswith("time/")]
-        last = json.loads(Path(folder, "run", "summary.json").read_text())["iteration"]
-    return statistics.median(sum(part.get(i, 0) for part in parts) for i in range(2, last + 1)), memory
+        return iteration_seconds(Path(folder, "run")), memory
 
 
 def main() -> None:
