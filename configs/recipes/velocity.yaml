@@ -65,8 +65,8 @@ velocity:
       upright: -1.0
       base_height: -0.5
       standing_pose: -1.0
-      # In a tall robot's own units a hard landing looks soft.
-      landing: ${formula:'-100 * min(max(height, 0.3), 0.5)'}
+      # In a tall robot's own units a hard landing looks soft, and more of it counts as a tap.
+      landing: ${formula:'-min(max(30, 100 * height, 300 * height ** 2), 75)'}
       joint_limits: -15.0
       action_rate: -0.03
       inertial_power: 0
@@ -102,6 +102,7 @@ biped:
       # Feet that touch cost the same, however wide they are.
       closing_feet: ${formula:'-8 * max(0.7 / max(foot_room, 0.1), 1)'}
       action_rate: -0.1
+      landing: ${formula:'-100 * min(max(height, 0.3), 0.5)'}
       standing_balance: -12.0
       gait_contact: ${formula:'-min(1.6 * max(action_force / 0.85, 1) ** 2, 4)'}
 
