@@ -169,9 +169,10 @@ class Symptoms:
             return None
         if now.get("rank/global", math.inf) < limits.collapse_floor * now.get("rank/max", 0.0):
             change = f"The policy's rank is {now['rank/global']:.1f} of a possible {now['rank/max']:.0f}"
+        # A wide layer sheds directions that its few actions never needed, so a rank above their number is not judged.
+        if now.get("features/actor_rank", 0.0) > now.get("rank/max", math.inf):
+            now = {tag: value for tag, value in now.items() if tag != "features/actor_rank"}
         rank, first = now.get("features/actor_rank", math.inf), self.references.get("first_rank", 0.0)
-        if rank > now.get("rank/max", math.inf):  # a wide layer sheds directions that its few actions never needed
-            now = now | {"features/actor_rank": (rank := math.inf)}
         if rank < limits.collapse_floor * first:
             change = f"The actor's feature rank fell from {first:.1f} to {rank:.1f}"
         for tag, name in names.items():

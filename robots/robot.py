@@ -185,6 +185,11 @@ class Robot:
     def foot_sites(self) -> list[str]:
         return [site_name(leg) for leg in self.legs]
 
+    @property
+    def stance_width(self) -> np.ndarray:
+        """(pairs,) the sideways distance of a left foot from its right one when standing, m."""
+        return self.stance[::2, 1] - self.stance[1::2, 1]
+
     @cached_property
     def foot_room(self) -> np.ndarray:
         """(pairs,) the sideways gap between the shapes of a left foot and its right one when standing, m."""

@@ -25,7 +25,7 @@ def robot_facts(robot: Robot) -> dict[str, float]:
         "stride_frequency": float(robot.stride_frequency),
         "step_height": float(robot.step_height),
         "action_force": _action_force(robot),
-        "foot_room": float((robot.foot_room / np.maximum(robot.stance[::2, 1] - robot.stance[1::2, 1], 1e-9)).min()),
+        "foot_room": float((robot.foot_room / np.maximum(robot.stance_width, 1e-9)).min()),
         "pace": math.sqrt(size_scale(robot)),
         "rolling_speed": _rolling_speed(robot),
         "fall_speed": math.sqrt(GRAVITY * robot.height),

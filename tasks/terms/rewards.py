@@ -251,7 +251,7 @@ class closing_feet(Stateful):
     """How far left and right feet have closed in beyond half the room between them, in stance widths."""
 
     def __init__(self, s: State) -> None:
-        self.width = (s.robot.stance[::2, 1] - s.robot.stance[1::2, 1]).astype(np.float32)
+        self.width = s.robot.stance_width.astype(np.float32)
         self.least = self.width - s.robot.foot_room.astype(np.float32) / 2
 
     def __call__(self, s: State) -> np.ndarray:
