@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -173,8 +174,9 @@ def test_triton_agrees_with_eager(hopper, monkeypatch, dtype, limit):
     assert_near(*results, limit)
 
 
-def test_triton_compiles_for_an_h100(hopper_xml, tmp_path):
-    """The interpreter accepts code that the compiler refuses, and compiling needs no GPU."""
+@pytest.mark.parametrize("bits", [32, 64])
+def test_triton_compiles_for_an_h100(hopper, hopper_xml, tmp_path, bits):
+    """The interpreter accepts code that the compiler refuses and runs no PTX, and compiling needs no GPU."""
     pytest.importorskip("triton", reason="triton is not installed")
     script = f"""
 import triton, mujoco, torch
@@ -183,10 +185,18 @@ from gaitscope.dynamics import Model, fuse
 from gaitscope.dynamics._triton import TritonKernel
 model = Model.from_mujoco(mujoco.MjModel.from_xml_string({hopper_xml!r}))
 key = fuse(model, ["aba", "jacobian"], ["foot"])._prefix + "qpos,qvel,tau"
-kernel = TritonKernel(key, "cuda", torch.float32)._kernel
-types = {{name: "i32" if name == "rows" else "*fp32" for name in kernel.arg_names}}
+kernel = TritonKernel(key, "cuda", torch.float{bits})._kernel
+types = {{name: "i32" if name == "rows" else "*fp{bits}" for name in kernel.arg_names}}
 binary = triton.compile(triton.compiler.ASTSource(kernel, types), GPUTarget("cuda", 90, 32), {{"num_warps": 1}})
 assert binary.asm["cubin"]
+print(binary.asm["ptx"])
 """
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+    ptx = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+
+    def columns(access):
+        return sorted(8 * int(offset) / bits for offset in re.findall(rf"{access}\.global\.f{bits} .*\+(\d+)\]", ptx))
+
+    joints = hopper.model.nv
+    assert columns("st") == sorted([*range(joints), *range(6 * joints)])
+    assert set(columns("ld")) == set(range(hopper.model.nq))
