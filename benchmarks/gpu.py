@@ -119,17 +119,17 @@ def training(device: str, args: argparse.Namespace, scratch: Path) -> Iterator[R
 
 
 def cores(device: str, args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
-    most = min(available_cores(), _CORES[-1])
-    cases = [(count, "cpu", 512) for count in _CORES] + [(most, "cuda", 512)]
-    cases += [(1, "cpu", 4096), (most, "cpu", 4096), (most, "cuda", 4096)]
+    most, many, few = min(available_cores(), _CORES[-1]), args.batch, args.batch // 8
+    cases = [(count, "cpu", few) for count in _CORES] + [(most, "cuda", few)]
+    cases += [(1, "cpu", many), (most, "cpu", many), (most, "cuda", many)]
     for threads, place, robots in dict.fromkeys(cases):
         words = [f"threads={threads}", f"device={place}", f"num_envs={robots}"]
         what, folder = f"steps a second, {' '.join(words)}", scratch / f"{place}_{threads}_{robots}"
         if threads > most or place not in ("cpu", device):
             yield Row(what, "skipped", f"only {most} cores" if threads > most else "no GPU")
             continue
-        words += [f"iterations={2 if args.quick else 8 if threads * 512 < robots else 40}", "amp.warm_start=1"]
-        command("train", *words, "diagnostics.pictures_every=0", "evaluate=false", f"run_dir={folder}", *args.settings)
+        words += [f"iterations={2 if args.quick else 8 if threads * few < robots else 40}", "amp.warm_start=1"]
+        command("train", *words, "diagnostics.pictures_every=0", "evaluate=false", f"run_dir={folder}")
         summary = json.loads((folder / "summary.json").read_text())
         yield Row(what, "measured", summary["steps"] / summary["iteration"] / iteration_seconds(folder))
 
